@@ -1,0 +1,84 @@
+"""The seam between the supervisor and a model's API."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from orchestrator.errors import OrchestrateError
+from orchestrator.records import Message, Reply, Tool, Usage
+
+
+@dataclass(frozen=True)
+class Request:
+    system: str
+    tools: Sequence[Tool]
+    messages: Sequence[Message]
+    max_tokens: int
+
+
+@dataclass
+class Progress:
+    """What is known of a request so far, so that one that is cut off can still be charged."""
+
+    accepted: bool = False  # the provider began to answer, and may bill
+    refused: bool = False  # it answered with an error status, or was never reached: no bill
+    usage: Usage | None = None  # as last reported
+    received: int = 0  # bytes of text, thinking and arguments
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A model's limits in tokens; None where they are unknown."""
+
+    context_window: int | None = None
+    max_output: int | None = None
+
+
+@dataclass(frozen=True)
+class Completion:
+    reply: Reply
+    usage: Usage | None  # None if the server reported none
+
+
+class Model(Protocol):
+    async def limits(self) -> Limits:
+        """Ask the server, for free, about the model. Doubles as a check of the key and the name.
+
+        Raises Rejected. A server that is down or cannot say gives what is known offline.
+        """
+
+    async def complete(self, request: Request, progress: Progress) -> Completion:
+        """Make one streamed request, with no retry. The reply is always safe to send back.
+
+        Raises Unavailable, NoCredit, Overflow or Rejected.
+        """
+
+    async def close(self) -> None: ...
+
+
+class ModelError(OrchestrateError):
+    """A request got no usable reply."""
+
+
+Trouble = Literal["rate_limit", "outage", "timeout"]
+
+
+class Unavailable(ModelError):
+    """Worth trying again."""
+
+    def __init__(self, trouble: Trouble, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.trouble = trouble
+        self.retry_after = retry_after
+
+
+class NoCredit(ModelError):
+    """The account is out of money or over its spend limit. Waiting will not help."""
+
+
+class Overflow(ModelError):
+    """The conversation does not fit the model's window."""
+
+
+class Rejected(ModelError):
+    """A bad key, model name or parameter. Every later request would fail in the same way."""

@@ -1,0 +1,66 @@
+"""What belongs to the machine rather than to a task: ORCHESTRATE_* variables, and `.env`."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from dotenv import dotenv_values
+from pydantic import ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from orchestrator.errors import InputError
+
+# Shorter values are placeholders such as EMPTY, and redacting those would mangle ordinary text.
+_SHORTEST_SECRET = 12
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="ORCHESTRATE_",
+        env_file=".env",
+        env_file_encoding="utf-8-sig",
+        env_ignore_empty=True,
+        extra="ignore",
+    )
+
+    runs_dir: Path = Path("runs")
+    sandbox: Literal["docker", "bubblewrap", "host"] = "docker"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    @field_validator("sandbox", "log_level", mode="before")
+    @classmethod
+    def _any_case(cls, value: str) -> str:
+        return value.lower()
+
+    @field_validator("runs_dir")
+    @classmethod
+    def _absolute(cls, path: Path) -> Path:
+        return path.expanduser().absolute()
+
+
+def load_settings(runs_dir: Path | None = None) -> Settings:
+    try:
+        return Settings(runs_dir=runs_dir) if runs_dir else Settings()
+    except UnicodeDecodeError:
+        raise InputError(".env is not UTF-8 text. Save it as UTF-8.") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        variable = f"ORCHESTRATE_{problem['loc'][0]}".upper()
+        raise InputError(f"{variable} is {problem['input']!r}. {problem['msg']}.") from None
+
+
+def environment() -> dict[str, str]:
+    """The process's variables over those of `.env`, without the empty ones."""
+    layers = (dotenv_values(".env", encoding="utf-8-sig"), os.environ)
+    return {name: value for layer in layers for name, value in layer.items() if value}
+
+
+def secrets(*also: str | None) -> list[str]:
+    """The values that must never be written down; `also` names further variables that hold one."""
+    found = {
+        value.strip()
+        for name, value in environment().items()
+        if name in also or re.search(r"_(API_KEY|AUTH_TOKEN|WEBHOOK)$", name)
+    }
+    return sorted((v for v in found if len(v) >= _SHORTEST_SECRET), key=len, reverse=True)

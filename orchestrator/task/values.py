@@ -1,0 +1,171 @@
+"""The kinds of value in a task, and the spellings accepted for each."""
+
+import json
+import math
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
+
+from orchestrator.task import units
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a value was written."""
+
+    label: str  # "task.yaml:12", or "--set reset.every"
+    folder: Path  # what a path written there is relative to
+
+
+class Scalar(str):
+    """A YAML scalar as it was typed. The key it belongs to decides its type, not YAML's guess."""
+
+    origin: Origin
+    quoted: bool
+
+    def __new__(cls, text: str, origin: Origin, quoted: bool = False) -> Self:
+        scalar = super().__new__(cls, text)
+        scalar.origin, scalar.quoted = origin, quoted
+        return scalar
+
+
+def choice(**synonyms: str) -> BeforeValidator:
+    """Accept a keyword in any case, or one of its synonyms."""
+
+    def normalise(value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        word = value.strip().lower()
+        return synonyms.get(word, word)
+
+    return BeforeValidator(normalise)
+
+
+def listed(value: object) -> object:
+    """Accept one item where a list is expected."""
+    return value if isinstance(value, list | tuple | dict) else [value]
+
+
+def _words(text: str) -> str:
+    if not text.strip():
+        raise ValueError("this is empty; write a value or remove the key")
+    return str(text.strip())
+
+
+def _name(text: str) -> str:
+    if re.search(r"[/\\\x00-\x1f\x7f-\x9f]|^[.-]", text) or len(text.encode()) > 120:
+        raise ValueError(
+            f"{text!r} cannot name a folder; "
+            "use at most 120 bytes, no slashes, and no leading dot or dash"
+        )
+    return text
+
+
+def _number(value: object) -> float:
+    text = str(value).strip()
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text):
+        text = text.replace(",", "")
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError(f"{text!r} is not a number; write one like 1400 or 2.635")
+    return number
+
+
+def _json(value: object) -> object:
+    """Type a free-form value, which has no key of ours to decide for it."""
+    if isinstance(value, dict):
+        return {str(key): _json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_json(item) for item in value]
+    if isinstance(value, Scalar) and not value.quoted:
+        word = {"yes": "true", "no": "false"}.get(value.lower(), value.lower())
+        if re.fullmatch(r"true|false|-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d\d?)?", word):
+            return json.loads(word)
+    return str(value) if isinstance(value, Scalar) else value
+
+
+def _resolve(path: str, written: object) -> Path:
+    folder = written.origin.folder if isinstance(written, Scalar) else Path()
+    return Path(os.path.abspath(folder / os.path.expanduser(path.strip())))
+
+
+def _host_path(value: object) -> object:
+    return _resolve(_words(value), value) if isinstance(value, str) else value
+
+
+def is_url(source: str) -> bool:
+    return bool(re.match(r"[a-z+]+://|[\w.-]+@[\w.-]+:", source))
+
+
+def _source(value: object) -> object:
+    return str(_host_path(value)) if isinstance(value, str) and not is_url(value) else value
+
+
+def split_mount(mount: str) -> tuple[str, str, bool]:
+    """The host's path, the sandbox's path, and whether the mount can be written."""
+    match = re.fullmatch(r"(.+):(/[^:]+)(?::(ro|rw))?", mount.strip())
+    if not match:
+        raise ValueError(f"{mount!r} is not a mount; write ./data:/data, or ./out:/out:rw")
+    return match[1], match[2], match[3] == "rw"
+
+
+def _mount(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    source, target, writable = split_mount(value)
+    target = "/" + os.path.normpath(target).lstrip("/")
+    if target.split("/")[1] in ("", "workspace", ".orchestrate"):
+        raise ValueError(f"{target} belongs to the run; mount somewhere else, such as /data")
+    return f"{_resolve(source, value)}:{target}:{'rw' if writable else 'ro'}"
+
+
+def _pattern(text: str) -> str:
+    path = PurePosixPath(text)
+    if path.is_absolute() or ".." in path.parts or not path.parts or "\\" in text:
+        raise ValueError(f"{text!r} must be a path inside the workspace, like src/ or src/*.py")
+    return str(path)
+
+
+def _gpus(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    word = value.strip()
+    if word.lower() == "all":
+        return "all"
+    return int(word) if word.isdecimal() else [part.strip() for part in word.split(",")]
+
+
+Words = Annotated[str, AfterValidator(_words)]
+Name = Annotated[Words, AfterValidator(_name)]
+Flag = Annotated[bool, choice()]
+Number = Annotated[float, BeforeValidator(_number)]
+Json = Annotated[Any, BeforeValidator(_json)]
+
+Pause = Annotated[
+    float, BeforeValidator(units.parse_duration), PlainSerializer(units.format_duration)
+]
+Duration = Annotated[Pause, Field(gt=0)]
+Tally = Annotated[int, BeforeValidator(units.parse_count)]
+Count = Annotated[Tally, Field(gt=0)]
+Rate = Annotated[float, BeforeValidator(units.parse_money)]
+Money = Annotated[Rate, Field(gt=0)]
+Size = Annotated[
+    int, BeforeValidator(units.parse_size), PlainSerializer(units.format_size), Field(gt=0)
+]
+
+HostPath = Annotated[Path, BeforeValidator(_host_path)]
+Source = Annotated[Words, BeforeValidator(_source)]
+Mount = Annotated[str, BeforeValidator(_mount)]
+Patterns = Annotated[
+    tuple[Annotated[Words, AfterValidator(_pattern)], ...], BeforeValidator(listed)
+]
+Gpus = Annotated[
+    Literal["all"] | Annotated[int, Field(gt=0)] | tuple[Words, ...], BeforeValidator(_gpus)
+]
