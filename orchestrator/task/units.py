@@ -4,7 +4,9 @@ import re
 from decimal import Decimal
 
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+|\d+(?:_\d+)*)(?:\.\d+)?|\.\d+"
+_EXPONENT = r"\d(?:\.\d+)?e[-+]?\d{1,3}"
 _LARGEST = 10**15
+_LONGEST_SECONDS = 10**10  # centuries, and still exact to the millisecond as a float
 
 _SECONDS = {
     name: seconds
@@ -24,7 +26,7 @@ _BYTES = {"k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 def _spelling(value: object) -> str:
     text = str(value).strip().lower()
     if len(text) > 40:
-        raise ValueError("this is too long to be a quantity")
+        raise ValueError("this is too long to be a quantity; write only a number and its unit")
     if re.search(r"\d,(?!\d{3}(?!\d))\d|^\$?0,\d", text):
         raise ValueError(f"the comma in {value!s} is ambiguous; write a decimal point, as in 1.5")
     if text.startswith("-"):
@@ -33,10 +35,13 @@ def _spelling(value: object) -> str:
 
 
 def _decimal(digits: str) -> Decimal:
-    number = Decimal(digits.replace(",", ""))
-    if number > _LARGEST:
-        raise ValueError(f"{digits} is too large")
-    return number
+    return Decimal(digits.replace(",", ""))
+
+
+def _bounded(amount: Decimal, value: object, largest: int = _LARGEST) -> Decimal:
+    if amount > largest:
+        raise ValueError(f"{value!s} is too large; write a smaller amount")
+    return amount
 
 
 def parse_duration(value: object) -> float:
@@ -52,20 +57,21 @@ def parse_duration(value: object) -> float:
     parts = re.findall(part, text)
     if not re.fullmatch(f"(?:{part})+", text) or any(unit not in _SECONDS for _, unit in parts):
         raise ValueError(f"{str(value)!r} is not a duration; write one like 90m, 1.5h or 1h30m")
-    return round(float(sum(_decimal(digits) * _SECONDS[unit] for digits, unit in parts)), 3)
+    seconds = sum((_decimal(digits) * _SECONDS[unit] for digits, unit in parts), Decimal(0))
+    return round(float(_bounded(seconds, value, _LONGEST_SECONDS)), 3)
 
 
 def parse_count(value: object) -> int:
     """A whole number, from `200k`, `1.5M` or `200,000`."""
     text = _spelling(value)
-    match = re.fullmatch(rf"({_NUMBER}|\d(?:\.\d+)?e\+?\d\d?)\s*([kmb]?)", text)
+    match = re.fullmatch(rf"({_NUMBER}|{_EXPONENT})\s*([kmb]?)", text)
     if not match:
         raise ValueError(f"{str(value)!r} is not a count; write one like 200k, 1.5M or 200,000")
     if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
         raise ValueError(f"the point in {text} is ambiguous; write {text.replace('.', '')}")
-    count = _decimal(match[1]) * _COUNTS[match[2]]
+    count = _bounded(_decimal(match[1]) * _COUNTS[match[2]], value)
     if count != int(count):
-        raise ValueError(f"{value!s} is not a whole number")
+        raise ValueError(f"{value!s} is not a whole number; round it")
     return int(count)
 
 
@@ -73,10 +79,11 @@ def parse_money(value: object) -> float:
     """US dollars, from `40` or `$40`."""
     if isinstance(value, float) and 0 <= value <= _LARGEST:
         return value
-    match = re.fullmatch(rf"(?:\$|us\$|usd)?\s*({_NUMBER})\s*(?:\$|usd)?", _spelling(value))
+    amount = rf"(?:\$|us\$|usd)?\s*({_NUMBER}|{_EXPONENT})\s*(?:\$|usd|dollars?)?"
+    match = re.fullmatch(amount, _spelling(value))
     if not match:
         raise ValueError(f"{str(value)!r} is not an amount in US dollars; write 40 or $40")
-    return float(_decimal(match[1]))
+    return float(_bounded(_decimal(match[1]), value))
 
 
 def parse_size(value: object) -> int:
@@ -84,7 +91,7 @@ def parse_size(value: object) -> int:
     match = re.fullmatch(rf"({_NUMBER})\s*([kmgt])i?b?", _spelling(value))
     if not match:
         raise ValueError(f"{str(value)!r} is not a size; write one with a unit, like 512m or 8g")
-    return int(_decimal(match[1]) * _BYTES[match[2]]) // 1024 * 1024
+    return int(_bounded(_decimal(match[1]) * _BYTES[match[2]], value)) // 1024 * 1024
 
 
 def format_duration(seconds: float) -> str:

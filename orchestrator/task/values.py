@@ -1,6 +1,5 @@
 """The kinds of value in a task, and the spellings accepted for each."""
 
-import json
 import math
 import os
 import re
@@ -11,6 +10,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
 from orchestrator.task import units
+
+NULLS = ("", "~", "null", "Null", "NULL")
+# What web pages and word processors put in place of a space.
+ODD_SPACES = "\u00a0\u2002\u2003\u2007\u2009\u202f\u3000"
+MAX_NAME_BYTES = 120
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,17 @@ class Scalar(str):
 
     origin: Origin
     quoted: bool
+    comment: str  # what follows on its line, which may have been meant as part of it
 
-    def __new__(cls, text: str, origin: Origin, quoted: bool = False) -> Self:
+    def __new__(cls, text: str, origin: Origin, quoted: bool = False, comment: str = "") -> Self:
         scalar = super().__new__(cls, text)
-        scalar.origin, scalar.quoted = origin, quoted
+        scalar.origin, scalar.quoted, scalar.comment = origin, quoted, comment
         return scalar
+
+
+def unwritable(text: str) -> re.Match[str] | None:
+    """The first character that has no place in a prompt, a command or a UTF-8 file."""
+    return re.search(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", text)
 
 
 def choice(**synonyms: str) -> BeforeValidator:
@@ -57,10 +67,10 @@ def _words(text: str) -> str:
 
 
 def _name(text: str) -> str:
-    if re.search(r"[/\\\x00-\x1f\x7f-\x9f]|^[.-]", text) or len(text.encode()) > 120:
+    if re.search(r"[/\\\x00-\x1f\x7f-\x9f]|^[.-]", text) or len(text.encode()) > MAX_NAME_BYTES:
         raise ValueError(
             f"{text!r} cannot name a folder; "
-            "use at most 120 bytes, no slashes, and no leading dot or dash"
+            f"use at most {MAX_NAME_BYTES} bytes, no slashes, and no leading dot or dash"
         )
     return text
 
@@ -85,19 +95,31 @@ def _json(value: object) -> object:
     if isinstance(value, list):
         return [_json(item) for item in value]
     if isinstance(value, Scalar) and not value.quoted:
-        word = {"yes": "true", "no": "false"}.get(value.lower(), value.lower())
-        if re.fullmatch(r"true|false|-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d\d?)?", word):
-            return json.loads(word)
+        word = value.lower()
+        if word in ("true", "yes", "false", "no"):
+            return word in ("true", "yes")
+        if re.fullmatch(r"[-+]?(0|[1-9][0-9]*)", word):
+            return int(word)
+        if re.fullmatch(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?", word):
+            return _number(word)
     return str(value) if isinstance(value, Scalar) else value
 
 
-def _resolve(path: str, written: object) -> Path:
+def resolve_path(path: str, written: object) -> Path:
+    """`path` made absolute, from the folder where the value that holds it was written."""
     folder = written.origin.folder if isinstance(written, Scalar) else Path()
     return Path(os.path.abspath(folder / os.path.expanduser(path.strip())))
 
 
+def _storable_path(path: str, written: object) -> Path:
+    resolved = resolve_path(path, written)
+    if unwritable(str(resolved)):
+        raise ValueError(f"{resolved} has a name that is not UTF-8 text; rename it")
+    return resolved
+
+
 def _host_path(value: object) -> object:
-    return _resolve(_words(value), value) if isinstance(value, str) else value
+    return _storable_path(_words(value), value) if isinstance(value, str) else value
 
 
 def is_url(source: str) -> bool:
@@ -123,7 +145,7 @@ def _mount(value: object) -> object:
     target = "/" + os.path.normpath(target).lstrip("/")
     if target.split("/")[1] in ("", "workspace", ".orchestrate"):
         raise ValueError(f"{target} belongs to the run; mount somewhere else, such as /data")
-    return f"{_resolve(source, value)}:{target}:{'rw' if writable else 'ro'}"
+    return f"{_storable_path(source, value)}:{target}:{'rw' if writable else 'ro'}"
 
 
 def _pattern(text: str) -> str:
@@ -133,13 +155,30 @@ def _pattern(text: str) -> str:
     return str(path)
 
 
+def _patterns(value: object) -> object:
+    # Taken as one name it would match nothing, and so protect nothing.
+    if isinstance(value, Scalar) and not value.quoted and "," in value:
+        raise ValueError(f"commas alone do not make a list; write [{value}]")
+    return listed(value)
+
+
 def _gpus(value: object) -> object:
-    if not isinstance(value, str):
-        return value
-    word = value.strip()
-    if word.lower() == "all":
-        return "all"
-    return int(word) if word.isdecimal() else [part.strip() for part in word.split(",")]
+    if isinstance(value, str):
+        word = value.strip()
+        if word.lower() == "all":
+            return "all"
+        if word == "0":
+            raise ValueError("0 is ambiguous; write [0] for the first GPU, or remove the key")
+        if re.fullmatch(r"\d{1,4}", word):
+            return int(word)
+        value = [part.strip() for part in word.split(",")]
+    for name in value if isinstance(value, list | tuple) else ():
+        if not re.fullmatch(r"\d+(:\d+)?|(GPU|MIG)-\S+", str(name)):
+            raise ValueError(
+                f"{str(name)!r} names no GPU; write all, a count or ids like [0, 1], "
+                "or remove the key to use none"
+            )
+    return value
 
 
 Words = Annotated[str, AfterValidator(_words)]
@@ -164,7 +203,7 @@ HostPath = Annotated[Path, BeforeValidator(_host_path)]
 Source = Annotated[Words, BeforeValidator(_source)]
 Mount = Annotated[str, BeforeValidator(_mount)]
 Patterns = Annotated[
-    tuple[Annotated[Words, AfterValidator(_pattern)], ...], BeforeValidator(listed)
+    tuple[Annotated[Words, AfterValidator(_pattern)], ...], BeforeValidator(_patterns)
 ]
 Gpus = Annotated[
     Literal["all"] | Annotated[int, Field(gt=0)] | tuple[Words, ...], BeforeValidator(_gpus)

@@ -1,0 +1,53 @@
+"""`--set KEY=VALUE` as a layer."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from orchestrator.task.document import Tree, read_value
+from orchestrator.task.keys import Shape, task_shape
+from orchestrator.task.layers import checked
+from orchestrator.task.limits import MAX_DEPTH
+from orchestrator.task.problems import Problems, dotted
+from orchestrator.task.values import NULLS, Origin, Scalar, unwritable
+
+
+def flag_layer(assignment: str, problems: Problems) -> Tree:
+    key, equals, text = assignment.partition("=")
+    path = tuple(part.strip() for part in key.split("."))
+    origin = Origin(f"--set {dotted(path)}", Path.cwd())
+    if fault := _fault(assignment, path, bool(equals)):
+        problems.add(origin.label, path, fault)
+        return {}
+    value: Any
+    if text.strip() in NULLS:
+        value = None
+    elif _is_yaml(text.lstrip(), task_shape().at(path) or Shape()):
+        value = read_value(text, origin, path, problems)
+    else:
+        value = Scalar(text, origin)
+    for part in reversed(path):
+        value = {Scalar(part, origin): value}
+    return checked(value, problems)
+
+
+def _fault(assignment: str, path: tuple[str, ...], has_value: bool) -> str | None:
+    if not has_value or not all(path) or len(path) > MAX_DEPTH:
+        return "write KEY=VALUE, such as --set reset.every=45m"
+    if found := unwritable(assignment):
+        return f"this holds U+{ord(found[0]):04X}, which is not text; remove it"
+    for length in range(1, len(path)):
+        shape = task_shape().at(path[:length])
+        if shape and not (shape.is_map or shape.is_free):
+            return f"{dotted(path[:length])} has no keys of its own; set it as a whole"
+    return None
+
+
+def _is_yaml(text: str, shape: Shape) -> bool:
+    """Whether this spells a list or map where one is taken. A lone item needs no YAML quoting."""
+    if shape.is_free:
+        return text.startswith(("{", "[", '"', "'"))
+    if shape.item and re.match(r"\[|-\s|(['\"]).*\1\s*$", text):
+        return True
+    key = re.match(r"(\w+):\s", text)
+    return shape.is_map and (text.startswith("{") or bool(key and shape.child(key[1])))
