@@ -1,0 +1,73 @@
+"""Where a model is served, and the key that opens it."""
+
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from orchestrator.errors import InputError
+from orchestrator.records import Api
+from orchestrator.settings import environment
+from orchestrator.task.schema import ModelSpec
+
+_VENDOR_URLS: dict[Api, str] = {
+    "anthropic": "https://api.anthropic.com",
+    "openai": "https://api.openai.com/v1",
+}
+_KEY_VARIABLES: dict[Api, tuple[str, ...]] = {
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+    "openai": ("OPENAI_API_KEY",),
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    base_url: str
+    official: bool  # Anthropic's or OpenAI's own service
+    key_variable: str  # where the key came from, or where one would go
+    key: str | None = field(repr=False)
+
+    @property
+    def host(self) -> str:
+        """For messages: without the password that a URL can hold."""
+        return urlsplit(self.base_url).netloc.rpartition("@")[2]
+
+
+def base_url(spec: ModelSpec) -> str:
+    """Raises InputError."""
+    variable = f"{spec.dialect.upper()}_BASE_URL"
+    url = spec.base_url or environment().get(variable, "").strip() or _VENDOR_URLS[spec.dialect]
+    if not _is_web_address(url):
+        raise InputError(
+            f"{'model.base_url' if spec.base_url else variable} is not a web address. "
+            "Write it like http://localhost:8000/v1."
+        )
+    url = url.rstrip("/")
+    # Anthropic's SDK adds /v1 itself, but servers advertise one address for both of their APIs.
+    return url.removesuffix("/v1") if spec.dialect == "anthropic" else url
+
+
+def credentials(spec: ModelSpec) -> Endpoint:
+    """Find the address and the key, with no SDK and no request. Raises InputError."""
+    url = base_url(spec)
+    host, vendor = urlsplit(url).hostname or "", urlsplit(_VENDOR_URLS[spec.dialect]).hostname
+    official = f".{host}".endswith(f".{vendor}")
+    variables = (spec.api_key_env,) if spec.api_key_env else _KEY_VARIABLES[spec.dialect]
+    values = environment()
+    variable = next((name for name in variables if name in values), variables[0])
+    key = values.get(variable, "").strip() or None
+    if key is None and (official or spec.api_key_env):
+        otherwise = "" if spec.api_key_env else " For a server of your own, set model.base_url."
+        raise InputError(
+            f"There is no key for {spec.name}. Set {variable}, in the environment or in .env."
+            + otherwise
+        )
+    if key and not (key.isascii() and key.isprintable()):
+        raise InputError(f"{variable} holds a character that no key has. Copy the key in again.")
+    return Endpoint(url, official, variable, key)
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

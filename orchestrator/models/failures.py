@@ -1,0 +1,113 @@
+"""From a provider's error, in any server's wording, to what the supervisor should do about it."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+
+from orchestrator.models.base import ModelError, NoCredit, Overflow, Rejected, Unavailable
+from orchestrator.models.endpoint import Endpoint
+
+_LONGEST_QUOTE = 500
+
+_NO_CREDIT = re.compile(
+    r"credit balance is too low|spend(ing)?.limit|specified (\w+ )?api usage limit"
+    r"|billing_error|billing_hard_limit|insufficient.(balance|credit)|arrearage"
+    # Qwen borrows OpenAI's code for a limit per minute, but words it differently.
+    r"|insufficient_quota(?!.*allocated quota)"
+)
+_OVERFLOW = re.compile(
+    r"prompt is too long|exceed context limit"  # Anthropic
+    r"|context_length_exceeded|exceeds the context window"  # OpenAI
+    r"|maximum context length|maximum model length"  # vLLM, DeepSeek, OpenRouter
+    r"|exceed_context_size_error|exceeds the available context size"  # llama.cpp
+    r"|context size has been exceeded"  # llama.cpp, while it generates
+    r"|longer than the model's context length"  # SGLang
+    r"|range of input length should be"  # Qwen
+    r"|\[1261\]|prompt exceeds max length"  # GLM
+)
+# An error inside a 200 response has no status of its own, so its type has to stand in for one.
+_STATUS_OF_TYPE = {
+    "authentication_error": 401,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "timeout_error": 504,
+}
+
+
+def classify(
+    endpoint: Endpoint, model: str, status: int, body: object, headers: Mapping[str, str]
+) -> ModelError:
+    """`body` is the error as JSON or text, with or without its envelope."""
+    kind, code, message = _fields(body)
+    said = f"{endpoint.host} answered {status}" if status != 200 else f"{endpoint.host} broke off"
+    said += f": {quote(endpoint, message or kind or 'no reason given').rstrip('.')}."
+    if status == 200:
+        status = int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUS_OF_TYPE.get(kind, 500)
+    clues = f"{kind} [{code}] {message}".lower()
+
+    if status == 402 or _NO_CREDIT.search(clues):
+        return NoCredit(f"{said} Add credit or raise the spend limit, then resume the run.")
+    if status == 429:
+        return Unavailable("rate_limit", said, retry_after(headers))
+    if status == 413 or _OVERFLOW.search(clues):
+        return Overflow(said)
+    if status in (408, 504):
+        return Unavailable("timeout", said, retry_after(headers))
+    if status == 409 or status >= 500 or headers.get("x-should-retry") == "true":
+        return Unavailable("outage", said, retry_after(headers))
+    return Rejected(f"{said} {_remedy(endpoint, model, status)}")
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds that a server asks us to wait. Not capped: patience is the caller's to set."""
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        value = headers.get(name, "")
+        try:
+            date = parsedate_tz(value)
+            seconds = mktime_tz(date) - time.time() if date else float(value) * unit
+        except (ValueError, OverflowError):
+            continue
+        if math.isfinite(seconds):
+            return max(0.0, seconds)
+    return None
+
+
+def quote(endpoint: Endpoint, text: str) -> str:
+    """A server's words, fit for a journal and a terminal: one short line, without our key."""
+    # A short key is a placeholder such as EMPTY, and may be part of an ordinary word.
+    if endpoint.key and len(endpoint.key) >= 8:
+        text = text.replace(endpoint.key, "[key]")
+    line = " ".join("".join(c if c.isprintable() else " " for c in text[:10_000]).split())
+    return line if len(line) <= _LONGEST_QUOTE else f"{line[:_LONGEST_QUOTE]} [cut]"
+
+
+def _fields(body: object) -> tuple[str, str, str]:
+    """An error's type, code and message."""
+    if isinstance(body, list) and body:
+        body = body[0]
+    if isinstance(body, dict) and body.get("error"):
+        body = body["error"]
+    if not isinstance(body, dict):
+        return "", "", str(body or "")
+    details = body.get("details")
+    code = body.get("code") or (details.get("error_code") if isinstance(details, dict) else "")
+    message = body.get("message") or body.get("detail") or body
+    return str(body.get("type") or ""), str(code or ""), str(message)
+
+
+def _remedy(endpoint: Endpoint, model: str, status: int) -> str:
+    variable = endpoint.key_variable
+    if status in (401, 403) and not endpoint.key:
+        return f"No key was sent: set {variable}, or name another variable in model.api_key_env."
+    if status == 401:
+        return f"Put a valid key in {variable}."
+    if status == 403:
+        return f"Check that the key in {variable} may use {model}."
+    if status in (404, 405):
+        address = "" if endpoint.official else ", model.api and model.base_url (with its /v1)"
+        return f"Check model.name ({model}){address}."
+    return f"Check model.name ({model}), model.effort, model.max_tokens and model.extra."
