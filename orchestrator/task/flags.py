@@ -20,7 +20,8 @@ def flag_layer(assignment: str, problems: Problems) -> Tree:
         problems.add(origin.label, path, fault)
         return {}
     value: Any
-    if text.strip() in NULLS:
+    # Nothing at all is more likely an unset shell variable, which must not lift a limit.
+    if text and text in NULLS:
         value = None
     elif _is_yaml(text.lstrip(), task_shape().at(path) or Shape()):
         value = read_value(text, origin, path, problems)

@@ -98,7 +98,7 @@ def _json(value: object) -> object:
         word = value.lower()
         if word in ("true", "yes", "false", "no"):
             return word in ("true", "yes")
-        if re.fullmatch(r"[-+]?(0|[1-9][0-9]*)", word):
+        if re.fullmatch(r"[-+]?(0|[1-9][0-9]{0,99})", word):
             return int(word)
         if re.fullmatch(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?", word):
             return _number(word)

@@ -41,7 +41,8 @@ def _telling(data: Tree, beneath: Any, shape: Shape) -> Tree:
     """Drop nulls and empties, except where they override a default or the preset."""
     beneath = beneath if isinstance(beneath, dict) else {}
     kept = {}
-    for key, value in data.items():
+    # A section reads best when it opens with the command that the rest is about.
+    for key, value in sorted(data.items(), key=lambda entry: entry[0] != "command"):
         child = shape.child(key) or Shape()
         if isinstance(value, dict):
             value = _telling(value, beneath.get(key), child)
