@@ -39,9 +39,9 @@ class Settings(BaseSettings):
         return path.expanduser().absolute()
 
 
-def load_settings(runs_dir: Path | None = None) -> Settings:
+def load_settings(runs_dir: str | Path | None = None) -> Settings:
     try:
-        return Settings(runs_dir=runs_dir) if runs_dir else Settings()
+        return Settings(runs_dir=Path(runs_dir)) if runs_dir else Settings()
     except UnicodeDecodeError:
         raise InputError(".env is not UTF-8 text. Save it as UTF-8.") from None
     except ValidationError as error:

@@ -1,6 +1,7 @@
 """The keys of task.yaml. Validation here looks at no file, so a stored task always opens."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
@@ -125,6 +126,7 @@ class Budget(Section):
 
 
 class Reset(Section):
+    enabled: Flag = True
     every: Duration | None = None
     context: Count | None = None
     tokens: Count | None = None
@@ -137,6 +139,7 @@ class Reset(Section):
 class NoteSpec(Section):
     max_tokens: Annotated[Count, Field(ge=50)] = 1000
     review: Duration | None = None
+    timeout: Duration = 600
 
 
 class Check(Section):
@@ -185,6 +188,8 @@ class Score(Check):
     def _reads_one_way(self) -> Self:
         if self.pattern and (self.metric or self.require):
             raise ValueError("pattern reads text, while metric and require read JSON; keep one way")
+        if self.confirm and self.where != "clean":
+            raise ValueError("confirm needs in: clean, since a past sandbox cannot be had again")
         return self
 
     def beats(self, value: float, other: float) -> bool:
@@ -234,6 +239,16 @@ class Task(Section):
     score: Score | None = None
     done: Done | None = None
     rehearsal: Annotated[tuple[Words, ...], BeforeValidator(listed)] = ()
+
+    @property
+    def hidden_folders(self) -> dict[str, Path]:
+        checks = {"score": self.score, "done": self.done}
+        return {name: check.hidden for name, check in checks.items() if check and check.hidden}
+
+    @property
+    def is_reviewed(self) -> bool:
+        """Whether a fresh reviewer must agree that it is done."""
+        return self.done.review if self.done else self.score is None
 
     def dump(self) -> dict[str, Any]:
         """Plain data that Task.model_validate reads back."""

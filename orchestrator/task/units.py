@@ -1,6 +1,7 @@
 """Durations, counts, sizes and money, as people write them."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
 
 _NUMBER = r"(?:\d{1,3}(?:,\d{3})+|\d+(?:_\d+)*)(?:\.\d+)?|\.\d+"
@@ -109,6 +110,8 @@ def format_size(size: int) -> str:
 
 def rough_duration(seconds: float) -> str:
     """For reading: to the second below an hour, and to the minute above."""
+    if 0 < seconds < 1:
+        return f"{seconds:.1f}s"
     return format_duration(round(max(seconds, 0)) if seconds < 3600 else round(seconds / 60) * 60)
 
 
@@ -127,3 +130,17 @@ def rough_money(dollars: float | None) -> str:
 
 def format_score(score: float | None) -> str:
     return "none" if score is None else f"{score:.10g}"
+
+
+def limits_in_words(**limits: float | None) -> str:
+    """`time=5400, steps=300` as "1h30m or 300 steps". Limits that are None are left out."""
+    words: dict[str, Callable[[float], str]] = {
+        "time": rough_duration,
+        "cost": rough_money,
+        "context": lambda tokens: f"{tokens:,.0f} tokens of context",
+    }
+    return " or ".join(
+        words[name](limit) if name in words else f"{limit:,.0f} {name}"
+        for name, limit in limits.items()
+        if limit
+    )

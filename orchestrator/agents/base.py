@@ -1,0 +1,41 @@
+"""The seam between the supervisor and an agent."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from orchestrator.journal import events as e
+from orchestrator.records import Reply
+from orchestrator.waiting import Signal
+
+
+async def _at_once() -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Oversight:
+    """The supervisor's hold on a step."""
+
+    cutoff: Signal  # stop the step, whatever it is doing
+    footer: Callable[[], str] = str  # what to add to the step's last result
+    scoring_over: Callable[[], Awaitable[None]] = _at_once  # a time-out waits for this
+
+
+class Agent(Protocol):
+    """Keeps its conversation in the journal, so a new object can take over after a crash."""
+
+    def begin(self, system: str, opening: str) -> None:
+        """Open a thread that knows nothing but these."""
+
+    def tell(self, why: e.PromptKind, text: str) -> None:
+        """Add a message to the thread. Calls that are still open are answered first, unrun."""
+
+    async def step(self, oversight: Oversight) -> None:
+        """Get one reply and run its calls; or run the calls that a crash left.
+
+        Raises CutOff, and whatever Meter.request does.
+        """
+
+    async def answer(self, purpose: e.Purpose) -> Reply:
+        """Get one reply, and run nothing."""

@@ -1,0 +1,142 @@
+"""The built-in agent's tools. Both work through the sandbox's shell, never on the host's files."""
+
+import asyncio
+import shlex
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+
+from orchestrator.agents.base import Oversight
+from orchestrator.records import Call, Tool
+from orchestrator.sandbox.shell import Outcome, Shell
+from orchestrator.task.units import format_duration
+from orchestrator.waiting import CutOff, unless
+
+_LARGEST_EDIT = 4 << 20
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    failed: bool = False
+    exit_code: int | None = None
+    seconds: float = 0
+    cut_off: bool = False
+
+
+class _Bash(msgspec.Struct):
+    command: str
+    timeout: Annotated[float, msgspec.Meta(ge=0)] | None = None
+
+
+class _Edit(msgspec.Struct, forbid_unknown_fields=True):  # a misnamed old_text would overwrite
+    path: Annotated[str, msgspec.Meta(min_length=1)]
+    new_text: str
+    old_text: str | None = None
+
+
+_ARGUMENTS: dict[str, type[_Bash | _Edit]] = {"bash": _Bash, "edit": _Edit}
+
+
+def _schema(required: list[str], **properties: tuple[str, str]) -> dict[str, Any]:
+    described = {name: {"type": t, "description": text} for name, (t, text) in properties.items()}
+    return {"type": "object", "properties": described, "required": required}
+
+
+class Toolbox:
+    def __init__(self, shell: Shell, timeout: float, output_limit: int) -> None:
+        self.shell, self._timeout, self._limit = shell, timeout, output_limit
+        self.tools = (
+            Tool(
+                "bash",
+                "Run a command in a fresh shell, in the workspace, with no input. `cd` and "
+                "variables do not carry over. Long output is cut in the middle. Start anything "
+                f"that needs over {format_duration(timeout)} in the background, with its output "
+                "in a file: `nohup COMMAND > log 2>&1 &`.",
+                _schema(
+                    ["command"],
+                    command=("string", "The command."),
+                    timeout=("number", f"Seconds until it is stopped; at most {timeout:g}."),
+                ),
+            ),
+            Tool(
+                "edit",
+                "Replace one exact passage of a file; or, with no old_text, write the whole file.",
+                _schema(
+                    ["path", "new_text"],
+                    path=("string", "Absolute, or relative to the workspace."),
+                    old_text=("string", "The passage to replace. It must occur exactly once."),
+                    new_text=("string", "What to put there."),
+                ),
+            ),
+        )
+
+    def problem_with(self, call: Call) -> str | None:
+        if call.name not in _ARGUMENTS:
+            return f"There is no tool {call.name!r}. The tools are {' and '.join(_ARGUMENTS)}."
+        try:
+            _parse(call)
+        except msgspec.ValidationError as error:
+            return f"Not run, because the arguments are wrong: {error}."
+        return None
+
+    async def use(self, call: Call, oversight: Oversight) -> Answer:
+        arguments = _parse(call)
+        if isinstance(arguments, _Bash):
+            return await self._bash(arguments, oversight)
+        return await self._edit(arguments)
+
+    async def _bash(self, bash: _Bash, oversight: Oversight) -> Answer:
+        timeout = min(bash.timeout or self._timeout, self._timeout)
+        timed_out = False
+
+        async def stop() -> None:
+            nonlocal timed_out
+            with suppress(CutOff):
+                await unless(oversight.cutoff, asyncio.sleep(timeout))
+                await oversight.scoring_over()
+                timed_out = True
+
+        outcome = await self.shell.run(bash.command, stop, limit=self._limit, spill=True)
+        remark = _remark(outcome, timeout if timed_out else None)
+        text = "\n".join(filter(None, [outcome.text.rstrip(), remark])) or "(no output)"
+        cut_off = outcome.ended == "stopped" and not timed_out
+        return Answer(text, not outcome.ok, outcome.code, outcome.seconds, cut_off)
+
+    async def _edit(self, edit: _Edit) -> Answer:
+        target = f"f={shlex.quote(edit.path)}; "
+        content = edit.new_text.encode(errors="replace")
+        if edit.old_text:
+            read = await self.shell.run(target + '[ -f "$f" ] && cat <"$f"', limit=_LARGEST_EDIT)
+            if not read.ok or read.cut:
+                return Answer(f"{edit.path} is not a readable file of up to 4 MB.", failed=True)
+            old = edit.old_text.encode(errors="replace")
+            if old not in read.head and b"\r\n" in read.head:  # the agent is never shown a CR
+                old, content = (text.replace(b"\n", b"\r\n") for text in (old, content))
+            if (count := read.head.count(old)) != 1:
+                advice = "Add the lines around it." if count else "Read the file again."
+                return Answer(f"old_text occurs {count} times in {edit.path}. {advice}", True)
+            content = read.head.replace(old, content)
+        write = '[ ! -p "$f" ] && mkdir -p -- "$(dirname -- "$f")" && cat >"$f"'
+        wrote = await self.shell.run(target + write, stdin=content)
+        if not wrote.ok:
+            return Answer(f"Could not write {edit.path}. {wrote.text}", failed=True)
+        return Answer(f"{'Edited' if edit.old_text else 'Wrote'} {edit.path}.")
+
+
+def _parse(call: Call) -> _Bash | _Edit:
+    return msgspec.convert(call.arguments, _ARGUMENTS[call.name], strict=False)
+
+
+def _remark(outcome: Outcome, timeout: float | None) -> str:
+    if outcome.ended == "lost":
+        return "[The shell died while this ran, so its exit code is unknown. It has been stopped.]"
+    if outcome.ended == "stopped":
+        if timeout is None:
+            return "[Stopped, because the session ended.]"
+        return f"[Timed out after {format_duration(timeout)}, and was stopped.]"
+    if outcome.code == 137:
+        return "[Exit code 137: killed, perhaps for using too much memory.]"
+    return f"[Exit code {outcome.code}]" if outcome.code else ""

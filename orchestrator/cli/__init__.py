@@ -1,0 +1,68 @@
+"""The `orchestrate` command: parse, call, print. Commands import what they need when they run."""
+
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli import looking, running, steering, tasks, tidying
+from orchestrator.cli.terminal import complain
+from orchestrator.errors import OrchestrateError
+
+app = typer.Typer(
+    name="orchestrate",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "init": tasks.init,
+    "check": tasks.check,
+    "doctor": tasks.doctor,
+    "run": running.run,
+    "resume": running.resume,
+    "stop": steering.stop,
+    "reset": steering.reset,
+    "steer": steering.steer,
+    "note": steering.note,
+    "list": looking.list_runs,
+    "status": looking.status,
+    "clean": tidying.clean,
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"orchestrate {version('memento-orchestrator')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Run an agent for hours, wiping its context on a schedule and carrying over only a note.
+
+    Exit codes: 0 finished, 1 failed, 2 bad input, 3 stopped and resumable, 130 interrupted.
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="orchestrate")
+    except OrchestrateError as error:
+        complain(f"error: {error}")
+        sys.exit(error.exit_code)
+    except OSError as error:
+        complain(f"error: {error}")
+        sys.exit(1)

@@ -1,0 +1,53 @@
+"""`run` and `resume`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli.options import RunName, RunsDir, Sets, TaskFile, locate
+from orchestrator.cli.terminal import complain, say
+
+if TYPE_CHECKING:
+    from orchestrator.journal.folder import RunFolder
+
+
+def run(
+    task: TaskFile,
+    name: Annotated[
+        str | None, typer.Option(metavar="N", help="The run's name. Default: the task's.")
+    ] = None,
+    rehearse: Annotated[
+        bool, typer.Option("--rehearse", help="Test the task for free, with a scripted stand-in.")
+    ] = False,
+    sets: Sets = None,
+    runs_dir: RunsDir = None,
+) -> None:
+    """Run a task."""
+    from orchestrator.settings import load_settings
+    from orchestrator.supervisor.creation import create_run
+    from orchestrator.task.load import load_task
+
+    settings = load_settings(runs_dir)
+    loaded = load_task(task, sets or (), default_sandbox=settings.sandbox)
+    supervise(create_run(loaded, settings.runs_dir, name, rehearse))
+
+
+def resume(run: RunName, sets: Sets = None, runs_dir: RunsDir = None) -> None:
+    """Carry on with a run, also with a larger budget."""
+    supervise(locate(run, runs_dir), sets or ())
+
+
+def supervise(folder: "RunFolder", sets: Sequence[str] = ()) -> None:
+    from orchestrator.cli.display import display
+    from orchestrator.cli.summary import summary
+    from orchestrator.settings import load_settings
+    from orchestrator.supervisor.session import resume_run
+
+    with display(folder) as show:
+        status = resume_run(folder, sets, [show], load_settings().log_level)
+    if status.message:
+        complain(f"{'error: ' if status.state == 'failed' else ''}{status.message}")
+    if status.reason != "bad_input":
+        say(f"\n{summary(status, folder)}")
+    raise typer.Exit(status.exit_code)

@@ -1,0 +1,65 @@
+"""A run's limits and results, in words."""
+
+import shlex
+from pathlib import Path
+
+from orchestrator.cli.terminal import table
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.narration import REASONS
+from orchestrator.journal.status import Status
+from orchestrator.task.schema import Task
+from orchestrator.task.units import (
+    format_score,
+    limits_in_words,
+    rough_count,
+    rough_duration,
+    rough_money,
+)
+
+REHEARSAL = "REHEARSAL: a scripted stand-in, not a model. It says nothing about any strategy."
+_RESET_AMOUNTS = {"context", "tokens", "cost", "steps", "attempts"}
+
+
+def short(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def limits(task: Task) -> str:
+    """The limits in effect, so that a mistaken one is seen at the start."""
+    reset = task.reset
+    resets = limits_in_words(time=reset.every, **reset.model_dump(include=_RESET_AMOUNTS))
+    resets = " or ".join(filter(None, [resets, "a full window"])) if reset.enabled else "never"
+    return table([("budget", limits_in_words(**dict(task.budget))), ("reset at", resets)])
+
+
+def spending(status: Status) -> str:
+    spent = status.spent
+    return (
+        f"{rough_duration(spent.seconds)} of work, {spent.steps:,} steps, "
+        f"{rough_count(spent.tokens)} tokens, {rough_money(spent.cost)}"
+    )
+
+
+def summary(status: Status, folder: RunFolder) -> str:
+    why = f", because {REASONS[status.reason]}" if status.reason else ""
+    verb = {"running": "is running", "interrupted": "paused"}.get(status.state, status.state)
+    confirmed = (
+        "" if status.confirmed is None else f", confirmed at {format_score(status.confirmed)}"
+    )
+    rows = [("spent", f"{spending(status)}, in {len(status.instances)} instance(s)")]
+    if status.best is not None:
+        baseline = format_score(status.baseline)
+        rows.append(("best", f"{format_score(status.best)}{confirmed} (baseline {baseline})"))
+    places = {
+        "best files": folder.best,
+        "workspace": folder.workspace(),
+        "notes": folder.note(1).parent,
+    }
+    rows += [(label, short(path)) for label, path in places.items() if path.exists()]
+    resume = f"orchestrate resume {shlex.quote(short(folder.path))}"
+    if status.reason and status.reason.startswith("budget") and not status.rehearsal:
+        rows.append(("to go on", f"{resume} --set {status.reason.replace('_', '.')}=MORE"))
+    elif status.state not in ("running", "finished"):
+        rows.append(("to go on", resume))
+    lines = [f"{status.name} {verb}{why}.", table(rows)]
+    return "\n".join([*lines, REHEARSAL] if status.rehearsal else lines)

@@ -1,0 +1,83 @@
+"""File operations that must hold up against crashes, and against what an agent leaves behind."""
+
+import os
+import shutil
+import stat
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace a file so that a reader, or a crash, finds the old content or the new."""
+    scratch = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        with scratch.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    except BaseException:
+        scratch.unlink(missing_ok=True)
+        raise
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def open_regular(path: Path | bytes, flags: int, *, dir_fd: int | None = None) -> int:
+    """Open a file where the agent can write: never a link's target, a FIFO or a device."""
+    descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=dir_fd)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(f"{path!r} is not a regular file")
+    return descriptor
+
+
+def create_anew(path: Path, data: bytes = b"") -> int:
+    """Make a file in a folder that the agent can write, whatever stands in its place."""
+    flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
+    try:
+        descriptor = os.open(path, flags, 0o644)
+    except (FileExistsError, FileNotFoundError, PermissionError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.chmod(0o755)
+        remove(path)
+        descriptor = os.open(path, flags, 0o644)
+    try:
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(data)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a tree, read-only folders included. Follows no link."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        open_up(path)
+        shutil.rmtree(path)
+
+
+def open_up(root: Path) -> None:
+    """Let the owner enter and change every folder of a tree."""
+    pending = [root]
+    while pending:
+        folder = pending.pop()
+        with suppress(OSError, NotImplementedError):
+            mode = folder.lstat().st_mode
+            if mode & stat.S_IRWXU != stat.S_IRWXU:
+                folder.chmod(mode | stat.S_IRWXU)
+            with os.scandir(folder) as entries:
+                pending += [Path(x.path) for x in entries if x.is_dir(follow_symlinks=False)]

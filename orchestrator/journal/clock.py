@@ -1,0 +1,47 @@
+"""Working time: it runs only while an agent can work."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+# The supervisor reads the clock several times a second, so a longer gap means that the machine
+# slept or the process was suspended.
+LONGEST_GAP = 2.0
+
+
+class WorkClock:
+    def __init__(self, seconds: float, now: Callable[[], float] = time.monotonic) -> None:
+        self._seconds, self._now = seconds, now
+        self._read_at = now()
+        self._holds = 1
+
+    @property
+    def is_running(self) -> bool:
+        return self._holds <= 0
+
+    def read(self) -> float:
+        now = self._now()
+        if self.is_running:
+            self._seconds += min(now - self._read_at, LONGEST_GAP)
+        self._read_at = now
+        return self._seconds
+
+    def rewind(self, seconds: float) -> None:
+        """Give back the time since an earlier reading, which turned out to be lost to an outage."""
+        self._seconds = min(self.read(), seconds)
+
+    def running(self) -> AbstractContextManager[None]:
+        return self._held(-1)
+
+    def paused(self) -> AbstractContextManager[None]:
+        return self._held(+1)
+
+    @contextmanager
+    def _held(self, change: int) -> Iterator[None]:
+        self.read()
+        self._holds += change
+        try:
+            yield
+        finally:
+            self.read()
+            self._holds -= change

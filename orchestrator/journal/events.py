@@ -1,0 +1,322 @@
+"""The events of a journal, one JSON object a line.
+
+Stored journals must open for ever. Add events, and fields with defaults; to change the meaning of
+anything here, raise FORMAT and migrate in `reading`.
+"""
+
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+
+from orchestrator.errors import PauseReason
+from orchestrator.records import Message, Reply, Result, Tool, Usage
+
+FORMAT = 1
+
+Ending = Literal[
+    "target",
+    "done",
+    "budget_time",
+    "budget_tokens",
+    "budget_cost",
+    "budget_steps",
+    "budget_instances",
+    "stop",
+    "until",
+    "stalled",
+]
+"""What ends the run together with its instance."""
+
+RESUMABLE: tuple[Ending, ...] = ("stop", "until", "stalled")  # stopped, rather than finished
+
+Trigger = Literal[
+    "time", "context", "tokens", "cost", "steps", "attempts", "overflow", "idle", "reset"
+]
+"""What ends an instance and lets the run go on."""
+
+EndedBy = Trigger | Ending
+Reason = Ending | PauseReason | Literal["signal", "crash", "bad_input", "rejected", "error"]
+State = Literal["running", "finished", "stopped", "failed", "interrupted"]
+Purpose = Literal["work", "note", "review", "summary"]
+PromptKind = Literal["notice", "nudge", "note", "verdict"]
+Scorer = Literal["baseline", "agent", "supervisor", "confirm"]
+NoteOrigin = Literal["agent", "digest", "code", "person"]
+
+
+def _snake(name: str) -> str:
+    return "".join(f"_{c.lower()}" if c.isupper() else c for c in name).lstrip("_")
+
+
+class Event(Struct, kw_only=True, tag_field="type", tag=_snake):
+    """The journal fills in everything here but `lane` and `thread`."""
+
+    seq: int = 0
+    time: datetime = datetime.fromtimestamp(0, UTC)
+    clock: float = 0  # the lane's working seconds so far
+    lane: int = 1
+    instance: int | None = None
+    thread: int | None = None
+
+    # False where nothing outside depends on the event until a later one is synced.
+    durable: ClassVar[bool] = True
+
+
+# The run
+
+
+class RunCreated(Event):
+    format: int
+    version: str
+    id: str  # labels the run's containers and images
+    name: str
+    rehearsal: bool
+    task: dict[str, Any]
+
+
+class SupervisorStarted(Event):
+    version: str
+    host: str
+    pid: int
+
+
+class ModelChecked(Event):
+    name: str
+    context_window: int | None
+    max_output: int | None
+    priced: bool
+
+
+class TaskChanged(Event):
+    task: dict[str, Any]
+    changes: dict[str, tuple[Any, Any]]
+
+
+class RunEnding(Event):
+    """The run's end is decided; its instance still has to hand off."""
+
+    reason: Ending
+
+
+class RunEnded(Event):
+    state: State
+    reason: Reason
+    message: str = ""
+
+
+class Busy(Event):
+    """What the supervisor is doing, where that may take a while."""
+
+    what: str
+    durable = False
+
+
+class Warned(Event):
+    text: str
+    durable = False
+
+
+class Waiting(Event):
+    why: str
+    seconds: float
+    durable = False
+
+
+class Tick(Event):
+    """Saves the clock while nothing else is written, so that a crash forgets little of it."""
+
+    durable = False
+
+
+# Lanes
+
+
+class WorkspaceCopied(Event):
+    commit: str | None  # the source's HEAD, if it was a repository
+
+
+class SetupFinished(Event):
+    image: str  # what the task named, pinned
+    base: str  # the same after setup
+
+
+class SandboxSaved(Event):
+    """From here on, a sandbox that has to be made again is made from this image."""
+
+    image: str
+
+
+class SnapshotTaken(Event):
+    number: int
+    tree: str
+
+
+class Scored(Event):
+    """One attempt. It has either a value or an error."""
+
+    by: Scorer
+    snapshot: int
+    tree: str  # what was graded: the snapshot, with guarded files as after setup
+    description: str
+    value: float | None
+    error: str | None
+    values: tuple[float, ...]
+    metrics: dict[str, Any]
+    output: str
+    seconds: float
+
+
+class DoneChecked(Event):
+    by: Literal["command", "reviewer"]
+    tree: str
+    passed: bool
+    output: str
+    error: str | None = None
+
+
+# Instances
+
+
+class InstanceStarted(Event):
+    commit: str | None
+    briefing: str
+
+
+class ResetAnnounced(Event):
+    durable = False
+
+
+class Idled(Event):
+    """The agent stopped talking with the task unfinished. Every second time ends an idle spell."""
+
+    tree: str
+
+
+class Triggered(Event):
+    by: EndedBy
+
+
+class NoteWritten(Event):
+    origin: NoteOrigin
+    text: str
+
+
+class NoteEdited(Event):
+    """A person's version of a note, and all the lines of theirs that later notes must keep."""
+
+    number: int
+    text: str
+    kept: tuple[str, ...]
+    request: str | None = None
+
+
+class NoteApproved(Event):
+    """The wait for a person's review is over, with the note unchanged."""
+
+    number: int
+
+
+class InstanceEnded(Event):
+    """The wipe: no thread of this instance is ever sent again."""
+
+
+class Steered(Event):
+    text: str
+    pinned: bool
+    request: str
+
+
+class Noticed(Event):
+    """Something to tell the agent before its next request."""
+
+    text: str
+
+
+# Threads
+
+
+class ThreadOpened(Event):
+    purpose: Purpose
+    model: str
+    system: str
+    tools: tuple[Tool, ...]
+    messages: tuple[Message, ...]
+
+
+class Prompted(Event):
+    why: PromptKind
+    text: str
+    durable = False
+
+
+class Requested(Event):
+    """A request was admitted. These are its ceilings, which a crash is charged."""
+
+    purpose: Purpose
+    input: int
+    max_tokens: int
+    cost: float | None
+
+
+class Charged(Event):
+    purpose: Purpose
+    usage: Usage
+    cost: float | None
+    estimated: bool
+
+
+class Replied(Charged):
+    reply: Reply
+    durable = False
+
+
+class RequestFailed(Charged):
+    error: str
+
+
+class CallStarted(Event):
+    call: str
+
+
+class CallAnswered(Event):
+    result: Result
+    exit_code: int | None = None
+    seconds: float = 0
+    durable = False
+
+
+AnyEvent = (
+    RunCreated
+    | SupervisorStarted
+    | ModelChecked
+    | TaskChanged
+    | RunEnding
+    | RunEnded
+    | Busy
+    | Warned
+    | Waiting
+    | Tick
+    | WorkspaceCopied
+    | SetupFinished
+    | SandboxSaved
+    | SnapshotTaken
+    | Scored
+    | DoneChecked
+    | InstanceStarted
+    | ResetAnnounced
+    | Idled
+    | Triggered
+    | NoteWritten
+    | NoteEdited
+    | NoteApproved
+    | InstanceEnded
+    | Steered
+    | Noticed
+    | ThreadOpened
+    | Prompted
+    | Requested
+    | Replied
+    | RequestFailed
+    | CallStarted
+    | CallAnswered
+)

@@ -1,0 +1,114 @@
+"""The layout of a run's folder, and the lock that gives it one writer."""
+
+import fcntl
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.errors import InputError
+
+_LOCK_WAIT = 1.5  # outlasts a reader's probe and a `steer` on a run that is not running
+
+
+class Occupied(InputError):
+    """Another process is writing this run."""
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal.jsonl"
+
+    @property
+    def task(self) -> Path:
+        return self.path / "task.yaml"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.jsonl"
+
+    @property
+    def best(self) -> Path:
+        return self.path / "best"
+
+    @property
+    def inner(self) -> Path:
+        """What only the supervisor reads."""
+        return self.path / ".state"
+
+    @property
+    def snapshots(self) -> Path:
+        return self.inner / "snapshots"
+
+    @property
+    def inbox(self) -> Path:
+        return self.inner / "inbox"
+
+    @property
+    def sandboxes(self) -> Path:
+        return self.inner / "sandboxes"
+
+    def given(self, name: str) -> Path:
+        """The run's own copy of a grader or prompt, safe from edits to the original."""
+        return self.inner / "given" / name
+
+    def workspace(self, lane: int = 1) -> Path:
+        return self.path / "workspace" if lane == 1 else self.path / "lanes" / str(lane)
+
+    def note(self, number: int) -> Path:
+        return self.path / "notes" / f"{number:03}.md"
+
+    def lock(self) -> int:
+        """A descriptor that holds the lock until it is closed, or its process dies."""
+        self.inner.mkdir(exist_ok=True)
+        descriptor = os.open(self.inner / "lock", os.O_RDWR | os.O_CREAT, 0o644)
+        deadline = time.monotonic() + _LOCK_WAIT
+        while not _try_lock(descriptor, fcntl.LOCK_EX):
+            if time.monotonic() > deadline:
+                os.close(descriptor)
+                raise Occupied(
+                    f"{self.name} already has a supervisor. "
+                    f"Look with `orchestrate status {self.name}`, or end it with `stop`."
+                )
+            time.sleep(0.02)
+        return descriptor
+
+    def is_locked(self) -> bool:
+        try:
+            with (self.inner / "lock").open("rb") as file:
+                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+        except FileNotFoundError:
+            return False
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def all_runs(runs_dir: Path) -> list[RunFolder]:
+    """The runs in a folder, those inside comparisons included, by name."""
+    journals = [*runs_dir.glob("*/journal.jsonl"), *runs_dir.glob("*/runs/*/journal.jsonl")]
+    folders = sorted(journal.parent for journal in journals)
+    return [RunFolder(path) for path in folders if not path.name.startswith(".")]
+
+
+def find_run(run: str | Path, runs_dir: Path) -> RunFolder:
+    """A run by its folder, or by its name in the runs folder."""
+    for path in (Path(run).expanduser(), runs_dir / run):
+        if (path / "journal.jsonl").is_file():
+            return RunFolder(path.resolve())
+    names = [folder.name for folder in all_runs(runs_dir)]
+    hint = f"It has: {', '.join(names[-8:])}." if names else "It has no runs; is --runs-dir right?"
+    raise InputError(f"There is no run {str(run)!r}, here or in {runs_dir}. {hint}")

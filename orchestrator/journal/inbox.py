@@ -1,0 +1,55 @@
+"""Requests from a person, left for the journal's one writer."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+
+from orchestrator.files import write_whole
+from orchestrator.journal.folder import RunFolder
+from orchestrator.records import Record
+
+
+class StopRun(Record, frozen=True, tag="stop"):
+    pass
+
+
+class ResetNow(Record, frozen=True, tag="reset"):
+    instance: int
+
+
+class Steer(Record, frozen=True, tag="steer"):
+    text: str
+    pinned: bool
+
+
+class EditNote(Record, frozen=True, tag="edit"):
+    """With the text unchanged, this only ends the wait for a review."""
+
+    number: int
+    text: str
+
+
+Wish = StopRun | ResetNow | Steer | EditNote
+
+
+def leave(folder: RunFolder, wish: Wish) -> str:
+    """Store a request, and return its name."""
+    name = f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
+    folder.inbox.mkdir(parents=True, exist_ok=True)
+    write_whole(folder.inbox / f"{name}.json", msgspec.json.encode(wish))
+    return name
+
+
+def is_waiting(folder: RunFolder, name: str) -> bool:
+    return (folder.inbox / f"{name}.json").exists()
+
+
+def collect(folder: RunFolder) -> Iterator[tuple[str, Wish]]:
+    """Each request in turn. One is deleted only once the caller has dealt with it."""
+    for path in sorted(folder.inbox.glob("*.json")):
+        with suppress(msgspec.DecodeError):  # a newer version's request stays for that version
+            yield path.stem, msgspec.json.decode(path.read_bytes(), type=Wish)
+            path.unlink()

@@ -1,0 +1,99 @@
+"""Each event in a line of plain words, for the terminal and the log."""
+
+from orchestrator.journal import events as e
+from orchestrator.journal.state import RunState
+from orchestrator.records import Call
+from orchestrator.task.units import format_score, rough_duration
+from orchestrator.text import one_line
+
+REASONS: dict[e.Reason | e.Trigger, str] = {
+    "time": "its time was up",
+    "context": "its context was full",
+    "tokens": "it had used its tokens",
+    "cost": "it had used its money",
+    "steps": "it had used its steps",
+    "attempts": "it had used its attempts",
+    "overflow": "its context overflowed the model's window",
+    "idle": "it kept stopping with the task unfinished",
+    "reset": "a person asked for a reset",
+    "target": "the target score was reached",
+    "done": "the task is done",
+    "budget_time": "the time budget is spent",
+    "budget_tokens": "the token budget cannot pay for another step",
+    "budget_cost": "the cost budget cannot pay for another step",
+    "budget_steps": "the step budget is spent",
+    "budget_instances": "the last instance has ended",
+    "stop": "a person asked it to stop",
+    "until": "its window closed",
+    "stalled": "the agent kept stopping without changing anything",
+    "no_credit": "the account has no credit",
+    "rate_limit": "a rate limit did not lift",
+    "outage": "the provider stayed down",
+    "timeout": "the provider kept timing out",
+    "sandbox_down": "the sandbox could not be brought back",
+    "disk_full": "the disk is full",
+    "signal": "it was interrupted",
+    "crash": "its supervisor was killed",
+    "bad_input": "it could not start",
+    "rejected": "the provider rejected the request",
+    "error": "of an unexpected error",
+}
+
+
+def describe_call(call: Call) -> str:
+    if call.name == "bash":
+        return f"$ {one_line(str(call.arguments.get('command', '')))}"
+    return one_line(f"{call.name} {call.arguments.get('path', '')}")
+
+
+def describe_attempt(attempt: e.Scored) -> str:
+    result = f"failed ({attempt.error})" if attempt.error else format_score(attempt.value)
+    return f'{result}, "{attempt.description}"' if attempt.description else result
+
+
+def narrate(event: e.Event, state: RunState) -> str | None:
+    """None for bookkeeping. The text is safe to print."""
+    line = _of_the_work(event, state) or _of_the_run(event)
+    return line and one_line(line, 400)
+
+
+def _of_the_work(event: e.Event, state: RunState) -> str | None:
+    match event:
+        case e.InstanceStarted():
+            return f"instance {event.instance} starts"
+        case e.Replied(purpose="work" | "review"):
+            calls = "; ".join(map(describe_call, event.reply.calls))
+            who = "reviewer: " if event.purpose == "review" else ""
+            return who + (calls or f"says: {one_line(event.reply.text) or event.reply.stop}")
+        case e.Scored():
+            label = {"baseline": "baseline", "confirm": "confirmation"}.get(event.by, "score")
+            is_best = state.best is event and event.by != "baseline"
+            return f"{label}: {describe_attempt(event)}{' (new best)' if is_best else ''}"
+        case e.DoneChecked():
+            return f"the {event.by} says: {'done' if event.passed else 'not done'}"
+        case e.Triggered():
+            return f"instance {event.instance} ends, because {REASONS[event.by]}"
+        case e.NoteWritten():
+            return f"note {event.instance} written by: {event.origin}"
+        case e.InstanceEnded():
+            return f"instance {event.instance} is wiped"
+    return None
+
+
+def _of_the_run(event: e.Event) -> str | None:
+    match event:
+        case e.Busy():
+            return event.what
+        case e.Warned():
+            return f"warning: {event.text}"
+        case e.Waiting():
+            return f"waiting {rough_duration(max(event.seconds, 1))}: {event.why}"
+        case e.Noticed():
+            return f"telling the agent: {event.text}"
+        case e.Steered():
+            return f"{'new rule' if event.pinned else 'message'}: {event.text}"
+        case e.NoteEdited():
+            return f"note {event.number} edited by a person"
+        case e.TaskChanged():
+            return "changed " + ", ".join(f"{k} to {new}" for k, (_, new) in event.changes.items())
+    return None

@@ -1,0 +1,86 @@
+"""A run at a glance: what `status --json` prints."""
+
+import statistics
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from orchestrator.journal import events as e
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.reading import replay
+from orchestrator.journal.state import RunState, Spent
+
+SCHEMA = 1
+EXIT_CODES: dict[e.State, int] = {"finished": 0, "failed": 1, "stopped": 3, "interrupted": 130}
+
+
+@dataclass(frozen=True)
+class InstanceStatus:
+    number: int
+    lane: int
+    ended_by: e.EndedBy | None
+    note: str | None
+    note_origin: e.NoteOrigin | None
+
+
+@dataclass(frozen=True)
+class Status:
+    """The state of a run. What is unknown is None, never 0."""
+
+    schema: int
+    name: str
+    folder: str
+    rehearsal: bool
+    state: e.State
+    reason: e.Reason | None
+    message: str | None
+    spent: Spent
+    baseline: float | None
+    best: float | None
+    confirmed: float | None
+    instances: list[InstanceStatus]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def exit_code(self) -> int:
+        return 2 if self.reason == "bad_input" else EXIT_CODES.get(self.state, 0)
+
+
+def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
+    ended = state.ended
+    if ended is None and not supervised:
+        ended = e.RunEnded("interrupted", "crash", "The supervisor ended without a word.")
+    spent = state.spent
+    confirmed = [c.value for c in state.confirmations if c.value is not None]
+    return Status(
+        schema=SCHEMA,
+        name=folder.name,
+        folder=str(folder.path),
+        rehearsal=state.created.rehearsal,
+        state=ended.state if ended else "running",
+        reason=ended.reason if ended else None,
+        message=ended.message or None if ended else None,
+        spent=Spent(
+            round(spent.seconds, 3), spent.tokens, spent.cost and round(spent.cost, 8), spent.steps
+        ),
+        baseline=state.baseline.value if state.baseline else None,
+        best=state.best.value if state.best else None,
+        confirmed=statistics.median(confirmed) if confirmed else None,
+        instances=[
+            InstanceStatus(
+                i.number,
+                i.lane,
+                i.ended_by,
+                i.note.text if i.note else None,
+                i.note.origin if i.note else None,
+            )
+            for i in state.instances
+        ],
+    )
+
+
+def read_status(folder: RunFolder) -> Status:
+    # The lock is probed first: a run that ends in between then reads as ended, not as crashed.
+    supervised = folder.is_locked()
+    return status_of(folder, replay(folder.journal), supervised)

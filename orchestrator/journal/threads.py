@@ -1,0 +1,74 @@
+"""One append-only conversation, as its events tell it."""
+
+from collections import Counter
+
+import msgspec
+
+from orchestrator.journal import events as e
+from orchestrator.records import Call, Message, Prompt, Reply, Result
+
+_FRAMING = 600  # tokens that a provider may add to explain the tools
+BYTES_PER_TOKEN = 3  # a cautious guess for code and logs
+
+
+def _bytes(value: object) -> int:
+    return len(msgspec.json.encode(value))
+
+
+class Thread:
+    def __init__(self, opened: e.ThreadOpened) -> None:
+        assert opened.thread is not None
+        self.number, self.lane = opened.thread, opened.lane
+        self.purpose, self.model = opened.purpose, opened.model
+        self.system, self.tools = opened.system, opened.tools
+        self.messages: list[Message] = []
+        self.unanswered: dict[str, Call] = {}
+        self.started: set[str] = set()  # unanswered calls that may have run
+        self.prompts: Counter[str] = Counter()
+        self.replies = 0
+        self.context = 0  # the size of the latest request
+        self._counted = _FRAMING  # tokens that the provider has counted
+        self._uncounted = _bytes((self.system, self.tools))  # bytes added since
+        for message in opened.messages:
+            self._add(message)
+
+    @property
+    def likely_tokens(self) -> int:
+        """A fair guess at the size of the next request."""
+        return self._counted + self._uncounted // BYTES_PER_TOKEN
+
+    @property
+    def most_tokens(self) -> int:
+        """A bound on the size of the next request: no token is shorter than a byte."""
+        return self._counted + self._uncounted
+
+    @property
+    def last_reply(self) -> Reply | None:
+        """The model's reply, if nothing has been said since."""
+        last = self.messages[-1]
+        return last if isinstance(last, Reply) else None
+
+    def apply(self, event: e.Event) -> None:
+        match event:
+            case e.Prompted():
+                self.prompts[event.why] += 1
+                self._add(Prompt(event.text))
+            case e.Replied():
+                self._add(event.reply)
+                self.replies += 1
+                self.context = event.usage.context
+                if not event.estimated:
+                    self._counted, self._uncounted = event.usage.tokens, 100
+            case e.CallStarted():
+                self.started.add(event.call)
+            case e.CallAnswered():
+                self._add(event.result)
+
+    def _add(self, message: Message) -> None:
+        self.messages.append(message)
+        self._uncounted += _bytes(message)
+        if isinstance(message, Reply):
+            self.unanswered = {call.id: call for call in message.calls}
+        elif isinstance(message, Result):
+            del self.unanswered[message.call]
+            self.started.discard(message.call)

@@ -1,0 +1,1 @@
+"""Every model request is admitted and charged here, whoever makes it."""

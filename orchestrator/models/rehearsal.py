@@ -1,0 +1,68 @@
+"""A free stand-in for a model. It follows a script, so it says nothing about any strategy."""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from orchestrator.models.base import Completion, Limits, Progress, Request
+from orchestrator.records import Call, Reply, Result, Text, Usage
+from orchestrator.text import one_line
+
+
+class StandIn:
+    """Runs one command a step. `steps_done` and `is_working` are read from the journal."""
+
+    def __init__(
+        self, commands: Sequence[str], steps_done: Callable[[], int], is_working: Callable[[], bool]
+    ) -> None:
+        self._commands, self._steps_done, self._is_working = commands, steps_done, is_working
+
+    async def limits(self) -> Limits:
+        return Limits()
+
+    async def complete(self, request: Request, progress: Progress) -> Completion:
+        step = self._steps_done()
+        if not self._is_working():
+            reply = Reply((Text(_note(request)),), "end")
+        elif step < len(self._commands):
+            reply = Reply(
+                (Call(f"step-{step}", "bash", {"command": self._commands[step]}),), "calls"
+            )
+        else:
+            reply = Reply((Text("The rehearsal has no more commands."),), "end")
+        sent = msgspec.json.encode((request.system, request.tools, request.messages))
+        output = min(len(msgspec.json.encode(reply)) // 4, request.max_tokens)
+        return Completion(reply, Usage(input=len(sent) // 4, output=output))
+
+    async def close(self) -> None:
+        pass
+
+
+class Free:
+    """The stand-in's prices."""
+
+    def cost(self, usage: Usage) -> float:
+        return 0
+
+    def dearest(self, input_tokens: int, output_tokens: int) -> float:
+        return 0
+
+
+def _note(request: Request) -> str:
+    commands = {
+        call.id: one_line(str(call.arguments["command"]).strip().splitlines()[-1], 90)
+        for message in request.messages
+        if isinstance(message, Reply)
+        for call in message.calls
+    }
+    results = [message for message in request.messages if isinstance(message, Result)]
+    lines = [line for result in results for line in result.text.splitlines()]
+    sections = {
+        "Strategies": [f"Ran `{command}`" for command in commands.values()],
+        "Failures": [f"`{commands[result.call]}` failed" for result in results if result.failed],
+        "Performance": [one_line(line) for line in lines if line.startswith("Score: ")],
+    }
+    return "\n\n".join(
+        "\n".join([f"## {title}", *(f"- (rehearsal) {item}" for item in items or ["None."])])
+        for title, items in sections.items()
+    )

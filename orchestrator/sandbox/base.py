@@ -1,0 +1,170 @@
+"""The seam between the supervisor and a kind of sandbox. Its methods block, so use threads."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from orchestrator.errors import OrchestrateError
+
+SCRIPTS = Path(__file__).parent / "scripts"
+
+# Where an isolated sandbox sees its folders.
+WORKSPACE = "/workspace"
+CONTROL = "/.orchestrate"
+GRADER = "/grader"
+SHARED = ("bin", "io", "mail")  # under CONTROL; bin is read-only
+
+# Gives the user the files that root made. bin/ shows who the user is, inside. Only foreign files
+# are touched, since a change of ctime makes the next snapshot read a file again.
+HAND_OVER = (
+    'set -- $(ls -nd "$ORCHESTRATE_DIR/bin"); find "$WORKSPACE" "$ORCHESTRATE_DIR/io" '
+    '"$ORCHESTRATE_DIR/mail" ! -user "$3" -exec chown -h "$3:$4" {} +'
+)
+
+Found = Literal[
+    "running",  # as it was left
+    "restarted",  # files as they were; jobs lost
+    "created",  # from its image
+]
+
+
+class SandboxDown(OrchestrateError):
+    """The sandbox cannot be reached or started just now."""
+
+
+@dataclass(frozen=True)
+class Owner:
+    """The run that sandboxes and images belong to."""
+
+    id: str
+    folder: Path  # the run's
+    store: Path  # for the sandboxes' own files
+    secret_paths: tuple[Path, ...] = ()  # never to be seen from inside
+
+    @property
+    def key(self) -> str:
+        """Differs for a copy of the run's folder, which must not take over the original's jobs."""
+        return f"{self.id}-{hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:6]}"
+
+    def marker(self, sandbox: str) -> str:
+        """Names a sandbox's container, and is in the environment of its processes."""
+        return f"orchestrate-{self.key}-{sandbox}"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One sandbox of a run."""
+
+    name: str
+    image: str
+    workspace: Path
+    network: bool
+    grader: Path | None = None
+    resident: bool = False  # an agent works here: it has `score`, and outlives the supervisor
+
+
+@dataclass(frozen=True)
+class Pipes:
+    """The two ends of a running channel script. The receiver closes them."""
+
+    source: int
+    sink: int
+    framed: bool = False  # in Docker's frames
+
+
+class Sandbox(Protocol):
+    plan: Plan
+    folder: Path  # on the host: bin/ (read-only inside), io/ and mail/
+    control: str  # that folder, inside
+    workdir: str  # the workspace, inside
+    foreign_owner: bool  # what it writes may belong to someone other than the user
+
+    def start(self) -> Found:
+        """Make sure that it runs, keeping as much as can be kept. Raises SandboxDown."""
+
+    def connect(self) -> Pipes:
+        """Start one more channel script inside. Raises SandboxDown."""
+
+    def jobs(self) -> list[str]:
+        """The command lines of the processes that commands left running."""
+
+    def save(self) -> str:
+        """An image with everything outside the workspace, as it is now."""
+
+    def freeze(self) -> None:
+        """Suspend every process, until the next start."""
+
+    def kill(self) -> None:
+        """End every process, and keep the files."""
+
+    def remove(self) -> None:
+        """End every process, and delete everything but the workspace."""
+
+
+class Backend(Protocol):
+    def image(self, tell: Callable[[str], None]) -> str:
+        """Find, pull or build the task's image. Raises InputError."""
+
+    def has(self, image: str) -> bool: ...
+
+    def forget(self, image: str) -> None:
+        """Delete an image that `save` made."""
+
+    def sandbox(self, plan: Plan) -> Sandbox: ...
+
+
+def furnish(folder: Path, plan: Plan, *more_scripts: str) -> None:
+    """Lay out the folder that a sandbox shares with its supervisor."""
+    for name in SHARED:
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    plan.workspace.mkdir(parents=True, exist_ok=True)
+    for name in ("channel", *(["score"] if plan.resident else []), *more_scripts):
+        script = folder / "bin" / name
+        if not script.exists() or script.read_bytes() != (SCRIPTS / name).read_bytes():
+            shutil.copyfile(SCRIPTS / name, script)
+            script.chmod(0o755)
+
+
+def variables(sandbox: Sandbox, marker: str, own: Mapping[str, str]) -> dict[str, str]:
+    """The environment of every command: nothing prompts or pages, and git can commit."""
+    git = {
+        "safe.directory": "*",
+        "user.name": "orchestrate agent",
+        "user.email": "agent@orchestrate.invalid",
+    }
+    return {
+        "TERM": "dumb",
+        "NO_COLOR": "1",
+        "PAGER": "cat",
+        "GIT_EDITOR": "true",
+        "GIT_TERMINAL_PROMPT": "0",
+        "DEBIAN_FRONTEND": "noninteractive",
+        "GIT_CONFIG_COUNT": str(len(git)),
+        **{f"GIT_CONFIG_KEY_{n}": key for n, key in enumerate(git)},
+        **{f"GIT_CONFIG_VALUE_{n}": value for n, value in enumerate(git.values())},
+        **own,
+        "WORKSPACE": sandbox.workdir,
+        "ORCHESTRATE_DIR": sandbox.control,
+        "ORCHESTRATE_SANDBOX": marker,
+    }
+
+
+def agent_jobs(processes: Mapping[int, tuple[int, str]], control: str) -> list[str]:
+    """Of processes given as pid: (parent, command line), those that are not our own machinery."""
+    ours = {pid for pid, (_, line) in processes.items() if _is_machinery(line, control)}
+    return [
+        "a background subshell" if f"{control}/io/" in line else line
+        for pid, (parent, line) in processes.items()
+        if pid not in ours
+        and line
+        and "<defunct>" not in line
+        and not (parent in ours and line in ("sleep 1", "sleep 99999"))
+    ]
+
+
+def _is_machinery(line: str, control: str) -> bool:
+    return any(f"{control}/bin/{name}" in line for name in ("channel", "porter", "keeper"))

@@ -1,0 +1,186 @@
+"""A sandbox that is one Docker container."""
+
+import os
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from docker.errors import APIError, NotFound
+from docker.types import DeviceRequest, LogConfig, Mount
+
+from orchestrator.files import remove
+from orchestrator.sandbox import base, engine, images
+from orchestrator.sandbox.base import Found, Owner, Pipes, Plan
+from orchestrator.sandbox.engine import reaching_engine
+from orchestrator.task.schema import SandboxSpec
+from orchestrator.task.values import split_mount
+
+# As the first process this reaps orphans, and outlives `kill -9 -1`, SIGINT and a failed fork.
+_KEEPER = "trap '' INT; while :; do command eval 'sleep 99999 & wait'; done 2>/dev/null"
+# The fewest with which a package manager works, and root can end other users' processes.
+_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"]
+_DEFAULT_PIDS = 8192
+_SHARED_MEMORY = 8 << 30  # Docker's 64 MB breaks data loaders
+SAVED = "orchestrate-saved"
+
+
+class DockerBackend:
+    def __init__(self, spec: SandboxSpec, owner: Owner) -> None:
+        self.spec, self.owner = spec, owner
+        self.client = engine.connect()
+
+    def image(self, tell: Callable[[str], None]) -> str:
+        with reaching_engine():
+            return images.provide(self.client, self.spec, self.owner.secret_paths, tell)
+
+    def has(self, image: str) -> bool:
+        with reaching_engine():
+            return images.find(self.client, image) is not None
+
+    def forget(self, image: str) -> None:
+        # A copy of the run's folder names the original's images, which are not its to delete.
+        if image.startswith(f"{SAVED}:{self.owner.key}"):
+            with reaching_engine(), suppress(APIError):
+                self.client.api.remove_image(image)
+
+    def sandbox(self, plan: Plan) -> "DockerSandbox":
+        return DockerSandbox(self, plan)
+
+
+class DockerSandbox:
+    control, workdir = base.CONTROL, base.WORKSPACE
+
+    def __init__(self, backend: DockerBackend, plan: Plan) -> None:
+        self.plan = plan
+        self.folder = backend.owner.store / plan.name
+        self.foreign_owner = os.geteuid() != 0
+        self.name = backend.owner.marker(plan.name)
+        self._spec, self._owner = backend.spec, backend.owner
+        self._client, self._api = backend.client, backend.client.api
+
+    def _status(self) -> str | None:
+        try:
+            return str(self._api.inspect_container(self.name)["State"]["Status"])
+        except NotFound:
+            return None
+
+    def start(self) -> Found:
+        base.furnish(self.folder, self.plan)
+        with reaching_engine():
+            status = self._status()
+            if status == "paused":
+                self._api.unpause(self.name)
+            if status in ("running", "paused"):
+                return "running"
+            if status == "dead":
+                self._api.remove_container(self.name, v=True, force=True)
+            if status in (None, "dead"):
+                self._client.containers.create(self.plan.image, **self.options())
+            self._api.start(self.name)
+            return "restarted" if status == "exited" else "created"
+
+    def options(self) -> dict[str, Any]:
+        spec = self._spec
+        return {
+            "name": self.name,
+            "hostname": "sandbox",
+            "entrypoint": ["sh", "-c", _KEEPER, f"{self.control}/bin/keeper"],
+            "command": [],
+            "user": "0:0",
+            "working_dir": "/",
+            "init": False,
+            "labels": {
+                engine.KEY_LABEL: self._owner.key,
+                engine.FOLDER_LABEL: str(self._owner.folder),
+            },
+            "mounts": self._mounts(),
+            "network_mode": "bridge" if self.plan.network else "none",
+            "use_config_proxy": False,  # proxy addresses can hold passwords
+            "cap_drop": ["ALL"],
+            "cap_add": _CAPABILITIES,
+            "security_opt": ["no-new-privileges"],
+            "nano_cpus": round(spec.cpus * 1e9) if spec.cpus else None,
+            "mem_limit": spec.memory,
+            "memswap_limit": spec.memory,
+            # Filling more shared memory than the limit allows would kill the whole container.
+            "shm_size": spec.memory // 2 if spec.memory else _SHARED_MEMORY,
+            "pids_limit": spec.pids or _DEFAULT_PIDS,
+            "device_requests": self._gpus(),
+            "healthcheck": {"test": ["NONE"]},
+            "log_config": LogConfig(type="none"),
+        }
+
+    def _mounts(self) -> list[Mount]:
+        plan = self.plan
+        binds = [
+            (str(plan.workspace), self.workdir, True),
+            *((str(self.folder / n), f"{self.control}/{n}", n != "bin") for n in base.SHARED),
+            *map(split_mount, self._spec.mounts),
+        ]
+        if plan.resident:  # a login shell drops what was added to PATH
+            binds.append((str(self.folder / "bin" / "score"), "/usr/local/bin/score", False))
+        if plan.grader:
+            binds.append((str(plan.grader), base.GRADER, False))
+        return [Mount(to, source, type="bind", read_only=not rw) for source, to, rw in binds]
+
+    def _gpus(self) -> list[DeviceRequest]:
+        gpus = self._spec.gpus
+        if isinstance(gpus, tuple):
+            return [DeviceRequest(device_ids=list(gpus), capabilities=[["gpu"]])]
+        count = -1 if gpus == "all" else gpus
+        return [DeviceRequest(count=count, capabilities=[["gpu"]])] if count else []
+
+    def connect(self) -> Pipes:
+        # Variables go to the channel, not the container, so that no saved image holds them.
+        own = {"PIP_BREAK_SYSTEM_PACKAGES": "1", **self._spec.env}
+        if self.plan.grader:
+            own["GRADER"] = base.GRADER
+        with reaching_engine():
+            made = self._api.exec_create(
+                self.name,
+                ["sh", f"{self.control}/bin/channel"],
+                stdin=True,
+                environment=base.variables(self, self.name, own),
+            )
+            stream: Any = self._api.exec_start(made["Id"], socket=True)
+            socket = os.dup(stream.fileno())
+            stream._response.close()  # or docker-py would hold the connection open
+        return Pipes(socket, socket, framed=True)
+
+    def jobs(self) -> list[str]:
+        with reaching_engine(), suppress(APIError):
+            rows: Any = self._api.top(self.name, "-ww -eo pid,ppid,args")
+            table = {int(pid): (int(parent), line) for pid, parent, line in rows["Processes"]}
+            return base.agent_jobs(table, self.control)
+        return []
+
+    def save(self) -> str:
+        tag = f"{self._owner.key}-{uuid.uuid4().hex[:8]}"
+        with reaching_engine():
+            self._api.commit(self.name, repository=SAVED, tag=tag)
+        return f"{SAVED}:{tag}"
+
+    def freeze(self) -> None:
+        with reaching_engine(), suppress(APIError):
+            self._api.pause(self.name)
+
+    def kill(self) -> None:
+        with reaching_engine(), suppress(APIError):
+            self._api.kill(self.name)
+            self._api.wait(self.name, timeout=60)
+
+    def remove(self) -> None:
+        with reaching_engine():
+            for _ in range(100):
+                try:
+                    self._api.remove_container(self.name, v=True, force=True)
+                except APIError as error:
+                    if error.status_code == 409:  # a removal is already under way
+                        time.sleep(0.1)
+                        continue
+                    if error.status_code != 404:
+                        raise
+                break
+        remove(self.folder)

@@ -1,0 +1,38 @@
+"""The supervisor's side of the `score` command. The agent can write anything in this folder."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.files import create_anew, open_regular, remove
+from orchestrator.text import one_line
+
+
+class Mailbox:
+    def __init__(self, sandbox_folder: Path) -> None:
+        self._folder = sandbox_folder / "mail"
+
+    def waiting(self) -> list[str]:
+        """The unanswered requests, oldest first."""
+        try:
+            with os.scandir(self._folder) as entries:
+                requests = [entry for entry in entries if entry.name.endswith(".req")]
+                requests.sort(key=lambda entry: entry.stat(follow_symlinks=False).st_mtime_ns)
+        except OSError:
+            return []
+        return [entry.name.removesuffix(".req") for entry in requests]
+
+    def read(self, name: str) -> str:
+        try:
+            with open(open_regular(self._folder / f"{name}.req", os.O_RDONLY), "rb") as file:
+                return one_line(file.read(2000).decode(errors="replace"), 300)
+        except OSError:
+            return ""
+
+    def answer(self, name: str, ok: bool, text: str) -> None:
+        with suppress(OSError):
+            os.close(
+                create_anew(self._folder / f"{name}.res", f"{0 if ok else 1}\n{text}\n".encode())
+            )
+        with suppress(OSError):
+            remove(self._folder / f"{name}.req")

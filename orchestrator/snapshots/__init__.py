@@ -1,0 +1,1 @@
+"""Faithful copies of a workspace, which cost only what changed."""

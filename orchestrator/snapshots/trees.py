@@ -1,0 +1,123 @@
+"""What can be done with stored snapshots: write one out, compare two, or mix two."""
+
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from orchestrator.snapshots.store import Entry, Listing, Store
+
+Pattern = tuple[str, ...]  # what is left of a pattern, below the folder at hand
+
+
+def check_out(store: Store, tree: str, target: Path) -> None:
+    """Write a snapshot into a new folder, as real copies that share nothing with the store."""
+    target.mkdir(parents=True)
+    _fill(store, bytes.fromhex(tree), None, os.fsencode(target))
+
+
+def _fill(store: Store, digest: bytes, parent: int | None, name: bytes) -> None:
+    folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY, dir_fd=parent)
+    try:
+        for child, entry in store.listing(digest).items():
+            _create(store, entry, folder, child)
+    finally:
+        os.close(folder)
+
+
+def _create(store: Store, entry: Entry, folder: int, name: bytes) -> None:
+    if stat.S_ISLNK(entry.mode):
+        os.symlink(entry.ref, name, dir_fd=folder)
+        return
+    if entry.is_file:
+        file = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+        try:
+            store.copy_file(entry.ref, file)
+            os.utime(file, ns=(entry.mtime_ns, entry.mtime_ns))
+        finally:
+            os.close(file)
+    elif entry.is_folder:
+        os.mkdir(name, 0o700, dir_fd=folder)
+        _fill(store, entry.ref, folder, name)
+    else:
+        os.mkfifo(name, dir_fd=folder)
+    os.chmod(name, stat.S_IMODE(entry.mode), dir_fd=folder)
+
+
+def _listing(store: Store, entry: Entry | None) -> Listing:
+    return store.listing(entry.ref) if entry and entry.is_folder else {}
+
+
+def _top(tree: str) -> Entry:
+    return Entry(stat.S_IFDIR, bytes.fromhex(tree))
+
+
+def changes(store: Store, old: str, new: str) -> Iterator[tuple[str, Entry | None, Entry | None]]:
+    """Each path whose content or mode differs, with both sides. Folders count as what they hold."""
+
+    def walk(
+        path: bytes, before: Entry | None, after: Entry | None
+    ) -> Iterator[tuple[str, Entry | None, Entry | None]]:
+        if before and after and (before.mode, before.ref) == (after.mode, after.ref):
+            return
+        leaves = [entry if entry and not entry.is_folder else None for entry in (before, after)]
+        if any(leaves):
+            yield path[1:].decode(errors="replace"), leaves[0], leaves[1]
+        were, are = _listing(store, before), _listing(store, after)
+        for name in sorted(were.keys() | are.keys()):
+            yield from walk(path + b"/" + name, were.get(name), are.get(name))
+
+    return walk(b"", _top(old), _top(new))
+
+
+def descend(patterns: Sequence[Pattern], name: str) -> list[Pattern]:
+    """The patterns that go on below `name`. An empty one among them means that `name` matches."""
+    below: list[Pattern] = []
+    for pattern in patterns:
+        if pattern[:1] == ("**",):
+            below += [pattern, *descend([pattern[1:]], name)]
+        elif not pattern or name == pattern[0] or fnmatchcase(name, pattern[0]):
+            below.append(pattern[1:])
+    return below
+
+
+def split(patterns: Sequence[str]) -> list[Pattern]:
+    return [tuple(pattern.split("/")) for pattern in patterns]
+
+
+def graft(store: Store, onto: str, source: str, patterns: Sequence[str]) -> str:
+    """The snapshot `onto`, with whatever the patterns match as it is in `source`, or as absent."""
+
+    def mix(kept: Entry | None, taken: Entry | None, below: list[Pattern]) -> Entry | None:
+        if () in below:
+            return taken
+        if not below or kept == taken:
+            return kept
+        ours, theirs = _listing(store, kept), _listing(store, taken)
+        mixed = {
+            name: entry
+            for name in ours.keys() | theirs.keys()
+            if (entry := mix(ours.get(name), theirs.get(name), descend(below, os.fsdecode(name))))
+        }
+        if mixed == ours:
+            return kept
+        # A file or symlink that stands where a matched path's folder should be gives way.
+        mode = next(entry.mode for entry in (kept, taken) if entry and entry.is_folder)
+        return Entry(mode, store.add_listing(mixed))
+
+    store.begin()
+    top = mix(_top(onto), _top(source), split(patterns))
+    store.commit()
+    assert top
+    return top.ref.hex()
+
+
+def matches_anything(store: Store, tree: str, pattern: str) -> bool:
+    def search(entry: Entry, below: list[Pattern]) -> bool:
+        children = _listing(store, entry).items() if below else ()
+        return () in below or any(
+            search(child, descend(below, os.fsdecode(name))) for name, child in children
+        )
+
+    return search(_top(tree), split([pattern]))

@@ -1,0 +1,1 @@
+"""Runs a task: instances, hand-offs and scorings. Start reading at `loop`."""

@@ -1,0 +1,36 @@
+"""What `resume --set` may change in a run that has begun."""
+
+from collections.abc import Sequence
+
+from orchestrator.errors import InputError
+from orchestrator.files import write_whole
+from orchestrator.journal import events as e
+from orchestrator.journal.writing import Journal
+from orchestrator.supervisor import preflight
+from orchestrator.task.load import amend, differences, to_yaml
+from orchestrator.task.schema import Task
+
+_CHANGEABLE = ("budget", "reset", "model", "note", "patience", "score.target", "score.confirm")
+
+
+def changed_task(task: Task, sets: Sequence[str]) -> Task:
+    new = amend(task, sets)
+    for key in differences(task, new):
+        if not any(f"{key}.".startswith(f"{allowed}.") for allowed in _CHANGEABLE):
+            raise InputError(
+                f"{key} cannot change in a run that has begun: earlier scores would no longer be "
+                f"comparable. Start a new run for that. resume may set {', '.join(_CHANGEABLE)}."
+            )
+    return new
+
+
+def record_change(journal: Journal, new: Task) -> None:
+    state = journal.state
+    if not state.created.rehearsal:
+        preflight.check_price(new)
+    if new.budget.cost and state.spent.cost is None and state.spent.tokens:
+        raise InputError(
+            "Part of this run had no known price, so budget.cost cannot be kept. Limit tokens."
+        )
+    journal.append(e.TaskChanged(new.dump(), differences(state.task, new)))
+    write_whole(journal.folder.task, to_yaml(new).encode())

@@ -1,0 +1,98 @@
+"""Decides whether the task is done: by its acceptance command, a fresh reviewer, or both."""
+
+import re
+from contextlib import suppress
+
+from orchestrator.agents.base import Oversight
+from orchestrator.agents.builtin import BuiltinAgent
+from orchestrator.journal import events as e
+from orchestrator.meter.admission import BudgetSpent
+from orchestrator.models.base import Overflow
+from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.opening import with_rules
+from orchestrator.supervisor.reading import failure_of
+from orchestrator.supervisor.scoring import OUTPUT_KEPT
+from orchestrator.supervisor.stage import graded_tree, run_check, staged, tampered_with
+from orchestrator.supervisor.triggers import is_done
+from orchestrator.task.schema import Done
+from orchestrator.text import clip
+from orchestrator.waiting import CutOff, after, never, unless
+
+REVIEW_STEPS = 30
+
+
+async def check_done(
+    lane: LiveLane, snapshot: e.SnapshotTaken, claim: str = "", review: bool = True
+) -> str:
+    """Journal a verdict. Returns what the agent may be told of a failed check, or nothing."""
+    task = lane.run.task
+    done = task.done or Done.model_validate({"review": True, "in": "copy"})
+    if is_done(lane.run.state):
+        return ""
+    if done.command:
+        checked = await run_acceptance(lane, done, snapshot)
+        if not checked.passed:
+            shown = f"\n\n{checked.output}" if done.shows_output else ""
+            return f"The acceptance check fails: {checked.error}.{shown}".strip()
+    if task.is_reviewed and review and not lane.run.state.is_called_off:
+        verdict = await _review(lane, done, snapshot, claim)
+        if not verdict.passed:
+            return f"An independent reviewer does not agree that it is done:\n\n{verdict.output}"
+    return ""
+
+
+async def run_acceptance(lane: LiveLane, done: Done, snapshot: e.SnapshotTaken) -> e.DoneChecked:
+    assert done.command
+    run = lane.run
+    tree = await graded_tree(run, done, snapshot.tree)
+    same = (c for c in reversed(run.state.done_checks) if (c.by, c.tree) == ("command", tree))
+    if (earlier := next(same, None)) and lane.state.still_holds(earlier, done):
+        return earlier
+    error, output = await tampered_with(run, done, snapshot.tree, tree), ""
+    if error is None:
+        lane.record(e.Busy("running the acceptance check"))
+        outcome = await run_check(lane, "done", done, done.command, tree)
+        error = failure_of(outcome, done.timeout)
+        output = clip(run.journal.redact(outcome.text), OUTPUT_KEPT)
+    return lane.record(e.DoneChecked("command", tree, error is None, output, error))
+
+
+async def _review(
+    lane: LiveLane, done: Done, snapshot: e.SnapshotTaken, claim: str
+) -> e.DoneChecked:
+    run, said = lane.run, ""
+    lane.record(e.Busy("asking a reviewer"))
+    tree = await graded_tree(run, done, snapshot.tree)
+    # Never the live sandbox: the reviewer may break things.
+    async with staged(lane, "review", "clean" if done.where == "clean" else "copy", tree) as stage:
+        reviewer = lane.agent("review", stage.shell)
+        question = run.templates.render(
+            "review",
+            goal=run.task.goal,
+            claim=clip(claim, 4000),
+            workdir=stage.shell.sandbox.workdir,
+            steps=REVIEW_STEPS,
+        )
+        reviewer.begin(with_rules(run, run.templates.render("review_system")), question)
+        with suppress(BudgetSpent, Overflow, CutOff):
+            said = await unless(after(done.timeout), _deliberate(lane, reviewer))
+    output = clip(said, OUTPUT_KEPT) or "It reached no verdict."
+    return lane.record(e.DoneChecked("reviewer", tree, _verdict(said) == "DONE", output))
+
+
+async def _deliberate(lane: LiveLane, reviewer: BuiltinAgent) -> str:
+    thread = reviewer.thread
+    while thread.replies < REVIEW_STEPS and not thread.last_reply:
+        if lane.run.state.is_called_off:
+            raise CutOff
+        await reviewer.step(Oversight(never))
+    said = thread.last_reply.text if thread.last_reply else ""
+    if _verdict(said):
+        return said
+    reviewer.tell("verdict", lane.run.templates.render("verdict"))
+    return f"{said}\n{(await reviewer.answer('review')).text}".strip()
+
+
+def _verdict(text: str) -> str | None:
+    verdicts = re.findall(r"VERDICT\W+(NOT DONE|DONE)\W*$", text.upper(), re.MULTILINE)
+    return verdicts[-1] if verdicts else None

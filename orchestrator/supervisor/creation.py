@@ -1,0 +1,109 @@
+"""Creates a run's folder. Running it is the same as resuming it."""
+
+import itertools
+import shutil
+import tempfile
+import uuid
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from orchestrator import models, sandbox
+from orchestrator.errors import InputError
+from orchestrator.files import remove, sync_folder, write_whole
+from orchestrator.journal import events as e
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.reading import replay
+from orchestrator.journal.writing import first_line
+from orchestrator.sandbox.base import Owner
+from orchestrator.supervisor import preflight
+from orchestrator.task.load import to_yaml
+from orchestrator.task.schema import Task
+from orchestrator.task.values import Name
+
+VERSION = version("memento-orchestrator")
+
+
+def create_run(
+    task: Task, runs_dir: Path, name: str | None = None, rehearse: bool = False
+) -> RunFolder:
+    """Raises InputError, and then leaves nothing behind."""
+    preflight.check_task(task)
+    if rehearse:
+        task = preflight.as_rehearsal(task)
+    else:
+        models.credentials(task.model)
+    sandbox.backend(task.sandbox, Owner("", runs_dir, runs_dir))
+    try:
+        runs_dir.mkdir(parents=True, exist_ok=True)
+        draft = RunFolder(Path(tempfile.mkdtemp(prefix=".new-", dir=runs_dir)))
+    except OSError as error:
+        raise InputError(
+            f"{runs_dir} cannot be written ({error.strerror}). Use --runs-dir."
+        ) from None
+    try:
+        _copy_given(task, draft)
+        write_whole(draft.task, to_yaml(task).encode())
+        usual = f"{task.name}-rehearsal" if rehearse else task.name
+        numbered = (usual if n == 1 else f"{usual}-{n}" for n in itertools.count(1))
+        for candidate in [checked_name(name)] if name is not None else numbered:
+            created = e.RunCreated(
+                e.FORMAT, VERSION, uuid.uuid4().hex[:8], candidate, rehearse, task.dump()
+            )
+            if _claim(draft, created, runs_dir / candidate):
+                return RunFolder((runs_dir / candidate).resolve())
+        raise InputError(
+            f"{runs_dir / str(name)} already exists. Choose another --name, "
+            f"or carry on with `orchestrate resume {name}`."
+        )
+    finally:
+        remove(draft.path)
+
+
+def checked_name(name: str) -> str:
+    try:
+        return str(TypeAdapter(Name).validate_python(name))
+    except ValidationError as error:
+        raise InputError(
+            f"--name: {error.errors()[0]['msg'].removeprefix('Value error, ')}."
+        ) from None
+
+
+def _copy_given(task: Task, folder: RunFolder) -> None:
+    folder.given("").mkdir(parents=True)
+    for name, path in task.prompts:
+        if path:
+            shutil.copyfile(path, folder.given(f"{name}.j2"))
+    for name, path in task.hidden_folders.items():
+        try:
+            shutil.copytree(path, folder.given(name), ignore=shutil.ignore_patterns(".env"))
+        except shutil.Error as error:
+            raise InputError(f"{name}.hidden cannot be copied: {error.args[0][0][2]}") from None
+
+
+def _claim(draft: RunFolder, created: e.RunCreated, path: Path) -> bool:
+    """Move the finished draft into place, unless the name is taken."""
+    if _is_false_start(RunFolder(path)):
+        remove(path)
+    if path.exists():
+        return False
+    write_whole(draft.journal, first_line(created))
+    sync_folder(draft.path)
+    try:
+        draft.path.rename(path)
+    except OSError:  # another process was quicker
+        return False
+    sync_folder(path.parent)
+    return True
+
+
+def _is_false_start(folder: RunFolder) -> bool:
+    """A run that was refused before its first instance holds nothing worth keeping its name for."""
+    try:
+        if folder.journal.stat().st_size > 200_000 or folder.is_locked():
+            return False
+        state = replay(folder.journal)
+    except (OSError, InputError):
+        return False
+    return bool(state.ended and state.ended.reason == "bad_input" and not state.instances)

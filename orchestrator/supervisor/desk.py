@@ -1,0 +1,72 @@
+"""Answers the agent's `score` command, one request at a time."""
+
+import asyncio
+
+from orchestrator.journal import events as e
+from orchestrator.sandbox.mailbox import Mailbox
+from orchestrator.supervisor import scoring
+from orchestrator.supervisor.completion import check_done
+from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.triggers import is_done
+from orchestrator.task.units import format_score
+
+QUEUE = 3
+_POLL = 0.05
+_TIME_TO_PRINT = 0.5
+
+
+class Desk:
+    def __init__(self, lane: LiveLane) -> None:
+        self._lane = lane
+        self._mailbox = Mailbox(lane.shell.sandbox.folder)
+        self._busy = asyncio.Lock()
+        self._closed = False
+
+    async def serve(self) -> None:
+        while True:
+            waiting = self._mailbox.waiting()
+            for name in waiting[QUEUE:]:
+                self._mailbox.answer(name, False, "Not scored: too many scorings are waiting.")
+            if waiting:
+                async with self._busy:
+                    ok, text = await self._answer(self._mailbox.read(waiting[0]))
+                    self._mailbox.answer(waiting[0], ok, self._lane.run.journal.redact(text))
+            await asyncio.sleep(_POLL)
+
+    async def quiet(self) -> None:
+        """Wait out the scoring under way, if there is one, and let `score` print its result."""
+        if self._busy.locked():
+            async with self._busy:
+                await asyncio.sleep(_TIME_TO_PRINT)
+
+    async def close(self) -> None:
+        self._closed = True
+        await self.quiet()
+
+    async def _answer(self, description: str) -> tuple[bool, str]:
+        lane, task = self._lane, self._lane.run.task
+        most = task.reset.attempts
+        if self._closed or (most and lane.instance.asked_scorings >= most):
+            return False, "Not scored: this session is over."
+        if task.score:
+            attempt = await scoring.score(lane, await lane.snapshot(), "agent", description)
+            return attempt.error is None, self._result(attempt)
+        if task.done and task.done.command:
+            findings = await check_done(lane, await lane.snapshot(), review=False)
+            finished = " The task is done." if is_done(lane.run.state) else ""
+            return not findings, findings or f"The acceptance check passes.{finished}"
+        return False, "This task has no scorer. Test your work yourself."
+
+    def _result(self, attempt: e.Scored) -> str:
+        state = self._lane.run.state
+        assert state.task.score
+        lines = [attempt.output.rstrip()] if state.task.score.shows_output else []
+        if attempt.error:
+            lines.append(f"Failed attempt: {attempt.error}.")
+        else:
+            lines.append(f"Score: {format_score(attempt.value)}")
+        if state.best is attempt:
+            lines.append("That is the best so far.")
+        elif state.best:
+            lines.append(f"The best so far is {format_score(state.best.value)}.")
+        return "\n".join(filter(None, lines))

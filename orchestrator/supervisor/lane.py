@@ -1,0 +1,137 @@
+"""One workspace with its sandbox, in the hands of a supervisor."""
+
+import errno
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import TypeVar
+
+from orchestrator.agents.builtin import BuiltinAgent
+from orchestrator.agents.tools import Toolbox
+from orchestrator.files import remove
+from orchestrator.journal import events as e
+from orchestrator.journal.state import Instance
+from orchestrator.meter.sizes import sizes
+from orchestrator.patience import Patience
+from orchestrator.sandbox.base import Found, Plan, Sandbox, SandboxDown
+from orchestrator.sandbox.shell import Shell
+from orchestrator.snapshots.capture import Camera
+from orchestrator.supervisor.run import Run
+from orchestrator.waiting import in_thread
+
+T = TypeVar("T")
+E = TypeVar("E", bound=e.Event)
+
+_LOST: dict[Found, str] = {
+    "restarted": "The sandbox was restarted. Files are intact, but every background job is gone.",
+    "created": "The sandbox had to be made again. The workspace is intact, but every background "
+    "job is gone, and what was installed or written outside the workspace may be gone too.",
+}
+
+
+class LiveLane:
+    def __init__(self, run: Run, number: int) -> None:
+        self.run, self.number = run, number
+        self.state = run.state.lanes[number]
+        self.clock = run.journal.clock(number)
+        self.workspace = run.folder.workspace(number)
+        self._camera = Camera(run.store, self.workspace, f"lane-{number}")
+        self._skipped: set[str] = set()
+
+    @property
+    def instance(self) -> Instance:
+        assert self.state.instance
+        return self.state.instance
+
+    def record(self, event: E) -> E:
+        event.lane = self.number
+        return self.run.journal.append(event)
+
+    @cached_property
+    def shell(self) -> Shell:
+        assert self.state.image
+        network = self.run.task.sandbox.network
+        plan = Plan(f"lane-{self.number}", self.state.image, self.workspace, network, resident=True)
+        return Shell(self.run.backend.sandbox(plan), self.tell_of_loss, self.persist)
+
+    def tell_of_loss(self, found: Found) -> None:
+        if self.run.state.spent.steps and _LOST[found] not in self.state.notices:
+            self.record(e.Noticed(_LOST[found]))
+
+    def agent(self, purpose: e.Purpose = "work", shell: Shell | None = None) -> BuiltinAgent:
+        """The lane's agent; or one aside, which has tools only if it is given a shell."""
+        run, shell = self.run, self.shell if purpose == "work" else shell
+        timeout, limit = run.task.sandbox.command_timeout, sizes(run.state).output
+        toolbox = Toolbox(shell, timeout, limit) if shell else None
+        return BuiltinAgent(run.journal, run.meter, self.number, purpose, toolbox)
+
+    async def persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Try until the engine is back. Before any spending, the first failure is the answer."""
+        patience = Patience(self.run.journal, self.number)
+        while True:
+            try:
+                return await attempt()
+            except SandboxDown as error:
+                if not self.run.state.instances:
+                    raise
+                if "no space left" in str(error).lower():
+                    raise OSError(errno.ENOSPC, str(error)) from None
+                await patience.wait("sandbox_down", str(error))
+
+    async def snapshot(self) -> e.SnapshotTaken:
+        if self.run.state.snapshots:  # the first is of files that are already the user's
+            await self.shell.hand_over()
+        tree = await self.run.with_store(self._camera.take)
+        if skipped := sorted(set(self._camera.skipped) - self._skipped):
+            self._skipped.update(skipped)
+            self.record(e.Warned(f"Snapshots leave out what cannot be read: {skipped[:3]}"))
+        return self.record(e.SnapshotTaken(len(self.run.state.snapshots), tree))
+
+    async def save_sandbox(self) -> str:
+        async def save() -> str:
+            await self.shell.ready()
+            return await in_thread(self.shell.sandbox.save)
+
+        return await self.persist(save)
+
+    @asynccontextmanager
+    async def throwaway(self, plan: Plan) -> AsyncIterator[Shell]:
+        """A sandbox for one job. Unless it works in the lane's own, its workspace goes with it."""
+        shell = Shell(self.run.backend.sandbox(plan), persist=self.persist)
+        own_files = plan.workspace != self.workspace
+        if own_files:
+            await self.persist(lambda: self.demolish(plan))  # a crash may have left one
+        try:
+            yield shell
+        finally:
+            shell.close()
+            with suppress(SandboxDown):  # the next use, or `clean`, gets it
+                await (self.demolish(plan) if own_files else in_thread(shell.sandbox.remove))
+
+    async def demolish(self, plan: Plan) -> None:
+        """Remove a sandbox and its workspace."""
+        sandbox = self.run.backend.sandbox(replace(plan, network=False))
+        if sandbox.folder.exists():
+            await in_thread(sandbox.remove)
+        try:
+            await in_thread(remove, plan.workspace)
+        except PermissionError:
+            await give_back(sandbox)  # root made files there, and only root can give them away
+            await in_thread(remove, plan.workspace)
+
+    def scratch(self, name: str, image: str, network: bool | None = None) -> Plan:
+        """The plan of a throwaway sandbox."""
+        name = f"{name}-{self.number}"
+        network = self.run.task.sandbox.network if network is None else network
+        return Plan(name, image, self.run.folder.sandboxes / f"{name}-files", network)
+
+
+async def give_back(sandbox: Sandbox) -> None:
+    """Make a workspace's files the user's, through a sandbox in which nothing else runs."""
+    shell = Shell(sandbox)
+    try:
+        await shell.hand_over()
+    finally:
+        shell.close()
+        await in_thread(sandbox.remove)

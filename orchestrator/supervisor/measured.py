@@ -1,0 +1,72 @@
+"""The lines that code adds to a note. They are facts, and outrank what the agent claims."""
+
+from collections import Counter
+
+from orchestrator.journal import events as e
+from orchestrator.journal.narration import REASONS
+from orchestrator.supervisor.lane import LiveLane
+from orchestrator.task.units import format_score, rough_duration
+from orchestrator.text import one_line
+from orchestrator.waiting import in_thread
+
+_LISTED = 4
+
+
+async def measured(lane: LiveLane, attempt: e.Scored | None) -> str:
+    instance, rehearsal = lane.instance, lane.run.state.created.rehearsal
+    assert instance.ended_by
+    lines = [
+        f"Instance {instance.number}{' of a rehearsal' if rehearsal else ''} took "
+        f"{instance.spent.steps} step(s) in {rough_duration(instance.spent.seconds)}, "
+        f"and ended because {REASONS[instance.ended_by]}.",
+        *_scores(lane, attempt),
+        await _commits(lane),
+        _jobs(await lane.persist(lambda: in_thread(lane.shell.sandbox.jobs))),
+    ]
+    return "\n".join(f"- {line}" for line in lines if line)
+
+
+def _scores(lane: LiveLane, attempt: e.Scored | None) -> list[str]:
+    state, score = lane.run.state, lane.run.task.score
+    checks = [check for check in state.done_checks[-2:] if check.by == "command"]
+    lines = [f"The acceptance check {'passes' if c.passed else 'fails'}." for c in checks[-1:]]
+    if not (score and attempt):
+        return lines
+    left = (
+        f"fails to score: {attempt.error}"
+        if attempt.error
+        else f"scores {format_score(attempt.value)}"
+    )
+    better = "lower" if score.direction == "minimize" else "higher"
+    lines.append(f"The workspace as left {left} ({better} is better).")
+    if best := state.best:
+        source = f"instance {best.instance}" if best.instance else "the untouched workspace"
+        tried = f', "{one_line(best.description)}"' if best.description else ""
+        baseline = format_score(state.baseline.value if state.baseline else None)
+        lines.append(
+            f"Best so far: {format_score(best.value)} ({source}{tried}). Baseline: {baseline}."
+        )
+    return lines
+
+
+async def _commits(lane: LiveLane) -> str:
+    start = lane.instance.started.commit
+    log = await lane.shell.run(
+        f"git log --no-show-signature --format='%h %s' {f'{start}..' if start else ''}HEAD --",
+        limit=1 << 20,
+    )
+    if not log.ok:
+        return ""
+    commits = [one_line(line, 70) for line in log.text.splitlines()]
+    return f"New commits, latest first: {_some(commits)}" if commits else "No new commits."
+
+
+def _jobs(jobs: list[str]) -> str:
+    counted = Counter(one_line(job, 70) for job in jobs)
+    named = [f"`{job}`{f' x{n}' if n > 1 else ''}" for job, n in counted.items()]
+    return f"Jobs still running: {_some(named)}" if named else ""
+
+
+def _some(items: list[str]) -> str:
+    more = f"; and {len(items) - _LISTED} more" if len(items) > _LISTED else ""
+    return "; ".join(items[:_LISTED]) + more

@@ -1,0 +1,105 @@
+"""Everything that a new instance is told. Nothing else crosses a wipe."""
+
+import re
+
+from orchestrator.journal import events as e
+from orchestrator.journal.state import RunState
+from orchestrator.meter.admission import BudgetSpent
+from orchestrator.prompting import Templates
+from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.run import Run
+from orchestrator.task.schema import Task
+from orchestrator.task.units import format_score, format_size, limits_in_words
+from orchestrator.text import size
+
+_BRIEFING = 4000  # bytes
+_TOOLS_AND_FRAMING = 2000  # tokens, at most
+
+
+async def start_instance(lane: LiveLane) -> e.Ending | None:
+    """Start one, unless the budget could not pay for its first step."""
+    command = lane.run.task.briefing
+    briefing = (await lane.shell.run(command, limit=_BRIEFING)).text.strip() if command else ""
+    try:
+        lane.run.meter.allowance(
+            sum(map(size, first_words(lane, briefing))) + _TOOLS_AND_FRAMING, "work"
+        )
+    except BudgetSpent as spent:
+        return spent.limit
+    head = (await lane.shell.run("git rev-parse --verify -q HEAD")).text.strip()
+    lane.record(e.InstanceStarted(head if re.fullmatch(r"[0-9a-f]+", head) else None, briefing))
+    return None
+
+
+def first_words(lane: LiveLane, briefing: str) -> tuple[str, str]:
+    """The system prompt and the first message."""
+    run, state = lane.run, lane.run.state
+    note = lane.state.note if "note" in run.task.carry else None
+    baseline = state.baseline.value if state.baseline else None
+    values = task_values(run.task) | {
+        "workdir": lane.shell.sandbox.workdir,
+        "limits": _limits(state),
+        "briefing": briefing,
+        "baseline": "" if baseline is None else format_score(baseline),
+        "note": note.text if note else "",
+        "note_origin": note.origin if note else "",
+        "person_lines": bool(state.person_lines),
+    }
+    is_first = not any(instance.wiped for instance in state.instances)
+    return (
+        with_rules(run, run.templates.render("system", **values)),
+        run.templates.render("first" if is_first else "instance", **values),
+    )
+
+
+def with_rules(run: Run, system: str) -> str:
+    """Added by code, so that no custom prompt can drop them."""
+    return f"{system}\n\n{run.templates.render('rules', rules=run.state.rules)}".strip()
+
+
+def task_values(task: Task) -> dict[str, object]:
+    """What a template may use. Those that depend on the run are empty here."""
+    sandbox, target = task.sandbox, task.score.target if task.score else None
+    machine = [
+        f"{sandbox.cpus:g} CPUs" if sandbox.cpus else "",
+        f"{format_size(sandbox.memory)} of memory" if sandbox.memory else "",
+    ]
+    return {
+        "goal": task.goal,
+        "score": task.score,
+        "target": "" if target is None else format_score(target),
+        "done": task.done,
+        "reviewed": task.is_reviewed,
+        "network": sandbox.network,
+        "machine": " and ".join(filter(None, machine)),
+        "resets": True,
+        "carries_note": "note" in task.carry,
+        **dict.fromkeys(("workdir", "limits", "briefing", "baseline"), ""),
+        **dict.fromkeys(("note", "note_origin", "person_lines"), ""),
+    }
+
+
+def check_templates(task: Task) -> None:
+    """Render a task's own prompts now, rather than find a mistake at the first reset."""
+    templates = Templates({name: path for name, path in task.prompts if path})
+    for filler in ("", "x"):
+        values = {key: filler if v == "" else v for key, v in task_values(task).items()}
+        for name in ("system", "first", "instance"):
+            templates.render(name, **values)
+        templates.render("note", goal=task.goal, words=1, inherited=filler)
+
+
+def _limits(state: RunState) -> str:
+    reset, budget, spent = state.task.reset, state.task.budget, state.spent
+
+    def least(trigger: float | None, limit: float | None, used: float) -> float | None:
+        return min(filter(None, [reset.enabled and trigger, limit and limit - used]), default=None)
+
+    return limits_in_words(
+        time=least(reset.every, budget.time, spent.seconds),
+        replies=least(reset.steps, budget.steps, spent.steps),
+        scorings=least(reset.attempts, None, 0),
+        context=least(reset.context, None, 0),
+        tokens=least(reset.tokens, budget.tokens, spent.tokens),
+        cost=least(reset.cost, budget.cost, spent.cost or 0),
+    )

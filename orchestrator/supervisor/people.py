@@ -1,0 +1,102 @@
+"""What a person can do to a run: stop it, reset it, steer it, and edit its notes."""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING
+
+from orchestrator.files import write_whole
+from orchestrator.journal import events as e
+from orchestrator.journal import inbox
+from orchestrator.journal.folder import Occupied, RunFolder
+from orchestrator.journal.state import Note
+from orchestrator.journal.writing import Journal
+from orchestrator.settings import secrets
+from orchestrator.supervisor.triggers import run_over
+from orchestrator.task.units import rough_duration
+from orchestrator.text import printable
+
+if TYPE_CHECKING:
+    from orchestrator.supervisor.lane import LiveLane
+
+
+def deliver(folder: RunFolder, wish: inbox.Wish, timeout: float = 10) -> bool:
+    """Get a request into the journal: through the supervisor, or directly if there is none.
+
+    False if it is still in the inbox, where it will be found.
+    """
+    name, deadline = inbox.leave(folder, wish), time.monotonic() + timeout
+    while inbox.is_waiting(folder, name) and time.monotonic() < deadline:
+        if folder.is_locked():
+            time.sleep(0.05)
+            continue
+        try:
+            with Journal(folder, secrets()) as journal:
+                read_inbox(journal, working=False)
+        except Occupied:
+            continue
+    return not inbox.is_waiting(folder, name)
+
+
+def read_inbox(journal: Journal, working: bool = True) -> None:
+    """A stop or a reset that finds nothing working is dropped: it was meant for an earlier hour."""
+    state = journal.state
+    for name, wish in inbox.collect(journal.folder):
+        match wish:
+            case _ if name in state.requests_seen:
+                pass
+            case inbox.Steer():
+                journal.append(e.Steered(wish.text, wish.pinned, name))
+            case inbox.EditNote():
+                _revise(journal, wish.number, wish.text, name)
+            case inbox.StopRun() if working:
+                journal.append(e.RunEnding("stop"))
+            case inbox.ResetNow() if working:
+                instance = state.instances[wish.instance - 1]
+                if instance.ended_by is None and instance.threads:
+                    journal.append(e.Triggered("reset", lane=instance.lane))
+
+
+def _revise(journal: Journal, number: int, text: str, request: str | None = None) -> None:
+    state, text = journal.state, journal.redact(printable(text)).strip()
+    instance = state.instances[number - 1]
+    assert instance.note
+    if text == instance.note.text:
+        journal.append(e.NoteApproved(number))
+        return
+    old, new = instance.note.text.splitlines(), text.splitlines()
+    added = [line for line in new if line not in old and line.strip() and line[:2] != "##"]
+    kept = [line for line in state.person_lines if line in new or line not in old]
+    write_whole(journal.folder.note(number), f"{text}\n".encode())
+    journal.append(e.NoteEdited(number, text, tuple(dict.fromkeys(kept + added)), request))
+    live = state.lanes[instance.lane].instance
+    if added and live and live.ended_by is None:
+        notice = "The person running this task added to the note:\n\n" + "\n".join(added)
+        journal.append(e.Noticed(notice, lane=instance.lane))
+
+
+async def offer_note(lane: "LiveLane") -> None:
+    """Before a note seeds an instance, take a person's edits; with note.review, wait for them."""
+    note, state, review = lane.state.note, lane.run.state, lane.run.task.note.review
+    if note is None:
+        return
+    author, deadline = state.instances[note.number - 1], time.time() + (review or 0)
+    _adopt_file(lane.run.journal, note)
+    if review and not author.reviewed and not run_over(state):
+        how = f"`orchestrate note {lane.run.folder.name} --edit` (or --approve)"
+        lane.record(e.Waiting(f"for a review of note {note.number}: {how}", review))
+        while not author.reviewed and not state.ending and time.time() < deadline:
+            await asyncio.sleep(0.2)
+            if not author.reviewed:
+                _adopt_file(lane.run.journal, note)
+        if not author.reviewed and not state.ending:
+            lane.record(e.Busy(f"no review came in {rough_duration(review)}"))
+            lane.record(e.NoteApproved(note.number))
+
+
+def _adopt_file(journal: Journal, note: Note) -> None:
+    try:
+        text = printable(journal.folder.note(note.number).read_text("utf-8-sig")).strip()
+    except (OSError, UnicodeDecodeError):
+        return
+    if text and text != note.text:  # an editor empties a file before it writes
+        _revise(journal, note.number, text)

@@ -1,0 +1,109 @@
+"""What can be known to be wrong with a task before anything is started or spent."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from orchestrator import models
+from orchestrator.errors import InputError
+from orchestrator.models.wire import check_extra
+from orchestrator.settings import secrets
+from orchestrator.supervisor.opening import check_templates
+from orchestrator.task.schema import Task
+from orchestrator.task.values import split_mount
+
+if TYPE_CHECKING:
+    from orchestrator.models.prices import Tariff
+
+UNKNOWN_WINDOW = (
+    "The model's context window is unknown, so an instance may overflow it and lose its own note. "
+    "Set model.context_window."
+)
+_SHORT_CACHE = 240  # seconds that a pause may take, with a reply, inside a five-minute cache
+_REHEARSED_INSTANCES = 3
+_LOOK_AROUND = ("ls -la", "git log --oneline | head -n 5", 'score "nothing changed"')
+
+
+def has_long_pauses(task: Task) -> bool:
+    checks = [check.timeout for check in (task.score, task.done) if check]
+    return max([task.sandbox.command_timeout, *checks]) > _SHORT_CACHE
+
+
+def prices(task: Task) -> "Tariff | None":
+    from orchestrator.models.prices import find_price
+
+    return find_price(task.model, models.cache_ttl(task.model, has_long_pauses(task)))
+
+
+def check_task(task: Task) -> None:
+    """Needs no key, engine or network. Raises InputError."""
+    check_templates(task)
+    check_extra(task.model.extra)
+    check_price(task)
+    written = str(task.dump())
+    if any(secret in written for secret in secrets(task.model.api_key_env)):
+        raise InputError(
+            "The task contains one of your API keys, which would reach the sandbox and the run's "
+            "folder. Remove it; model.api_key_env names the variable that holds the model's key."
+        )
+    source = Path(task.workspace.source).resolve() if task.workspace.source else None
+    for name, folder in task.hidden_folders.items():
+        if not folder.is_dir():
+            raise InputError(f"{name}.hidden must be a folder, and {folder} is not. Put it in one.")
+        if folder.resolve() == source:
+            raise InputError(f"{name}.hidden is the workspace itself. Give it its own folder.")
+
+
+def check_price(task: Task) -> None:
+    if (task.budget.cost or task.reset.cost) and prices(task) is None:
+        raise InputError(
+            f"No price is known for {task.model.name}, so a limit on cost cannot be kept. Give "
+            "model.price: {input: ..., output: ...} in US dollars per million tokens, or limit "
+            "time or tokens instead."
+        )
+
+
+def warnings(task: Task) -> list[str]:
+    """Where this task gives up one of the usual guarantees."""
+    found = []
+    sandbox, score, done = task.sandbox, task.score, task.done
+    if sandbox.kind == "host":
+        found.append(
+            "The host sandbox isolates nothing: an agent that goes looking can reach the network, "
+            "your files and keys, the grader, and earlier transcripts."
+        )
+    if sandbox.kind != "docker" and (sandbox.image or sandbox.build):
+        found.append(
+            f"A {sandbox.kind} sandbox uses this machine's programs, not the task's image."
+        )
+    if score and not (score.editable or score.protect or score.hidden):
+        found.append("The agent can change its own scorer. Set score.editable, protect or hidden.")
+    if done and done.command and not (done.protect or done.hidden):
+        found.append("The agent can change its acceptance check. Set done.protect or hidden.")
+    found += [
+        f"{name} runs in the live sandbox, where the agent can tamper with it."
+        for name, check in (("score", score), ("done", done))
+        if check and check.command and check.where == "live"
+    ]
+    mounted = [Path(split_mount(mount)[0]).resolve() for mount in sandbox.mounts]
+    found += [
+        f"{name}.hidden lies in a mounted folder, so the agent can read it."
+        for name, folder in task.hidden_folders.items()
+        if any(map(folder.resolve().is_relative_to, mounted))
+    ]
+    return found
+
+
+def as_rehearsal(task: Task) -> Task:
+    """The task with its limits cut down to its `rehearsal` commands, over a few instances."""
+    commands = task.rehearsal or _LOOK_AROUND
+    steps = min(len(commands), task.budget.steps or len(commands))
+    each = min(math.ceil(len(commands) / _REHEARSED_INSTANCES), task.reset.steps or steps)
+    return task.model_copy(
+        update={
+            "rehearsal": commands,
+            "budget": task.budget.model_copy(update={"steps": steps}),
+            "reset": task.reset.model_copy(update={"steps": each}),
+            "note": task.note.model_copy(update={"review": None}),
+        }
+    )

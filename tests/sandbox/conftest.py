@@ -1,0 +1,57 @@
+import uuid
+
+import pytest
+
+from orchestrator.errors import InputError
+from orchestrator.sandbox import backend
+from orchestrator.sandbox.base import Owner, Plan
+from orchestrator.sandbox.shell import Shell
+from orchestrator.task.schema import SandboxSpec
+from tests.images import lacking
+
+CONTAINERS = ["debian", "busybox"]
+ISOLATED = [*CONTAINERS, "bubblewrap"]
+EVERY = [*ISOLATED, "host"]
+
+
+class Yard:
+    """Makes sandboxes of one kind, and removes them."""
+
+    def __init__(self, request, folder):
+        self.kind, self.folder = request.param, folder
+        self.spec = {"kind": self.kind}
+        if self.kind in CONTAINERS:
+            self.spec = {"image": request.getfixturevalue(f"{self.kind}_image")}
+        self.owner = Owner(uuid.uuid4().hex[:8], folder, folder / "sandboxes")
+        self.workspace = folder / "work space"
+        self.shells, self.starts = [], []
+
+    def shell(self, name="lane", start_from=None, grader=None, **spec):
+        try:
+            self.backend = backend(SandboxSpec(**self.spec, **spec), self.owner)
+        except InputError as error:
+            lacking(f"needs {self.kind}: {error}")
+        image = start_from or self.backend.image(print)
+        plan = Plan(name, image, self.workspace, network=False, grader=grader, resident=True)
+        self.shells.append(Shell(self.backend.sandbox(plan), self.starts.append))
+        return self.shells[-1]
+
+
+@pytest.fixture(params=EVERY)
+async def yard(request, tmp_path):
+    yard = Yard(request, tmp_path)
+    yield yard
+    for shell in yard.shells:
+        if shell.sandbox.folder.exists():
+            await shell.hand_over()
+        shell.close()
+        shell.sandbox.remove()
+
+
+@pytest.fixture
+def shell(yard):
+    return yard.shell()
+
+
+def only(*kinds):
+    return pytest.mark.parametrize("yard", kinds, indirect=True)

@@ -1,0 +1,231 @@
+"""What every kind of sandbox must do. Tests that kill or delete broadly run in containers only."""
+
+import asyncio
+import time
+
+import pytest
+
+from orchestrator.sandbox.mailbox import Mailbox
+from orchestrator.waiting import after
+from tests.sandbox.conftest import CONTAINERS, ISOLATED, only
+
+TICKER = "while :; do echo . >> {0}; sleep 0.05; done"
+
+
+async def ticking(file):
+    await asyncio.sleep(0.2)
+    before = file.stat().st_size
+    for _ in range(12):
+        await asyncio.sleep(0.05)
+        if file.stat().st_size > before:
+            return True
+    return False
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.02)
+
+
+def disk_use(folder):
+    return sum(path.lstat().st_size for path in folder.rglob("*"))
+
+
+async def test_commands_of_every_shape_give_their_output_and_code(shell):
+    cases = [
+        ("echo out; echo err >&2; exit 7", 7, "out\nerr\n"),
+        ("printf 'no newline'", 0, "no newline"),
+        ("cat <<'EOF'\n$HOME `x`\n\tEOF\nEOF", 0, "$HOME `x`\n\tEOF\n"),
+        ("# only a comment", 0, ""),
+        ("  echo 'é 日本'  \\\n  more # trailing", 0, "é 日本 more\n"),
+        ("cat; read x; echo $?", 0, "1\n"),
+        ("printf '\\033[31mred\\033[0m\\000\\377'", 0, "red\ufffd\ufffd"),
+        (f"x='{'a' * 300_000}'; echo ${{#x}}", 0, "300000\n"),
+        ("trap 'echo caught' INT; kill -INT $$", 0, "caught\n"),
+    ]
+    for command, code, text in cases:
+        outcome = await shell.run(command)
+        assert (outcome.ended, outcome.code, outcome.text) == ("exited", code, text)
+    assert (await shell.run("if then 'unclosed")).code == 2
+    assert (await shell.run("kill 0")).code == 143
+    assert (await shell.run("cat", stdin=b"\x00\xff")).head == b"\x00\xff"
+
+
+async def test_each_command_starts_fresh_in_the_workspace(yard, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-never-inside-the-sandbox")
+    shell = yard.shell(env={"GIVEN": "a b"})
+    await shell.run("echo kept > file; cd /; export LOST=1")
+    assert (await shell.run('cat file; echo "$LOST|$GIVEN"')).text == "kept\n|a b\n"
+    assert (yard.workspace / "file").read_text() == "kept\n"
+    assert "sk-never" not in (await shell.run("env")).text
+
+
+async def test_a_stopped_command_ends_whole_and_keeps_its_output(yard, shell):
+    await shell.run(f"({TICKER.format('job')}) &")
+    command = f"echo partial; timeout 60 sh -c '{TICKER.format('child')}'; touch next-line"
+    began = time.monotonic()
+    outcome = await shell.run(command, after(0.5))
+    assert (outcome.ended, outcome.code, outcome.text) == ("stopped", None, "partial\n")
+    assert time.monotonic() - began < 2.5
+    assert not await ticking(yard.workspace / "child")
+    assert not (yard.workspace / "next-line").exists()
+    assert await ticking(yard.workspace / "job")
+
+
+async def test_a_lost_supervisor_ends_the_command_but_not_the_jobs(yard, shell):
+    await shell.run(f"({TICKER.format('job')}) & sleep 777 &")
+    channel = shell._idle[0]
+    running = asyncio.create_task(shell.run(TICKER.format("command")))
+    await until((yard.workspace / "command").exists)
+    channel.close()
+    assert (await running).ended == "lost"
+    assert not await ticking(yard.workspace / "command")
+
+    successor = yard.shell()
+    assert (await successor.run("echo back")).text == "back\n"
+    assert await ticking(yard.workspace / "job")
+    assert yard.starts == ["created"]
+    assert any("sleep 777" in job for job in successor.sandbox.jobs())
+
+
+async def test_the_machinery_is_not_listed_among_the_jobs(shell):
+    await shell.run("true")
+    assert shell.sandbox.jobs() == []
+
+
+async def test_frozen_jobs_go_on_after_the_next_start(yard, shell):
+    await shell.run(f"({TICKER.format('job')}) &")
+    shell.close()
+    shell.sandbox.freeze()
+    assert not await ticking(yard.workspace / "job")
+    await shell.ready()
+    assert await ticking(yard.workspace / "job")
+    shell.close()
+    shell.sandbox.remove()
+    assert not await ticking(yard.workspace / "job")
+
+
+async def test_long_output_is_cut_in_the_middle_and_can_be_read_again(shell):
+    outcome = await shell.run("seq 1 50000", limit=1000, spill=True)
+    assert outcome.text.startswith("1\n2\n")
+    assert outcome.text.endswith("49999\n50000\n")
+    assert len(outcome.head) + outcome.cut + len(outcome.tail) == 288_894
+    assert (await shell.run(f"wc -l < '{outcome.spill}'")).text.strip() == "50000"
+
+
+async def test_a_flood_is_bounded_on_disk_from_a_command_and_from_a_job(shell):
+    flood = await shell.run("echo first; yes", after(0.7), limit=1000)
+    assert flood.text.startswith("first\ny\n")
+    assert len(flood.text) < 1100
+    assert disk_use(shell.sandbox.folder) < 100_000
+
+    await shell.run("(sleep 0.3; head -c 30000000 /dev/zero; touch wrote; sleep 600) &")
+    shell.close()  # with no supervisor at all
+    await until((shell.sandbox.plan.workspace / "wrote").exists)
+    await until(lambda: disk_use(shell.sandbox.folder) < 100_000)
+
+
+async def test_a_wipe_leaves_no_command_or_output_to_read(yard, shell):
+    await shell.run("echo MARK-1; (sleep 600; true) &  # MARK-2")
+    await shell.run("yes MARK-3 | head -n 9999", limit=100, spill=True)
+    search = (
+        'for f in "$ORCHESTRATE_DIR"/*/* $(grep -ls "$ORCHESTRATE_SANDBOX" /proc/[0-9]*/environ '
+        '| sed "s,environ,fd/*,"); do [ -f "$f" ] && grep -ho "MARK-[0-9]" "$f"; done | sort -u'
+    )
+    assert (await shell.run(search)).text == "MARK-3\n"
+    await shell.wipe()
+    assert (await shell.run(search)).text == ""
+    assert len(list((shell.sandbox.folder / "io").glob("*.bg"))) <= 3
+
+
+async def test_score_waits_for_its_own_answer_while_another_command_runs(shell):
+    mailbox = Mailbox(shell.sandbox.folder)
+    asking = asyncio.create_task(shell.run("score 'two  words' '$(x)'"))
+    await until(mailbox.waiting)
+    (name,) = mailbox.waiting()
+    assert mailbox.read(name) == "two words $(x)"
+    assert (await shell.run("echo meanwhile")).text == "meanwhile\n"
+    mailbox.answer(name, False, "it failed")
+    assert ((await asking).code, (await asking).text) == (1, "it failed\n")
+
+
+async def test_a_saved_image_has_what_was_installed_and_no_later_change(yard, shell, tmp_path):
+    await shell.run('mkdir -p "$HOME"; echo installed > "$HOME/package"')
+    image = shell.sandbox.save()
+    await shell.run('echo later > "$HOME/package"')
+    (tmp_path / "grader").mkdir()
+    (tmp_path / "grader" / "key").write_text("answer\n")
+    copy = yard.shell("copy", image, grader=tmp_path / "grader")
+    assert (await copy.run('cat "$HOME/package" "$GRADER/key"')).text == "installed\nanswer\n"
+    copy.close()
+    copy.sandbox.remove()
+    yard.backend.forget(image)
+    assert not yard.backend.has(image)
+
+
+@only(*ISOLATED)
+async def test_an_isolated_sandbox_has_no_network_and_no_view_of_the_host(yard, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "input").write_text("given")
+    shell = yard.shell(mounts=[f"{tmp_path}/data:/data", f"{tmp_path}/data:/out:rw"])
+    assert "eth" not in (await shell.run("cat /proc/net/dev")).text
+    assert (await shell.run("tail -n +2 /proc/net/route")).text == ""
+    assert not (await shell.run(f"ls '{tmp_path}'")).ok
+    assert (await shell.run("cat /data/input")).text == "given"
+    assert not (await shell.run("touch /data/new")).ok
+    assert (await shell.run("touch /out/new")).ok
+    assert not (await shell.run('echo > "$ORCHESTRATE_DIR/bin/channel"')).ok
+
+
+@only(*ISOLATED)
+async def test_a_killed_sandbox_restarts_with_its_files(yard, shell):
+    await shell.run("echo kept > /tmp/file")
+    shell.sandbox.kill()
+    await asyncio.sleep(0.3)
+    assert (await shell.run("cat /tmp/file")).text == "kept\n"
+    assert yard.starts == ["created", "restarted"]
+
+
+@only(*CONTAINERS)
+@pytest.mark.slow
+async def test_the_shell_outlives_what_agents_do_to_their_machine(yard, shell):
+    for abuse in [
+        "pkill -f python",
+        "kill -9 -1",
+        "killall -9 sh || pkill -9 sh",
+        "killall sleep || pkill sleep",
+        "kill -INT 1; kill -9 $PPID",
+        "rm -rf /tmp",
+        "rm -rf /.orchestrate",
+        "mkdir .git; rm -rf /workspace",
+    ]:
+        await shell.run(abuse)
+        assert (await shell.run("echo alive")).text == "alive\n", abuse
+    assert yard.starts == ["created"]
+
+
+@only(*CONTAINERS)
+@pytest.mark.slow
+async def test_the_shell_outlives_running_out_of_memory_and_of_processes(yard):
+    shell = yard.shell(memory="64m", pids=64, cpus=1)
+    assert (await shell.run("tail /dev/zero")).code == 137
+    hog = "(while :; do command eval 'sleep 600 &'; done) 2>/dev/null & sleep 1"
+    await shell.run(f"echo kept > /file; {hog}", after(3))
+    outcomes = [await shell.run("cat /file", after(3)) for _ in range(3)]
+    assert outcomes[-1].text == "kept\n"
+
+
+@only("debian")
+@pytest.mark.slow
+async def test_five_gigabytes_of_output_never_take_much_disk(shell):
+    await shell.ready()
+    command = "echo first; head -c 5G /dev/zero; echo; echo last"
+    flood, most = asyncio.create_task(shell.run(command, limit=100)), 0
+    while not flood.done():
+        most = max([most, *(path.stat().st_size for path in shell.sandbox.folder.glob("io/*.out"))])
+        await asyncio.sleep(0.01)
+    assert flood.result().text.startswith("first\n")
+    assert flood.result().text.endswith("last\n")
+    assert flood.result().cut > 4.5 * 2**30
+    assert most < 500 * 2**20
