@@ -35,12 +35,12 @@ def resume(
 ) -> dict[str, Any]:
     """Carry on with a run, given by its folder or its name. Raises InputError."""
     from orchestrator.journal.folder import find_run
+    from orchestrator.launching import launch
     from orchestrator.settings import load_settings
-    from orchestrator.supervisor.session import resume_run
+    from orchestrator.waiting import run_interruptibly
 
-    machine = load_settings(runs_dir)
-    folder = find_run(run, machine.runs_dir)
-    return resume_run(folder, settings, log_level=machine.log_level).to_dict()
+    folder = find_run(run, load_settings(runs_dir).runs_dir)
+    return run_interruptibly(launch(folder, settings)).to_dict()
 
 
 def status(run: str | Path, *, runs_dir: str | Path | None = None) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """File operations that must hold up against crashes, and against what an agent leaves behind."""
 
+import fcntl
 import os
 import shutil
 import stat
@@ -28,6 +29,15 @@ def sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def try_lock(descriptor: int, mode: int) -> bool:
+    """Take a flock without waiting. It lasts until the file is closed, or its process dies."""
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def open_regular(path: Path | bytes, flags: int, *, dir_fd: int | None = None) -> int:

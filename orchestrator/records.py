@@ -84,6 +84,16 @@ class Tool(Struct, frozen=True):
     schema: dict[str, Any]
 
 
+class Conversation(Struct, frozen=True):
+    """A thread, lifted out of its run."""
+
+    model: str
+    system: str
+    tools: tuple[Tool, ...]
+    messages: tuple[Message, ...]
+    most_tokens: int  # a bound on its size
+
+
 class Usage(Struct, frozen=True, omit_defaults=True):
     """The tokens of one request. The three kinds of input do not overlap."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import signal
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from concurrent.futures import Future
@@ -15,6 +16,7 @@ Signal = Callable[[], Awaitable[object]]
 """Returns when it is time to give up. A callable, so that it can be waited on more than once."""
 
 LONGEST_BACKOFF = 60.0
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class CutOff(Exception):
@@ -25,13 +27,21 @@ def after(seconds: float) -> Signal:
     return lambda: asyncio.sleep(seconds)
 
 
+def once(condition: Callable[[], bool]) -> Signal:
+    async def wait() -> None:
+        while not condition():
+            await asyncio.sleep(0.1)
+
+    return wait
+
+
 async def never() -> None:
     await asyncio.Event().wait()
 
 
-async def unless(signal: Signal, work: Awaitable[T]) -> T:
-    """The result of `work`; or, if the signal comes first, cancel the work and raise CutOff."""
-    working, waiting = asyncio.ensure_future(work), asyncio.ensure_future(signal())
+async def unless(cutoff: Signal, work: Awaitable[T]) -> T:
+    """The result of `work`; or, if the cutoff comes first, cancel the work and raise CutOff."""
+    working, waiting = asyncio.ensure_future(work), asyncio.ensure_future(cutoff())
     try:
         await asyncio.wait([working, waiting], return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -69,6 +79,29 @@ async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
 
     threading.Thread(target=call, daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+def run_interruptibly(work: Coroutine[Any, Any, T]) -> T:
+    """Like asyncio.run; Ctrl-C, SIGTERM and SIGHUP cancel the work, once, so it ends in order."""
+
+    async def main() -> T:
+        task, loop = asyncio.ensure_future(work), asyncio.get_running_loop()
+        for number in before:
+            loop.add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        try:
+            return await task
+        except asyncio.CancelledError:
+            raise KeyboardInterrupt from None
+
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.getsignal(number) for number in _SIGNALS if is_main}
+    if before.get(signal.SIGHUP) == signal.SIG_IGN:  # under nohup
+        del before[signal.SIGHUP]
+    try:
+        return asyncio.run(main())
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def backoff(failures: int) -> float:

@@ -1,6 +1,9 @@
+import os
+
 import pytest
 
 from tests import images
+from tests.harness import Lab
 
 
 @pytest.fixture(scope="session")
@@ -16,3 +19,19 @@ def debian_image(docker_client):
 @pytest.fixture(scope="session")
 def busybox_image(docker_client):
     return images.busybox(docker_client)
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("ORCHESTRATE_", "ANTHROPIC_", "OPENAI_")):
+            monkeypatch.delenv(name)
+    lab = Lab(tmp_path, monkeypatch)
+    yield lab
+    lab.close()
+
+
+@pytest.fixture
+def in_docker(debian_image):
+    """The `sandbox` of a task."""
+    return {"kind": "docker", "image": debian_image}

@@ -8,7 +8,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.threads import Thread
 from orchestrator.journal.writing import Journal
 from orchestrator.meter.meter import Meter
-from orchestrator.records import Call, Message, Prompt, Reply, Result
+from orchestrator.records import Call, Conversation, Message, Prompt, Reply, Result
 from orchestrator.waiting import unless
 
 _UNKNOWN = (
@@ -41,11 +41,24 @@ class BuiltinAgent:
     def begin(self, system: str, opening: str) -> None:
         self.open_thread(system, [Prompt(opening)])
 
-    def open_thread(self, system: str, messages: Sequence[Message]) -> None:
-        state = self._journal.state
+    def open_thread(self, system: str, messages: Sequence[Message], why: str | None = None) -> None:
+        model = self._journal.state.task.model.name
         tools = self._toolbox.tools if self._toolbox else ()
-        opened = e.ThreadOpened(self._purpose, state.task.model.name, system, tools, (*messages,))
-        opened.lane, opened.thread = self._lane, state.threads_opened + 1
+        self._open(e.ThreadOpened(self._purpose, model, system, tools, (*messages,), why=why))
+
+    def take_over(self, talk: Conversation) -> None:
+        opened = e.ThreadOpened(self._purpose, talk.model, talk.system, talk.tools, talk.messages)
+        opened.most_tokens = talk.most_tokens
+        self._open(opened)
+
+    def branch_from(self, parent: Thread) -> None:
+        """Open a copy of a thread, to ask something aside. It reads the same prompt cache."""
+        opened = e.ThreadOpened(self._purpose, parent.model, parent.system, parent.tools, ())
+        opened.parent = parent.number
+        self._open(opened)
+
+    def _open(self, opened: e.ThreadOpened) -> None:
+        opened.lane, opened.thread = self._lane, self._journal.state.threads_opened + 1
         self._journal.append(opened)
 
     def tell(self, why: e.PromptKind, text: str) -> None:

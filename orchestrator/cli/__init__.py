@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import looking, running, steering, tasks, tidying
+from orchestrator.cli import (
+    comparing,
+    diagnosing,
+    exporting,
+    looking,
+    running,
+    scheduling,
+    seeing,
+    steering,
+    tasks,
+    tidying,
+)
 from orchestrator.cli.terminal import complain
 from orchestrator.errors import OrchestrateError
 
@@ -31,7 +42,12 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "note": steering.note,
     "list": looking.list_runs,
     "status": looking.status,
+    **seeing.COMMANDS,
+    **diagnosing.COMMANDS,
+    **exporting.COMMANDS,
     "clean": tidying.clean,
+    **scheduling.COMMANDS,
+    **comparing.COMMANDS,
 }
 for name, command in COMMANDS.items():
     app.command(name)(command)

@@ -41,11 +41,11 @@ def resume(run: RunName, sets: Sets = None, runs_dir: RunsDir = None) -> None:
 def supervise(folder: "RunFolder", sets: Sequence[str] = ()) -> None:
     from orchestrator.cli.display import display
     from orchestrator.cli.summary import summary
-    from orchestrator.settings import load_settings
-    from orchestrator.supervisor.session import resume_run
+    from orchestrator.launching import launch
+    from orchestrator.waiting import run_interruptibly
 
     with display(folder) as show:
-        status = resume_run(folder, sets, [show], load_settings().log_level)
+        status = run_interruptibly(launch(folder, sets, [show]))
     if status.message:
         complain(f"{'error: ' if status.state == 'failed' else ''}{status.message}")
     if status.reason != "bad_input":

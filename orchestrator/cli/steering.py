@@ -46,7 +46,10 @@ def reset(run: RunName, runs_dir: RunsDir = None) -> None:
     folder = locate(run, runs_dir)
     if not folder.is_locked():
         raise InputError(f"{folder.name} is not running. Start it with `orchestrate resume`.")
-    working = [i.number for i in replay(folder.journal).instances if i.ended_by is None]
+    state = replay(folder.journal)
+    if not state.task.reset.enabled:
+        raise InputError(f"{folder.name} has resets off. To tell its agent something, use `steer`.")
+    working = [i.number for i in state.instances if i.ended_by is None]
     for number in working:
         _deliver(folder, ResetNow(number), f"Instance {number} is handing off.")
     if not working:

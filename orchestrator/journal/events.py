@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 
 from orchestrator.errors import PauseReason
-from orchestrator.records import Message, Reply, Result, Tool, Usage
+from orchestrator.records import Conversation, Message, Reply, Result, Tool, Usage
 
 FORMAT = 1
 
@@ -24,14 +24,24 @@ Ending = Literal[
     "budget_instances",
     "stop",
     "until",
+    "night_budget",
     "stalled",
 ]
 """What ends the run together with its instance."""
 
-RESUMABLE: tuple[Ending, ...] = ("stop", "until", "stalled")  # stopped, rather than finished
+RESUMABLE: tuple[Ending, ...] = ("stop", "until", "night_budget", "stalled")  # not finished
 
 Trigger = Literal[
-    "time", "context", "tokens", "cost", "steps", "attempts", "overflow", "idle", "reset"
+    "time",
+    "context",
+    "tokens",
+    "cost",
+    "steps",
+    "attempts",
+    "overflow",
+    "idle",
+    "reset",
+    "inherited",
 ]
 """What ends an instance and lets the run go on."""
 
@@ -39,7 +49,7 @@ EndedBy = Trigger | Ending
 Reason = Ending | PauseReason | Literal["signal", "crash", "bad_input", "rejected", "error"]
 State = Literal["running", "finished", "stopped", "failed", "interrupted"]
 Purpose = Literal["work", "note", "review", "summary"]
-PromptKind = Literal["notice", "nudge", "note", "verdict"]
+PromptKind = Literal["notice", "nudge", "note", "verdict", "summary"]
 Scorer = Literal["baseline", "agent", "supervisor", "confirm"]
 NoteOrigin = Literal["agent", "digest", "code", "person"]
 
@@ -78,6 +88,29 @@ class SupervisorStarted(Event):
     version: str
     host: str
     pid: int
+
+
+class Inherited(Event):
+    """The run starts where another stood. The trees are in this run's own store too."""
+
+    run: str
+    snapshot: int
+    start: str
+    best: str | None
+    tree: str
+    conversation: Conversation | None
+
+    @property
+    def trees(self) -> set[str]:
+        return {self.start, self.best or self.start, self.tree}
+
+
+class WindowOpened(Event):
+    """Limits on this supervisor alone. Those that share `due` share the budget."""
+
+    due: str
+    until: datetime | None
+    budget: dict[str, float]  # keys as in the task's budget; time in seconds
 
 
 class ModelChecked(Event):
@@ -143,6 +176,13 @@ class SetupFinished(Event):
 class SandboxSaved(Event):
     """From here on, a sandbox that has to be made again is made from this image."""
 
+    image: str
+
+
+class Restored(Event):
+    """The lane has a new sandbox, and a workspace written from a snapshot."""
+
+    tree: str
     image: str
 
 
@@ -220,6 +260,14 @@ class InstanceEnded(Event):
     """The wipe: no thread of this instance is ever sent again."""
 
 
+class InstanceParked(Event):
+    """With resets off, the run's end wipes nothing: the instance waits to be continued."""
+
+
+class InstanceContinued(Event):
+    pass
+
+
 class Steered(Event):
     text: str
     pinned: bool
@@ -241,6 +289,9 @@ class ThreadOpened(Event):
     system: str
     tools: tuple[Tool, ...]
     messages: tuple[Message, ...]
+    parent: int | None = None  # a thread whose messages, as they are now, come first
+    most_tokens: int | None = None  # a bound on the size, where a provider has counted it
+    why: str | None = None  # for a work thread that is not its instance's first
 
 
 class Prompted(Event):
@@ -288,6 +339,8 @@ class CallAnswered(Event):
 AnyEvent = (
     RunCreated
     | SupervisorStarted
+    | Inherited
+    | WindowOpened
     | ModelChecked
     | TaskChanged
     | RunEnding
@@ -299,6 +352,7 @@ AnyEvent = (
     | WorkspaceCopied
     | SetupFinished
     | SandboxSaved
+    | Restored
     | SnapshotTaken
     | Scored
     | DoneChecked
@@ -310,6 +364,8 @@ AnyEvent = (
     | NoteEdited
     | NoteApproved
     | InstanceEnded
+    | InstanceParked
+    | InstanceContinued
     | Steered
     | Noticed
     | ThreadOpened

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import InputError
+from orchestrator.files import try_lock
 
 _LOCK_WAIT = 1.5  # outlasts a reader's probe and a `steer` on a run that is not running
 
@@ -71,7 +72,7 @@ class RunFolder:
         self.inner.mkdir(exist_ok=True)
         descriptor = os.open(self.inner / "lock", os.O_RDWR | os.O_CREAT, 0o644)
         deadline = time.monotonic() + _LOCK_WAIT
-        while not _try_lock(descriptor, fcntl.LOCK_EX):
+        while not try_lock(descriptor, fcntl.LOCK_EX):
             if time.monotonic() > deadline:
                 os.close(descriptor)
                 raise Occupied(
@@ -84,17 +85,9 @@ class RunFolder:
     def is_locked(self) -> bool:
         try:
             with (self.inner / "lock").open("rb") as file:
-                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+                return not try_lock(file.fileno(), fcntl.LOCK_SH)
         except FileNotFoundError:
             return False
-
-
-def _try_lock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def all_runs(runs_dir: Path) -> list[RunFolder]:

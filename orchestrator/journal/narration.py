@@ -16,6 +16,8 @@ REASONS: dict[e.Reason | e.Trigger, str] = {
     "overflow": "its context overflowed the model's window",
     "idle": "it kept stopping with the task unfinished",
     "reset": "a person asked for a reset",
+    "inherited": "it came from another run, and this strategy resets",
+    "night_budget": "the night's budget is spent",
     "target": "the target score was reached",
     "done": "the task is done",
     "budget_time": "the time budget is spent",
@@ -75,6 +77,8 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             return f"instance {event.instance} ends, because {REASONS[event.by]}"
         case e.NoteWritten():
             return f"note {event.instance} written by: {event.origin}"
+        case e.ThreadOpened(purpose="work", why=str()):
+            return f"a new thread takes over the work ({event.why})"
         case e.InstanceEnded():
             return f"instance {event.instance} is wiped"
     return None

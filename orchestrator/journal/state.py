@@ -1,11 +1,12 @@
 """What a journal's events add up to. The supervisor decides from this and from nothing else."""
 
+import math
 from dataclasses import dataclass, field
 from typing import cast, get_args
 
 from orchestrator.journal import events as e
 from orchestrator.journal.threads import Thread
-from orchestrator.task.schema import Check, Task
+from orchestrator.task.schema import Budget, Check, Task
 
 ENDINGS = frozenset(get_args(e.Ending))
 
@@ -42,7 +43,9 @@ class Instance:
     announced: bool = False
     ended_by: e.EndedBy | None = None
     note: Note | None = None
+    compactions: int = 0
     reviewed: bool = False
+    parked: bool = False
     wiped: bool = False
 
     @property
@@ -66,6 +69,7 @@ class Lane:
     idle_tree: str | None = None  # the workspace when the last idle spell ended
     idle_spells: int = 0  # in a row, with nothing changed
     last_call: int = 0  # its seq
+    restored: bool = True  # nothing has been done since the workspace was written
 
     def still_holds(self, verdict: e.Event, check: Check) -> bool:
         """Whether a check of the same files need not be repeated. `clean` sees nothing else."""
@@ -78,6 +82,9 @@ class RunState:
         self.created = created
         self.task = Task.model_validate(created.task)
         self.latest: e.Event = created
+        self.inherited: e.Inherited | None = None
+        self.window: e.WindowOpened | None = None
+        self._before_window: dict[str, dict[str, float]] = {}
         self.model: e.ModelChecked | None = None
         self.copied: e.WorkspaceCopied | None = None
         self.setup: e.SetupFinished | None = None
@@ -102,6 +109,21 @@ class RunState:
     @property
     def baseline(self) -> e.Scored | None:
         return next((a for a in reversed(self.attempts) if a.by == "baseline"), None)
+
+    @property
+    def budget(self) -> Budget:
+        """The task's, lowered to what the present window allows."""
+        if self.window is None:
+            return self.task.budget
+        before, overall = self._before_window[self.window.due], dict(self.task.budget)
+        caps = {key: before[key] + cap for key, cap in self.window.budget.items()}
+        lowered = {key: cap for key, cap in caps.items() if cap < (overall[key] or math.inf)}
+        return self.task.budget.model_copy(update=lowered)
+
+    @property
+    def trees_in_use(self) -> set[str]:
+        latest = {lane.snapshot.tree for lane in self.lanes.values() if lane.snapshot}
+        return self.kept_trees | latest
 
     @property
     def is_called_off(self) -> bool:
@@ -132,7 +154,15 @@ class RunState:
     def _apply_to_run(self, event: e.Event) -> None:
         match event:
             case e.SupervisorStarted():
-                self.ending = self.ended = None
+                self.ending = self.ended = self.window = None
+            case e.WindowOpened():
+                self.window, spent = event, self.spent
+                used = {"time": spent.seconds, "tokens": spent.tokens, "cost": spent.cost or 0}
+                used |= {"steps": spent.steps, "instances": len(self.instances)}
+                self._before_window.setdefault(event.due, used)
+            case e.Inherited():
+                self.inherited = event
+                self.kept_trees |= event.trees
             case e.ModelChecked():
                 self.model = event
                 if not event.priced:
@@ -167,6 +197,8 @@ class RunState:
                 self.setup, lane.image = event, event.base
             case e.SandboxSaved():
                 lane.image = event.image
+            case e.Restored():
+                lane.image, lane.restored = event.image, True
             case e.SnapshotTaken():
                 self.snapshots[event.number] = lane.snapshot = event
                 if event.number == 0:
@@ -175,6 +207,7 @@ class RunState:
             case e.InstanceStarted():
                 lane.instance = Instance(len(self.instances) + 1, lane.number, event)
                 self.instances.append(lane.instance)
+                lane.restored = False
             case e.RunEnded(reason="stalled"):
                 lane.idle_spells = 0
             case e.Noticed():
@@ -217,17 +250,30 @@ class RunState:
                 lane.note = instance.note = Note(instance.number, event.origin, event.text)
             case e.InstanceEnded():
                 instance.wiped, lane.instance = True, None
-                instance.threads.clear()
-                self.threads = {n: t for n, t in self.threads.items() if t.lane != lane.number}
-                if lane.snapshot:
-                    self.kept_trees.add(lane.snapshot.tree)
+                self._close_threads(lane, instance, keep=None)
+            case e.InstanceParked():
+                instance.parked = True
+                self._close_threads(lane, instance, keep="work")
+            case e.InstanceContinued():
+                instance.parked, instance.announced = False, False
+                instance.ended_by = instance.note = None
+
+    def _close_threads(self, lane: Lane, instance: Instance, keep: e.Purpose | None) -> None:
+        for purpose in instance.threads.keys() - {keep}:
+            del self.threads[instance.threads.pop(purpose).number]
+        if lane.snapshot:
+            self.kept_trees.add(lane.snapshot.tree)
 
     def _apply_to_thread(self, event: e.Event, lane: Lane) -> None:
         assert event.thread is not None
         match event:
             case e.ThreadOpened():
                 assert lane.instance
-                self.threads[event.thread] = lane.instance.threads[event.purpose] = Thread(event)
+                thread = Thread(event, self.threads[event.parent] if event.parent else None)
+                if replaced := lane.instance.threads.get(event.purpose):
+                    del self.threads[replaced.number]
+                    lane.instance.compactions += event.why not in (None, "model")
+                self.threads[event.thread] = lane.instance.threads[event.purpose] = thread
                 self.threads_opened = event.thread
             case e.Requested():
                 self.in_flight[event.thread] = event

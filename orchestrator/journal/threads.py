@@ -5,7 +5,7 @@ from collections import Counter
 import msgspec
 
 from orchestrator.journal import events as e
-from orchestrator.records import Call, Message, Prompt, Reply, Result
+from orchestrator.records import Call, Conversation, Message, Prompt, Reply, Result, Thinking
 
 _FRAMING = 600  # tokens that a provider may add to explain the tools
 BYTES_PER_TOKEN = 3  # a cautious guess for code and logs
@@ -16,7 +16,7 @@ def _bytes(value: object) -> int:
 
 
 class Thread:
-    def __init__(self, opened: e.ThreadOpened) -> None:
+    def __init__(self, opened: e.ThreadOpened, parent: "Thread | None" = None) -> None:
         assert opened.thread is not None
         self.number, self.lane = opened.thread, opened.lane
         self.purpose, self.model = opened.purpose, opened.model
@@ -29,8 +29,21 @@ class Thread:
         self.context = 0  # the size of the latest request
         self._counted = _FRAMING  # tokens that the provider has counted
         self._uncounted = _bytes((self.system, self.tools))  # bytes added since
+        self._work_ends: int | None = None  # where the first request for a note is
+        self.parent = opened.parent
+        self.branched_at = len(parent.messages) if parent else 0
+        if parent:
+            self.messages, self.unanswered = [*parent.messages], {**parent.unanswered}
+            self._counted, self._uncounted = parent._counted, parent._uncounted
         for message in opened.messages:
             self._add(message)
+        if opened.most_tokens:
+            self._counted, self._uncounted = opened.most_tokens, 0
+
+    def as_it_stood(self) -> Conversation:
+        """The conversation before any request for a note."""
+        messages = tuple(self.messages[: self._work_ends])
+        return Conversation(self.model, self.system, self.tools, messages, self.most_tokens)
 
     @property
     def likely_tokens(self) -> int:
@@ -51,6 +64,8 @@ class Thread:
     def apply(self, event: e.Event) -> None:
         match event:
             case e.Prompted():
+                if event.why == "note" and self._work_ends is None:
+                    self._work_ends = len(self.messages)
                 self.prompts[event.why] += 1
                 self._add(Prompt(event.text))
             case e.Replied():
@@ -72,3 +87,10 @@ class Thread:
         elif isinstance(message, Result):
             del self.unanswered[message.call]
             self.started.discard(message.call)
+
+
+def without_thinking(message: Message) -> Message:
+    """Thinking is bound to its model and to all that came before it, so it cannot be moved."""
+    if not isinstance(message, Reply):
+        return message
+    return Reply(tuple(b for b in message.blocks if not isinstance(b, Thinking)), message.stop)

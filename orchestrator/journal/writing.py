@@ -20,9 +20,10 @@ Listener = Callable[[e.Event, RunState], None]
 REDACTED = "[redacted]"
 
 
-def first_line(created: e.RunCreated) -> bytes:
-    created.seq, created.time = 1, datetime.now(UTC)
-    return msgspec.json.encode(created) + b"\n"
+def first_lines(created: e.RunCreated, *more: e.Event) -> bytes:
+    for seq, event in enumerate((created, *more), 1):
+        event.seq, event.time = seq, datetime.now(UTC)
+    return b"".join(msgspec.json.encode(event) + b"\n" for event in (created, *more))
 
 
 class Journal:

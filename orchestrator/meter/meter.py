@@ -34,7 +34,7 @@ class Meter:
     def allowance(self, prompt: int, purpose: e.Purpose) -> int:
         """The max_tokens that a prompt of at most this size would get. Raises BudgetSpent."""
         state = self._journal.state
-        budget, flying, size = state.task.budget, state.in_flight.values(), sizes(state)
+        budget, flying, size = state.budget, state.in_flight.values(), sizes(state)
         tokens = state.spent.tokens + sum(r.input + r.max_tokens for r in flying)
         cost = (state.spent.cost or 0) + sum(r.cost or 0 for r in flying)
         left = Left(

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import shutil
 import stat
 import uuid
 from collections.abc import Iterable, Iterator
@@ -154,6 +155,19 @@ class Store:
 
     def keep_only(self, trees: Iterable[str]) -> None:
         """Delete every object that none of these snapshots needs."""
+        for name in set(os.listdir(self._objects)) - self._needed_by(trees):
+            os.unlink(self._objects / name)
+
+    def share(self, trees: Iterable[str], other: "Store") -> None:
+        """Give another store these snapshots. Objects never change, so links will do."""
+        other.begin()
+        for name in self._needed_by(trees):
+            try:
+                os.link(self._objects / name, other._objects / name)
+            except OSError:
+                shutil.copyfile(self._objects / name, other._objects / name)
+
+    def _needed_by(self, trees: Iterable[str]) -> set[str]:
         pending = [bytes.fromhex(tree) for tree in trees]
         folders, files = set(pending), set()
         while pending:
@@ -163,6 +177,4 @@ class Store:
                     pending.append(entry.ref)
                 elif entry.is_file:
                     files.add(entry.ref)
-        needed = {digest.hex() for digest in folders | files}
-        for name in set(os.listdir(self._objects)) - needed:
-            os.unlink(self._objects / name)
+        return {digest.hex() for digest in folders | files}

@@ -2,7 +2,6 @@
 
 import itertools
 import shutil
-import tempfile
 import uuid
 from importlib.metadata import version
 from pathlib import Path
@@ -15,9 +14,10 @@ from orchestrator.files import remove, sync_folder, write_whole
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reading import replay
-from orchestrator.journal.writing import first_line
+from orchestrator.journal.writing import first_lines
 from orchestrator.sandbox.base import Owner
 from orchestrator.supervisor import preflight
+from orchestrator.supervisor.inheritance import copy_snapshots
 from orchestrator.task.load import to_yaml
 from orchestrator.task.schema import Task
 from orchestrator.task.values import Name
@@ -26,7 +26,11 @@ VERSION = version("memento-orchestrator")
 
 
 def create_run(
-    task: Task, runs_dir: Path, name: str | None = None, rehearse: bool = False
+    task: Task,
+    runs_dir: Path,
+    name: str | None = None,
+    rehearse: bool = False,
+    inherited: e.Inherited | None = None,
 ) -> RunFolder:
     """Raises InputError, and then leaves nothing behind."""
     preflight.check_task(task)
@@ -37,13 +41,16 @@ def create_run(
     sandbox.backend(task.sandbox, Owner("", runs_dir, runs_dir))
     try:
         runs_dir.mkdir(parents=True, exist_ok=True)
-        draft = RunFolder(Path(tempfile.mkdtemp(prefix=".new-", dir=runs_dir)))
+        draft = RunFolder(runs_dir / f".new-{uuid.uuid4().hex}")
+        draft.path.mkdir()
     except OSError as error:
         raise InputError(
             f"{runs_dir} cannot be written ({error.strerror}). Use --runs-dir."
         ) from None
     try:
         _copy_given(task, draft)
+        if inherited:
+            copy_snapshots(inherited, draft)
         write_whole(draft.task, to_yaml(task).encode())
         usual = f"{task.name}-rehearsal" if rehearse else task.name
         numbered = (usual if n == 1 else f"{usual}-{n}" for n in itertools.count(1))
@@ -51,7 +58,8 @@ def create_run(
             created = e.RunCreated(
                 e.FORMAT, VERSION, uuid.uuid4().hex[:8], candidate, rehearse, task.dump()
             )
-            if _claim(draft, created, runs_dir / candidate):
+            lines = first_lines(created, inherited) if inherited else first_lines(created)
+            if _claim(draft, lines, runs_dir / candidate):
                 return RunFolder((runs_dir / candidate).resolve())
         raise InputError(
             f"{runs_dir / str(name)} already exists. Choose another --name, "
@@ -82,13 +90,13 @@ def _copy_given(task: Task, folder: RunFolder) -> None:
             raise InputError(f"{name}.hidden cannot be copied: {error.args[0][0][2]}") from None
 
 
-def _claim(draft: RunFolder, created: e.RunCreated, path: Path) -> bool:
+def _claim(draft: RunFolder, lines: bytes, path: Path) -> bool:
     """Move the finished draft into place, unless the name is taken."""
     if _is_false_start(RunFolder(path)):
         remove(path)
     if path.exists():
         return False
-    write_whole(draft.journal, first_line(created))
+    write_whole(draft.journal, lines)
     sync_folder(draft.path)
     try:
         draft.path.rename(path)

@@ -1,16 +1,19 @@
 """Answers the agent's `score` command, one request at a time."""
 
 import asyncio
+from contextlib import suppress
 
 from orchestrator.journal import events as e
 from orchestrator.sandbox.mailbox import Mailbox
-from orchestrator.supervisor import scoring
+from orchestrator.supervisor import scoring, window
 from orchestrator.supervisor.completion import check_done
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.triggers import is_done
 from orchestrator.task.units import format_score
+from orchestrator.waiting import CutOff, unless
 
 QUEUE = 3
+_OVER = "Not scored: this session is over."
 _POLL = 0.05
 _TIME_TO_PRINT = 0.5
 
@@ -29,7 +32,12 @@ class Desk:
                 self._mailbox.answer(name, False, "Not scored: too many scorings are waiting.")
             if waiting:
                 async with self._busy:
-                    ok, text = await self._answer(self._mailbox.read(waiting[0]))
+                    ok, text = False, _OVER
+                    with suppress(CutOff):
+                        closing = window.reaches(self._lane.run.state, window.CLOSING)
+                        ok, text = await unless(
+                            closing, self._answer(self._mailbox.read(waiting[0]))
+                        )
                     self._mailbox.answer(waiting[0], ok, self._lane.run.journal.redact(text))
             await asyncio.sleep(_POLL)
 
@@ -45,9 +53,9 @@ class Desk:
 
     async def _answer(self, description: str) -> tuple[bool, str]:
         lane, task = self._lane, self._lane.run.task
-        most = task.reset.attempts
+        most = task.reset.enabled and task.reset.attempts
         if self._closed or (most and lane.instance.asked_scorings >= most):
-            return False, "Not scored: this session is over."
+            return False, _OVER
         if task.score:
             attempt = await scoring.score(lane, await lane.snapshot(), "agent", description)
             return attempt.error is None, self._result(attempt)

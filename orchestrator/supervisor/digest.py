@@ -1,12 +1,24 @@
 """A bounded log of what a conversation did, for a reader who was not there."""
 
 import json
+import re
 from collections.abc import Sequence
 
-from orchestrator.records import Message, Reply, Result
+from orchestrator.journal.state import RunState
+from orchestrator.journal.threads import BYTES_PER_TOKEN, Thread
+from orchestrator.meter.sizes import sizes
+from orchestrator.records import Message, Prompt, Result
 from orchestrator.text import clip, size
 
+LONGEST = 60_000  # bytes
 _SHORTEST_ENTRY = 200
+
+
+def readable_bytes(state: RunState, thread: Thread, overflowed: bool) -> int:
+    """How long a digest a fresh thread can take."""
+    # With the window unknown, the last request that went through is all that is known to fit.
+    known = filter(None, [sizes(state).window, overflowed and thread.context])
+    return min(min(known, default=LONGEST) * BYTES_PER_TOKEN // 3, LONGEST)
 
 
 def digest(messages: Sequence[Message], limit: int) -> str:
@@ -26,8 +38,8 @@ def digest(messages: Sequence[Message], limit: int) -> str:
 def _entries(message: Message) -> list[str]:
     if isinstance(message, Result):
         return [f"result: {message.text}"]
-    if not isinstance(message, Reply):
-        return []
+    if isinstance(message, Prompt):
+        return re.findall(r"<summary>.*</summary>", message.text, re.DOTALL)
     calls = [
         f"{call.name}: {call.arguments.get('command') or json.dumps(call.arguments)}"
         for call in message.calls

@@ -56,7 +56,8 @@ class LiveLane:
         return Shell(self.run.backend.sandbox(plan), self.tell_of_loss, self.persist)
 
     def tell_of_loss(self, found: Found) -> None:
-        if self.run.state.spent.steps and _LOST[found] not in self.state.notices:
+        worked = self.state.spent.steps and not self.state.restored
+        if worked and _LOST[found] not in self.state.notices:
             self.record(e.Noticed(_LOST[found]))
 
     def agent(self, purpose: e.Purpose = "work", shell: Shell | None = None) -> BuiltinAgent:
@@ -108,6 +109,12 @@ class LiveLane:
             shell.close()
             with suppress(SandboxDown):  # the next use, or `clean`, gets it
                 await (self.demolish(plan) if own_files else in_thread(shell.sandbox.remove))
+
+    async def discard_sandbox(self) -> None:
+        """Remove the lane's sandbox and workspace. The next use of `shell` makes new ones."""
+        self.shell.close()
+        await self.persist(lambda: self.demolish(self.shell.sandbox.plan))
+        del self.shell
 
     async def demolish(self, plan: Plan) -> None:
         """Remove a sandbox and its workspace."""

@@ -30,13 +30,14 @@ def _scores(lane: LiveLane, attempt: e.Scored | None) -> list[str]:
     state, score = lane.run.state, lane.run.task.score
     checks = [check for check in state.done_checks[-2:] if check.by == "command"]
     lines = [f"The acceptance check {'passes' if c.passed else 'fails'}." for c in checks[-1:]]
-    if not (score and attempt):
+    if score is None:
         return lines
-    left = (
-        f"fails to score: {attempt.error}"
-        if attempt.error
-        else f"scores {format_score(attempt.value)}"
-    )
+    if attempt is None:
+        left = "could not be scored in time"
+    elif attempt.error:
+        left = f"fails to score: {attempt.error}"
+    else:
+        left = f"scores {format_score(attempt.value)}"
     better = "lower" if score.direction == "minimize" else "higher"
     lines.append(f"The workspace as left {left} ({better} is better).")
     if best := state.best:

@@ -1,6 +1,5 @@
 """Gets a note out of every instance: from its agent, else from a digest, else from code."""
 
-import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,21 +8,19 @@ from orchestrator.errors import Paused
 from orchestrator.files import write_whole
 from orchestrator.journal import events as e
 from orchestrator.journal.narration import describe_attempt
-from orchestrator.journal.threads import BYTES_PER_TOKEN, Thread
+from orchestrator.journal.threads import Thread
 from orchestrator.meter.admission import BudgetSpent
-from orchestrator.meter.sizes import sizes
 from orchestrator.models.base import Overflow
 from orchestrator.records import Reply
-from orchestrator.supervisor import note_text
-from orchestrator.supervisor.digest import digest
+from orchestrator.supervisor import note_text, window
+from orchestrator.supervisor.digest import digest, readable_bytes
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.measured import measured
 from orchestrator.supervisor.note_text import Sections
 from orchestrator.supervisor.opening import with_rules
 from orchestrator.text import size
-from orchestrator.waiting import CutOff, unless
+from orchestrator.waiting import CutOff, once, unless
 
-_DIGEST_SIZES = (60_000, 15_000, 3_000)  # bytes: the first that the budget can pay for
 _DIGEST_SYSTEM = "You write short, factual hand-over notes."
 
 
@@ -35,7 +32,9 @@ class Draft:
 
 async def draft(lane: LiveLane) -> Draft:
     """Replies are journalled, so after a crash this pays for none of them again."""
-    if lane.instance.spent.steps:
+    if "work" in lane.instance.threads:
+        lane.agent().close_calls()
+    if lane.instance.spent.steps or lane.instance.ended_by == "inherited":
         lane.record(e.Busy("asking for the note"))
         if sections := await _from_agent(lane):
             return Draft("agent", sections)
@@ -68,9 +67,15 @@ def _values(lane: LiveLane) -> dict[str, object]:
 
 
 async def _from_agent(lane: LiveLane) -> Sections | None:
-    if lane.instance.ended_by == "overflow" or "note" in lane.instance.threads:
-        return None
-    agent, thread, templates = lane.agent(), lane.instance.thread, lane.run.templates
+    aside = lane.instance.threads.get("note")
+    if lane.instance.ended_by == "overflow" or (aside and not aside.parent):
+        return None  # a digest is needed, or already under way
+    agent, templates = lane.agent(), lane.run.templates
+    if not lane.run.task.reset.enabled:  # the thread may go on, so it must not hear of this
+        agent = lane.agent("note")
+        if aside is None:
+            agent.branch_from(lane.instance.thread)
+    thread = agent.thread
     if not thread.prompts["note"]:
         agent.tell("note", templates.render("note", **_values(lane)))
     while reply := await _reply(lane, agent, thread):
@@ -91,7 +96,7 @@ async def _from_agent(lane: LiveLane) -> Sections | None:
 
 async def _from_digest(lane: LiveLane) -> Sections | None:
     writer = lane.agent("note")
-    if "note" not in lane.instance.threads:
+    if "note" not in lane.instance.threads or writer.thread.parent:
         system = with_rules(lane.run, _DIGEST_SYSTEM)
         if (question := _affordable_digest(lane, system)) is None:
             return None
@@ -103,11 +108,9 @@ async def _from_digest(lane: LiveLane) -> Sections | None:
 
 def _affordable_digest(lane: LiveLane, system: str) -> str | None:
     run, thread = lane.run, lane.instance.thread
-    # With the window unknown, the last request that went through is all that is known to fit.
-    overflowed = thread.context if lane.instance.ended_by == "overflow" else 0
-    window = min(filter(None, [sizes(run.state).window, overflowed]), default=10**9)
-    for limit in _DIGEST_SIZES:
-        log = digest(thread.messages, min(limit, window * BYTES_PER_TOKEN // 3))
+    most = readable_bytes(run.state, thread, lane.instance.ended_by == "overflow")
+    for limit in (most, most // 4, most // 20):
+        log = digest(thread.messages, limit)
         question = run.templates.render("digest", log=log, **_values(lane))
         with suppress(BudgetSpent):
             run.meter.allowance(size(system + question) * 11 // 10 + 1000, "note")
@@ -121,13 +124,12 @@ async def _reply(lane: LiveLane, agent: Agent, thread: Thread) -> Reply | None:
         return thread.last_reply
     deadline = lane.clock.read() + lane.run.task.note.timeout
 
-    async def too_late() -> None:
-        while lane.clock.read() < deadline:
-            await asyncio.sleep(0.1)
+    def too_late() -> bool:
+        return lane.clock.read() >= deadline or window.has_reached(lane.run.state, window.LAST_CALL)
 
     try:
         with lane.clock.running():
-            return await unless(too_late, agent.answer("note"))
+            return await unless(once(too_late), agent.answer("note"))
     except (BudgetSpent, Overflow, CutOff):
         return None
     except Paused:

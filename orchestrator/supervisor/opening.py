@@ -7,6 +7,7 @@ from orchestrator.journal.state import RunState
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.prompting import Templates
 from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.restoring import restore_best
 from orchestrator.supervisor.run import Run
 from orchestrator.task.schema import Task
 from orchestrator.task.units import format_score, format_size, limits_in_words
@@ -17,30 +18,47 @@ _TOOLS_AND_FRAMING = 2000  # tokens, at most
 
 
 async def start_instance(lane: LiveLane) -> e.Ending | None:
-    """Start one, unless the budget could not pay for its first step."""
-    command = lane.run.task.briefing
-    briefing = (await lane.shell.run(command, limit=_BRIEFING)).text.strip() if command else ""
+    """Start one, or continue one that is parked; unless the budget could not pay for a step."""
+    run, parked = lane.run, lane.state.instance
+    if parked is None and run.task.restore == "best" and not lane.state.restored:
+        await restore_best(lane)
+    told = "" if parked else await briefing(lane)
+    prompt = sum(map(size, first_words(lane, told))) + _TOOLS_AND_FRAMING
     try:
-        lane.run.meter.allowance(
-            sum(map(size, first_words(lane, briefing))) + _TOOLS_AND_FRAMING, "work"
-        )
+        run.meter.allowance(parked.thread.most_tokens if parked else prompt, "work")
     except BudgetSpent as spent:
         return spent.limit
-    head = (await lane.shell.run("git rev-parse --verify -q HEAD")).text.strip()
-    lane.record(e.InstanceStarted(head if re.fullmatch(r"[0-9a-f]+", head) else None, briefing))
+    if parked:
+        lane.record(e.Noticed(going_on(lane)))
+        lane.record(e.InstanceContinued())
+    else:
+        head = (await lane.shell.run("git rev-parse --verify -q HEAD")).text.strip()
+        lane.record(e.InstanceStarted(head if re.fullmatch(r"[0-9a-f]+", head) else None, told))
     return None
+
+
+async def briefing(lane: LiveLane) -> str:
+    command = lane.run.task.briefing
+    return (await lane.shell.run(command, limit=_BRIEFING)).text.strip() if command else ""
+
+
+def going_on(lane: LiveLane) -> str:
+    """For a conversation that was told that its session was ending."""
+    return f"Your session has been extended, by {_limits(lane.run.state)}. Carry on."
 
 
 def first_words(lane: LiveLane, briefing: str) -> tuple[str, str]:
     """The system prompt and the first message."""
     run, state = lane.run, lane.run.state
-    note = lane.state.note if "note" in run.task.carry else None
+    carried = "note" in run.task.carry and run.task.reset.enabled
+    note = lane.state.note if carried else None
     baseline = state.baseline.value if state.baseline else None
     values = task_values(run.task) | {
         "workdir": lane.shell.sandbox.workdir,
         "limits": _limits(state),
         "briefing": briefing,
         "baseline": "" if baseline is None else format_score(baseline),
+        "best": format_score(state.best.value) if state.best and run.task.restore == "best" else "",
         "note": note.text if note else "",
         "note_origin": note.origin if note else "",
         "person_lines": bool(state.person_lines),
@@ -72,9 +90,10 @@ def task_values(task: Task) -> dict[str, object]:
         "reviewed": task.is_reviewed,
         "network": sandbox.network,
         "machine": " and ".join(filter(None, machine)),
-        "resets": True,
+        "resets": task.reset.enabled,
+        "restores": task.restore == "best",
         "carries_note": "note" in task.carry,
-        **dict.fromkeys(("workdir", "limits", "briefing", "baseline"), ""),
+        **dict.fromkeys(("workdir", "limits", "briefing", "baseline", "best"), ""),
         **dict.fromkeys(("note", "note_origin", "person_lines"), ""),
     }
 
@@ -90,7 +109,7 @@ def check_templates(task: Task) -> None:
 
 
 def _limits(state: RunState) -> str:
-    reset, budget, spent = state.task.reset, state.task.budget, state.spent
+    reset, budget, spent = state.task.reset, state.budget, state.spent
 
     def least(trigger: float | None, limit: float | None, used: float) -> float | None:
         return min(filter(None, [reset.enabled and trigger, limit and limit - used]), default=None)

@@ -52,14 +52,15 @@ def read_inbox(journal: Journal, working: bool = True) -> None:
                 journal.append(e.RunEnding("stop"))
             case inbox.ResetNow() if working:
                 instance = state.instances[wish.instance - 1]
-                if instance.ended_by is None and instance.threads:
+                if instance.ended_by is None and instance.threads and state.task.reset.enabled:
                     journal.append(e.Triggered("reset", lane=instance.lane))
 
 
 def _revise(journal: Journal, number: int, text: str, request: str | None = None) -> None:
     state, text = journal.state, journal.redact(printable(text)).strip()
     instance = state.instances[number - 1]
-    assert instance.note
+    if instance.note is None:  # with resets off, a closing note lapses when the work goes on
+        return
     if text == instance.note.text:
         journal.append(e.NoteApproved(number))
         return
@@ -77,7 +78,7 @@ def _revise(journal: Journal, number: int, text: str, request: str | None = None
 async def offer_note(lane: "LiveLane") -> None:
     """Before a note seeds an instance, take a person's edits; with note.review, wait for them."""
     note, state, review = lane.state.note, lane.run.state, lane.run.task.note.review
-    if note is None:
+    if note is None or not lane.run.task.reset.enabled:
         return
     author, deadline = state.instances[note.number - 1], time.time() + (review or 0)
     _adopt_file(lane.run.journal, note)

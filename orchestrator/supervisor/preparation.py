@@ -9,13 +9,13 @@ from orchestrator import models
 from orchestrator.errors import InputError
 from orchestrator.files import remove
 from orchestrator.journal import events as e
+from orchestrator.journal.threads import without_thinking
 from orchestrator.meter.admission import Prices
 from orchestrator.meter.meter import Meter
 from orchestrator.models.base import Model
 from orchestrator.models.rehearsal import Free, StandIn
-from orchestrator.records import Message, Reply, Thinking
 from orchestrator.snapshots.trees import check_out, matches_anything
-from orchestrator.supervisor import preflight, scoring
+from orchestrator.supervisor import inheritance, preflight, scoring
 from orchestrator.supervisor.completion import run_acceptance
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.reading import failure_of
@@ -69,6 +69,10 @@ async def prepare(lane: LiveLane) -> None:
     await lane.shell.ready()
     if not state.instances:
         await _measure_the_start(lane)
+    elif lane.state.instance is None and lane.state.snapshot:  # `until` may have cut its scoring
+        await scoring.score_if_changed(lane, lane.state.snapshot)
+    if state.inherited:
+        await inheritance.take_over(lane, state.inherited)
     await scoring.publish_best(run)
     _follow_model_change(lane)
 
@@ -77,6 +81,10 @@ async def _copy_and_set_up(lane: LiveLane) -> None:
     run = lane.run
     image = await in_thread(run.backend.image, _teller(lane))
     await lane.demolish(replace(lane.scratch("setup", image), workspace=lane.workspace))
+    if inherited := run.state.inherited:
+        await run.with_store(lambda: check_out(run.store, inherited.start, lane.workspace))
+        await _set_up(lane, image, keep_files=True)
+        return
     graders = list(run.task.hidden_folders.values())
     copied = await in_thread(copy_workspace, run.task.workspace, lane.workspace, graders)
     lane.record(e.WorkspaceCopied(copied.commit))
@@ -147,6 +155,8 @@ async def _warn_of_idle_patterns(lane: LiveLane) -> None:
 async def _measure_the_start(lane: LiveLane) -> None:
     state, task = lane.run.state, lane.run.task
     start = state.snapshots[0]
+    if state.inherited and state.inherited.best:  # progress counts from the other run's best
+        start = lane.record(e.SnapshotTaken(len(state.snapshots), state.inherited.best))
     if task.score:
         baseline = state.baseline
         if baseline is None or (baseline.error and task.score.baseline == "required"):
@@ -175,10 +185,4 @@ def _follow_model_change(lane: LiveLane) -> None:
         if purpose != "review" and thread.model != lane.run.task.model.name:
             agent = lane.agent(purpose)
             agent.close_calls()
-            agent.open_thread(thread.system, [without_thinking(m) for m in thread.messages])
-
-
-def without_thinking(message: Message) -> Message:
-    if not isinstance(message, Reply):
-        return message
-    return Reply(tuple(b for b in message.blocks if not isinstance(b, Thinking)), message.stop)
+            agent.open_thread(thread.system, [*map(without_thinking, thread.messages)], "model")

@@ -42,8 +42,7 @@ class Run:
         return await in_thread(alone)
 
     async def drop_unkept_snapshots(self) -> None:
-        state = self.state
-        kept = state.kept_trees | {n.snapshot.tree for n in state.lanes.values() if n.snapshot}
+        kept = self.state.trees_in_use
         await self.with_store(lambda: self.store.keep_only(kept))
 
 

@@ -1,9 +1,14 @@
 """Measures snapshots, and keeps best/ equal to the best of them."""
 
+import asyncio
+import fcntl
+import socket
 import statistics
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 
-from orchestrator.files import remove, write_whole
+from orchestrator.files import remove, try_lock, write_whole
 from orchestrator.journal import events as e
 from orchestrator.snapshots.trees import check_out
 from orchestrator.supervisor.lane import LiveLane
@@ -26,7 +31,8 @@ async def score(
     reading = Reading(error=await tampered_with(run, spec, snapshot.tree, tree))
     values, output = list[float](), ""
     while reading.error is None and len(values) < (1 if by == "confirm" else spec.repeats):
-        outcome = await run_check(lane, "score", spec, spec.command, tree)
+        async with _turn(lane) if spec.exclusive else nullcontext():
+            outcome = await run_check(lane, "score", spec, spec.command, tree)
         reading, output = read_score(outcome, spec), outcome.text
         values += [] if reading.value is None else [reading.value]
     attempt = lane.record(
@@ -45,6 +51,16 @@ async def score(
     )
     await publish_best(run)
     return attempt
+
+
+@asynccontextmanager
+async def _turn(lane: LiveLane) -> AsyncIterator[None]:
+    """One scoring at a time among this machine's runs in the same folder. Waiting is free."""
+    with (lane.run.folder.path.parent / f".scoring-{socket.gethostname()}.lock").open("ab") as file:
+        with lane.clock.paused():
+            while not try_lock(file.fileno(), fcntl.LOCK_EX):
+                await asyncio.sleep(0.05)
+        yield
 
 
 async def score_if_changed(lane: LiveLane, snapshot: e.SnapshotTaken) -> e.Scored | None:

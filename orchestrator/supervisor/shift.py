@@ -1,19 +1,21 @@
 """An instance at work: from its first step until a trigger has stopped its last."""
 
 import asyncio
+import math
 import time
 
 from orchestrator.agents.base import Agent, Oversight
 from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow, Rejected
-from orchestrator.records import Reply
-from orchestrator.supervisor import opening, scoring, triggers
+from orchestrator.records import Prompt, Reply
+from orchestrator.supervisor import opening, scoring, triggers, window
+from orchestrator.supervisor.compaction import compact
 from orchestrator.supervisor.completion import check_done
 from orchestrator.supervisor.desk import Desk
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.task.units import rough_duration
-from orchestrator.waiting import CutOff, alongside
+from orchestrator.waiting import CutOff, alongside, unless
 
 _POLL = 0.1
 _GRACE_FOR_A_PERSON = 10.0  # they are waiting
@@ -47,20 +49,29 @@ class Shift:
         reply = thread.last_reply
         try:
             if reply and not reply.calls and (reply.stop != "pause" or not reply.blocks):
-                await self._on_idle(reply)
+                await unless(window.reaches(self._state, window.CLOSING), self._on_idle(reply))
+            elif not thread.unanswered and (why := triggers.compaction_due(self._state, thread)):
+                await unless(self._cutoff.wait, compact(lane, why))
             else:
-                await self._agent.step(Oversight(self._cutoff.wait, self._footer, self._desk.quiet))
+                await self._step()
         except CutOff:
             pass
         except BudgetSpent as spent:
             self._trigger(spent.limit)
+
+    async def _step(self) -> None:
+        try:
+            await self._agent.step(Oversight(self._cutoff.wait, self._footer, self._desk.quiet))
         except Overflow as error:
-            if self._instance.spent.steps == 0:
+            if all(isinstance(message, Prompt) for message in self._instance.thread.messages):
                 raise Rejected(
                     f"Even a fresh context does not fit the model's window. {error} Shorten the "
                     "goal or briefing, lower model.max_tokens, or give the server a larger window."
                 ) from None
-            self._trigger("overflow")
+            if self._state.task.reset.enabled:
+                self._trigger("overflow")
+            else:
+                await unless(self._cutoff.wait, compact(self._lane, "overflow"))
 
     async def _on_idle(self, reply: Reply) -> None:
         """An agent that stops talking has not finished until a measurement says so."""
@@ -74,12 +85,14 @@ class Shift:
         if self._is_over():
             return
         lane.record(e.Idled(snapshot.tree))
-        if self._instance.idles % 2:
+        if self._is_over():
+            return
+        if self._instance.idles % 2 == 0 and lane.run.task.reset.enabled:
+            self._trigger("idle")
+        else:
             cut_off = reply.stop == "length"
             nudge = lane.run.templates.render("nudge", cut_off=cut_off, findings=findings)
             self._agent.tell("nudge", nudge)
-        elif not self._is_over():
-            self._trigger("idle")
 
     @property
     def _unrecorded(self) -> float:
@@ -104,18 +117,12 @@ class Shift:
         self._cutoff.set()
 
     def _grace(self) -> float:
-        state = self._state
-        if (
-            state.task.budget.time
-            and state.spent.seconds + self._unrecorded >= state.task.budget.time
-        ):
-            return 0  # a budget is hard
-        by_a_person = state.is_called_off or self._instance.ended_by == "reset"
-        return (
-            min(state.task.reset.grace, _GRACE_FOR_A_PERSON)
-            if by_a_person
-            else state.task.reset.grace
-        )
+        state, grace = self._state, self._state.task.reset.grace
+        out_of_time = state.spent.seconds + self._unrecorded >= (state.budget.time or math.inf)
+        if out_of_time or state.ending == "until":
+            return 0  # these limits are hard
+        by_a_person = state.ending == "stop" or self._instance.ended_by == "reset"
+        return min(grace, _GRACE_FOR_A_PERSON) if by_a_person else grace
 
     def _footer(self) -> str:
         state, instance = self._state, self._instance

@@ -1,11 +1,13 @@
-"""When an instance or a run is over. Pure functions of the state."""
+"""When an instance or a run is over. Functions of the state, with no effects."""
 
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from orchestrator.journal import events as e
 from orchestrator.journal.state import Instance, RunState
+from orchestrator.journal.threads import Thread
 from orchestrator.meter.sizes import sizes
+from orchestrator.supervisor import window
 
 N = TypeVar("N", bound=e.EndedBy, covariant=True)
 
@@ -29,7 +31,7 @@ def _gauges(*rows: tuple[N, float, float | None]) -> list[Gauge[N]]:
 
 def budget_gauges(state: RunState, unrecorded: float = 0) -> list[Gauge[e.Ending]]:
     """`unrecorded` is the working time since the latest event."""
-    budget, spent = state.task.budget, state.spent
+    budget, spent = state.budget, state.spent
     return _gauges(
         ("budget_time", spent.seconds + unrecorded, budget.time),
         ("budget_tokens", spent.tokens, budget.tokens),
@@ -42,6 +44,8 @@ def reset_gauges(
     state: RunState, instance: Instance, unrecorded: float = 0
 ) -> list[Gauge[e.Trigger]]:
     reset, spent = state.task.reset, instance.spent
+    if not reset.enabled:
+        return []
     thread = instance.threads.get("work")
     context, coming = (thread.context, thread.likely_tokens) if thread and spent.steps else (0, 0)
     return _gauges(
@@ -71,6 +75,8 @@ def _ending(state: RunState, unrecorded: float) -> e.Ending | None:
         return "target"
     if is_done(state):
         return "done"
+    if window.has_reached(state, window.CLOSING):
+        return "until"
     if ending := state.ending or _first_full(budget_gauges(state, unrecorded)):
         return ending
     stalled = any(lane.idle_spells >= IDLE_SPELLS for lane in state.lanes.values())
@@ -79,10 +85,21 @@ def _ending(state: RunState, unrecorded: float) -> e.Ending | None:
 
 def run_over(state: RunState) -> e.Ending | None:
     """Why no further instance may start, if none may."""
-    most = state.task.budget.instances
-    return _ending(state, 0) or (
-        "budget_instances" if most and len(state.instances) >= most else None
-    )
+    most = state.budget.instances if state.task.reset.enabled else None
+    out_of_instances = most and len(state.instances) >= most
+    return _ending(state, 0) or ("budget_instances" if out_of_instances else None)
+
+
+def compaction_due(state: RunState, thread: Thread) -> str | None:
+    """Why the thread must be shortened before its next request, if it must."""
+    full = None if state.task.reset.enabled else sizes(state).full_context
+    return "window" if thread.replies and full and thread.likely_tokens >= full else None
+
+
+def is_nightly(state: RunState, ending: e.Ending) -> bool:
+    """Whether it was the window's budget that ran out, and not the task's."""
+    key = ending.removeprefix("budget_")
+    return key != ending and getattr(state.budget, key) != getattr(state.task.budget, key)
 
 
 def due(state: RunState, instance: Instance, unrecorded: float) -> e.EndedBy | None:

@@ -4,9 +4,12 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from orchestrator.records import Api
+from orchestrator.task.compare import Compare
+from orchestrator.task.schedule import Schedule
+from orchestrator.task.section import Allowance, Section
 from orchestrator.task.values import (
     Count,
     Duration,
@@ -28,12 +31,6 @@ from orchestrator.task.values import (
     choice,
     listed,
 )
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, serialize_by_alias=True, defer_build=True
-    )
 
 
 class Workspace(Section):
@@ -108,13 +105,7 @@ class SandboxSpec(Section):
         return self
 
 
-class Budget(Section):
-    time: Duration | None = None
-    tokens: Count | None = None
-    cost: Money | None = None
-    steps: Count | None = None
-    instances: Count | None = None
-
+class Budget(Allowance):
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:
         if not (self.time or self.tokens or self.cost or self.steps):
@@ -171,6 +162,7 @@ class Score(Check):
     repeats: Count = 1
     confirm: Tally = 0
     target: Number | None = None
+    exclusive: Flag = False
     baseline: Annotated[Literal["required", "optional"], choice()] = "required"
 
     @field_validator("pattern")
@@ -234,11 +226,20 @@ class Task(Section):
     strategy: Words = "memento"
     reset: Reset = Field(default_factory=Reset)
     carry: Annotated[tuple[Literal["note"], ...], BeforeValidator(listed)] = ("note",)
+    restore: Annotated[Literal["none", "best"], choice(false="none")] = "none"
     note: NoteSpec = Field(default_factory=NoteSpec)
     prompts: Prompts = Field(default_factory=Prompts)
     score: Score | None = None
     done: Done | None = None
+    schedule: Schedule | None = None
+    compare: Compare = Field(default_factory=Compare)
     rehearsal: Annotated[tuple[Words, ...], BeforeValidator(listed)] = ()
+
+    @model_validator(mode="after")
+    def _has_what_its_strategy_needs(self) -> Self:
+        if self.restore == "best" and self.score is None:
+            raise ValueError("restore: best needs a score. Add one, or choose another strategy")
+        return self
 
     @property
     def hidden_folders(self) -> dict[str, Path]:

@@ -1,0 +1,77 @@
+"""Starts a run where another one stood, so that several arms can go on from the same point."""
+
+from pathlib import Path
+
+from orchestrator.errors import InputError
+from orchestrator.journal import events as e
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.reading import Reader, replay
+from orchestrator.journal.state import RunState
+from orchestrator.journal.threads import Thread
+from orchestrator.snapshots.store import Store
+from orchestrator.supervisor import opening
+from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.restoring import rebuild
+
+_MOVING_ON = (e.Requested, e.SnapshotTaken, e.InstanceEnded, e.InstanceParked)
+
+
+def kept_snapshots(state: RunState) -> list[int]:
+    """The snapshots that a run can be started from."""
+    return [n for n, taken in state.snapshots.items() if taken.tree in state.trees_in_use]
+
+
+def bequest(source: RunFolder, snapshot: int | None = None) -> e.Inherited:
+    """What `source` had at a snapshot, by default its latest. Raises InputError."""
+    kept = kept_snapshots(replay(source.journal))
+    snapshot = max(kept, default=0) if snapshot is None else snapshot
+    if snapshot not in kept:
+        raise InputError(f"{source.name} has no snapshot {snapshot}. It keeps: {kept or 'none'}.")
+
+    reader, threads = Reader(source.journal), dict[int, Thread]()
+    for event in reader.events():
+        state = reader.state
+        taken = state.snapshots.get(snapshot)
+        # Read on past the snapshot, to its score and to the answer of the call that asked for it.
+        if (
+            taken
+            and taken.lane == event.lane
+            and taken is not event
+            and isinstance(event, _MOVING_ON)
+        ):
+            break
+        if isinstance(event, e.ThreadOpened) and event.purpose == "work":
+            threads[event.lane] = state.threads[state.threads_opened]
+    state = reader.state
+    taken = state.snapshots[snapshot]
+    thread = threads.get(taken.lane)
+    return e.Inherited(
+        run=str(source.path),
+        snapshot=snapshot,
+        start=state.snapshots[0].tree,
+        best=state.snapshots[state.best.snapshot].tree if state.best else None,
+        tree=taken.tree,
+        conversation=thread.as_it_stood() if thread else None,
+    )
+
+
+def copy_snapshots(inherited: e.Inherited, target: RunFolder) -> None:
+    source = Store(RunFolder(Path(inherited.run)).snapshots)
+    source.share(inherited.trees, Store(target.snapshots))
+
+
+async def take_over(lane: LiveLane, inherited: e.Inherited) -> None:
+    """Go on with the other run's files and conversation. A strategy that resets does so at once."""
+    run = lane.run
+    if not run.state.instances:
+        assert run.state.setup
+        await rebuild(lane, inherited.tree, run.state.setup.base)
+        lane.record(e.InstanceStarted(None, await opening.briefing(lane)))
+    instance = run.state.instances[0]
+    if instance.wiped or instance.ended_by or instance.spent.steps:
+        return
+    if inherited.conversation and not instance.threads:
+        lane.agent().take_over(inherited.conversation)
+        lane.record(e.Noticed(opening.going_on(lane)))
+    if instance.threads and run.task.reset.enabled:
+        lane.record(e.Triggered("inherited"))

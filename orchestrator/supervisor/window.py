@@ -1,0 +1,25 @@
+"""A scheduled start's window: a time by which the run must have stopped, note and all."""
+
+import time
+
+from orchestrator.journal.state import RunState
+from orchestrator.waiting import Signal, once
+
+_LONGEST_LEAD = 300.0  # seconds kept for the hand-off; less in a short window
+
+# How much of the lead is left when...
+CLOSING = 1.0  # the instance is told to end, and its scorings are cut
+LAST_CALL = 0.3  # the note and the last scoring are cut, and code writes what is missing
+SHUT = 0.05  # whatever is still going on is cancelled
+
+
+def has_reached(state: RunState, stage: float) -> bool:
+    window = state.window
+    if window is None or window.until is None:
+        return False
+    lead = min(_LONGEST_LEAD, max((window.until - window.time).total_seconds(), 0) * 0.3)
+    return time.time() >= window.until.timestamp() - lead * stage
+
+
+def reaches(state: RunState, stage: float) -> Signal:
+    return once(lambda: has_reached(state, stage))

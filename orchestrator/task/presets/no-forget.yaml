@@ -1,0 +1,2 @@
+# Another name for continue.
+strategy: continue

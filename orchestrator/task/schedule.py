@@ -1,0 +1,5 @@
+from orchestrator.task.section import Section
+
+
+class Schedule(Section):
+    pass
