@@ -1,0 +1,81 @@
+"""The shell that every page shares: one file, no network, and all text kept as text.
+
+A template extends "base.html", and fills the blocks `title` and `body`. The policy allows only the
+shell's own style sheet and script, so there can be no `style` attributes or inline handlers.
+"""
+
+import base64
+import hashlib
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from orchestrator.report.charts import Chart, lay_out
+from orchestrator.task import units
+from orchestrator.text import one_line, printable
+
+TEMPLATES = Path(__file__).parent / "templates"
+
+
+def render(template: Path, /, **values: object) -> bytes:
+    """Fill a template, from any folder. A .css or .js file of the same name is embedded too."""
+    style = _asset(TEMPLATES / "base.css") + _asset(template.with_suffix(".css"))
+    script = _asset(template.with_suffix(".js"))
+    policy = (
+        f"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; "
+        f"style-src {_digest(style)}; script-src {_digest(script)}"
+    )
+    shell = {"style": Markup(style), "script": Markup(script), "policy": policy}
+    page = _environment(template.parent).get_template(template.name)
+    return page.render(values, shell=shell).encode(errors="replace")
+
+
+def _asset(path: Path) -> str:
+    return path.read_text(encoding="utf-8") if path.exists() else ""
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _draw(chart: Chart) -> Markup:
+    template = _environment(TEMPLATES).get_template("chart.html")
+    return Markup(template.render(chart=chart, layout=lay_out(chart)))
+
+
+def _moment(time: datetime) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+def _plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _without_controls(value: object) -> object:
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@cache
+def _environment(folder: Path) -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader([folder, TEMPLATES]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_without_controls,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "chart": _draw,
+        "count": units.rough_count,
+        "duration": units.rough_duration,
+        "moment": _moment,
+        "money": units.rough_money,
+        "one_line": one_line,
+        "plural": _plural,
+        "score": units.format_score,
+    }
+    return environment
