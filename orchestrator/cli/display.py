@@ -1,53 +1,103 @@
 """Shows a run as it goes: a live panel on a terminal, and plain lines anywhere else."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 
 from orchestrator.cli.summary import REHEARSAL, limits, short
 from orchestrator.cli.terminal import say
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.narration import narrate
+from orchestrator.journal.reading import Reader
 from orchestrator.journal.state import RunState
+from orchestrator.journal.status import Status, status_of
 from orchestrator.journal.writing import Listener
+
+_RECENT_LINES = 12
+_POLL = 0.2
+_STARTING = timedelta(seconds=10)  # for a new run's supervisor to take its lock
+
+
+class _Plain:
+    """Stands in for the panel where there is no terminal."""
+
+    def keeps(self, event: e.Event) -> bool:
+        return True
+
+    def print(self, text: str) -> None:
+        say(text)
+
+    def update(self, event: e.Event, state: RunState) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+class _Display:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        if sys.stdout.isatty():
+            from orchestrator.cli.panel import LivePanel
+
+            self._screen: LivePanel | _Plain = LivePanel(folder.name)
+        else:
+            self._screen = _Plain()
+
+    def show(self, event: e.Event, state: RunState) -> None:
+        if isinstance(event, e.SupervisorStarted):
+            self._screen.print(heading(self._folder, state))
+        elif line := self._line(event, state):
+            self._screen.print(line)
+        self._screen.update(event, state)
+
+    def catch_up(self, reader: Reader) -> None:
+        """Read what has happened so far, and show only the last of it."""
+        recent: deque[str] = deque(maxlen=_RECENT_LINES)
+        told = None
+        for event in reader.events():
+            told = event if narrate(event, reader.state) else told
+            recent.extend(filter(None, [self._line(event, reader.state)]))
+        for text in (heading(self._folder, reader.state), *recent):
+            self._screen.print(text)
+        self._screen.update(told or reader.state.latest, reader.state)
+
+    def close(self) -> None:
+        self._screen.close()
+
+    def _line(self, event: e.Event, state: RunState) -> str | None:
+        text = narrate(event, state) if self._screen.keeps(event) else None
+        return text and f"{event.time.astimezone():%H:%M:%S}  {text}"
 
 
 @contextmanager
 def display(folder: RunFolder) -> Iterator[Listener]:
     """A listener for a journal's events."""
-    if not sys.stdout.isatty():
-        yield _lines(folder, say, lambda event: True)
-        return
-    from orchestrator.cli.panel import LivePanel
-
-    with ExitStack() as stack, suppress(BrokenPipeError):
-        panel = LivePanel(folder.name)
-        stack.callback(panel.close)
-        # Steps pass through the panel; only what is worth scrolling back for is printed.
-        lines = _lines(folder, panel.print, lambda event: not _is_passing(event))
-
-        def listen(event: e.Event, state: RunState) -> None:
-            lines(event, state)
-            panel.update(event, state)
-
-        yield listen
+    with closing(_Display(folder)) as shown, suppress(BrokenPipeError):
+        yield shown.show
 
 
-def _is_passing(event: e.Event) -> bool:
-    return isinstance(event, e.Replied) or (isinstance(event, e.Busy) and bool(event.instance))
+def follow(folder: RunFolder) -> Status:
+    """Show a run that another process supervises, until none does. Writes nothing."""
+    reader = Reader(folder.journal)
+    with closing(_Display(folder)) as shown:
+        shown.catch_up(reader)
+        while True:
+            supervised = folder.is_locked()  # first, so that the last events are not missed
+            for event in reader.events():
+                shown.show(event, reader.state)
+            if not supervised and not _is_starting(reader.state):
+                return status_of(folder, reader.state, supervised)
+            time.sleep(_POLL)
 
 
-def _lines(
-    folder: RunFolder, write: Callable[[str], None], wanted: Callable[[e.Event], bool]
-) -> Listener:
-    def listen(event: e.Event, state: RunState) -> None:
-        if isinstance(event, e.SupervisorStarted):
-            write(heading(folder, state))
-        elif wanted(event) and (line := narrate(event, state)):
-            write(f"{event.time.astimezone():%H:%M:%S}  {line}")
-
-    return listen
+def _is_starting(state: RunState) -> bool:
+    untouched = isinstance(state.latest, e.RunCreated | e.Inherited)
+    return untouched and abs(datetime.now(UTC) - state.latest.time) < _STARTING
 
 
 def heading(folder: RunFolder, state: RunState) -> str:

@@ -13,15 +13,17 @@ from rich.text import Text
 
 from orchestrator.journal import events as e
 from orchestrator.journal.narration import narrate
-from orchestrator.journal.state import RunState
-from orchestrator.supervisor.triggers import budget_gauges, seconds_left
+from orchestrator.journal.state import Instance, RunState
+from orchestrator.supervisor.triggers import budget_gauges, reset_gauges
 from orchestrator.task.units import format_score, rough_count, rough_duration, rough_money
 from orchestrator.text import printable
 
 _AMOUNTS: dict[str, Callable[[float], str]] = {
-    "budget_time": rough_duration,
-    "budget_cost": rough_money,
+    "time": rough_duration,
+    "cost": rough_money,
 }
+_LONG_ACTION = 5  # seconds, after which the panel counts them
+_SEPARATOR = "  ·  "
 # After these, and until the next event, the agent is at work and its clock runs.
 _AT_WORK = (e.Requested, e.CallStarted, e.Tick)
 
@@ -32,9 +34,10 @@ class LivePanel:
     def __init__(self, name: str) -> None:
         self._name = name
         self._state: RunState | None = None
-        self._action = "starting"
+        self._action, self._action_began = "starting", datetime.now(UTC)
+        self._console = Console()
         self._live = Live(
-            console=Console(),
+            console=self._console,
             get_renderable=self._render,
             refresh_per_second=4,
             transient=True,
@@ -42,15 +45,26 @@ class LivePanel:
             redirect_stderr=False,
         )
 
+    def keeps(self, event: e.Event) -> bool:
+        """Steps pass through the panel; only what is worth scrolling back for is printed."""
+        is_chore = isinstance(event, e.Busy) and event.instance
+        return not (is_chore or isinstance(event, e.Replied))
+
     def update(self, event: e.Event, state: RunState) -> None:
-        self._state, self._action = state, narrate(event, state) or self._action
+        self._state = state
+        if isinstance(event, e.Requested) and event.purpose == "work":
+            self._action, self._action_began = "the model is replying", event.time
+        elif action := narrate(event, state):
+            self._action, self._action_began = action, event.time
         with suppress(OSError):
             self._live.start()
 
     def print(self, text: str) -> None:
         style = "yellow" if "  warning: " in text else "green" if "(new best)" in text else ""
+        line = Text(printable(text), style)
+        line.highlight_regex(r"^\d\d:\d\d:\d\d", "dim")
         with suppress(OSError):
-            self._live.console.print(Text(printable(text), style))
+            self._console.print(line, soft_wrap=True)
 
     def close(self) -> None:
         with suppress(OSError):
@@ -59,44 +73,59 @@ class LivePanel:
     def _render(self) -> RenderableType:
         if self._state is None:
             return Text()
+        grid = _grid(self._state, bar_width=min(self._console.width // 4, 30))
+        lasted = _since(self._action_began)
+        timer = f"({rough_duration(lasted)}) " if lasted >= _LONG_ACTION else ""
+        grid.add_row("now", Text.assemble((timer, "dim"), self._action))
         title = f"{self._name}{' (REHEARSAL)' if self._state.created.rehearsal else ''}"
-        return Panel(_grid(self._state, self._action), title=Text(title), title_align="left")
+        return Panel(grid, title=Text(title, "bold"), title_align="left")
 
 
-def _grid(state: RunState, action: str) -> Table:
-    latest, resets = state.latest, state.task.reset.enabled
-    since = (datetime.now(UTC) - latest.time).total_seconds()
-    unrecorded = since if isinstance(latest, _AT_WORK) else 0
+def _since(time: datetime) -> float:
+    return max((datetime.now(UTC) - time).total_seconds(), 0)
+
+
+def _grid(state: RunState, bar_width: int) -> Table:
+    unrecorded = _since(state.latest.time) if isinstance(state.latest, _AT_WORK) else 0
     grid = Table.grid(padding=(0, 2), expand=True)
     grid.add_column(style="dim", width=8)
     grid.add_column(ratio=1, no_wrap=True, overflow="ellipsis")
 
     for lane in list(state.lanes.values()):
-        if instance := lane.instance:
-            left = seconds_left(state, instance, unrecorded)
-            thread = instance.threads.get("work")
-            timer = f"{rough_duration(left)} {'to reset' if resets else 'left'}" if left else ""
-            parts = [
-                f"{instance.number}, step {instance.spent.steps}",
-                f"context {rough_count(thread.context if thread else 0)}",
-                "handing off" if instance.ended_by else timer,
-            ]
-            grid.add_row("instance", Text("  ·  ".join(filter(None, parts))))
+        if lane.instance:
+            grid.add_row("instance", Text(_instance(state, lane.instance, unrecorded)))
     for gauge in budget_gauges(state, unrecorded):
-        amount = _AMOUNTS.get(gauge.name, rough_count)
+        name = gauge.name.removeprefix("budget_")
+        amount = _AMOUNTS.get(name, rough_count)
         row = Table.grid(padding=(0, 2))
         row.add_row(
-            ProgressBar(gauge.limit, gauge.used, width=30, complete_style="cyan"),
+            ProgressBar(gauge.limit, gauge.used, width=bar_width, complete_style="cyan"),
             f"{amount(gauge.used)} of {amount(gauge.limit)}",
         )
-        grid.add_row(gauge.name.removeprefix("budget_"), row)
-    grid.add_row(
-        "spent", f"{rough_money(state.spent.cost)}, {rough_count(state.spent.tokens)} tokens"
-    )
+        grid.add_row(name, row)
+    spent = state.spent
+    totals = [rough_money(spent.cost), f"{rough_count(spent.tokens)} tokens"]
+    grid.add_row("spent", _SEPARATOR.join([*totals, rough_duration(spent.seconds + unrecorded)]))
     if state.best:
         baseline = format_score(state.baseline.value if state.baseline else None)
-        grid.add_row(
-            "best", Text(f"{format_score(state.best.value)} (baseline {baseline})", "bold")
-        )
-    grid.add_row("now", Text(action))
+        best = (format_score(state.best.value), "bold")
+        grid.add_row("best", Text.assemble(best, f"{_SEPARATOR}baseline {baseline}"))
     return grid
+
+
+def _instance(state: RunState, instance: Instance, unrecorded: float) -> str:
+    thread = instance.threads.get("work")
+    lane = f" in lane {instance.lane}" if len(state.lanes) > 1 else ""
+    parts = [
+        f"{instance.number}{lane}, step {instance.spent.steps}",
+        f"context {rough_count(thread.context if thread else 0)}",
+    ]
+    if instance.ended_by:
+        parts.append("handing off")
+    elif gauges := reset_gauges(state, instance, unrecorded):
+        nearest = max(gauges, key=lambda gauge: gauge.share)
+        left = max(nearest.limit - nearest.used, 0)
+        amount = _AMOUNTS.get(nearest.name)
+        unit = "tokens" if nearest.name == "context" else nearest.name
+        parts.append(f"reset in {amount(left) if amount else f'{rough_count(left)} {unit}'}")
+    return _SEPARATOR.join(parts)

@@ -1,0 +1,89 @@
+"""What a report needs from a journal and the run's state does not keep: how things went."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from orchestrator.journal import events as e
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.narration import narrate
+from orchestrator.journal.reading import Reader
+from orchestrator.journal.state import RunState, Spent
+from orchestrator.journal.status import status_of
+from orchestrator.records import Usage
+from orchestrator.report.transcripts import Transcripts
+from orchestrator.report.wording import outcome
+
+_MOST_REMARKS = 200
+_REMARKABLE = (e.Warned, e.Waiting, e.Signalled, e.Steered, e.NoteEdited, e.TaskChanged)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    number: int
+    scored: e.Scored
+    spent: Spent  # by the whole run, until then
+    is_record: bool  # the best so far
+
+
+@dataclass(frozen=True)
+class Step:
+    number: int
+    lane: int
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Reset:
+    instance: int  # the one that starts
+    spent: Spent
+
+
+@dataclass(frozen=True)
+class Remark:
+    time: datetime
+    instance: int | None
+    text: str
+
+
+class History:
+    """One pass over a journal. Raises InputError if it is damaged."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.attempts: list[Attempt] = []
+        self.steps: list[Step] = []
+        self.resets: list[Reset] = []
+        self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
+        self.remarks_seen = 0
+        self.transcripts = Transcripts()
+        self._wiped_lanes: set[int] = set()
+
+        supervised = folder.is_locked()  # first, so that a run ending now does not read as a crash
+        reader = Reader(folder.journal)
+        for event in reader.events():
+            self._take(event, reader.state)
+            self.transcripts.take(event, reader.state)
+        self.state, self.bytes_read = reader.state, reader.offset
+        self.status = status_of(folder, self.state, supervised)
+
+    def _take(self, event: e.Event, state: RunState) -> None:
+        match event:
+            case e.Replied() if state.spent.steps > len(self.steps):
+                self.steps.append(Step(state.spent.steps, event.lane, event.usage))
+            case e.Scored() if len(state.attempts) > len(self.attempts):
+                spent, is_record = replace(state.spent), state.best is event
+                self.attempts.append(Attempt(len(self.attempts), event, spent, is_record))
+            case e.InstanceEnded():
+                self._wiped_lanes.add(event.lane)
+            case e.InstanceStarted() if event.lane in self._wiped_lanes:
+                self.resets.append(Reset(len(state.instances), replace(state.spent)))
+            case e.RunEnded():
+                self._remark(event, f"the run {outcome(event.state, event.reason)}")
+            case e.SupervisorStarted() if state.instances:
+                self._remark(event, "the run resumed")
+            case _ if isinstance(event, _REMARKABLE):
+                self._remark(event, narrate(event, state) or "")
+
+    def _remark(self, event: e.Event, text: str) -> None:
+        self.remarks.append(Remark(event.time, event.instance, text))
+        self.remarks_seen += 1

@@ -1,0 +1,67 @@
+"""The index.html of a runs folder."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from urllib.parse import quote
+
+from orchestrator.errors import InputError
+from orchestrator.journal.folder import RunFolder, all_runs
+from orchestrator.report import wording
+from orchestrator.report.cards import Card, card_of
+from orchestrator.report.page import TEMPLATES, render
+
+REPORT = "report.html"
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    link: str | None
+    card: Card | None
+    problem: str = ""  # why there is no card
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    link: str | None
+    rows: list[Row]
+
+
+def index_page(runs_dir: Path) -> bytes:
+    # Runs by the folder that holds them: the runs folder itself, or a comparison.
+    groups: dict[Path, list[Row]] = {t.parent: [] for t in runs_dir.glob("*/results.csv")}
+    for folder in all_runs(runs_dir):
+        holder = runs_dir if folder.path.parent == runs_dir else folder.path.parent.parent
+        groups.setdefault(holder, []).append(_row(folder, runs_dir))
+    runs = groups.pop(runs_dir, [])
+    comparisons = [
+        Comparison(path.name, _link(path, runs_dir), rows)
+        for path, rows in sorted(groups.items(), key=lambda g: _latest(g[1]), reverse=True)
+    ]
+    return render(
+        TEMPLATES / "index.html",
+        runs=sorted(runs, key=lambda row: _latest([row]), reverse=True),
+        comparisons=comparisons,
+        folder=runs_dir,
+        now=datetime.now(UTC),
+        wording=wording,
+    )
+
+
+def _row(folder: RunFolder, runs_dir: Path) -> Row:
+    link = _link(folder.path, runs_dir)
+    try:
+        return Row(folder.name, link, card_of(folder))
+    except (InputError, OSError) as error:
+        return Row(folder.name, link, None, str(error))
+
+
+def _link(path: Path, runs_dir: Path) -> str | None:
+    report = path / REPORT
+    return f"./{quote(bytes(report.relative_to(runs_dir)))}" if report.is_file() else None
+
+
+def _latest(rows: list[Row]) -> float:
+    return max((row.card.updated.timestamp() for row in rows if row.card), default=0)

@@ -1,0 +1,91 @@
+"""The charts of a run's report."""
+
+from collections.abc import Callable
+
+from orchestrator.journal.narration import describe_attempt
+from orchestrator.journal.state import Spent
+from orchestrator.records import Usage
+from orchestrator.report.charts import Axis, Chart, Mark, Point, Series
+from orchestrator.report.history import Attempt, History
+from orchestrator.task.schema import Score
+from orchestrator.text import one_line
+
+Measure = Callable[[Spent], float]
+
+_STEPS = Axis("step", whole=True)
+_RESETS = "reset, with the new instance's number"
+
+
+def charts_of(history: History) -> list[Chart]:
+    charts = []
+    if (score := history.state.task.score) and history.attempts:
+        axes: list[tuple[str, Axis, Measure]] = [
+            ("time", Axis("working time", "seconds", zero=True), lambda spent: spent.seconds),
+            ("cost", Axis("cost", "money", zero=True), lambda spent: spent.cost or 0)
+            if history.state.spent.cost
+            else ("tokens", Axis("tokens", zero=True, whole=True), lambda spent: spent.tokens),
+        ]
+        charts += [_scores(history, score, *axis) for axis in axes]
+    return [*charts, _context(history), _thinking(history)] if history.steps else charts
+
+
+def _scores(history: History, score: Score, name: str, axis: Axis, measure: Measure) -> Chart:
+    def point(attempt: Attempt) -> Point:
+        label = one_line(f"Attempt {attempt.number}: {describe_attempt(attempt.scored)}", 160)
+        anchor = f"attempt-{attempt.number}"
+        return Point(measure(attempt.spent), attempt.scored.value, label, anchor)
+
+    points = [point(attempt) for attempt in history.attempts]
+    records = [points[attempt.number] for attempt in history.attempts if attempt.is_record]
+    now = measure(history.state.spent)
+    best = [*records, *(Point(now, last.y) for last in records[-1:])]
+    target = [] if score.target is None else [Point(0, score.target), Point(now, score.target)]
+    series = [
+        Series("attempt", [p for p in points if p.y is not None], "points", colour="muted"),
+        Series("failed", [p for p in points if p.y is None], "points", colour="bad"),
+        Series("target", target, "dashed", colour=2),
+        Series("best so far", best, "step", colour=0),
+        Series("", records, "points", colour=0),
+    ]
+    better = "lower" if score.direction == "minimize" else "higher"
+    return Chart(
+        f"Score against {name}",
+        axis,
+        Axis(f"{better} is better", log=True),
+        [one for one in series if one.points],
+        _resets(history, measure),
+        _RESETS,
+    )
+
+
+def _resets(history: History, measure: Measure) -> list[Mark]:
+    return [
+        Mark(measure(reset.spent), str(reset.instance), f"Instance {reset.instance} starts")
+        for reset in history.resets
+    ]
+
+
+def _by_step(history: History, title: str, label: str, series: list[Series]) -> Chart:
+    marks = _resets(history, lambda spent: spent.steps + 0.5)
+    return Chart(title, _STEPS, Axis(label, zero=True, whole=True), series, marks)
+
+
+def _context(history: History) -> Chart:
+    lanes: dict[int, list[Point]] = {}
+    for step in history.steps:
+        lanes.setdefault(step.lane, []).append(Point(step.number, step.usage.context))
+    series = [Series(f"lane {n}" if len(lanes) > 1 else "", points) for n, points in lanes.items()]
+    return _by_step(history, "Context", "tokens in each request", series)
+
+
+def _thinking(history: History) -> Chart:
+    def counted(count: Callable[[Usage], int | None]) -> list[Point]:
+        points = (Point(step.number, count(step.usage)) for step in history.steps)
+        return [point for point in points if point.y is not None]
+
+    if thinking := counted(lambda usage: usage.thinking):
+        return _by_step(
+            history, "Thinking", "tokens in each reply", [Series("", thinking, colour=4)]
+        )
+    output = Series("", counted(lambda usage: usage.output), colour=4)
+    return _by_step(history, "Output", "tokens in each reply; thinking was not reported", [output])

@@ -1,0 +1,72 @@
+"""Puts the pages in their places, each whole or not at all."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from orchestrator.errors import InputError
+from orchestrator.files import write_whole
+from orchestrator.journal.folder import RunFolder, all_runs
+from orchestrator.report import cards
+from orchestrator.report.history import History
+from orchestrator.report.index_page import REPORT, index_page
+from orchestrator.report.run_page import run_page
+
+_INDEX = "index.html"
+_OURS = b'<meta name="generator" content="orchestrate">'
+
+
+def publish(folder: RunFolder) -> None:
+    write_report(folder)
+    write_index(runs_dir_of(folder))
+
+
+def write_report(folder: RunFolder) -> Path:
+    """Raises InputError if the journal is damaged."""
+    index = os.path.relpath(runs_dir_of(folder) / _INDEX, folder.path)
+    with _in_turn(folder.path):
+        history = History(folder)
+        write_whole(folder.path / REPORT, run_page(folder, history, index))
+        cards.save(folder, history.state, history.status, history.bytes_read)
+    return folder.path / REPORT
+
+
+def write_index(runs_dir: Path) -> Path:
+    """Raises InputError if an index.html that we did not write is in the way."""
+    path = runs_dir / _INDEX
+    with _in_turn(runs_dir):
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            if _OURS not in file.read(1000):
+                raise InputError(
+                    f"{path} was not written by orchestrate, so it is left as it is. "
+                    "Move it to have an index of the runs."
+                )
+        write_whole(path, index_page(runs_dir))
+    return path
+
+
+def runs_dir_of(folder: RunFolder) -> Path:
+    """The folder whose index lists this run. A comparison's runs lie two folders deeper."""
+    holder = folder.path.parent
+    in_comparison = holder.name == "runs" and (holder.parent / "results.csv").is_file()
+    return holder.parent.parent if in_comparison else holder
+
+
+def bytes_to_read(folder: RunFolder) -> int:
+    """The size of the journals that `publish` would have to read."""
+    stale = {run for run in all_runs(runs_dir_of(folder)) if not cards.cached(run)}
+    return sum(run.journal.stat().st_size for run in stale | {folder})
+
+
+@contextmanager
+def _in_turn(directory: Path) -> Iterator[None]:
+    """Keeps a slow writer from putting an older page over a newer one."""
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # NFS cannot lock a folder
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,65 @@
+"""A run's report.html."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Literal
+
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.narration import REASONS
+from orchestrator.journal.state import RunState
+from orchestrator.report import diffs, wording
+from orchestrator.report.history import History
+from orchestrator.report.page import TEMPLATES, render
+from orchestrator.report.plots import charts_of
+from orchestrator.settings import secrets
+from orchestrator.snapshots.store import Store
+from orchestrator.task.load import to_yaml
+from orchestrator.text import clip
+
+_ROWS = 20  # attempts that are in view at first
+_ALL_OUTPUT = 2_000_000  # bytes of scorers' output
+
+
+@dataclass(frozen=True)
+class Work:
+    """What the run made of its workspace."""
+
+    which: Literal["best", "latest"]
+    diff: diffs.Diff | None  # None if a snapshot is gone
+
+
+def run_page(folder: RunFolder, history: History, index: str) -> bytes:
+    """`index` is the address of the index page, relative to this one."""
+    state, status = history.state, history.status
+    attempts = history.attempts
+    in_view = attempts if len(attempts) <= _ROWS else [a for a in attempts if a.is_record]
+    output_limit = min(4000, _ALL_OUTPUT // max(len(attempts), 1))
+    return render(
+        TEMPLATES / "run.html",
+        history=history,
+        state=state,
+        status=status,
+        task=state.task,
+        task_yaml=to_yaml(state.task),
+        index=index,
+        run=shlex.quote(str(folder.path)),
+        charts=charts_of(history),
+        in_view={attempt.number for attempt in (in_view or attempts)[-_ROWS:]},
+        clipped=lambda output: clip(output, output_limit),
+        work=_work(folder, state),
+        reasons=REASONS,
+        wording=wording,
+    )
+
+
+def _work(folder: RunFolder, state: RunState) -> Work | None:
+    if not state.snapshots:
+        return None
+    start, latest = state.snapshots[min(state.snapshots)], state.snapshots[max(state.snapshots)]
+    best = state.best if state.best is not state.baseline else None
+    try:
+        store, keys = Store(folder.snapshots), secrets(state.task.model.api_key_env)
+        diff = diffs.between(store, start.tree, (best or latest).tree, keys)
+    except (OSError, RecursionError):
+        diff = None
+    return Work("best" if best else "latest", diff)
