@@ -1,15 +1,18 @@
-"""Named points at which tests kill the supervisor: ORCHESTRATE_CRASH_AT=after:replied@3."""
+"""Named points at which tests kill the supervisor. Nothing happens at them unless one is armed."""
 
 import os
 import signal
-from collections import Counter
 
-_NAME, _, _TURN = os.environ.get("ORCHESTRATE_CRASH_AT", "").partition("@")
-_passed: Counter[str] = Counter()
+_armed: dict[str, int] = {}
+
+
+def arm(name: str, turn: int = 1) -> None:
+    """Die on reaching this point for the `turn`th time."""
+    _armed[name] = turn
 
 
 def crash_point(name: str) -> None:
-    if name == _NAME:
-        _passed[name] += 1
-        if _passed[name] == int(_TURN or 1):
+    if name in _armed:
+        _armed[name] -= 1
+        if not _armed[name]:
             os.kill(os.getpid(), signal.SIGKILL)

@@ -102,8 +102,8 @@ class Lab:
     def resume(self, *sets):
         return orchestrator.resume("run", settings=sets)
 
-    def status(self):
-        return orchestrator.status("run")
+    def status(self, name="run"):
+        return orchestrator.status(name)
 
     def events(self, *kinds, folder=None):
         journal = (folder or self.folder).journal

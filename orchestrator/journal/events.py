@@ -111,6 +111,7 @@ class WindowOpened(Event):
     due: str
     until: datetime | None
     budget: dict[str, float]  # keys as in the task's budget; time in seconds
+    not_before: datetime | None = None
 
 
 class ModelChecked(Event):
@@ -230,6 +231,18 @@ class Idled(Event):
     """The agent stopped talking with the task unfinished. Every second time ends an idle spell."""
 
     tree: str
+
+
+class Signalled(Event):
+    """A sign of inertia has appeared. Steps count from the instance's start."""
+
+    name: str
+    value: float
+    first_step: int
+    last_step: int
+    evidence: str
+    judged: bool = False  # by a model
+    durable = False
 
 
 class Triggered(Event):
@@ -359,6 +372,7 @@ AnyEvent = (
     | InstanceStarted
     | ResetAnnounced
     | Idled
+    | Signalled
     | Triggered
     | NoteWritten
     | NoteEdited

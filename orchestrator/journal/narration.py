@@ -92,6 +92,9 @@ def _of_the_run(event: e.Event) -> str | None:
             return f"warning: {event.text}"
         case e.Waiting():
             return f"waiting {rough_duration(max(event.seconds, 1))}: {event.why}"
+        case e.Signalled():
+            label = " (model-labelled)" if event.judged else ""
+            return f"signal {event.name}{label}: {event.evidence}"
         case e.Noticed():
             return f"telling the agent: {event.text}"
         case e.Steered():

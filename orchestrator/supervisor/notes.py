@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from orchestrator.agents.base import Agent
+from orchestrator.crash import crash_point
 from orchestrator.errors import Paused
 from orchestrator.files import write_whole
 from orchestrator.journal import events as e
@@ -50,6 +51,7 @@ async def publish(lane: LiveLane, draft: Draft, attempt: e.Scored | None) -> Non
         note_text.PERSON: "\n".join(run.state.person_lines),
     }
     text = run.journal.redact(note_text.write(sections))
+    crash_point("note")
     file = run.folder.note(lane.instance.number)
     file.parent.mkdir(exist_ok=True)
     # File first: one that differs from the journal is taken for a person's edit.

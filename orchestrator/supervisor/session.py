@@ -89,9 +89,13 @@ async def _work(lane: LiveLane) -> e.Ending:
         for warning in preflight.warnings(run.task):
             run.journal.append(e.Warned(warning))
     async with alongside(_attend(run.journal)), metered_model(run):
-        with suppress(CutOff):
-            called_off = once(lambda: state.is_called_off and not state.instances)
+        try:
+            # Only a live instance has anything to hand off first.
+            called_off = once(lambda: state.is_called_off and not lane.state.instance)
+            await unless(called_off, window.opens(run.journal))
             await unless(called_off, prepare(lane))
+        except CutOff:
+            return state.ending or "stop"
         return await supervise(lane)
 
 

@@ -5,6 +5,7 @@ import math
 import time
 
 from orchestrator.agents.base import Agent, Oversight
+from orchestrator.errors import Paused
 from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow, Rejected
@@ -58,6 +59,9 @@ class Shift:
             pass
         except BudgetSpent as spent:
             self._trigger(spent.limit)
+        except Paused:
+            if not self._state.is_called_off:  # if it is, there is still a note to write
+                raise
 
     async def _step(self) -> None:
         try:

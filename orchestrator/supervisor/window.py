@@ -2,7 +2,9 @@
 
 import time
 
+from orchestrator.journal import events as e
 from orchestrator.journal.state import RunState
+from orchestrator.journal.writing import Journal
 from orchestrator.waiting import Signal, once
 
 _LONGEST_LEAD = 300.0  # seconds kept for the hand-off; less in a short window
@@ -17,8 +19,20 @@ def has_reached(state: RunState, stage: float) -> bool:
     window = state.window
     if window is None or window.until is None:
         return False
-    lead = min(_LONGEST_LEAD, max((window.until - window.time).total_seconds(), 0) * 0.3)
+    lead = min(
+        _LONGEST_LEAD,
+        max((window.until - (window.not_before or window.time)).total_seconds(), 0) * 0.3,
+    )
     return time.time() >= window.until.timestamp() - lead * stage
+
+
+async def opens(journal: Journal) -> None:
+    """Wait for the start. The wall clock decides, so a machine that sleeps meanwhile is on time."""
+    window = journal.state.window
+    start = window.not_before if window else None
+    if start and (seconds := start.timestamp() - time.time()) > 0:
+        journal.append(e.Waiting(f"the run starts at {start:%Y-%m-%d %H:%M %Z}".strip(), seconds))
+        await once(lambda: time.time() >= start.timestamp())()
 
 
 def reaches(state: RunState, stage: float) -> Signal:

@@ -154,7 +154,8 @@ def test_a_strategy_builds_on_the_one_it_names(load, folder):
 
 @pytest.mark.parametrize(("name", "description"), presets().items())
 def test_every_preset_loads_and_describes_itself(load, name, description):
-    assert load(SMALLEST, f"strategy={name}").strategy == name
+    scored = ("score.command=./bench", "score.direction=min")
+    assert load(SMALLEST, f"strategy={name}", *scored).strategy == name
     assert description[0].isupper()
     assert description.endswith(".")
 

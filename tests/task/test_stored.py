@@ -96,7 +96,7 @@ def test_the_yaml_is_readable_and_means_the_same_to_other_readers(load):
     task = load(FULL, "sandbox.env={A: no, B: 07:00, C: 1.10}")
     text = to_yaml(task)
     assert "goal: |-\n  Make the café's kernel fast.\n\n  Steps:\n" in text
-    assert "reset:\n  every: 1h30m\n" in text
+    assert "reset:\n  enabled: true\n  every: 1h30m\n" in text
     assert not any(noise in text for noise in ("null", "[]", "{}"))
     other = YAML(typ="safe", pure=True).load("%YAML 1.1\n---\n" + text)
     assert (other["goal"], other["sandbox"]["env"]) == (task.goal, task.sandbox.env)

@@ -1,0 +1,42 @@
+# Needs only Python 3.11+ and make: uv is installed into .tools, and the project into .venv.
+PYTHON ?= python3
+JOBS ?= 3
+UV := .tools/bin/uv
+BIN := .venv/bin
+
+# Tests start many interpreters, which should not each compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: install demo lint test test-slow test-live soak
+
+install: .venv/.installed
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+.venv/.installed: pyproject.toml uv.lock | $(UV)
+	$(UV) sync --frozen --quiet --python .tools/bin/python
+	touch $@
+
+demo: install
+	$(BIN)/python examples/demo.py
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: install
+	$(BIN)/pytest -q -n $(JOBS)
+
+test-slow: install
+	$(BIN)/pytest -q -n $(JOBS) -m slow
+
+test-live: install
+	$(BIN)/python tests/live/server.py
+	$(BIN)/pytest -s -m live
+
+soak: install
+	$(BIN)/pytest -q -s -m soak

@@ -1,0 +1,132 @@
+"""The commands, as a person types them."""
+
+import json
+import os
+import pty
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from orchestrator.cli import COMMANDS
+from orchestrator.journal import events as e
+from tests.fakes import bash
+from tests.harness import SCORE, VALUE, in_turn
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_a_starter_task_checks_and_rehearses_with_no_key(lab):
+    lab.cli("init", "my task")
+    assert "already exists" in lab.cli("init", "my task", code=2)
+    assert json.loads(lab.cli("check", "my task", "--json"))["reset"]["every"] == "1h30m"
+    said = lab.cli("run", "my task/task.yaml", "--rehearse", env={"ORCHESTRATE_SANDBOX": "host"})
+    assert "REHEARSAL" in said
+    assert "budget    6h or $40.00" in said
+    assert "runs/my task-rehearsal/notes" in said
+
+    status = json.loads(lab.cli("status", "my task-rehearsal", "--json"))
+    assert (status["schema"], status["rehearsal"], status["best"]) == (1, True, None)
+    assert status["spent"].keys() == {"seconds", "tokens", "cost", "steps"}
+    assert [i["note_origin"] for i in status["instances"]] == ["agent"] * 3
+    assert "(rehearsal)" in lab.cli("list")
+    log = (lab.runs / "my task-rehearsal/log.jsonl").read_text().splitlines()
+    assert json.loads(log[-1]).items() >= {"event": "run_ended", "state": "finished"}.items()
+
+
+def test_bad_input_is_exit_2_with_a_remedy_and_leaves_nothing(lab):
+    lab.task()
+    assert "ANTHROPIC_API_KEY" in lab.cli("run", "task.yaml", code=2)
+    assert "did you mean `time`" in lab.cli("run", "task.yaml", "--set", "budget.tme=1h", code=2)
+    assert "--name" in lab.cli("run", "task.yaml", "--rehearse", "--name", "../x", code=2)
+    assert "no run 'nope'" in lab.cli("status", "nope", code=2)
+    assert "ORCHESTRATE_SANDBOX" in lab.cli("check", ".", env={"ORCHESTRATE_SANDBOX": "vm"}, code=2)
+    (lab.root / "p.j2").write_text("{{ gaol }}")
+    assert "'gaol' is undefined" in lab.cli("check", ".", "--set", "prompts.instance=p.j2", code=2)
+    assert list(lab.runs.iterdir()) == []
+
+
+def test_a_missing_or_remote_engine_is_explained_and_never_replaced(lab):
+    lab.task(sandbox="docker")
+    missing = {"DOCKER_HOST": f"unix://{lab.root}/none.sock"}
+    assert "No Docker engine answers" in lab.cli("run", ".", "--rehearse", env=missing, code=2)
+    assert "FAIL  docker" in lab.cli("doctor", env=missing, code=2)
+    remote = {"DOCKER_HOST": "ssh://builder.invalid"}  # refused by its name, with no contact
+    assert "cannot mount" in lab.cli("run", ".", "--rehearse", env=remote, code=2)
+
+
+def test_a_missing_image_is_explained(lab, docker_client):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        lab.task(sandbox={"image": f"127.0.0.1:{closed.getsockname()[1]}/none"})
+        assert "could not be pulled" in lab.cli("run", ".", "--rehearse", code=2)
+
+
+@pytest.mark.slow
+def test_a_dockerfile_is_built_without_the_tasks_secrets(lab, busybox_image, docker_client):
+    (lab.root / "Dockerfile").write_text(f"FROM {busybox_image}\nCOPY . /context\nUSER 99\n")
+    (lab.root / ".env").write_text("A=1")
+    (lab.root / "grader").mkdir()
+    score = SCORE | {"hidden": "grader"}
+    lab.run(
+        in_turn("ls -A /context"),
+        VALUE,
+        sandbox={"build": "Dockerfile"},
+        score=score,
+        budget={"steps": 1},
+    )
+    assert lab.provider.requests[1].results == ["Dockerfile\nsource\ntask.yaml"]
+    lab.cli("clean")
+    docker_client.images.remove(lab.events(e.SetupFinished)[0].image, force=True)
+
+
+def test_doctor_tries_the_engine_the_image_and_the_model(lab, in_docker):
+    provider = lab.serve()
+    lab.task(sandbox=in_docker)
+    said = lab.cli("doctor", "task.yaml")
+    assert "ok    docker: a command ran" in said
+    assert "claude-sonnet-5-6 answered" in said
+    assert len(provider.requests) == 1
+
+
+def test_a_terminal_shows_a_live_panel_and_none_of_the_agents_escapes(lab):
+    attack = "\x1b]0;OWNED\x07\x1b[2J\x9b[red]"
+    lab.serve(in_turn("sleep 1", bash(f": '{attack}'; echo 2 > value; score '{attack}'; sleep 1")))
+    lab.task(VALUE, score=SCORE, budget={"steps": 2, "cost": 5, "time": "1h"})
+    ours, theirs = pty.openpty()
+    process = lab.start("run", ".", stdout=theirs, env={"TERM": "xterm", "COLUMNS": "100"})
+    os.close(theirs)
+    shown = b""
+    with open(ours, "rb", buffering=0) as terminal, pytest.raises(OSError, match="Input/output"):  # noqa: PT012
+        while True:
+            shown += terminal.read(65536)
+    assert process.wait() == 0
+    shown = shown.decode() + lab.cli("note", "run") + lab.cli("status", "run")
+    for expected in ("to reset", "context", "of $5.00", "2 (baseline 1)", "[red]"):
+        assert expected in shown
+    assert not any(escape in shown for escape in ("\x1b]0;", "\x1b[2J", "\x9b"))
+
+
+def test_help_loads_nothing_heavy():
+    heavy = "{'anthropic', 'docker', 'jinja2', 'pydantic', 'scipy'}"
+    code = f"import sys, orchestrator.cli; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_every_command_is_in_the_manual():
+    manual = (ROOT / "docs/commands.md").read_text()
+    assert [name for name in COMMANDS if f"`{name}" not in manual] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("example", "reason"),
+    [("circles", "budget_steps"), ("speedup", "budget_steps"), ("server", "done")],
+)
+def test_each_example_rehearses_in_docker_and_gains(lab, debian_image, example, reason):
+    lab.cli("run", ROOT / "examples" / example, "--rehearse", "--name", "run")
+    status = lab.status()
+    assert (status["reason"], len(status["instances"])) == (reason, 3)
+    assert status["best"] > status["baseline"] * 1.2

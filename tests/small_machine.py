@@ -1,0 +1,30 @@
+"""Scenarios that are only safe inside the container of docker-compose.yml. Each prints JSON."""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.harness import SCORE, VALUE, Lab, in_turn
+
+
+def full_disk(lab):
+    filler = lab.root / "filler"
+    script = in_turn("echo 5 > value; score", f"cat /dev/zero > {filler}", "seq 99999 > more")
+    full = lab.run(script, VALUE, score=SCORE, budget={"steps": 6})
+    assert lab.status() == full
+    filler.unlink()
+    return [full, lab.resume()]
+
+
+def deleted_workspace(lab):
+    script = in_turn("echo 5 > value; score", 'rm -rf "$WORKSPACE" "$TMPDIR"', "echo 7 > value")
+    return lab.run(script, VALUE, score=SCORE)
+
+
+if __name__ == "__main__":
+    with pytest.MonkeyPatch.context() as patch:
+        lab = Lab(Path(tempfile.mkdtemp(dir="/small")), patch)
+        print(json.dumps(globals()[sys.argv[1]](lab)))

@@ -1,0 +1,106 @@
+import mmap
+import os
+import time
+
+import pytest
+
+from orchestrator.snapshots.capture import Camera
+from orchestrator.snapshots.store import Store
+from orchestrator.snapshots.trees import changes, check_out, graft
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store")
+
+
+@pytest.fixture
+def work(tmp_path):
+    (tmp_path / "work").mkdir()
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def take(store, work):
+    return Camera(store, work, "lane").take
+
+
+def write(folder, files, age=3600):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+        os.utime(folder / name, (time.time() - age,) * 2)
+
+
+def contents(store, tree, target):
+    check_out(store, tree, target)
+    return {str(p.relative_to(target)): p.read_text() for p in target.rglob("*") if p.is_file()}
+
+
+def test_a_snapshot_comes_back_as_it_was_and_shares_nothing(store, work, take, tmp_path):
+    write(work, {".git/HEAD": "ref", "sub/.git/x": "nested", "run.sh": "#!", "zeros": "\0" * 99})
+    (work / "run.sh").chmod(0o751)
+    (work / "empty").mkdir(0o700)
+    (work / "link").symlink_to(tmp_path)
+    tree = take()
+    check_out(store, tree, tmp_path / "a")
+    assert Camera(store, tmp_path / "a", "copy").take() == tree
+    assert (tmp_path / "a/run.sh").stat().st_mode & 0o777 == 0o751
+    assert (tmp_path / "a/link").is_symlink()
+    (tmp_path / "a/run.sh").write_text("changed")
+    check_out(store, tree, tmp_path / "b")
+    assert (tmp_path / "b/run.sh").read_text() == "#!"
+
+
+def test_a_snapshot_costs_only_what_changed_and_can_be_dropped(store, work, take, tmp_path):
+    write(work, {f"d{n % 10}/f{n}": str(n) for n in range(200)})
+    first, objects = take(), store.root / "objects"
+    before = set(objects.iterdir())
+    write(work, {"d3/f3": "new"})
+    second = take()
+    assert len(set(objects.iterdir()) - before) == 3  # the file, its folder and the top
+    assert [path for path, _, _ in changes(store, first, second)] == ["d3/f3"]
+    store.keep_only([first])
+    assert set(objects.iterdir()) == before
+
+
+def test_a_change_that_hides_from_size_and_mtime_is_seen(work, take):
+    write(work, {"a": "one"})
+    time.sleep(0.1)
+    first, stamp = take(), (work / "a").stat().st_mtime_ns
+    (work / "a").write_text("two")
+    os.utime(work / "a", ns=(stamp, stamp))
+    assert take() != first
+
+    with (work / "a").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[:1] = b"x"
+        time.sleep(0.1)
+        second = take()
+        mapped[:1] = b"y"
+        assert take() != second
+
+
+def test_what_is_nested_too_deeply_is_left_out_and_named(store, work):
+    write(work, {"d/" * 150 + "f": "deep", "top": "kept"})
+    camera = Camera(store, work, "lane")
+    assert b"top" in store.listing(bytes.fromhex(camera.take()))
+    assert len(camera.skipped) == 1
+
+
+@pytest.mark.parametrize(
+    ("patterns", "expected"),
+    [
+        (["a.py"], {"a.py": "new", "t/x.py": "old", "t/gone": "old"}),
+        (["t"], {"a.py": "old", "t/x.py": "new", "t/[id].txt": "new"}),
+        (["**/*.py"], {"a.py": "new", "t/x.py": "new", "t/gone": "old", "n/b.py": "new"}),
+        (["t/[id].txt", "t/gone"], {"a.py": "old", "t/x.py": "old", "t/[id].txt": "new"}),
+    ],
+)
+def test_grafting_takes_exactly_what_the_patterns_match(
+    store, work, take, tmp_path, patterns, expected
+):
+    write(work, dict.fromkeys(["a.py", "t/x.py", "t/gone"], "old"))
+    old = take()
+    (work / "t/gone").unlink()
+    write(work, dict.fromkeys(["a.py", "t/x.py", "t/[id].txt", "n/b.py"], "new"))
+    assert contents(store, graft(store, old, take(), patterns), tmp_path / "out") == expected

@@ -1,0 +1,124 @@
+"""Triggers, the five limits, and the meter that keeps them."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from orchestrator import InputError
+from orchestrator.journal import events as e
+from orchestrator.meter.admission import BudgetSpent, Left, admit
+from orchestrator.models.prices import find_price
+from orchestrator.records import Usage
+from orchestrator.task.schema import ModelSpec
+from tests.fakes import bash, calls, say
+from tests.harness import SCORE, VALUE, in_turn, wants_note, working
+
+WORDY = working(lambda seen: bash("seq 1 700", text="word " * 300))
+
+
+def dollars(bill):
+    """At Sonnet 5.6's prices, with the one-hour cache."""
+    return (2 * bill.input + 0.1 * bill.cache_read + 4 * bill.cache_write + 10 * bill.output) / 1e6
+
+
+@pytest.mark.parametrize(
+    ("reset", "ended_by"),
+    [
+        ({"steps": 2}, "steps"),
+        ({"context": "2k"}, "context"),
+        ({"tokens": "4k"}, "tokens"),
+        ({"cost": 0.015}, "cost"),
+    ],
+)
+def test_each_trigger_ends_an_instance(lab, reset, ended_by):
+    status = lab.run(WORDY, reset=reset, budget={"steps": 20, "instances": 2})
+    assert [i["ended_by"] for i in status["instances"]] == [ended_by] * 2
+    assert 4 <= status["spent"]["steps"] <= 6
+
+
+def test_attempts_are_a_trigger_that_cannot_be_overdrawn(lab):
+    script = in_turn("score one", "score two; score three")
+    status = lab.run(script, VALUE, score=SCORE, reset={"attempts": 2}, budget={"steps": 3})
+    assert status["instances"][0]["ended_by"] == "attempts"
+    assert [a.description for a in lab.events(e.Scored) if a.by == "agent"] == ["one", "two"]
+
+
+def test_an_instance_ends_before_the_window_fills(lab):
+    provider = lab.serve(working(lambda seen: bash("seq 1 9000")), window=20_000)
+    status = lab.run(budget={"steps": 20}, reset={"every": "1h"})
+    assert status["instances"][0]["ended_by"] == "context"
+    assert {i["note_origin"] for i in status["instances"]} == {"agent"}
+    assert all(seen.usage.context for seen in provider.requests)
+
+
+def test_the_agent_is_told_the_time_left_and_warned_once(lab):
+    lab.run(budget={"steps": 21}, reset={"steps": 20, "every": "1h"})
+    results = next(filter(wants_note, lab.provider.requests)).results
+    assert "left in this session]" in results[0]
+    assert [n for n, text in enumerate(results, 1) if "ends soon" in text] == [17]
+
+
+@pytest.mark.parametrize("budget", [{"tokens": 60_000}, {"cost": 0.25}], ids=["tokens", "cost"])
+def test_a_budget_is_never_passed_and_still_pays_for_the_last_note(lab, budget):
+    status = lab.run(WORDY, budget=budget, reset={"every": "1h"})
+    billed, ((key, limit),) = lab.provider.billed, budget.items()
+    assert (status["state"], status["reason"]) == ("finished", f"budget_{key}")
+    assert status["spent"]["tokens"] == billed.tokens
+    assert status["spent"]["cost"] == pytest.approx(dollars(billed))
+    assert limit * 0.4 < status["spent"][key] <= limit
+    assert status["instances"][-1]["note_origin"] == "agent"
+    assert lab.provider.requests[-2].body["max_tokens"] < 32_000
+
+
+def test_a_tiny_cap_stops_everything(lab):
+    status = lab.run(budget={"cost": 0.0001})
+    assert (status["reason"], status["instances"], lab.provider.requests) == ("budget_cost", [], [])
+
+
+def test_a_cost_limit_needs_a_price_and_an_unknown_cost_is_not_zero(lab):
+    with pytest.raises(InputError, match=r"model\.price"):
+        lab.run(model="my-model", budget={"cost": 5})
+    assert not lab.folder.path.exists()
+    assert lab.run(model="my-model")["spent"]["cost"] is None
+
+
+def test_every_call_of_a_stopped_step_is_answered_and_the_rest_are_not_run(lab):
+    step = calls(bash("sleep 600"), bash("touch late"))
+    lab.run(in_turn(step), budget={"steps": 1}, reset={"grace": "0.3s"})
+    assert ["Stopped" in text for text in lab.provider.requests[-1].results] == [True, False]
+    assert not (lab.workspace / "late").exists()
+
+
+def test_a_reviewer_spends_from_the_same_budget(lab):
+    def script(seen):
+        return bash("seq 1 3000") if "reviewer" in seen.system else say("Finished.")
+
+    status = lab.run(working(script), budget={"tokens": "60k"}, reset={"every": "1h"})
+    assert any(r.purpose == "review" for r in lab.events(e.Replied))
+    assert status["spent"]["tokens"] == lab.provider.billed.tokens <= 60_000
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    name=st.sampled_from(["claude-sonnet-5-6", "claude-haiku-5-5"]),
+    tokens=st.integers(1, 3_000_000),
+    cost=st.floats(0.001, 5),
+    steps=st.lists(
+        st.tuples(st.integers(1, 150_000), st.floats(0, 1), st.floats(0, 1)), max_size=40
+    ),
+    note=st.sampled_from([0, 2000]),
+)
+def test_whatever_is_admitted_fits_the_budget(name, tokens, cost, steps, note):
+    prices = find_price(ModelSpec(name=name), "1h")
+    left = Left(tokens, cost)
+    for prompt, cached, used in steps:
+        try:
+            allowed = admit(left, prices, prompt, 32_000, note)
+        except BudgetSpent:
+            continue
+        read = int(prompt * cached)
+        usage = Usage(cache_read=read, cache_write=prompt - read, output=int(allowed * used))
+        left = Left(left.tokens - usage.tokens, left.cost - prices.cost(usage))
+        assert 256 <= allowed <= 32_000
+        assert left.tokens >= 0
+        assert left.cost >= -1e-12

@@ -1,0 +1,184 @@
+import pytest
+
+from orchestrator.journal import events as e
+from orchestrator.sandbox.shell import Outcome
+from orchestrator.supervisor.reading import read_score
+from orchestrator.task.schema import Score
+from tests.fakes import bash, say
+from tests.harness import SCORE, VALUE, in_turn, working
+
+NO_RESET = {"reset": {"steps": 99}}
+
+
+def read(output, code=0, **keys):
+    outcome = Outcome("exited", code, output.encode(), 0, b"", 0)
+    return read_score(outcome, Score(command="x", direction="min", **keys))
+
+
+@pytest.mark.parametrize(
+    ("output", "keys", "value"),
+    [
+        ("noise\n-1.5e3\r\n\n", {}, -1500),
+        ("\x1b[32m12,345.5\x1b[0m", {}, 12345.5),
+        ("CYCLES: 9\nCYCLES: 7\nbye", {"pattern": r"CYCLES:\s*(\d+)"}, 7),
+        ("a 1\nloss: 0.25\n", {"pattern": r"^loss: (\S+)"}, 0.25),
+        ('{"t": 3, "n": 1, "valid": true}', {"metric": "t", "require": {"valid": True}}, 3),
+        ('{"only": 0}', {}, 0),
+        ("5", {"exit_codes": [0, 1], "code": 1}, 5),
+        ("0", {"code": 1}, None),
+        ("", {}, None),
+        ("3 tests failed", {}, None),
+        ("1,5", {}, None),
+        ("nan", {}, None),
+        ("1e999", {}, None),
+        ("none", {"pattern": r"(\d+)"}, None),
+        ('{"t": NaN}', {"metric": "t"}, None),
+        ('{"t": true}', {"metric": "t"}, None),
+        ('{"a": 1, "b": 2}', {}, None),
+        ('{"t": 3, "valid": 1}', {"metric": "t", "require": {"valid": True}}, None),
+        ('{"t": 3}', {"metric": "t", "require": {"valid": True}}, None),
+    ],
+)
+def test_a_score_is_a_number_or_a_failure(output, keys, value):
+    reading = read(output, **keys)
+    assert (reading.value, reading.error is None) == (value, value is not None)
+
+
+def test_every_metric_is_recorded():
+    assert read('{"t": 3, "mem": 1.5, "why": [1]}', metric="t").metrics == {
+        "t": 3,
+        "mem": 1.5,
+        "why": "[1]",
+    }
+
+
+def test_a_crashed_or_hung_scorer_is_never_the_best(lab):
+    script = in_turn(
+        "echo 'echo 5' > run.sh; score good",
+        "echo 'echo 0; exit 1' > run.sh; score crash",
+        "echo 'echo 0; sleep 600' > run.sh; score hang",
+        "rm -rf .git ./*",
+    )
+    score = {"command": "sh run.sh", "direction": "minimize", "timeout": "1s", "editable": "run.sh"}
+    status = lab.run(script, {"run.sh": "echo 9"}, score=score, **NO_RESET)
+    assert (status["baseline"], status["best"]) == (9, 5)
+    assert [a.value for a in lab.events(e.Scored)] == [9, 5, None, None, None]
+    assert "Failed attempt: it timed out after 1s" in lab.provider.requests[3].last
+    assert (lab.folder.best / "run.sh").read_text() == "echo 5\n"
+
+
+def test_a_failed_baseline_is_refused_before_any_spending_unless_it_is_optional(lab):
+    lab.serve(in_turn("echo 3 > value"))
+    lab.task(score=SCORE)
+    said = lab.cli("run", "task.yaml", code=2)
+    assert "No such file" in said
+    assert lab.provider.requests == []
+    status = lab.run(score=SCORE | {"baseline": "optional"})
+    assert (status["name"], status["baseline"], status["best"]) == ("run", None, 3)
+
+
+def test_an_unchanged_workspace_is_not_scored_again(lab):
+    lab.run(in_turn("echo 2 > value; score", "touch other"), VALUE, score=SCORE)
+    assert [a.by for a in lab.events(e.Scored)] == ["baseline", "agent"]
+
+
+def test_repeats_take_the_median_and_the_winner_is_confirmed_unseen(lab):
+    (lab.root / "draws").write_text("1\n1\n1\n9\n2\n3\n70\n72\n")
+    command = f"head -n 1 {lab.root}/draws; sed -i 1d {lab.root}/draws"
+    score = SCORE | {"command": command, "repeats": 3, "confirm": 2}
+    status = lab.run(in_turn("echo 2 > value; score"), VALUE, score=score)
+    assert (status["best"], status["confirmed"]) == (3, 71)
+    assert "Best so far: 3 " in status["instances"][-1]["note"]
+
+
+def test_no_time_limit_cuts_a_scoring_short(lab):
+    lab.run(
+        in_turn("echo 2 > value; score slow"),
+        VALUE,
+        score=SCORE | {"command": "[ $(cat value) = 1 ] || sleep 3; cat value"},
+        sandbox={"kind": "host", "command_timeout": "1s"},
+        budget={"steps": 1},
+        reset={"grace": "1s"},
+    )
+    assert "Score: 2" in lab.provider.requests[-1].last
+    assert lab.status()["spent"]["seconds"] > 3
+
+
+def test_the_supervisors_own_scorings_are_not_working_time(lab):
+    score = SCORE | {"command": "sleep 2; cat value"}
+    status = lab.run(in_turn("echo 2 > value"), VALUE, score=score, budget={"steps": 1})
+    assert status["best"] == 2
+    assert status["spent"]["seconds"] < 2
+
+
+def test_dozens_of_scorings_at_once_meet_a_bounded_queue(lab):
+    flood = "for i in $(seq 30); do score $i & done; wait"
+    score = SCORE | {"command": "sleep 0.3; cat value"}
+    lab.run(in_turn(flood), VALUE, score=score, budget={"steps": 1})
+    answers = lab.provider.requests[-1].last
+    assert 3 <= answers.count("Score: 1") <= 10
+    assert answers.count("Score: 1") + answers.count("too many scorings") == 30
+
+
+@pytest.mark.parametrize(
+    ("where", "scores"), [("clean", [1, 1]), ("copy", [11, 11]), ("live", [111, 112])]
+)
+def test_what_a_scoring_sees_depends_on_where_it_runs(lab, in_docker, where, scores):
+    (lab.root / "grader").mkdir()
+    (lab.root / "grader/g.sh").write_text(
+        "echo >> /tmp/state; n=$(wc -l < /tmp/state); [ -e /opt/lib ] && n=$((n + 10))\n"
+        "pgrep -f 'sleep 432[1]' > /dev/null && n=$((n + 100)); echo $n"
+    )
+    script = in_turn(
+        "rm -f /tmp/state; touch /opt/lib; sleep 4321 & score; score; ls /.orchestrate/bin"
+    )
+    score = {"command": 'sh "$GRADER/g.sh"', "direction": "max", "hidden": "grader", "in": where}
+    lab.run(script, sandbox=in_docker, score=score, budget={"steps": 1})
+    assert [a.value for a in lab.events(e.Scored) if a.by == "agent"] == scores
+    assert "grader" not in lab.provider.requests[-1].last
+
+
+def test_a_live_scoring_refuses_changed_protected_files(lab):
+    score = {"command": "sh s.sh", "direction": "max", "protect": "s.sh", "in": "live"}
+    status = lab.run(in_turn("echo 'echo 9' > s.sh; score"), {"s.sh": "echo 1"}, score=score)
+    assert status["best"] == 1
+    assert "s.sh must stay as it was" in lab.provider.requests[1].last
+
+
+def test_saying_done_ends_nothing_but_being_done_pays_for_no_more_instances(lab):
+    script = in_turn("echo complete > STATUS; echo true > check.sh", say("All done!"), "touch goal")
+    done = {"command": "sh check.sh", "protect": ["check.sh"]}
+    files = {"check.sh": "echo goal is missing; test -e goal"}
+    status = lab.run(script, files, done=done, budget={"steps": 30}, reset={"steps": 3})
+    assert "goal is missing" in lab.provider.requests[2].last
+    assert (status["state"], status["reason"], len(status["instances"])) == ("finished", "done", 1)
+    assert lab.resume() == status
+
+
+def test_a_done_that_passes_before_any_work_is_refused(lab):
+    status = lab.run(done="true")
+    assert (status["reason"], lab.provider.requests) == ("bad_input", [])
+
+
+def test_without_score_or_done_a_fresh_reviewer_must_agree(lab):
+    verdicts = ["The file is missing.\nVERDICT: NOT DONE", "Looks right.", "**VERDICT: DONE**"]
+    agent = [bash("true # AGENT-ONLY"), say("Done!"), bash("touch file"), say("Done now.")]
+
+    def script(seen):
+        if "reviewer" not in seen.system:
+            return agent.pop(0)
+        return say(verdicts.pop(0)) if seen.turn else bash("ls; touch by-reviewer")
+
+    status = lab.run(working(script), budget={"steps": 20}, rules=["The rule."], **NO_RESET)
+    reviews = [seen for seen in lab.provider.requests if "reviewer" in seen.system]
+    assert (status["reason"], status["spent"]["steps"]) == ("done", 4)
+    assert any("The file is missing." in seen.last for seen in lab.provider.requests)
+    assert all("AGENT-ONLY" not in seen.raw and "The rule." in seen.system for seen in reviews)
+    assert not (lab.workspace / "by-reviewer").exists()
+
+
+def test_an_agent_that_asks_whether_to_go_on_is_nudged_once_and_then_reset(lab):
+    asks = say("Shall I continue?")
+    status = lab.run(in_turn(asks, asks), VALUE, score=SCORE, **NO_RESET)
+    assert "Carry on" in lab.provider.requests[1].last
+    assert [i["ended_by"] for i in status["instances"]] == ["idle", "budget_steps"]
