@@ -153,7 +153,7 @@ class Trajectory:
             old, new = self._last_rewrite.pop(path, None), change.lines
             self._last_rewrite[path] = new
             # A new file's size says nothing about how bold the agent's changes are.
-            lines = None if old is None else max(len(old - new), len(new - old), 1)
+            lines = None if old is None else max(len(old), len(new)) - len(old & new) or 1
             change = Edit(path, after=change.content, lines=lines)
         previous = self._last_edit.pop(path, None)
         self._last_edit[path] = change.after

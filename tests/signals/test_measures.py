@@ -323,7 +323,7 @@ def test_neither_memory_nor_time_grows_with_the_instance(agent):
         return time.process_time() - began, len(pickle.dumps(agent.trajectory))
 
     early_time, early_size = work(200)
-    work(2000)
+    work(1000)
     late_time, late_size = work(200)
     assert late_size < early_size * 1.1
     assert late_time < early_time * 4

@@ -1,0 +1,45 @@
+"""A diagnosis as plain text."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from orchestrator.diagnosis.episodes import Diagnosis, Episode, Format, InstanceDiagnosis
+from orchestrator.text import one_line
+
+_FORMATS: dict[Format, str] = {
+    "run": "a run",
+    "atif": "an ATIF trajectory",
+    "claude-code": "a Claude Code transcript",
+    "pi": "a Pi session",
+}
+
+
+def in_words(diagnosis: Diagnosis) -> str:
+    label = " (a rehearsal: no model took part)" if diagnosis.rehearsal else ""
+    parts = [f"{diagnosis.source}: {_FORMATS[diagnosis.format]}{label}"]
+    parts += ["\n".join(_instance(instance)) for instance in diagnosis.instances]
+    return "\n\n".join(parts if diagnosis.instances else [*parts, "No instance has started."])
+
+
+def _instance(instance: InstanceDiagnosis) -> Iterator[str]:
+    ending = f", ended by {instance.ended_by}" if instance.ended_by else ""
+    plural = "" if instance.steps == 1 else "s"
+    yield f"Instance {instance.number}: {instance.steps} step{plural}{ending}"
+    for episode in instance.episodes:
+        yield from _episode(episode)
+    if not instance.episodes:
+        yield "  No sign of inertia in what was measured."
+    reasons = defaultdict(list)
+    for name, reason in instance.not_measured.items():
+        reasons[reason].append(name)
+    if reasons:
+        yield "  Not measured:"
+        yield from (f"    {', '.join(names)}: {reason}" for reason, names in reasons.items())
+
+
+def _episode(episode: Episode) -> Iterator[str]:
+    first, last = episode.first_step, episode.last_step
+    steps = f"step {first}" if first == last else f"steps {first}-{last}"
+    label = " (model-labelled)" if episode.model_labelled else ""
+    yield f"  {episode.signal}{label}, {steps}; a reset was due at about step {episode.due_step}"
+    yield f"    {one_line(episode.evidence, 300)}"
