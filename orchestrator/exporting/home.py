@@ -1,0 +1,70 @@
+"""The user's repository, and the place in it where a run began."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.errors import InputError
+from orchestrator.exporting.git import Git
+from orchestrator.exporting.scratch import Scratch
+from orchestrator.exporting.work import Work
+
+
+@dataclass(frozen=True)
+class Home:
+    git: Git
+    base: str | None  # the commit to build on; None in a repository that has none
+    prefix: str  # the workspace's folder in the repository: empty, or ending in a slash
+    guessed: bool  # the run did not record its base
+
+
+def find_home(work: Work, scratch: Scratch, repo: Path | None) -> Home:
+    """Raises InputError."""
+    folder = repo or work.source
+    if folder is None:
+        raise InputError(
+            "This run was not copied from a folder here. Name your repository or clone with "
+            "--repo, or use --patch or --folder."
+        )
+    here = Git(folder)
+    top = here.ask("rev-parse", "--show-toplevel") or here.ask("rev-parse", "--absolute-git-dir")
+    if top is None:
+        raise InputError(
+            f"{folder} is not in a git repository of yours. Name one with --repo, or use --patch "
+            "or --folder."
+        )
+    git = Git(Path(top))  # index-pack loses its way in a subfolder
+    if recorded := work.state.copied and work.state.copied.commit:
+        if not git.commit_named(recorded):
+            raise InputError(
+                f"{folder} lacks commit {recorded[:12]}, which the run started from. Fetch it, "
+                "name another repository with --repo, or use --patch."
+            )
+        return Home(git, recorded, "", guessed=False)
+    if scratch.start_commit and git.commit_named(scratch.start_commit):
+        return Home(git, scratch.start_commit, "", guessed=False)  # it began from another run
+
+    # The copy came without history, so its first commit says when it was made.
+    made = scratch.git.ask("log", "-1", "--no-show-signature", "--format=%cI")
+    when = made or work.state.created.time.isoformat()
+    base = git.ask("rev-list", "-1", "--first-parent", f"--before={when}", "HEAD")
+    base = base or git.commit_named("HEAD")
+    prefix = here.ask("rev-parse", "--show-prefix") or ""
+    if prefix and not repo and not git.ask("rev-parse", "--verify", f"{base}:{prefix}"):
+        raise InputError(
+            f"The repository around {folder} did not track that folder when the run began. Use "
+            f"--patch or --folder; or, to add it on a branch all the same, --repo {folder}."
+        )
+    return Home(git, base, prefix, guessed=base is not None)
+
+
+def check_branch_name(git: Git, name: str) -> None:
+    ref = f"refs/heads/{name}"
+    if git.ask("check-ref-format", "--branch", name) != name:
+        raise InputError(f"{name!r} cannot name a branch. Try one like orchestrate/best.")
+    taken = git.text("for-each-ref", "--format=%(refname)", "refs/heads").splitlines()
+    for other in (*taken, git.ask("symbolic-ref", "HEAD")):
+        if other and (f"{other}/".startswith(f"{ref}/") or ref.startswith(f"{other}/")):
+            raise InputError(
+                f"{git.folder} already has a branch {other.removeprefix('refs/heads/')}, and "
+                "export changes none. Choose another name."
+            )
