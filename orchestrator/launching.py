@@ -1,12 +1,22 @@
 """The one way in which a run is set going, whoever asks: a command, a schedule or a comparison."""
 
+import asyncio
 from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
 
+from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.state import RunState
 from orchestrator.journal.status import Status
-from orchestrator.journal.writing import Listener
+from orchestrator.journal.writing import Journal, Listener
+from orchestrator.notifying import webhook
+from orchestrator.notifying.awake import kept_awake
+from orchestrator.report import kept_current
+from orchestrator.settings import load_settings
+from orchestrator.supervisor.logbook import logbook
 from orchestrator.supervisor.session import resume_run
+from orchestrator.waiting import in_thread
 
 
 async def launch(
@@ -16,4 +26,30 @@ async def launch(
     night: e.WindowOpened | None = None,
 ) -> Status:
     """Supervise a run. If cancelled, it pauses the run and returns. Raises InputError."""
-    return await resume_run(folder, sets, listeners, night)
+    settings, is_news = load_settings(), False
+
+    def notice_work(event: e.Event, state: RunState) -> None:
+        nonlocal is_news
+        is_news = True  # a run that had already finished writes nothing
+
+    async with AsyncExitStack() as stack:
+        stack.enter_context(kept_awake())
+        listeners = [*listeners, notice_work, await stack.enter_async_context(kept_current(folder))]
+        status = await resume_run(folder, sets, listeners, night)
+        with suppress(asyncio.CancelledError):  # the run is over, and its status is still wanted
+            url, notice = settings.webhook, webhook.ended(status) if is_news else None
+            if url and notice and (problem := await webhook.post(url, notice)):
+                await _warn(folder, problem, listeners, settings.log_level)
+            await stack.aclose()
+    return status
+
+
+async def _warn(folder: RunFolder, text: str, listeners: Sequence[Listener], level: str) -> None:
+    """Add a warning to a run that has ended, unless someone has taken it up since."""
+    with (
+        suppress(InputError, OSError),
+        await in_thread(Journal, folder) as journal,
+        logbook(journal, level),
+    ):
+        journal.listeners += listeners
+        journal.append(e.Warned(text))

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from dotenv import dotenv_values
-from pydantic import ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from orchestrator.errors import InputError
@@ -27,6 +27,7 @@ class Settings(BaseSettings):
     runs_dir: Path = Path("runs")
     sandbox: Literal["docker", "bubblewrap", "host"] = "docker"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
+    webhook: str | None = Field(None, repr=False)
 
     @field_validator("sandbox", "log_level", mode="before")
     @classmethod
@@ -37,6 +38,14 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, path: Path) -> Path:
         return path.expanduser().absolute()
+
+    @field_validator("webhook")
+    @classmethod
+    def _is_url(cls, url: str | None) -> str | None:
+        if url and not re.fullmatch(r"https?://[^\s/]\S*", url.strip()):
+            # Not a ValueError, whose report would repeat the secret.
+            raise InputError("ORCHESTRATE_WEBHOOK is not a URL. Write one that starts https://.")
+        return url and url.strip()
 
 
 def load_settings(runs_dir: str | Path | None = None) -> Settings:

@@ -1,6 +1,7 @@
 """`run` and `resume`."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,6 +10,7 @@ from orchestrator.cli.options import RunName, RunsDir, Sets, TaskFile, locate
 from orchestrator.cli.terminal import complain, say
 
 if TYPE_CHECKING:
+    from orchestrator.journal.events import WindowOpened
     from orchestrator.journal.folder import RunFolder
 
 
@@ -20,6 +22,10 @@ def run(
     rehearse: Annotated[
         bool, typer.Option("--rehearse", help="Test the task for free, with a scripted stand-in.")
     ] = False,
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Wait, and start at 22:00 or at 2031-03-01T22:00."),
+    ] = None,
     sets: Sets = None,
     runs_dir: RunsDir = None,
 ) -> None:
@@ -30,7 +36,16 @@ def run(
 
     settings = load_settings(runs_dir)
     loaded = load_task(task, sets or (), default_sandbox=settings.sandbox)
-    supervise(create_run(loaded, settings.runs_dir, name, rehearse))
+    window = None if at is None else _starting_at(at)
+    supervise(create_run(loaded, settings.runs_dir, name, rehearse), window=window)
+
+
+def _starting_at(text: str) -> "WindowOpened":
+    from orchestrator.journal.events import WindowOpened
+    from orchestrator.schedule.timetable import one_off
+
+    start = one_off(text, datetime.now(UTC))
+    return WindowOpened(start.isoformat(), until=None, budget={}, not_before=start)
 
 
 def resume(run: RunName, sets: Sets = None, runs_dir: RunsDir = None) -> None:
@@ -38,14 +53,16 @@ def resume(run: RunName, sets: Sets = None, runs_dir: RunsDir = None) -> None:
     supervise(locate(run, runs_dir), sets or ())
 
 
-def supervise(folder: "RunFolder", sets: Sequence[str] = ()) -> None:
+def supervise(
+    folder: "RunFolder", sets: Sequence[str] = (), window: "WindowOpened | None" = None
+) -> None:
     from orchestrator.cli.display import display
     from orchestrator.cli.summary import summary
     from orchestrator.launching import launch
     from orchestrator.waiting import run_interruptibly
 
     with display(folder) as show:
-        status = run_interruptibly(launch(folder, sets, [show]))
+        status = run_interruptibly(launch(folder, sets, [show], window))
     if status.message:
         complain(f"{'error: ' if status.state == 'failed' else ''}{status.message}")
     if status.reason != "bad_input":

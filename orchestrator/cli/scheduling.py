@@ -1,3 +1,122 @@
-from collections.abc import Callable
+"""`schedule`."""
 
-COMMANDS: dict[str, Callable[..., None]] = {}
+import os
+import sys
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from enum import StrEnum
+from heapq import merge
+from itertools import islice, repeat
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli.options import RunsDir, Sets
+from orchestrator.cli.terminal import complain, say
+from orchestrator.errors import InputError
+
+if TYPE_CHECKING:
+    from orchestrator.settings import Settings
+    from orchestrator.task.schema import Task
+
+
+class Service(StrEnum):
+    systemd = "systemd"
+    launchd = "launchd"
+
+
+def schedule(
+    tasks: Annotated[
+        list[Path], typer.Argument(metavar="TASK...", help="Task files that have a `schedule`.")
+    ],
+    coming: Annotated[
+        int | None,
+        typer.Option(
+            "--next", metavar="N", min=1, max=1000, help="Print the next N starts, and exit."
+        ),
+    ] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(metavar="J", min=1, help="At most J runs at once. Default: one a task."),
+    ] = None,
+    service: Annotated[
+        Service | None,
+        typer.Option(help="Print a service definition that runs this command, and exit."),
+    ] = None,
+    sets: Sets = None,
+    runs_dir: RunsDir = None,
+) -> None:
+    """Run tasks night after night, each by its `schedule`."""
+    from orchestrator.settings import load_settings
+
+    if coming and service:
+        raise InputError("--next and --service each print something and exit. Give one of them.")
+    settings, sets = load_settings(runs_dir), sets or []
+    files = list(dict.fromkeys(Path(os.path.abspath(task.expanduser())) for task in tasks))
+    loaded, problems = _load(files, sets, settings, to_run=not (coming or service))
+    # After a reboot, one spoilt file must not cost the other tasks their night.
+    if problems and (coming or service or not loaded):
+        raise InputError("\n".join(problems))
+    if coming:
+        _print_starts(loaded, coming)
+    elif service:
+        flags = [f"--runs-dir={settings.runs_dir}", *(f"--set={each}" for each in sets)]
+        _print_service(service, [*map(str, files), *flags, *([f"--jobs={jobs}"] if jobs else [])])
+    else:
+        from orchestrator.schedule.scheduler import Scheduler
+        from orchestrator.waiting import run_interruptibly
+
+        for problem in problems:
+            complain(f"warning: {problem}")
+        run_interruptibly(Scheduler(files, sets, settings, _tell, jobs).serve())
+
+
+def _load(
+    files: Sequence[Path], sets: Sequence[str], settings: "Settings", to_run: bool
+) -> tuple[list["Task"], list[str]]:
+    """The tasks that are fit, and what is wrong with the others."""
+    from orchestrator.schedule import night
+    from orchestrator.task.load import load_task
+
+    loaded, problems, named = [], [], dict[str, Path]()
+    for file in files:
+        try:
+            task = load_task(file, sets, default_sandbox=settings.sandbox)
+            night.schedule_of(task)
+            if named.setdefault(task.name, file) != file:
+                raise night.name_clash(task.name, named[task.name], file)
+            if to_run:
+                night.check_ready(task)
+            loaded.append(task)
+        except InputError as error:
+            problems.append(str(error) if str(file) in str(error) else f"{file}: {error}")
+    return loaded, problems
+
+
+def _print_starts(tasks: Sequence["Task"], count: int) -> None:
+    from orchestrator.schedule.night import schedule_of
+    from orchestrator.schedule.timetable import Timetable
+
+    now = datetime.now(UTC)
+    starts = [zip(Timetable(schedule_of(t)).starts(now), repeat(t.name)) for t in tasks]
+    for start, name in islice(merge(*starts), count):
+        say(f"{start.isoformat()}  {name}" if len(tasks) > 1 else start.isoformat())
+
+
+def _print_service(service: Service, arguments: Sequence[str]) -> None:
+    from orchestrator.schedule.service import launchd_plist, systemd_unit
+    from orchestrator.settings import secrets
+
+    command = [sys.executable, "-m", "orchestrator", "schedule", *arguments]
+    if any(secret in word for secret in secrets() for word in command):
+        raise InputError("A --set holds one of your API keys. Remove it; keys belong in .env.")
+    write = systemd_unit if service is Service.systemd else launchd_plist
+    say(write(command, Path.cwd(), os.environ.get("PATH", os.defpath)))
+
+
+def _tell(name: str, line: str) -> None:
+    say(f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S}  {name}  {line}")
+
+
+COMMANDS: dict[str, Callable[..., None]] = {"schedule": schedule}

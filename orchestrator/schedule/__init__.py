@@ -1,0 +1,1 @@
+"""Starts tasks night after night."""

@@ -1,0 +1,61 @@
+"""Which start a task had last. Schedulers that share a runs folder share this, and its lock."""
+
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from orchestrator.errors import InputError
+from orchestrator.files import sync_folder, try_lock, write_whole
+from orchestrator.schedule.timetable import Timetable, Window
+
+
+class Start(msgspec.Struct, frozen=True):
+    due: datetime
+    ended: datetime | None = None  # None while it runs, and after an interruption or a crash
+    format: Literal[1] = 1
+
+
+class Ledger:
+    def __init__(self, runs_dir: Path, name: str) -> None:
+        self._file = runs_dir / ".schedule" / f"{name}.json"
+
+    @contextmanager
+    def claim(self) -> Iterator[bool]:
+        """Whether this scheduler may start the task. The claim ends with its process, at latest."""
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        with self._file.with_suffix(".lock").open("ab") as file:
+            yield try_lock(file.fileno(), fcntl.LOCK_EX)
+
+    def last(self) -> Start | None:
+        try:
+            return msgspec.json.decode(self._file.read_bytes(), type=Start)
+        except FileNotFoundError:
+            return None
+        except msgspec.DecodeError as error:
+            raise InputError(
+                f"{self._file} is damaged, or from a newer orchestrate ({error}). Upgrade, or "
+                "delete it: it only says which start was the last."
+            ) from None
+
+    def write(self, start: Start) -> None:
+        write_whole(self._file, msgspec.json.encode(start))
+        sync_folder(self._file.parent)
+
+
+def unserved(timetable: Timetable, last: Start | None, now: datetime) -> Window | None:
+    """The latest window, unless it has had its run or opened while an earlier one was running."""
+    window = timetable.latest(now)
+    if window and last and (window.due <= last.due or window.due < (last.ended or last.due)):
+        return None
+    return window
+
+
+def unfinished(timetable: Timetable, last: Start | None, now: datetime) -> Window | None:
+    """The window whose run was interrupted, if there is still time to go on with it."""
+    window = timetable.window(last.due) if last and not last.ended else None
+    return None if window and window.has_closed(now) else window

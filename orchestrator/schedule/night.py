@@ -1,0 +1,124 @@
+"""Finds or creates the run that a scheduled start works on."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import UTC
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from orchestrator import models
+from orchestrator.errors import InputError
+from orchestrator.journal import events as e
+from orchestrator.journal.folder import RunFolder, all_runs
+from orchestrator.journal.reading import replay
+from orchestrator.journal.state import RunState
+from orchestrator.schedule.edits import edits
+from orchestrator.schedule.timetable import Window
+from orchestrator.supervisor import preflight
+from orchestrator.supervisor.creation import create_run
+from orchestrator.supervisor.inheritance import bequest
+from orchestrator.task.schedule import Schedule
+from orchestrator.task.schema import Task
+from orchestrator.task.units import format_score
+from orchestrator.task.values import MAX_NAME_BYTES
+
+_STAMP = "-%Y%m%d-%H%M"
+_STAMPED = r"-\d{8}-\d{4}"
+_LONGEST_STEM = MAX_NAME_BYTES - len("-20310301-2200")
+_WHAT_A_SCORE_MEANS = {"command", "direction", "pattern", "metric", "require", "hidden"}
+
+
+@dataclass
+class Night:
+    folder: RunFolder
+    sets: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+
+def schedule_of(task: Task) -> Schedule:
+    if task.schedule is None:
+        raise InputError(
+            f"{task.name} has no schedule. Add one, such as "
+            'schedule: {cron: "0 22 * * *", until: "07:00"}.'
+        )
+    return task.schedule
+
+
+def name_clash(name: str, first: Path, second: Path) -> InputError:
+    return InputError(
+        f"{first} and {second} are both named {name}, so they would share their runs. "
+        "Give each its own `name`."
+    )
+
+
+def check_ready(task: Task) -> None:
+    """What would stop a start, and can be known hours before it. Raises InputError."""
+    schedule = schedule_of(task)
+    preflight.check_task(task)
+    preflight.check_price(task.model_copy(update={"budget": schedule.budget}))
+    if schedule.origin == "best" and task.score is None:
+        raise InputError("schedule.from: best needs a score. Add one, or remove that key.")
+    models.credentials(task.model)
+
+
+def limits(task: Task, window: Window) -> e.WindowOpened:
+    budget = {key: cap for key, cap in schedule_of(task).budget if cap}
+    return e.WindowOpened(window.due.astimezone(UTC).isoformat(), window.until, budget)
+
+
+def prepare(task: Task, window: Window, runs_dir: Path) -> Night:
+    """The same task and window always give the same run. Blocks. Raises InputError."""
+    check_ready(task)
+    schedule = schedule_of(task)
+    name = task.name if schedule.mode == "resume" else _stem(task) + window.due.strftime(_STAMP)
+    folder = RunFolder((runs_dir / name).resolve())
+    state = replay(folder.journal) if folder.journal.exists() else None
+    # A run that was refused before its first instance is made anew, with every edit.
+    if state and not (state.ended and state.ended.reason == "bad_input"):
+        return _going_on(folder, state, task)
+    best = _best_so_far(task, runs_dir) if schedule.origin == "best" else None
+    if best is None:
+        return Night(create_run(task, runs_dir, name))
+    source, attempt = best
+    # From the store and not from best/, whose .git and setup files an agent has written.
+    files = replace(bequest(source, attempt.snapshot), conversation=None)
+    remark = f"starts from the best of {source.name}, {format_score(attempt.value)}"
+    return Night(create_run(task, runs_dir, name, inherited=files), remarks=[remark])
+
+
+def _going_on(folder: RunFolder, state: RunState, task: Task) -> Night:
+    if state.created.rehearsal:
+        raise InputError(f"{folder.path} is a rehearsal. Delete it, or change the task's name.")
+    if schedule_of(task).budget.cost and state.spent.cost is None:
+        raise InputError(
+            f"Part of {folder.name} had no known price, so schedule.budget.cost cannot be kept. "
+            "Limit tokens."
+        )
+    found = edits(state.task, task)
+    remark = (
+        f"warning: {', '.join(found.refused)} cannot change in a run that has begun, so it goes "
+        "on with what it had. To start a run with these edits, change the task's name."
+    )
+    return Night(folder, found.sets, [remark] if found.refused else [])
+
+
+def _stem(task: Task) -> str:
+    return task.name.encode()[:_LONGEST_STEM].decode(errors="ignore")
+
+
+def _best_so_far(task: Task, runs_dir: Path) -> tuple[RunFolder, e.Scored] | None:
+    """Among the nights that were scored in the same way as the latest. Ties go to the later."""
+    best, measure = None, None
+    for folder in reversed(all_runs(runs_dir)):
+        if not re.fullmatch(re.escape(_stem(task)) + _STAMPED, folder.name):
+            continue
+        state = replay(folder.journal)
+        attempt, score = state.best, state.task.score
+        if not (attempt and score) or state.created.rehearsal:
+            continue
+        measure = measure or score.model_dump(include=_WHAT_A_SCORE_MEANS)
+        comparable = measure == score.model_dump(include=_WHAT_A_SCORE_MEANS)
+        if best is None or (comparable and score.beats(attempt.value or 0, best[1].value or 0)):
+            best = folder, attempt
+    return best

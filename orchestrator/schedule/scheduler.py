@@ -1,0 +1,226 @@
+"""The scheduler. APScheduler wakes it; the time and the ledger decide what it starts.
+
+So a firing that comes late, twice or never does no harm.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NoReturn
+
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from orchestrator.errors import InputError, OrchestrateError
+from orchestrator.journal import events as e
+from orchestrator.journal.folder import Occupied
+from orchestrator.journal.narration import narrate
+from orchestrator.journal.state import RunState
+from orchestrator.launching import launch
+from orchestrator.notifying import webhook
+from orchestrator.schedule import night
+from orchestrator.schedule.ledger import Ledger, Start, unfinished, unserved
+from orchestrator.schedule.timetable import Timetable, Window
+from orchestrator.settings import Settings
+from orchestrator.task.load import load_task
+from orchestrator.task.schema import Task
+from orchestrator.waiting import in_thread
+
+# Seconds between looks for edits. Timers stand still in sleep, so this also notices a waking.
+LOOK_EVERY = 15
+
+
+@dataclass
+class Entry:
+    """A task file under the scheduler's care."""
+
+    file: Path
+    task: Task | None = None  # as it last loaded
+    timed: datetime | None = None  # when it got its present times, if that was by an edit
+    flaw: str | None = None  # why it does not load now
+    alerted: str | None = None
+    turn: asyncio.Task[None] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.task.name if self.task else str(self.file)
+
+    @property
+    def timetable(self) -> Timetable:
+        assert self.task
+        return Timetable(night.schedule_of(self.task))
+
+
+class Scheduler:
+    """`tell` is given a task's name and a line about it. `jobs` limits the runs at once."""
+
+    def __init__(
+        self,
+        files: Sequence[Path],
+        sets: Sequence[str],
+        settings: Settings,
+        tell: Callable[[str, str], None],
+        jobs: int | None = None,
+        now: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self.entries = [Entry(file) for file in files]
+        self._sets, self._settings, self._tell, self._now = sets, settings, tell, now
+        self._slots = asyncio.Semaphore(jobs or len(files))
+        self._began = self._looked = now()
+        self._bell = asyncio.Event()
+        self._alarms = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+
+    async def serve(self) -> None:
+        """Run until cancelled, and then pause the runs in order."""
+        self._alarms.add_job(self._ring, "interval", seconds=LOOK_EVERY)
+        self._alarms.start()
+        try:
+            while True:
+                self._bell.clear()
+                await self.look()
+                await self._bell.wait()
+        finally:
+            self._alarms.shutdown()
+            for entry in self.entries:
+                if entry.turn:
+                    entry.turn.cancel()
+            await self.idle()
+
+    async def _ring(self) -> None:
+        self._bell.set()
+
+    async def look(self) -> None:
+        """Read the task files again, and set going whatever is due."""
+        now = self._now()
+        for entry in self.entries:
+            await self._reload(entry)
+            if entry.turn is None or entry.turn.done():
+                entry.turn = asyncio.create_task(self._take_turn(entry))
+        self._looked = now
+
+    async def idle(self) -> None:
+        """Wait for the runs under way."""
+        await asyncio.gather(*(x.turn for x in self.entries if x.turn), return_exceptions=True)
+
+    async def _reload(self, entry: Entry) -> None:
+        try:
+            sandbox = self._settings.sandbox
+            task = await in_thread(load_task, entry.file, self._sets, default_sandbox=sandbox)
+            schedule = night.schedule_of(task)
+            for other in self.entries:
+                if other is not entry and other.task and other.name == task.name:
+                    raise night.name_clash(task.name, other.file, entry.file)
+        except Exception as error:
+            if (flaw := _explained(error)) != entry.flaw and entry.task:
+                self._tell(entry.name, f"warning: it cannot start until this is mended: {flaw}")
+            entry.flaw = flaw
+            return
+        before = entry.task.schedule if entry.task else None
+        is_news = entry.flaw or schedule != before
+        if before and (before.cron, before.timezone) != (schedule.cron, schedule.timezone):
+            entry.timed = self._looked
+        entry.task, entry.flaw = task, None
+        if is_news:
+            self._alarms.add_job(
+                self._ring, entry.timetable, id=str(entry.file), replace_existing=True
+            )
+            self._tell_next(entry)
+
+    async def _take_turn(self, entry: Entry) -> None:
+        """A start that is refused has spent nothing, so the next look tries it again."""
+        try:
+            if entry.task is None:
+                raise InputError(entry.flaw)
+            ledger = Ledger(self._settings.runs_dir, entry.name)
+            with ledger.claim() as ours:
+                if ours and (window := self._owed(entry, ledger)):
+                    await self._run_in_turn(entry, window, ledger)
+        except Exception as error:  # whatever befalls one task, the others go on
+            await self._alert(entry, _explained(error))
+
+    def _owed(self, entry: Entry, ledger: Ledger) -> Window | None:
+        timetable, last, now = entry.timetable, ledger.last(), self._now()
+        window = unserved(timetable, last, now)
+        if window and entry.timed and window.due <= entry.timed:
+            window = None  # an edit makes no start in the past
+        if window and not window.is_missed(now):
+            return window
+        if interrupted := unfinished(timetable, last, now):
+            return interrupted
+        if window and (last or window.due > self._began):
+            self._miss(window, ledger, "it was too late by the time it could begin")
+        return None
+
+    def _miss(self, window: Window, ledger: Ledger, why: str) -> NoReturn:
+        ledger.write(Start(window.due, ended=window.due))
+        raise InputError(f"The start at {_spoken(window.due)} was skipped: {why}.")
+
+    async def _run_in_turn(self, entry: Entry, window: Window, ledger: Ledger) -> None:
+        name = entry.name
+        if self._slots.locked() and not entry.alerted:
+            self._tell(name, "is due, and waits for another run to end")
+        async with self._slots:
+            assert entry.task
+            window = entry.timetable.window(window.due)  # `until` may have been edited meanwhile
+            if window.has_closed(self._now()):
+                self._miss(window, ledger, "its window closed while other runs used up --jobs")
+            if entry.flaw:
+                raise InputError(entry.flaw)
+            if entry.name != name:
+                return
+            try:
+                await self._run(entry, entry.task, window, ledger)
+            except Occupied:
+                self._miss(window, ledger, "someone else is supervising the run")
+
+    async def _run(self, entry: Entry, task: Task, window: Window, ledger: Ledger) -> None:
+        tonight = await in_thread(night.prepare, task, window, self._settings.runs_dir)
+        run, remarks = tonight.folder.name, tonight.remarks
+
+        def listen(event: e.Event, state: RunState) -> None:
+            if isinstance(event, e.SupervisorStarted):
+                entry.alerted = None
+                ledger.write(Start(window.due))
+                until = f", until {_spoken(window.until)}" if window.until else ""
+                for line in [f"starts{until}", *remarks]:
+                    self._tell(run, line)
+                remarks.clear()
+            elif not isinstance(event, e.Replied | e.Busy) and (news := narrate(event, state)):
+                self._tell(run, news)
+
+        before = tonight.folder.journal.stat().st_size
+        status = await launch(tonight.folder, tonight.sets, [listen], night.limits(task, window))
+        if status.state == "interrupted":
+            self._tell(run, "paused; a scheduler that starts inside the window carries it on")
+            return
+        # A machine that slept through the end of this window may have woken inside the next.
+        now = self._now()
+        ledger.write(Start(window.due, ended=min(now, window.until or now)))
+        if tonight.folder.journal.stat().st_size > before:
+            self._tell(run, webhook.outcome(status))
+        else:
+            advice = "To go on, raise its budget or target; for a new run, change the task's name."
+            for line in [*remarks, f"has already finished. {advice}"]:
+                self._tell(run, line)
+        self._tell_next(entry)
+
+    def _tell_next(self, entry: Entry) -> None:
+        self._tell(entry.name, f"next start: {_spoken(next(entry.timetable.starts(self._now())))}")
+
+    async def _alert(self, entry: Entry, problem: str) -> None:
+        if problem == entry.alerted:
+            return
+        entry.alerted = problem
+        self._tell(entry.name, f"did not start: {problem}")
+        notice = webhook.not_started(entry.name, problem)
+        if (url := self._settings.webhook) and (failure := await webhook.post(url, notice)):
+            self._tell(entry.name, f"warning: {failure}")
+
+
+def _explained(error: Exception) -> str:
+    return str(error) if isinstance(error, OrchestrateError | OSError) else repr(error)
+
+
+def _spoken(moment: datetime) -> str:
+    return moment.isoformat(" ", "minutes")

@@ -1,0 +1,63 @@
+"""Definitions that have the system keep a scheduler running. They hold no keys."""
+
+import plistlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestrator.errors import InputError
+
+_STOPPING = 60  # seconds for the runs to pause
+_RESTARTING = 60
+
+
+def systemd_unit(command: Sequence[str], folder: Path, search_path: str) -> str:
+    _check(*command, str(folder), search_path)
+    words = " ".join(_quoted(word).replace("$", "$$") for word in command)
+    return f"""\
+# Save as ~/.config/systemd/user/orchestrate.service, and put your keys in .env in the
+# WorkingDirectory. Then: systemctl --user enable --now orchestrate && loginctl enable-linger
+[Unit]
+Description=orchestrate schedule
+
+[Service]
+WorkingDirectory={str(folder).replace("%", "%%")}/
+Environment={_quoted(f"PATH={search_path}")}
+ExecStart={words}
+Restart=on-failure
+RestartSec={_RESTARTING}
+SuccessExitStatus=130
+KillMode=mixed
+TimeoutStopSec={_STOPPING}
+
+[Install]
+WantedBy=default.target"""
+
+
+def launchd_plist(command: Sequence[str], folder: Path, search_path: str) -> str:
+    _check(*command, str(folder), search_path)
+    log = str(Path.home() / "Library/Logs/orchestrate.log")
+    job = {
+        "Label": "orchestrate",
+        "ProgramArguments": list(command),
+        "WorkingDirectory": str(folder),
+        "EnvironmentVariables": {"PATH": search_path},
+        "KeepAlive": True,
+        "ThrottleInterval": _RESTARTING,
+        "ExitTimeOut": _STOPPING,
+        "StandardOutPath": log,
+        "StandardErrorPath": log,
+    }
+    return plistlib.dumps(job, sort_keys=False).decode().rstrip()
+
+
+def _check(*texts: str) -> None:
+    for text in texts:
+        if not text.isprintable():
+            raise InputError(
+                f"{text!r} has a line break or control character, which a service cannot hold. "
+                "Rename that path, or move that setting into the task file."
+            )
+
+
+def _quoted(word: str) -> str:
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'

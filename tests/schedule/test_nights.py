@@ -1,0 +1,115 @@
+"""What one night hands to the next."""
+
+import pytest
+
+from orchestrator.journal import events as e
+from orchestrator.schedule.edits import edits
+from orchestrator.task.load import amend, load_task
+from tests.fakes import bash
+from tests.harness import SCORE, VALUE, in_turn, note, wants_note, working
+from tests.schedule.rig import ONE_STEP
+
+FROM_BEST = {"mode": "fresh", "from": "best"}
+
+
+async def test_resume_goes_on_from_the_last_note_under_both_budgets(lab, nights):
+    def script(seen):
+        return note(f"Written on day {nights.now.day}.") if wants_note(seen) else bash("true")
+
+    lab.serve(script)
+    file = nights.task(schedule={"budget": {"steps": 2}}, budget={"steps": 3}, reset={"steps": 9})
+    scheduler, seen = nights.scheduler(file), []
+    for day in (1, 2, 3):
+        await nights.at(day, "22:00", scheduler)
+        run = nights.runs["run"]
+        seen.append((run.state, run.reason, run.spent.steps, len(run.instances)))
+    finished = ("finished", "budget_steps", 3, 2)
+    assert seen == [("stopped", "night_budget", 2, 1), finished, finished]
+    first, second = (seen.first for seen in lab.provider.requests if seen.turn == 0)
+    assert "Written on day 1." in second
+    assert "Written on" not in first
+    assert len(nights.said("has already finished")) == 1
+
+
+async def test_a_night_s_cost_is_capped_notes_included(lab, nights):
+    lab.serve(working(lambda seen: bash("true", thinking="Hm. " * 1500)))
+    model = {"name": "claude-sonnet-5-6", "max_tokens": 2000}
+    keys = {"model": model, "budget": {"cost": 5}, "reset": {"steps": 500}}
+    scheduler = nights.scheduler(nights.task(schedule={"budget": {"cost": 0.25}}, **keys))
+    before = 0
+    for day in (1, 2):
+        await nights.at(day, "22:00", scheduler)
+        run = nights.runs["run"]
+        assert (run.reason, run.instances[-1].note_origin) == ("night_budget", "agent")
+        assert 0 < run.spent.cost - before <= 0.25
+        before = run.spent.cost
+
+
+async def test_a_cap_on_cost_is_refused_where_there_is_no_price(lab, nights):
+    lab.serve()
+    file = nights.task(schedule={"budget": {"cost": 1}}, model="home-made")
+    await nights.at(1, "22:00", nights.scheduler(file))
+    assert nights.said("No price is known")
+    assert not lab.provider.requests
+
+
+async def test_edits_reach_a_begun_run_and_those_that_cannot_are_named(lab, nights):
+    lab.serve()
+    scheduler = nights.scheduler(nights.task(**ONE_STEP))
+    await nights.at(1, "22:00", scheduler)
+    nights.task(goal="Another goal.", budget={"steps": 2}, carry=[], model="claude-opus-5-6")
+    await nights.at(2, "22:00", scheduler)
+    (changed,) = lab.events(e.TaskChanged)
+    assert set(changed.changes) == {"budget.steps", "model.name"}
+    assert lab.provider.requests[-1].body["model"] == "claude-opus-5-6"
+    assert "Another goal." not in lab.provider.requests[-1].raw
+    assert nights.said("warning: goal cannot change in a run that has begun")
+
+
+@pytest.mark.parametrize(
+    ("keys", "refused"),
+    [
+        ({"budget": {"time": "90m"}, "patience": "1h"}, []),
+        ({"model": {"name": "null", "extra": {"a.b": [1, "é"], "c": None}}}, []),
+        ({"score": SCORE | {"target": 5, "command": "true"}}, ["score.command"]),
+        ({"score": None}, ["score.command"]),
+        ({"strategy": "continue"}, ["strategy", "reset.enabled"]),
+        ({"rules": ["New."], "schedule": {"cron": "@daily"}}, ["rules"]),
+    ],
+)
+def test_edits_become_sets_that_give_the_written_values(lab, keys, refused):
+    usual = {"score": SCORE, "model": {"name": "old", "extra": {"gone": 1}}}
+    begun, written = load_task(lab.task(**usual)), load_task(lab.task(**usual | keys))
+    found = edits(begun, written)
+    changed = amend(begun, found.sets)
+    assert set(refused) <= set(found.refused)
+    assert bool(found.refused) == bool(refused)
+    assert (changed.budget, changed.model) == (written.budget, written.model)
+    assert (changed.patience, changed.reset) == (written.patience, begun.reset)
+    assert changed.score.target == (written.score and written.score.target)
+
+
+async def test_a_run_that_could_not_start_takes_every_edit_the_next_night(lab, nights):
+    lab.serve()
+    scheduler = nights.scheduler(nights.task(setup="false", **ONE_STEP))
+    await nights.at(1, "22:00", scheduler)
+    assert nights.runs["run"].reason == "bad_input"
+    nights.task(setup="true", **ONE_STEP)
+    await nights.at(2, "22:00", scheduler)
+    assert nights.runs["run"].state == "finished"
+
+
+@pytest.mark.parametrize(("origin", "baselines"), [("source", [1, 1]), ("best", [1, 7, 7])])
+async def test_fresh_starts_from_the_source_or_the_best_so_far(lab, nights, origin, baselines):
+    good = "echo 7 > value; git -c user.name=a -c user.email=a@b.invalid commit -qam Seven"
+    lab.serve(in_turn(good, "echo 3 > value", "cat value; git log --format=%s"))
+    schedule = FROM_BEST | {"from": origin}
+    file = nights.task(files=VALUE, schedule=schedule, score=SCORE, **ONE_STEP)
+    scheduler = nights.scheduler(file)
+    for day, _ in enumerate(baselines, 1):
+        await nights.at(day, "22:00", scheduler)
+    assert [run.baseline for run in nights.runs.values()] == baselines
+    assert {seen.turn for seen in lab.provider.requests} == {0}
+    if origin == "best":
+        journal = (lab.runs / "run-20910303-2200/journal.jsonl").read_text()
+        assert r"7\nSeven\n" in journal
