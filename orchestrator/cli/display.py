@@ -58,13 +58,11 @@ class _Display:
     def catch_up(self, reader: Reader) -> None:
         """Read what has happened so far, and show only the last of it."""
         recent: deque[str] = deque(maxlen=_RECENT_LINES)
-        told = None
         for event in reader.events():
-            told = event if narrate(event, reader.state) else told
+            self._screen.update(event, reader.state)
             recent.extend(filter(None, [self._line(event, reader.state)]))
         for text in (heading(self._folder, reader.state), *recent):
             self._screen.print(text)
-        self._screen.update(told or reader.state.latest, reader.state)
 
     def close(self) -> None:
         self._screen.close()

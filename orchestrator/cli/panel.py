@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestrator.journal import events as e
-from orchestrator.journal.narration import narrate
+from orchestrator.journal.narration import describe_call, narrate
 from orchestrator.journal.state import Instance, RunState
 from orchestrator.supervisor.triggers import budget_gauges, reset_gauges
 from orchestrator.task.units import format_score, rough_count, rough_duration, rough_money
@@ -52,19 +52,16 @@ class LivePanel:
 
     def update(self, event: e.Event, state: RunState) -> None:
         self._state = state
-        if isinstance(event, e.Requested) and event.purpose == "work":
-            self._action, self._action_began = "the model is replying", event.time
-        elif action := narrate(event, state):
+        if action := _action(event, state):
             self._action, self._action_began = action, event.time
-        with suppress(OSError):
-            self._live.start()
 
     def print(self, text: str) -> None:
         style = "yellow" if "  warning: " in text else "green" if "(new best)" in text else ""
         line = Text(printable(text), style)
         line.highlight_regex(r"^\d\d:\d\d:\d\d", "dim")
         with suppress(OSError):
-            self._console.print(line, soft_wrap=True)
+            self._live.start()
+            self._console.print(line)
 
     def close(self) -> None:
         with suppress(OSError):
@@ -79,6 +76,19 @@ class LivePanel:
         grid.add_row("now", Text.assemble((timer, "dim"), self._action))
         title = f"{self._name}{' (REHEARSAL)' if self._state.created.rehearsal else ''}"
         return Panel(grid, title=Text(title, "bold"), title_align="left")
+
+
+def _action(event: e.Event, state: RunState) -> str | None:
+    """What is under way from this event on. News, such as a trigger, leaves that as it was."""
+    match event:
+        case e.Requested(purpose="work"):
+            return "the model is replying"
+        case e.CallStarted(thread=int(thread)):
+            call = state.threads[thread].unanswered.get(event.call)
+            return call and describe_call(call)
+        case e.Busy() | e.Waiting() | e.InstanceStarted() | e.Replied() | e.Scored():
+            return narrate(event, state)
+    return None
 
 
 def _since(time: datetime) -> float:

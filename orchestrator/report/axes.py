@@ -9,7 +9,6 @@ from orchestrator.task.units import format_duration
 
 Unit = Literal["number", "seconds", "money"]
 
-_MOST_STEPS = 5  # what a phone has room to label
 _CLOCK_STEPS = [n * size for size in (1, 60) for n in (1, 2, 5, 10, 15, 30)]
 _LIMIT = 1e300  # beyond it, the distance between two values overflows
 
@@ -37,8 +36,8 @@ class Scale:
         return (value - self.low) / (self.high - self.low) * 100
 
 
-def fit(axis: Axis, values: Sequence[float], margin: float = 0) -> Scale:
-    """A scale that holds the values, and `margin` of its length beyond them."""
+def fit(axis: Axis, values: Sequence[float], most_steps: int, margin: float = 0) -> Scale:
+    """A scale that holds the values and a `margin` of its length, in at most so many steps."""
     values = [*values, *(axis.ticks or ()), *([0] if axis.zero else [])] or [0]
     low, high = _bounded(min(values)), _bounded(max(values))
     if axis.ticks:
@@ -51,7 +50,7 @@ def fit(axis: Axis, values: Sequence[float], margin: float = 0) -> Scale:
     else:
         room = (high - low) * margin
     low, high = max(low - room, floor), high + room
-    step = _step(axis, (high - low) / _MOST_STEPS)
+    step = _step(axis, (high - low) / most_steps)
     places = [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
     return Scale(low, high, False, {place: _label(axis.unit, place, step) for place in places})
 
@@ -63,7 +62,7 @@ def _bounded(value: float) -> float:
 def _logarithmic(axis: Axis, low: float, high: float, margin: float) -> Scale:
     low, high = low - (high - low) * margin, min(high + (high - low) * margin, 301)
     leads = (1, 3) if high - low < 3 else (1,)
-    powers = range(math.floor(low), math.ceil(high), math.ceil((high - low) / _MOST_STEPS))
+    powers = range(math.floor(low), math.ceil(high), math.ceil((high - low) / 5))
     places = [n * 10.0**p for p in powers for n in leads if low <= p + math.log10(n) <= high]
     return Scale(low, high, True, {place: _label(axis.unit, place, place) for place in places})
 

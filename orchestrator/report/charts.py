@@ -17,7 +17,7 @@ __all__ = ["Axis", "Band", "Chart", "Mark", "Point", "Series", "lay_out"]
 COLOURS = 8  # c0 to c7 in base.css
 _COLUMNS = 5  # in each percent of the width: finer detail than this cannot be seen
 _MOST_DOTS = 1500
-_LABEL_GAP = 5  # percent of the width between the labels of marks
+_LABEL_GAP = 8  # percent of the width between the labels of marks
 
 
 class Point(NamedTuple):
@@ -85,9 +85,9 @@ class Layout:
 def lay_out(chart: Chart) -> Layout:
     points = [point for series in chart.series for point in series.points]
     bands = [band for series in chart.series for band in series.band]
-    xs = [place[0] for place in (*points, *bands, *chart.marks)]
+    xs = [p.x for p in points] + [b.x for b in bands] + [mark.x for mark in chart.marks]
     ys = [point.y for point in points] + [edge for band in bands for edge in band[1:]]
-    x, y = fit(chart.x, _finite(xs)), fit(chart.y, _finite(ys), margin=0.08)
+    x, y = fit(chart.x, _finite(xs), 6), fit(chart.y, _finite(ys), 8, margin=0.08)
     drawings = [_drawing(series, place, x, y) for place, series in enumerate(chart.series)]
     return Layout(x, y, drawings, _spaced(chart.marks, x))
 

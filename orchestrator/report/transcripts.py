@@ -15,7 +15,7 @@ from orchestrator.records import Call, Message, Prompt, Result, Thinking
 from orchestrator.task.units import rough_count, rough_duration
 from orchestrator.text import one_line, printable
 
-MOST_CHARACTERS = 40_000_000  # in one page; beyond this, the longest texts lose their middles
+MOST_CHARACTERS = 24_000_000  # in one page; beyond this, the longest texts lose their middles
 _LONGEST, _SHORTEST = 64_000, 120
 _PROMPT_WORTH = 10  # prompts are few, and explain the rest, so they may be this much longer
 
@@ -64,7 +64,8 @@ class Transcripts:
                 parts = [] if event.parent else [_Part("prompt", "system prompt", event.system)]
                 parts += [part for message in event.messages for part in _parts(message)]
                 why = f" ({event.why})" if event.why else ""
-                headline = f"a {event.purpose} thread opens with {event.model}{why}"
+                model = "the stand-in" if state.created.rehearsal else event.model
+                headline = f"a {event.purpose} thread opens with {model}{why}"
                 self._add(event, state, "prompt", headline, parts)
             case e.Prompted():
                 parts = list(_parts(Prompt(event.text)))

@@ -1,0 +1,78 @@
+import asyncio
+import os
+import subprocess
+import sys
+import time
+from contextlib import AsyncExitStack
+
+from orchestrator.journal import events as e
+from orchestrator.journal.reading import replay
+from orchestrator.report import keeping, kept_current, publishing
+from tests.fakes import bash
+from tests.harness import wait_for, working
+from tests.report.journals import write_journal
+from tests.report.pages import words
+
+
+def test_a_run_keeps_its_report_and_the_index_current(lab):
+    lab.serve(working(lambda seen: bash(f"until [ -e {lab.root}/go ]; do sleep 0.05; done")))
+    run = lab.start("run", lab.task(budget={"steps": 1}))
+    report, index = lab.folder.path / "report.html", lab.runs / "index.html"
+    wait_for(index.exists)
+    assert "The run is running." in words(report.read_text())
+    (lab.root / "go").touch()
+    assert run.wait(60) == 0
+    assert "The run finished" in words(report.read_text())
+    assert 'class="badge finished"' in index.read_text()
+
+
+async def test_nothing_is_written_before_the_first_step_except_at_the_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(keeping, "FIRST_PAUSE", 0)
+    folder, written = write_journal(tmp_path / "run", steps=0), []
+    monkeypatch.setattr(publishing, "publish", written.append)
+    async with kept_current(folder):
+        pass  # as when another supervisor has the run
+    async with kept_current(folder) as listen:
+        listen(e.Tick(), replay(folder.journal))
+        await asyncio.sleep(0.3)
+        assert written == []
+    assert written == [folder]
+
+
+async def test_a_page_that_cannot_be_written_raises_nothing_and_leaves_no_litter(tmp_path):
+    folder = write_journal(tmp_path / "run", steps=1)
+    (folder.path / "report.html").mkdir()
+    async with kept_current(folder) as listen:
+        listen(e.Tick(), replay(folder.journal))
+    assert sorted(os.listdir(folder.path)) == [".state", "journal.jsonl", "report.html"]
+
+
+async def test_a_long_journal_is_read_in_another_process(tmp_path, monkeypatch):
+    folder = write_journal(tmp_path / "run", steps=500)
+    monkeypatch.setattr(publishing, "publish", None)
+    monkeypatch.setattr(keeping, "LAST_WAIT", 120)
+    async with kept_current(folder) as listen:
+        listen(e.Tick(), replay(folder.journal))
+    assert "in 500 steps" in words((folder.path / "report.html").read_text())
+
+
+async def test_many_busy_runs_share_one_allowance(tmp_path, monkeypatch):
+    for name, value in {"FIRST_PAUSE": 0, "LEAST_PAUSE": 0, "SHARE": 0.001}.items():
+        monkeypatch.setattr(keeping, name, value)
+    written = []
+    monkeypatch.setattr(publishing, "publish", lambda run: written.append(run) or time.sleep(0.02))
+    folders = [write_journal(tmp_path / str(n), steps=1) for n in range(8)]
+    state = replay(folders[0].journal)
+    async with AsyncExitStack() as stack:
+        listeners = [await stack.enter_async_context(kept_current(run)) for run in folders]
+        rounds = 0
+        while (rounds := rounds + 1) < 50 or len(written) < len(folders):
+            for listen in listeners:
+                listen(e.Tick(), state)
+            await asyncio.sleep(0.01)
+        assert sorted(written, key=str) == folders
+
+
+def test_importing_the_package_loads_no_templates():
+    code = "import sys, orchestrator.report; sys.exit('jinja2' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
