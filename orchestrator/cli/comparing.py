@@ -1,3 +1,143 @@
-from collections.abc import Callable
+"""`compare`."""
 
-COMMANDS: dict[str, Callable[..., None]] = {}
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli.options import AsJson, RunsDir, Sets
+from orchestrator.cli.terminal import complain, say, say_json, table
+
+if TYPE_CHECKING:
+    from orchestrator.experiments.analysis import Outcomes
+    from orchestrator.experiments.conducting import Conclusion
+    from orchestrator.experiments.plan import Plan
+    from orchestrator.experiments.tables import Table
+
+
+def compare(
+    tasks: Annotated[
+        list[Path], typer.Argument(metavar="TASK...", help="Task files, or their folders.")
+    ],
+    arms: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="Presets, strategy files or the task's own arms."),
+    ] = None,
+    repeats: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=1000, help="Runs of each arm. Default: compare.repeats."
+        ),
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="J", min=1, help="Runs at once. Default: 1, or one a GPU.")
+    ] = None,
+    starts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--from", metavar="RUN[@SNAPSHOT]", help="Start every arm from this run. Repeatable."
+        ),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(metavar="N", help="The comparison's name. Default: TASK-compare.")
+    ] = None,
+    max_cost: Annotated[
+        str | None, typer.Option(metavar="USD", help="The most that all runs together may cost.")
+    ] = None,
+    gpus: Annotated[
+        str | None, typer.Option(metavar="0,1", help="Lease each run one of these devices.")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Send the runs to this Dask scheduler.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", min=0, max=2**32, help="For the order of the runs.")
+    ] = None,
+    rehearse: Annotated[
+        bool, typer.Option("--rehearse", help="Test every arm for free, with a scripted stand-in.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the plan and its cost, and run nothing.")
+    ] = False,
+    as_json: AsJson = False,
+    sets: Sets = None,
+    runs_dir: RunsDir = None,
+) -> None:
+    """Find out whether forgetting helps on a task. The same command again resumes."""
+    from orchestrator.errors import InputError
+    from orchestrator.experiments import conducting, planning
+    from orchestrator.experiments.publishing import as_data
+    from orchestrator.settings import load_settings
+    from orchestrator.waiting import run_interruptibly
+
+    if dry_run and as_json:
+        raise InputError("--dry-run has no results for --json to print. Keep one of the two.")
+    request = planning.Request(
+        tasks=tasks,
+        settings=load_settings(runs_dir),
+        sets=sets or (),
+        arms=arms,
+        repeats=repeats,
+        starts=starts or (),
+        name=name,
+        seed=seed,
+        rehearse=rehearse,
+        jobs=jobs,
+        gpus=() if gpus is None else planning.parse_gpus(gpus),
+        max_cost=None if max_cost is None else planning.parse_cap(max_cost),
+        cluster=cluster,
+    )
+    tell = complain if as_json else say
+    announce = partial(_announce, tell, request.max_cost)
+    if dry_run:
+        conducting.preview(request, announce)
+        return
+    conclusion = run_interruptibly(conducting.conduct(request, announce, tell))
+    if as_json:
+        say_json(as_data(conclusion.results))
+    elif conclusion.exit_code != InputError.exit_code:
+        _show(conclusion)
+    raise typer.Exit(conclusion.exit_code)
+
+
+def _announce(
+    tell: Callable[[str], None],
+    max_cost: float | None,
+    plan: "Plan",
+    outcomes: "Outcomes",
+    at_once: int,
+) -> None:
+    from orchestrator.experiments import forecast
+
+    for subject in plan.tasks:
+        tell(f"{subject.name}\n{table(forecast.terms(plan, subject))}\n")
+        tell(_laid_out(forecast.how_arms_differ(plan, subject)))
+    tell(table(forecast.outlook(plan, outcomes, max_cost)) + "\n")
+    for warning in forecast.warnings(plan, at_once):
+        complain(f"warning: {warning}")
+
+
+def _show(conclusion: "Conclusion") -> None:
+    from orchestrator.cli.summary import short
+    from orchestrator.experiments import tables, verdict
+
+    results, folder = conclusion.results, conclusion.folder.path
+    for task in results.tasks:
+        if results.counted(task.name):
+            say(f"\n{task.name}\n")
+            say("\n".join(map(_laid_out, tables.of_task(results, task))))
+    if len(results.tasks) > 1:
+        say(_laid_out(tables.against_control(results)))
+    say("\n".join([*verdict.verdicts(results), *verdict.caveats(results)]))
+    say(f"\nThe report is {short(folder / 'report.html')}, beside results.csv and results.json.")
+    if not results.is_complete:
+        say("The same command again goes on from here.")
+
+
+def _laid_out(shown: "Table") -> str:
+    return f"{shown.title}\n{table([shown.header, *shown.rows])}\n"
+
+
+COMMANDS: dict[str, Callable[..., None]] = {"compare": compare}

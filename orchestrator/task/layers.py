@@ -24,6 +24,7 @@ _RIVALS: dict[KeyPath, tuple[str, str]] = {
     (): ("goal", "goal_file"),
     ("sandbox",): ("image", "build"),
 }
+_ARMS = ("compare", "arms")
 _REFUSED = object()
 
 
@@ -69,6 +70,10 @@ def _checked_map(tree: Tree, shape: Shape, path: KeyPath, problems: Problems) ->
 def _checked_value(
     value: Any, shape: Shape, path: KeyPath, origin: Origin, problems: Problems
 ) -> Any:
+    if path[:-1] == _ARMS and isinstance(path[-1], str) and not isinstance(value, list):
+        # An arm is a layer of its own. `name: blank` is short for `name: {strategy: blank}`.
+        arm = {Scalar("strategy", origin): value} if isinstance(value, Scalar) else value
+        return checked(arm or {}, problems)
     if value is None or shape.is_free:
         return value
     if isinstance(value, Scalar) and path in SHORTHANDS and not _lacks_space(value, shape):

@@ -1,0 +1,1 @@
+"""Comparisons: several arms run on equal terms, and what their results can and cannot show."""

@@ -1,0 +1,138 @@
+"""One sitting of a comparison: settle the plan, say what is coming, run it, write the results."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import dataclass
+
+from orchestrator.experiments import cluster, planning
+from orchestrator.experiments.analysis import Outcomes, Results
+from orchestrator.experiments.dispatch import Dispatcher
+from orchestrator.experiments.folder import ComparisonFolder
+from orchestrator.experiments.freezing import freeze
+from orchestrator.experiments.jobs import Tell, release
+from orchestrator.experiments.outcomes import Outcome, read_outcome
+from orchestrator.experiments.places import Here, Place
+from orchestrator.experiments.plan import Plan, Slot
+from orchestrator.experiments.planning import Request
+from orchestrator.experiments.publishing import publish
+from orchestrator.files import remove
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.status import EXIT_CODES
+from orchestrator.waiting import alongside, in_thread
+
+Announce = Callable[[Plan, Outcomes, int], None]  # the last is how many runs go at once
+
+_PUBLISHING_PAUSE = 60
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    folder: ComparisonFolder
+    results: Results
+    interrupted: bool
+
+    @property
+    def exit_code(self) -> int:
+        outcomes = self.results.outcomes.values()
+        if self.results.is_complete:
+            return EXIT_CODES["finished"]
+        if self.interrupted:
+            return EXIT_CODES["interrupted"]
+        if all(outcome.never_began for outcome in outcomes):
+            return 2
+        return EXIT_CODES["failed" if any(o.state == "failed" for o in outcomes) else "stopped"]
+
+
+def preview(request: Request, announce: Announce) -> None:
+    """Changes nothing. Raises InputError."""
+    wanted = planning.wanted_plan(request)
+    folder = _folder_of(wanted, request)
+    folder.check_is_ours()
+    plan, outcomes, _ = _settle(wanted, folder, request)
+    announce(plan, outcomes, request.jobs or len(request.gpus) or 1)
+
+
+async def conduct(request: Request, announce: Announce, tell: Tell) -> Conclusion:
+    """If cancelled among its runs, it pauses them and returns. Raises InputError."""
+    wanted = planning.wanted_plan(request)
+    folder, interrupted = _folder_of(wanted, request), False
+    with folder.held():
+        plan, outcomes, is_new = _settle(wanted, folder, request)
+        if all(outcome.counted for outcome in outcomes.values()):
+            # Nothing is run, so today's version is no part of the terms.
+            return Conclusion(folder, publish(folder.read(), outcomes, folder), interrupted)
+        async with _place(request, folder, tell) as place:
+            place.check_keys(plan)
+            runs = Dispatcher(folder, plan, outcomes, place, request.gpus, request.max_cost, tell)
+            announce(plan, outcomes, place.jobs)
+            if is_new:
+                await _set_up(plan, folder, place, tell)
+            else:
+                frozen = plan.sittings[0].time.astimezone()
+                tell(f"Going on, with the files and image as on {frozen:%Y-%m-%d at %H:%M}.")
+            folder.write(plan)
+            publish(plan, outcomes, folder)
+            try:
+                async with alongside(_keep_published(plan, outcomes, folder)):
+                    await runs.run()
+            except asyncio.CancelledError:
+                interrupted = True
+        return Conclusion(folder, publish(plan, outcomes, folder), interrupted)
+
+
+async def _keep_published(plan: Plan, outcomes: Outcomes, folder: ComparisonFolder) -> None:
+    shown = dict(outcomes)
+    while True:
+        await asyncio.sleep(_PUBLISHING_PAUSE)
+        if shown != outcomes:
+            shown = dict(outcomes)
+            with suppress(OSError):  # no page is worth a run
+                publish(plan, shown, folder)
+
+
+def _folder_of(plan: Plan, request: Request) -> ComparisonFolder:
+    return ComparisonFolder(request.settings.runs_dir.resolve() / plan.name)
+
+
+def _settle(
+    wanted: Plan, folder: ComparisonFolder, request: Request
+) -> tuple[Plan, dict[Slot, Outcome], bool]:
+    """The plan, how far it has got, and whether it is new.
+
+    Until a run has spent something no terms are fixed, so a broken task can simply be mended.
+    """
+    is_new = not (folder.plan.exists() and any(map(_has_spent, _runs_in(folder))))
+    if is_new:
+        plan = planning.begun(wanted, request)
+        return plan, {slot: Outcome() for slot in plan.slots()}, True
+    plan = planning.continued(folder.read(), wanted, request)
+    return plan, {slot: read_outcome(folder.run(slot)) for slot in plan.slots()}, False
+
+
+def _runs_in(folder: ComparisonFolder) -> list[RunFolder]:
+    return [RunFolder(journal.parent) for journal in folder.runs.glob("*/journal.jsonl")]
+
+
+def _has_spent(run: RunFolder) -> bool:
+    outcome = read_outcome(run)  # a damaged journal gives None, and may have
+    return outcome.counted or outcome.tokens != 0 or bool(outcome.cost) or run.is_locked()
+
+
+def _place(
+    request: Request, folder: ComparisonFolder, tell: Tell
+) -> AbstractAsyncContextManager[Place]:
+    if request.cluster is None:
+        return nullcontext(Here(request.jobs, request.gpus, tell))
+    return cluster.connected(request.cluster, folder, request.jobs, request.gpus, tell)
+
+
+async def _set_up(plan: Plan, folder: ComparisonFolder, place: Place, tell: Tell) -> None:
+    for run in _runs_in(folder):  # of a false start
+        await in_thread(release, run)
+    remove(folder.runs)
+    remove(folder.frozen)
+    for subject in plan.tasks:
+        subject.image = await place.find_image(subject, folder)
+        for warning in await in_thread(freeze, subject, folder):
+            tell(warning)

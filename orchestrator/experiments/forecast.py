@@ -1,0 +1,114 @@
+"""What is said before anything is spent: how the arms differ, the cost, and what can be shown."""
+
+import json
+from collections.abc import Iterator
+
+from orchestrator.experiments.analysis import Outcomes
+from orchestrator.experiments.arms import effective_differences, overridden
+from orchestrator.experiments.inference import fewest_repeats, smallest_p
+from orchestrator.experiments.intervals import ALPHA
+from orchestrator.experiments.plan import Plan, Subject
+from orchestrator.experiments.tables import Table
+from orchestrator.experiments.wording import plural
+from orchestrator.supervisor import preflight
+from orchestrator.task.schema import Task
+from orchestrator.task.units import limits_in_words, rough_money
+from orchestrator.text import one_line
+
+
+def how_arms_differ(plan: Plan, subject: Subject) -> Table:
+    control = subject.task(plan.control)
+    rows = [
+        [arm if not number else "", key, _spelled(ours), _spelled(theirs)]
+        for arm in plan.challengers
+        for number, (key, (theirs, ours)) in enumerate(
+            effective_differences(control, subject.task(arm)).items()
+        )
+    ]
+    return Table("How the arms differ", ["arm", "key", "its value", f"in {plan.control}"], rows)
+
+
+def _spelled(value: object) -> str:
+    return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 60)
+
+
+def terms(plan: Plan, subject: Subject) -> list[tuple[str, str]]:
+    """What the arms of one task share, and when they reset."""
+    found = [("each run", limits_in_words(**dict(subject.task().budget)))]
+    for arm in plan.arms:
+        reset = subject.task(arm).reset
+        amounts = reset.model_dump(include={"context", "tokens", "cost", "steps", "attempts"})
+        if reset.enabled and (words := limits_in_words(time=reset.every, **amounts)):
+            found.append((f"{arm} resets at", words))
+    return found + [("from", f"{start.run}, snapshot {start.snapshot}") for start in subject.starts]
+
+
+def most_cost(task: Task) -> float | None:
+    """A bound for one run. A limit on time or steps alone gives none."""
+    if task.budget.cost:
+        return task.budget.cost
+    prices = preflight.prices(task) if task.budget.tokens else None
+    if prices is None or task.budget.tokens is None:
+        return None
+    rate = max(max(t.input, t.output, t.cache_read, t.cache_write) for t in prices.tiers)
+    return rate * task.budget.tokens / 1e6
+
+
+def outlook(plan: Plan, outcomes: Outcomes, max_cost: float | None) -> list[tuple[str, str]]:
+    left = sum(not outcome.counted for outcome in outcomes.values())
+    runs = f"{len(outcomes):,}: {len(plan.arms)} arms, {plural(plan.repeats, 'repeat')}"
+    runs += f" from each of {plan.strata} starts" if plan.strata > 1 else ""
+    runs += f"; {left:,} left" if left < len(outcomes) else ""
+    tests = len(plan.challengers)
+    least = smallest_p(plan.repeats, plan.strata, tests)
+    reach = f"{least:.2g}" + (", after Holm's correction" if tests > 1 else "")
+    if least > ALPHA:
+        reach += (
+            f". No result can reach {ALPHA}, so the answer will be 'cannot tell'; "
+            f"that takes --repeats {fewest_repeats(plan.strata, tests)} or more"
+        )
+    return [
+        ("runs", runs),
+        ("order", f"shuffled with --seed {plan.seed}"),
+        ("primary", f"{plan.challengers[0]} against {plan.control}, at the full budget"),
+        ("most it can cost", _most_to_come(plan, outcomes, max_cost)),
+        ("smallest p", reach),
+    ]
+
+
+def _most_to_come(plan: Plan, outcomes: Outcomes, max_cost: float | None) -> str:
+    if plan.rehearsal:
+        return "nothing: this is a rehearsal"
+    bounds = {(s.name, arm): most_cost(s.task(arm)) for s in plan.tasks for arm in plan.arms}
+    total = spent = sum(outcome.cost or 0 for outcome in outcomes.values())
+    for slot, outcome in outcomes.items():
+        if not outcome.counted:
+            if (bound := bounds[slot.task, slot.arm]) is None:
+                return "unknown: only budget.cost, or budget.tokens with a known price, bounds it"
+            total += max(bound - (outcome.cost or 0), 0)
+    words = rough_money(total)
+    if max_cost is not None and max_cost < total:
+        words = f"{rough_money(max(max_cost, spent))} by --max-cost; every run may take {words}"
+    return words + (f", of which {rough_money(spent)} is spent" if spent else "")
+
+
+def warnings(plan: Plan, at_once: int) -> list[str]:
+    found = (warning for subject in plan.tasks for warning in _warnings(plan, subject, at_once))
+    return list(dict.fromkeys(found))
+
+
+def _warnings(plan: Plan, subject: Subject, at_once: int) -> Iterator[str]:
+    task = subject.task()
+    yield from preflight.warnings(task)
+    for arm in plan.arms:
+        if keys := overridden(subject.task(arm)):
+            yield f"{arm} is not its strategy as defined: the task or the arm sets {', '.join(keys)}."
+    if task.setup and task.setup.network:
+        yield (
+            "setup runs again for each run, with the network, so runs can differ in what it "
+            "installs. Pin its versions, or move it into the image."
+        )
+    if at_once > 1 and task.score and not task.score.exclusive:
+        yield "Runs share the machine. If the score is a timing, --set score.exclusive=true."
+    if at_once > 1 and task.sandbox.gpus and not plan.leases_gpus:
+        yield "Runs share the task's GPUs. --gpus gives each run its own."

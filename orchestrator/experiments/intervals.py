@@ -1,0 +1,84 @@
+"""Means, success rates and their differences, with 95% intervals.
+
+A stratum holds runs that began alike. Each stratum has the same weight, whatever its size.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, variance
+
+from scipy import stats
+
+ALPHA = 0.05
+
+Strata = Sequence[Sequence[float]]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The bounds are None where the runs show no spread: that is ignorance, not certainty."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+def mean(strata: Strata) -> Estimate:
+    """Student's interval."""
+    if _is_replicated(strata):
+        return _student(_average(strata), strata, weight=1 / len(strata))
+    return _of_means([fmean(runs) for runs in strata])
+
+
+def mean_difference(arm: Strata, control: Strata) -> Estimate:
+    """Welch's interval; or the paired one, where a stratum has a single run of an arm."""
+    if _is_replicated([*arm, *control]):
+        return _student(_average(arm) - _average(control), [*arm, *control], weight=1 / len(arm))
+    return _of_means([fmean(a) - fmean(c) for a, c in zip(arm, control, strict=True)])
+
+
+def rate(strata: Strata) -> Estimate:
+    """Clopper and Pearson's interval, for values that are 0 or 1."""
+    share, runs = _average(strata), len(strata) ** 2 / sum(1 / len(runs) for runs in strata)
+    wins, losses = share * runs, (1 - share) * runs
+    low = stats.beta.ppf(ALPHA / 2, wins, losses + 1) if wins else 0
+    high = stats.beta.ppf(1 - ALPHA / 2, wins + 1, losses) if losses else 1
+    return Estimate(share, float(low), float(high))
+
+
+def rate_difference(arm: Strata, control: Strata) -> Estimate:
+    """Newcombe's way of joining two intervals."""
+    ours, theirs = rate(arm), rate(control)
+    (our_down, our_up), (their_down, their_up) = _margins(ours), _margins(theirs)
+    gap = ours.value - theirs.value
+    return Estimate(gap, gap - math.hypot(our_down, their_up), gap + math.hypot(our_up, their_down))
+
+
+def _margins(estimate: Estimate) -> tuple[float, float]:
+    assert estimate.low is not None
+    assert estimate.high is not None
+    return estimate.value - estimate.low, estimate.high - estimate.value
+
+
+def _average(strata: Strata) -> float:
+    return fmean(map(fmean, strata))
+
+
+def _is_replicated(strata: Strata) -> bool:
+    return all(len(runs) > 1 for runs in strata)
+
+
+def _of_means(means: Sequence[float]) -> Estimate:
+    return _student(fmean(means), [means], weight=1) if len(means) > 1 else Estimate(means[0])
+
+
+def _student(centre: float, groups: Strata, weight: float) -> Estimate:
+    """For a sum of the groups' means, each times `weight` or minus that."""
+    parts = [weight**2 * variance(group) / len(group) for group in groups]
+    total = sum(parts)
+    if not total:
+        return Estimate(centre)
+    freedom = 1 / sum((p / total) ** 2 / (len(g) - 1) for p, g in zip(parts, groups, strict=True))
+    margin = float(stats.t.ppf(1 - ALPHA / 2, freedom)) * math.sqrt(total)
+    return Estimate(centre, centre - margin, centre + margin)

@@ -1,0 +1,90 @@
+"""The work of one planned run, on whichever machine it falls to."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from orchestrator import sandbox
+from orchestrator.errors import InputError, OrchestrateError
+from orchestrator.experiments.folder import ComparisonFolder
+from orchestrator.experiments.freezing import frozen_start, frozen_task
+from orchestrator.experiments.outcomes import read_outcome
+from orchestrator.experiments.plan import Plan, Slot, Subject
+from orchestrator.files import remove
+from orchestrator.journal.folder import Occupied, RunFolder
+from orchestrator.journal.reading import replay
+from orchestrator.journal.writing import Listener
+from orchestrator.launching import launch
+from orchestrator.sandbox.base import Backend, Owner
+from orchestrator.sandbox.leftovers import in_docker, on_host
+from orchestrator.supervisor.creation import create_run
+from orchestrator.supervisor.run import owner_of
+from orchestrator.waiting import in_thread, once
+
+Tell = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: ComparisonFolder
+    plan: Plan
+    slot: Slot
+    gpu: str | None
+
+
+async def perform(job: Job, listeners: Sequence[Listener] = ()) -> None:
+    """Create the run or resume it. Harmless to repeat. Raises InputError."""
+    run = job.folder.run(job.slot)
+    while True:
+        await once(lambda: not run.is_locked())()  # a person or another worker may have it
+        if not await in_thread(_make_ready, job):
+            return
+        with suppress(Occupied):
+            status = await launch(run, listeners=listeners)
+            break
+    if status.reason == "stalled":  # final here, so nothing would ever wake its sandbox
+        await in_thread(release, run)
+
+
+def _make_ready(job: Job) -> bool:
+    """False if the run is over."""
+    plan, slot, folder = job.plan, job.slot, job.folder
+    outcome = read_outcome(folder.run(slot))
+    if outcome.counted:
+        return False
+    _provide_image(plan.subject(slot.task), folder)
+    if outcome.never_began:
+        remove(folder.run(slot).path)
+        task, start = frozen_task(plan, slot, folder, job.gpu), frozen_start(plan, slot, folder)
+        create_run(task, folder.runs, slot.run, plan.rehearsal, start)
+    return True
+
+
+def find_image(subject: Subject, folder: ComparisonFolder, tell: Tell = lambda _: None) -> str:
+    """The id of the task's image on this machine, pulled or built if need be."""
+    return _backend(subject, folder).image(tell)
+
+
+def _provide_image(subject: Subject, folder: ComparisonFolder) -> None:
+    if _backend(subject, folder).has(subject.image) or find_image(subject, folder) == subject.image:
+        return
+    raise InputError(
+        f"The comparison runs on the image {subject.image}, which this machine lacks, and the "
+        "task now gives another. Bring it here with `docker save` and `docker load`."
+    )
+
+
+def _backend(subject: Subject, folder: ComparisonFolder) -> Backend:
+    task = subject.task()
+    secret = (folder.path.parent, *task.hidden_folders.values())
+    return sandbox.backend(task.sandbox, Owner("", folder.path, folder.inner / "sandboxes", secret))
+
+
+def release(run: RunFolder) -> None:
+    """Remove a run's sandboxes. What cannot be removed now is left for `clean`."""
+    with suppress(OrchestrateError, OSError):
+        state = replay(run.journal)
+        is_docker = state.task.sandbox.kind == "docker"
+        for leftover in in_docker() if is_docker else on_host(owner_of(run, state)):
+            if leftover.run == run.path:
+                leftover.remove()

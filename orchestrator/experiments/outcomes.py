@@ -1,0 +1,148 @@
+"""What became of one planned run, read from its journal."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from orchestrator.errors import InputError
+from orchestrator.experiments.contrasts import Measure
+from orchestrator.journal import events as e
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.reading import Reader
+from orchestrator.journal.state import ENDINGS, RunState
+from orchestrator.journal.status import status_of
+from orchestrator.supervisor.triggers import budget_gauges
+from orchestrator.task.schema import Task
+
+_BY_A_PERSON = (e.Steered, e.NoteEdited, e.TaskChanged)
+
+
+class Gain(NamedTuple):
+    """A run's best so far, and what had been spent when it was reached."""
+
+    value: float | None
+    share: float = 0  # of whichever limit of the budget was nearest
+    cost: float = 0
+    seconds: float = 0
+    output_tokens: int = 0
+
+
+@dataclass
+class Outcome:
+    """`counted` says that the run came to an end of its own. No other run enters a statistic."""
+
+    state: e.State | Literal["pending"] = "pending"
+    reason: e.Reason | None = None
+    message: str | None = None
+    counted: bool = False
+    best: float | None = None  # confirmed, where the task asks for that
+    best_seen: float | None = None
+    baseline: float | None = None
+    success: bool | None = None  # for a task with no score
+    cost: float | None = None
+    tokens: int | None = None
+    output_tokens: int | None = None
+    seconds: float | None = None
+    steps: int | None = None
+    resets: int | None = None
+    compactions: int | None = None
+    touched: bool = False  # by a person
+    model: str | None = None
+    image: str | None = None
+    gpu: str | None = None
+    version: str | None = None
+    gains: list[Gain] = field(default_factory=list)
+
+    @property
+    def value(self) -> float | None:
+        return self.best if self.success is None else float(self.success)
+
+    @property
+    def never_began(self) -> bool:
+        """There is nothing to resume, and nothing was spent."""
+        return self.state == "pending" or self.reason == "bad_input"
+
+    def value_at(self, axis: str, amount: float) -> float | None:
+        """The best so far when `amount` of a field of Gain had been spent."""
+        return [gain.value for gain in self.gains if getattr(gain, axis) <= amount][-1]
+
+
+def measure_of(task: Task) -> Measure:
+    return task.score.direction if task.score else "success"
+
+
+def read_outcome(folder: RunFolder) -> Outcome:
+    if not folder.journal.exists():
+        return Outcome()
+    try:
+        return _read(folder)
+    except InputError as error:
+        return Outcome("failed", "error", str(error))
+
+
+def _read(folder: RunFolder) -> Outcome:
+    supervised, reader = folder.is_locked(), Reader(folder.journal)
+    gains, output, touched, versions = list[Gain](), 0, False, set[str]()
+    for event in reader.events():
+        state = reader.state
+        output += event.usage.output if isinstance(event, e.Charged) else 0
+        touched |= isinstance(event, _BY_A_PERSON)
+        touched |= isinstance(event, e.Triggered) and event.by in ("reset", "stop")
+        if isinstance(event, e.RunCreated | e.SupervisorStarted):
+            versions.add(event.version)
+        if not gains or _best_so_far(state) != gains[-1].value:
+            gains.append(_gain(state, output))
+        if _is_over(state):
+            break  # what a person makes of the run afterwards is no part of the comparison
+    state = reader.state
+    status, task, spent = status_of(folder, state, supervised), state.task, state.spent
+    owed = sum(request.cost or 0 for request in state.in_flight.values())
+    gpus = task.sandbox.gpus
+    return Outcome(
+        state=status.state,
+        reason=status.reason,
+        message=status.message,
+        counted=_is_over(state),
+        best=status.confirmed if task.score and task.score.confirm else status.best,
+        best_seen=status.best,
+        baseline=status.baseline,
+        success=None if task.score else _has_succeeded(state),
+        cost=None if spent.cost is None else round(spent.cost + owed, 8),
+        tokens=spent.tokens,
+        output_tokens=output,
+        seconds=status.spent.seconds,
+        steps=spent.steps,
+        resets=sum(i.ended_by is not None and i.ended_by not in ENDINGS for i in state.instances),
+        compactions=sum(instance.compactions for instance in state.instances),
+        touched=touched,
+        model=task.model.name,
+        image=state.setup.image if state.setup else None,
+        gpu=",".join(gpus) if isinstance(gpus, tuple) else None,
+        version=" ".join(sorted(versions)),
+        gains=gains,
+    )
+
+
+def _is_over(state: RunState) -> bool:
+    """Stalling is the agent's own doing, so it is a result like any other."""
+    ended = state.ended
+    return bool(ended and (ended.state == "finished" or ended.reason == "stalled"))
+
+
+def _best_so_far(state: RunState) -> float | None:
+    if state.task.score:
+        return state.best.value if state.best else None
+    return float(_has_succeeded(state))
+
+
+def _has_succeeded(state: RunState) -> bool:
+    """By the acceptance command where there is one, since only some arms may have a reviewer."""
+    done = state.task.done
+    judge = "command" if done and done.command else "reviewer"
+    return any(check.passed and check.by == judge for check in state.done_checks)
+
+
+def _gain(state: RunState, output: int) -> Gain:
+    if not state.instances:
+        return Gain(_best_so_far(state))
+    share = max(gauge.share for gauge in budget_gauges(state))
+    return Gain(_best_so_far(state), share, state.spent.cost or 0, state.spent.seconds, output)

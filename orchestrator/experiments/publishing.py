@@ -1,0 +1,74 @@
+"""Writes a comparison's results: results.csv, results.json and report.html."""
+
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+
+from orchestrator.errors import InputError
+from orchestrator.experiments.analysis import Outcomes, Results, analyse
+from orchestrator.experiments.folder import ComparisonFolder
+from orchestrator.experiments.outcomes import Outcome
+from orchestrator.experiments.page import render_page
+from orchestrator.experiments.plan import Plan, Slot
+from orchestrator.experiments.verdict import caveats, verdicts
+from orchestrator.exporting.spreadsheet import write_csv
+from orchestrator.files import write_whole
+from orchestrator.report.publishing import write_index
+
+SCHEMA = 1
+
+# Scripts read these by name and by place: add to the end.
+COLUMNS = (
+    *("task", "arm", "repeat", "run", "best", "best_seen", "baseline", "success", "start"),
+    *("counted", "state", "reason", "cost", "tokens", "output_tokens", "seconds", "steps"),
+    *("resets", "compactions", "touched", "model", "image", "gpu", "version", "rehearsal"),
+)
+
+
+def publish(plan: Plan, outcomes: Outcomes, folder: ComparisonFolder) -> Results:
+    results = analyse(plan, outcomes)
+    data = as_data(results)
+    rows = ([_cell(run[column]) for column in COLUMNS] for run in data["runs"])
+    write_csv(folder.path / "results.csv", COLUMNS, rows)
+    write_whole(folder.path / "results.json", json.dumps(data, indent=2).encode() + b"\n")
+    write_whole(folder.path / "report.html", render_page(results, folder))
+    with suppress(InputError):  # someone else's index.html is in the way
+        write_index(folder.path.parent)
+    return results
+
+
+def _cell(value: str | float | None) -> str | float | None:
+    return json.dumps(value) if isinstance(value, bool) else value
+
+
+def as_data(results: Results) -> dict[str, Any]:
+    """What `compare --json` prints."""
+    plan = results.plan
+    return {
+        "schema": SCHEMA,
+        "name": plan.name,
+        "rehearsal": plan.rehearsal,
+        "complete": results.is_complete,
+        "verdict": verdicts(results)[0],
+        "caveats": caveats(results),
+        "arms": list(plan.arms),
+        "control": plan.control,
+        "primary": plan.challengers[0],
+        "repeats": plan.repeats,
+        "seed": plan.seed,
+        "contrasts": [asdict(contrast) for contrast in results.contrasts],
+        "tasks": [asdict(task) for task in results.tasks],
+        "runs": [_run(slot, outcome, plan.rehearsal) for slot, outcome in results.outcomes.items()],
+        "sittings": msgspec.json.decode(msgspec.json.encode(plan.sittings)),
+    }
+
+
+def _run(slot: Slot, outcome: Outcome, rehearsal: bool) -> dict[str, Any]:
+    known = asdict(slot) | vars(outcome) | {"rehearsal": rehearsal}
+    if not outcome.counted:  # or a script that forgot to filter would score it as a loss
+        known |= {"best": None, "success": None}
+    gains = [gain._asdict() for gain in outcome.gains]
+    return {key: known[key] for key in (*COLUMNS, "message")} | {"gains": gains}

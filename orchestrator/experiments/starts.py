@@ -1,0 +1,55 @@
+"""`--from`: the stuck runs that a paired comparison goes on from."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from orchestrator.errors import InputError
+from orchestrator.experiments.freezing import digests
+from orchestrator.experiments.plan import Start
+from orchestrator.journal.folder import RunFolder, find_run
+from orchestrator.journal.reading import replay
+from orchestrator.supervisor.inheritance import bequest
+from orchestrator.task.load import differences
+from orchestrator.task.schema import Task
+
+# These leave a score's meaning as it was. Hidden folders are compared by what they hold.
+_HARMLESS = ("score.target", "score.confirm", "score.exclusive", "score.hidden")
+
+
+def find_starts(
+    written: Sequence[str], tasks: Mapping[str, Task], runs_dir: Path, rehearse: bool
+) -> dict[str, list[Start]]:
+    """Each task's starts: the runs that had its goal and its score. Raises InputError."""
+    starts: dict[str, list[Start]] = {name: [] for name in tasks}
+    for text in written:
+        numbered = re.fullmatch(r"(.+)@(\d{1,9})", text)
+        source = find_run(numbered[1] if numbered else text, runs_dir)
+        state = replay(source.journal)
+        if state.created.rehearsal and not rehearse:
+            raise InputError(f"{source.name} is a rehearsal. Start from a real run, or --rehearse.")
+        snapshot = bequest(source, int(numbered[2]) if numbered else None).snapshot
+        misfits = {name: _misfit(task, source, state.task) for name, task in tasks.items()}
+        if all(misfits.values()):
+            found = ", ".join(f"{key} in {name}" for name, key in misfits.items())
+            raise InputError(
+                f"{source.name} had another goal or score (see {found}), so its results would not "
+                f"be comparable. Use the goal and score in {source.task}."
+            )
+        for name in (name for name, key in misfits.items() if not key):
+            if any((s.run, s.snapshot) == (str(source.path), snapshot) for s in starts[name]):
+                raise InputError(f"--from gives {source.name}@{snapshot} twice. Keep one.")
+            starts[name].append(Start(text, str(source.path), snapshot))
+    if written and (idle := [name for name in tasks if not starts[name]]):
+        raise InputError(f"No --from is a run of {idle[0]}. Add one, or leave that task out.")
+    return starts
+
+
+def _misfit(task: Task, source: RunFolder, theirs: Task) -> str | None:
+    """The first key in which the goal or the score differs."""
+    for key in differences(theirs, task):
+        if key.partition(".")[0] in ("goal", "score") and key not in _HARMLESS:
+            return key
+    grader = task.hidden_folders.get("score")
+    is_same = (digests(grader) if grader else {}) == digests(source.given("score"))
+    return None if is_same else "score.hidden"

@@ -1,0 +1,85 @@
+"""The results as tables of text, which the terminal and the page both show."""
+
+from dataclasses import dataclass
+
+from orchestrator.experiments.analysis import SHARES, Results, TaskResult
+from orchestrator.experiments.contrasts import Contrast, Measure
+from orchestrator.experiments.wording import or_unknown, p_value, result_of, with_interval
+from orchestrator.task.units import rough_count, rough_duration, rough_money
+
+MEANINGS: dict[Measure, str] = {
+    "minimize": "best score, lower is better",
+    "maximize": "best score, higher is better",
+    "success": "share of runs that were done",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def against_control(results: Results, task: TaskResult | None = None) -> Table:
+    """On one task, or over all of them."""
+    measure = (task or results.tasks[0]).measure
+
+    def row(contrast: Contrast) -> list[str]:
+        return [
+            contrast.arm,
+            with_interval(contrast.difference, measure, signed=True),
+            or_unknown(contrast.p, p_value),
+            or_unknown(contrast.p_holm, p_value),
+            or_unknown(contrast.chance_to_win, "{:.0%}".format),
+            "rehearsal" if results.plan.rehearsal else contrast.finding.replace("_", " "),
+        ]
+
+    return Table(
+        f"Against {results.plan.control}" + ("" if task else ", over all tasks"),
+        ["arm", "difference (95%)", "p", "p (Holm)", "one run wins", "finding"],
+        [row(contrast) for contrast in (task.contrasts if task else results.contrasts)],
+    )
+
+
+def scores(results: Results, task: TaskResult) -> Table:
+    rows = [
+        [
+            arm.arm,
+            str(arm.runs),
+            with_interval(arm.mean, task.measure),
+            ", ".join(map(result_of, results.counted(task.name, arm.arm).values())),
+        ]
+        for arm in task.arms
+    ]
+    return Table(MEANINGS[task.measure].capitalize(), ["arm", "runs", "mean (95%)", "each"], rows)
+
+
+def by_budget(task: TaskResult) -> Table:
+    rows = [
+        [arm.arm, *(with_interval(point.mean, task.measure) for point in arm.checkpoints)]
+        for arm in task.arms
+    ]
+    return Table("By share of the budget", ["arm", *(f"{share:.0%}" for share in SHARES)], rows)
+
+
+def spending(task: TaskResult) -> Table:
+    rows = [
+        [
+            arm.arm,
+            or_unknown(arm.cost, rough_money),
+            or_unknown(arm.tokens, rough_count),
+            or_unknown(arm.output_tokens, rough_count),
+            or_unknown(arm.seconds, rough_duration),
+            or_unknown(arm.resets, "{:.1f}".format),
+            or_unknown(arm.compactions, "{:.1f}".format),
+            ", ".join(f"{count} {reason}" for reason, count in arm.endings.items()),
+        ]
+        for arm in task.arms
+    ]
+    header = ["arm", "cost", "tokens", "output", "time", "resets", "compactions", "ended by"]
+    return Table("An average run", header, rows)
+
+
+def of_task(results: Results, task: TaskResult) -> list[Table]:
+    return [scores(results, task), against_control(results, task), by_budget(task), spending(task)]

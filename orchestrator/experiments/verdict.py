@@ -1,0 +1,93 @@
+"""The answer in plain sentences, and what a reader must know before quoting it."""
+
+from collections.abc import Iterator
+
+from orchestrator.experiments import wording
+from orchestrator.experiments.analysis import Results
+from orchestrator.experiments.contrasts import Contrast
+from orchestrator.experiments.inference import fewest_repeats
+from orchestrator.experiments.intervals import ALPHA
+from orchestrator.experiments.wording import plural
+from orchestrator.task.compare import MOST_REPEATS
+
+REHEARSAL = (
+    "This was a rehearsal: a scripted stand-in took the model's place, so it says nothing about "
+    "any arm."
+)
+
+
+def verdicts(results: Results) -> list[str]:
+    """One for each arm but the control, the primary comparison first."""
+    if results.plan.rehearsal:
+        return [REHEARSAL]
+    sentences = [_verdict(results, contrast) for contrast in results.contrasts]
+    return sentences if results.is_complete else [f"So far: {text}" for text in sentences]
+
+
+def _verdict(results: Results, contrast: Contrast) -> str:
+    arm, control, plan = contrast.arm, results.plan.control, results.plan
+    if contrast.p_holm is None:
+        return f"We cannot tell {arm} from {control}: too few runs have ended to compare them."
+    p = wording.p_value(contrast.p_holm)
+    evidence = _gap(results, contrast) + (f"p < {p[1:]}" if p[0] == "<" else f"p = {p}")
+    if contrast.finding != "cannot_tell":
+        return (
+            f"{arm} did {contrast.finding} than {control} ({evidence}). One run of {arm} beats "
+            f"one of {control} {contrast.chance_to_win:.0%} of the time."
+        )
+    opening = f"We cannot tell {arm} from {control}"
+    fewest = fewest_repeats(plan.strata, len(plan.challengers))
+    if contrast.all_tied:
+        advice = "Try a task or a budget on which runs differ"
+        if plan.repeats < fewest:
+            advice += f", with {fewest} repeats or more"
+        return f"{opening}: all their runs from one start had the same result. {advice}."
+    needed = contrast.repeats_needed
+    if needed is None:
+        return f"{opening} ({evidence}). They came out level, so no number of repeats is in sight."
+    about = f"over {MOST_REPEATS:,}" if needed >= MOST_REPEATS else f"about {needed}"
+    return f"{opening} ({evidence}). If the gap seen is real, {about} repeats would show it."
+
+
+def _gap(results: Results, contrast: Contrast) -> str:
+    if contrast.difference is None:
+        return "by ranks; "
+    measure = results.tasks[0].measure
+    value, interval = wording.parts(contrast.difference, measure, signed=True)
+    what = "success rate" if measure == "success" else "mean best"
+    way = ", where lower is better" if measure == "minimize" else ""
+    return f"{what} {value}{way}; " + (f"95% interval {interval}; " if interval else "")
+
+
+def caveats(results: Results) -> list[str]:
+    return [*_of_the_runs(results), *_of_the_terms(results)]
+
+
+def _of_the_runs(results: Results) -> Iterator[str]:
+    runs = results.outcomes
+    if waiting := sum(outcome.state == "pending" for outcome in runs.values()):
+        yield f"Still to come: {waiting} of {plural(len(runs), 'run')}."
+    for slot, outcome in runs.items():
+        if not outcome.counted and outcome.state != "pending":
+            yield f"Not counted: {slot.run} {wording.how_it_ended(outcome)}"
+    if unscored := [s.run for s, o in runs.items() if o.counted and o.value is None]:
+        yield (
+            f"No valid score: {', '.join(unscored)}. Such a run ranks below all others, and "
+            "leaves its arm's mean unknown."
+        )
+    if touched := [slot.run for slot, outcome in runs.items() if outcome.touched]:
+        yield f"A person stopped, reset, steered or changed {', '.join(touched)}."
+
+
+def _of_the_terms(results: Results) -> Iterator[str]:
+    sittings = results.plan.sittings
+    if len(looks := sorted({sitting.repeats for sitting in sittings})) > 1:
+        yield (
+            f"Repeats were raised after the start ({', then '.join(map(str, looks))}). If that was "
+            f"because of the results, hold p to {ALPHA / len(looks):.2g} instead of {ALPHA}."
+        )
+    versions = {v for run in results.outcomes.values() for v in (run.version or "").split()}
+    if len(versions) > 1:
+        yield f"The runs were made by several versions: {', '.join(sorted(versions))}."
+    if any(sitting.prompts != sittings[0].prompts for sitting in sittings):
+        yield "The built-in prompts changed after the comparison began."
