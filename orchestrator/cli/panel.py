@@ -85,7 +85,7 @@ def _action(event: e.Event, state: RunState) -> str | None:
             return "the model is replying"
         case e.CallStarted(thread=int(thread)):
             call = state.threads[thread].unanswered.get(event.call)
-            return call and describe_call(call)
+            return describe_call(call) if call else None
         case e.Busy() | e.Waiting() | e.InstanceStarted() | e.Replied() | e.Scored():
             return narrate(event, state)
     return None

@@ -30,6 +30,7 @@ class Attempt:
 class Step:
     number: int
     lane: int
+    instance: int | None
     usage: Usage
 
 
@@ -69,7 +70,7 @@ class History:
     def _take(self, event: e.Event, state: RunState) -> None:
         match event:
             case e.Replied() if state.spent.steps > len(self.steps):
-                self.steps.append(Step(state.spent.steps, event.lane, event.usage))
+                self.steps.append(Step(state.spent.steps, event.lane, event.instance, event.usage))
             case e.Scored() if len(state.attempts) > len(self.attempts):
                 spent, is_record = replace(state.spent), state.best is event
                 self.attempts.append(Attempt(len(self.attempts), event, spent, is_record))

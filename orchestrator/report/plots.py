@@ -13,6 +13,7 @@ from orchestrator.text import one_line
 Measure = Callable[[Spent], float]
 
 _STEPS = Axis("step", whole=True)
+_MOST_GAPS = 100  # more cannot be seen
 _RESETS = "reset, with the new instance's number"
 
 
@@ -71,10 +72,16 @@ def _by_step(history: History, title: str, label: str, series: list[Series]) -> 
 
 
 def _context(history: History) -> Chart:
-    lanes: dict[int, list[Point]] = {}
+    """A line for each instance, so that a wipe is a gap and not a slope."""
+    state = history.state
+    lines: dict[tuple[int, int | None], list[Point]] = {}
     for step in history.steps:
-        lanes.setdefault(step.lane, []).append(Point(step.number, step.usage.context))
-    series = [Series(f"lane {n}" if len(lanes) > 1 else "", points) for n, points in lanes.items()]
+        key = step.lane, step.instance if len(state.instances) <= _MOST_GAPS else None
+        lines.setdefault(key, []).append(Point(step.number, step.usage.context))
+    series = [
+        Series(f"lane {lane}" if len(state.lanes) > 1 else "", points, colour=lane - 1)
+        for (lane, _), points in lines.items()
+    ]
     return _by_step(history, "Context", "tokens in each request", series)
 
 

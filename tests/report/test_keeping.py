@@ -56,7 +56,7 @@ async def test_a_long_journal_is_read_in_another_process(tmp_path, monkeypatch):
     assert "in 500 steps" in words((folder.path / "report.html").read_text())
 
 
-async def test_many_busy_runs_share_one_allowance(tmp_path, monkeypatch):
+async def test_each_of_many_busy_runs_gets_its_turn_and_then_waits(tmp_path, monkeypatch):
     for name, value in {"FIRST_PAUSE": 0, "LEAST_PAUSE": 0, "SHARE": 0.001}.items():
         monkeypatch.setattr(keeping, name, value)
     written = []

@@ -106,7 +106,7 @@ def test_charts_show_every_attempt_and_reset_where_it_happened(tmp_path):
     assert series["best so far"][-1][:2] == (90, history.status.best)
     assert [(mark.x, mark.label) for mark in by_time.marks] == [(30, "2"), (60, "3")]
     assert by_cost.marks[0].x == pytest.approx(history.state.instances[0].spent.cost)
-    assert [point.y for point in context.series[0].points[9:11]] == [6420, 3000]
+    assert [(line.points[0].y, line.points[-1].y) for line in context.series] == [(3000, 6420)] * 3
     assert (thinking.title, len(thinking.series[0].points)) == ("Thinking", 30)
 
 
