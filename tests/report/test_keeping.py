@@ -5,6 +5,8 @@ import sys
 import time
 from contextlib import AsyncExitStack
 
+import pytest
+
 from orchestrator.journal import events as e
 from orchestrator.journal.reading import replay
 from orchestrator.report import keeping, kept_current, publishing
@@ -14,6 +16,7 @@ from tests.report.journals import write_journal
 from tests.report.pages import words
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_report_and_the_index_current(lab):
     lab.serve(working(lambda seen: bash(f"until [ -e {lab.root}/go ]; do sleep 0.05; done")))
     run = lab.start("run", lab.task(budget={"steps": 1}))
