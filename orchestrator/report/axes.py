@@ -32,7 +32,7 @@ class Scale:
 
     def share(self, value: float) -> float:
         """How far along the axis a value lies, from 0 to 100."""
-        value = math.log10(value) if self.log else _bounded(value)
+        value = math.log10(_bounded(value)) if self.log else _bounded(value)
         return (value - self.low) / (self.high - self.low) * 100
 
 
@@ -42,10 +42,10 @@ def fit(axis: Axis, values: Sequence[float], most_steps: int, margin: float = 0)
     low, high = _bounded(min(values)), _bounded(max(values))
     if axis.ticks:
         return Scale(low - 0.5, high + 0.5, False, axis.ticks)
-    if axis.log and low > 0 and high / low >= 10:
+    if axis.log and low > 1 / _LIMIT and high / low >= 10:
         return _logarithmic(axis, math.log10(low), math.log10(high), margin)
     floor = 0 if low >= 0 else -math.inf
-    if high - low <= max(abs(high) * 1e-12, 1 / _LIMIT):
+    if high - low <= max(abs(high) * 1e-10, 1 / _LIMIT):
         room = max(abs(high) / 10, 1 if axis.whole or abs(high) < 1e-100 else 0)
     else:
         room = (high - low) * margin
@@ -60,7 +60,8 @@ def _bounded(value: float) -> float:
 
 
 def _logarithmic(axis: Axis, low: float, high: float, margin: float) -> Scale:
-    low, high = low - (high - low) * margin, min(high + (high - low) * margin, 301)
+    room = (high - low) * margin
+    low, high = max(low - room, -300), min(high + room, 300)
     leads = (1, 3) if high - low < 3 else (1,)
     powers = range(math.floor(low), math.ceil(high), math.ceil((high - low) / 5))
     places = [n * 10.0**p for p in powers for n in leads if low <= p + math.log10(n) <= high]
