@@ -6,9 +6,9 @@ the run's own keeps it on one worker, and a leash that `compare` holds is what l
 
 import asyncio
 import fcntl
-import logging
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import CancelledError
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
@@ -54,6 +54,8 @@ class Cluster:
             return cast(T, await self._client.submit(work, *arguments, pure=False, **options))
         except OrchestrateError:
             raise
+        except CancelledError:  # Dask's, which is not asyncio's
+            raise OrchestrateError("The Dask scheduler was lost. Start it again.") from None
         except Exception as error:
             raise OrchestrateError(f"The cluster could not run it: {error!r}") from None
 
@@ -65,13 +67,14 @@ async def connected(
     """Raises InputError."""
     try:
         import distributed
+        from distributed.comm.addressing import get_address_host_port
     except ImportError:
         raise InputError(
             "--cluster needs Dask. Install it: pip install 'memento-orchestrator[cluster]'."
         ) from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # its errors are reported here
     make_client: Any = distributed.Client
     try:
+        get_address_host_port(address)  # a client would fail noisily on this
         client = await make_client(
             address, asynchronous=True, timeout=_CONNECT_SECONDS, set_as_default=False
         )

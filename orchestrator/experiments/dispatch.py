@@ -123,6 +123,7 @@ class Dispatcher:
             is_refusal = isinstance(problem, InputError) and outcome.never_began
             outcome = replace(outcome, state="failed", message=str(problem))
             outcome.reason = "bad_input" if is_refusal else "error"
+            self._halt()
         self._outcomes[slot] = outcome
 
     def _follow_up(self, slot: Slot) -> None:
@@ -135,9 +136,12 @@ class Dispatcher:
             self._retried.add(slot)
             self._queue.insert(0, slot)
         elif outcome.reason in _HITS_EVERY_RUN or not self._has_worked(slot):
-            if not self._halted and self._queue:
-                self._tell("Starting no more runs, since others would end the same way.")
-            self._halted = True
+            self._halt()
+
+    def _halt(self) -> None:
+        if self._queue and not self._halted:
+            self._tell("Starting no more runs, since others would fail the same way.")
+        self._halted = True
 
     def _has_worked(self, slot: Slot) -> bool:
         """Whether any run like this one has taken a step. If none can, the rest is money lost."""

@@ -29,6 +29,8 @@ def how_arms_differ(plan: Plan, subject: Subject) -> Table:
 
 
 def _spelled(value: object) -> str:
+    if isinstance(value, str) and value.startswith("/"):  # paths differ at their ends
+        return one_line(value if len(value) <= 60 else f"…{value[-59:]}")
     return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 60)
 
 
@@ -47,7 +49,7 @@ def most_cost(task: Task) -> float | None:
     """A bound for one run. A limit on time or steps alone gives none."""
     if task.budget.cost:
         return task.budget.cost
-    prices = preflight.prices(task) if task.budget.tokens else None
+    prices = preflight.prices(task, task.model) if task.budget.tokens else None
     if prices is None or task.budget.tokens is None:
         return None
     rate = max(max(t.input, t.output, t.cache_read, t.cache_write) for t in prices.tiers)
@@ -102,7 +104,7 @@ def _warnings(plan: Plan, subject: Subject, at_once: int) -> Iterator[str]:
     yield from preflight.warnings(task)
     for arm in plan.arms:
         if keys := overridden(subject.task(arm)):
-            yield f"{arm} is not its strategy as defined: the task or the arm sets {', '.join(keys)}."
+            yield f"{arm} departs from its strategy: the task or the arm sets {', '.join(keys)}."
     if task.setup and task.setup.network:
         yield (
             "setup runs again for each run, with the network, so runs can differ in what it "

@@ -53,8 +53,9 @@ def _make_ready(job: Job) -> bool:
     if outcome.counted:
         return False
     _provide_image(plan.subject(slot.task), folder)
-    if outcome.never_began:
+    if outcome.reason == "bad_input":  # it may have been its device, so it gets a fresh start
         remove(folder.run(slot).path)
+    if outcome.never_began:
         task, start = frozen_task(plan, slot, folder, job.gpu), frozen_start(plan, slot, folder)
         create_run(task, folder.runs, slot.run, plan.rehearsal, start)
     return True

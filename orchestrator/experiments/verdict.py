@@ -41,7 +41,8 @@ def _verdict(results: Results, contrast: Contrast) -> str:
         advice = "Try a task or a budget on which runs differ"
         if plan.repeats < fewest:
             advice += f", with {fewest} repeats or more"
-        return f"{opening}: all their runs from one start had the same result. {advice}."
+        alike = " that began alike" if plan.strata > 1 else ""
+        return f"{opening}: all their runs{alike} had the same result. {advice}."
     needed = contrast.repeats_needed
     if needed is None:
         return f"{opening} ({evidence}). They came out level, so no number of repeats is in sight."
@@ -56,7 +57,9 @@ def _gap(results: Results, contrast: Contrast) -> str:
     value, interval = wording.parts(contrast.difference, measure, signed=True)
     what = "success rate" if measure == "success" else "mean best"
     way = ", where lower is better" if measure == "minimize" else ""
-    return f"{what} {value}{way}; " + (f"95% interval {interval}; " if interval else "")
+    return f"difference in {what} {value}{way}; " + (
+        f"95% interval {interval}; " if interval else ""
+    )
 
 
 def caveats(results: Results) -> list[str]:

@@ -83,3 +83,9 @@ def test_a_run_outlives_ctrl_c_and_its_worker_and_is_never_on_two(lab, dask):
 
     asked = ("compare", task, "--cluster", address, "--gpus", "0", "--set", "sandbox=docker")
     assert "--resources GPU0=1" in lab.cli(*asked, code=2)
+
+
+def test_a_malformed_address_is_bad_input(lab):
+    said = lab.cli("compare", write_task(lab), "--cluster", "tcp://127.0.0.1:port", code=2)
+    assert said.startswith("error: No Dask scheduler answers")
+    assert len(said.splitlines()) == 1

@@ -48,7 +48,7 @@ def test_arms_are_overlays_that_outrank_set_and_survive_being_stored(lab):
 def test_a_task_key_that_masks_an_arms_preset_is_pointed_out(lab):
     write_task(lab, carry=["note"])
     said = forecast.warnings(plan_of(lab, arms="forget,continue"), at_once=1)
-    (masked,) = [warning for warning in said if "not its strategy" in warning]
+    (masked,) = [warning for warning in said if "departs from" in warning]
     assert masked.startswith("forget")
     assert masked.endswith("sets carry.")
 

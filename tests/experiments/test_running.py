@@ -23,7 +23,7 @@ def test_a_clear_lead_is_found_and_written_down(lab):
     write_task(lab, goal="<script>alert(1)</script>")
     compared = Compared(lab, repeats=4, jobs=4)
     data = compared.data
-    assert data["verdict"].startswith("ours did better than continue (mean best +9.0; 95% interval")
+    assert data["verdict"].startswith("ours did better than continue (difference in mean best +9.0")
     assert (compared.exit_code, data["complete"], data["caveats"]) == (0, True, [])
     assert data["contrasts"][0]["p_holm"] == pytest.approx(2 / 70)
     assert [arm["mean"]["value"] for arm in data["tasks"][0]["arms"]] == [12.5, 3.5]
