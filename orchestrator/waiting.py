@@ -4,9 +4,9 @@ import asyncio
 import random
 import signal
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 T = TypeVar("T")
@@ -56,12 +56,26 @@ async def unless(cutoff: Signal, work: Awaitable[T]) -> T:
 @asynccontextmanager
 async def alongside(*chores: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
     """Run chores for as long as the block runs. The first error in any of them ends them all."""
-    try:
+    with _first_error():
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(chore) for chore in chores]
             yield
             for task in tasks:
                 task.cancel()
+
+
+async def together(*works: Coroutine[Any, Any, None]) -> None:
+    """Run all to their end. The first error in any of them ends them all."""
+    with _first_error():
+        async with asyncio.TaskGroup() as group:
+            for work in works:
+                group.create_task(work)
+
+
+@contextmanager
+def _first_error() -> Iterator[None]:
+    try:
+        yield
     except BaseExceptionGroup as errors:
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
 

@@ -15,7 +15,7 @@ import pytest
 from orchestrator.errors import InputError
 from orchestrator.resources import shipped
 from orchestrator.sandbox import engine, images
-from orchestrator.task.schema import SandboxSpec
+from orchestrator.task.sandbox_keys import SandboxSpec
 
 BUSYBOX = "orchestrate-test-busybox"
 

@@ -20,6 +20,7 @@ class Oversight:
     cutoff: Signal  # stop the step, whatever it is doing
     footer: Callable[[], str] = str  # what to add to the step's last result
     scoring_over: Callable[[], Awaitable[None]] = _at_once  # a time-out waits for this
+    is_over: Callable[[], bool] = bool  # a trigger has fired, so no further request may be made
 
 
 class Agent(Protocol):

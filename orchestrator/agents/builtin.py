@@ -86,13 +86,14 @@ class BuiltinAgent:
 
     async def _run(self, call: Call, oversight: Oversight) -> Answer:
         assert self._toolbox
-        if call.id in self.thread.started:
-            return Answer(_UNKNOWN, failed=True)
         if problem := call.problem or self._toolbox.problem_with(call):
             return Answer(problem, failed=True)
+        gadget = self._toolbox.gadgets[call.name]
+        if call.id in self.thread.started and not gadget.resumable:
+            return Answer(_UNKNOWN, failed=True)
         await unless(oversight.cutoff, self._toolbox.shell.ready())
         self._record(e.CallStarted(call.id))
-        return await self._toolbox.use(call, oversight)
+        return await gadget.use(call, gadget.parse(call), oversight)
 
     def _record_answer(self, call: Call, answer: Answer, footer: str = "") -> None:
         result = Result(call.id, f"{answer.text}\n{footer}".rstrip(), answer.failed)

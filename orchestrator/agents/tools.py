@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -37,25 +38,37 @@ class _Edit(msgspec.Struct, forbid_unknown_fields=True):  # a misnamed old_text 
     old_text: str | None = None
 
 
-_ARGUMENTS: dict[str, type[_Bash | _Edit]] = {"bash": _Bash, "edit": _Edit}
+@dataclass(frozen=True)
+class Gadget:
+    """A tool, the type of its arguments, and what it does with them."""
+
+    tool: Tool
+    arguments: type[msgspec.Struct]
+    use: Callable[[Call, Any, Oversight], Awaitable[Answer]]
+    resumable: bool = False  # it keeps its own progress in the journal
+
+    def parse(self, call: Call) -> msgspec.Struct:
+        return msgspec.convert(call.arguments, self.arguments, strict=False)
 
 
-def _schema(required: list[str], **properties: tuple[str, str]) -> dict[str, Any]:
+def schema(required: list[str], **properties: tuple[str, str]) -> dict[str, Any]:
     described = {name: {"type": t, "description": text} for name, (t, text) in properties.items()}
     return {"type": "object", "properties": described, "required": required}
 
 
 class Toolbox:
-    def __init__(self, shell: Shell, timeout: float, output_limit: int) -> None:
+    def __init__(
+        self, shell: Shell, timeout: float, output_limit: int, extras: Sequence[Gadget] = ()
+    ) -> None:
         self.shell, self._timeout, self._limit = shell, timeout, output_limit
-        self.tools = (
+        bash, edit = (
             Tool(
                 "bash",
                 "Run a command in a fresh shell, in the workspace, with no input. `cd` and "
                 "variables do not carry over. Long output is cut in the middle. Start anything "
                 f"that needs over {format_duration(timeout)} in the background, with its output "
                 "in a file: `nohup COMMAND > log 2>&1 &`.",
-                _schema(
+                schema(
                     ["command"],
                     command=("string", "The command."),
                     timeout=("number", f"Seconds until it is stopped; at most {timeout:g}."),
@@ -64,7 +77,7 @@ class Toolbox:
             Tool(
                 "edit",
                 "Replace one exact passage of a file; or, with no old_text, write the whole file.",
-                _schema(
+                schema(
                     ["path", "new_text"],
                     path=("string", "Absolute, or relative to the workspace."),
                     old_text=("string", "The passage to replace. It must occur exactly once."),
@@ -72,23 +85,20 @@ class Toolbox:
                 ),
             ),
         )
+        gadgets = [Gadget(bash, _Bash, self._bash), Gadget(edit, _Edit, self._edit), *extras]
+        self.gadgets = {gadget.tool.name: gadget for gadget in gadgets}
+        self.tools = tuple(gadget.tool for gadget in gadgets)
 
     def problem_with(self, call: Call) -> str | None:
-        if call.name not in _ARGUMENTS:
-            return f"There is no tool {call.name!r}. The tools are {' and '.join(_ARGUMENTS)}."
+        if call.name not in self.gadgets:
+            return f"There is no tool {call.name!r}. The tools are {' and '.join(self.gadgets)}."
         try:
-            _parse(call)
+            self.gadgets[call.name].parse(call)
         except msgspec.ValidationError as error:
             return f"Not run, because the arguments are wrong: {error}."
         return None
 
-    async def use(self, call: Call, oversight: Oversight) -> Answer:
-        arguments = _parse(call)
-        if isinstance(arguments, _Bash):
-            return await self._bash(arguments, oversight)
-        return await self._edit(arguments)
-
-    async def _bash(self, bash: _Bash, oversight: Oversight) -> Answer:
+    async def _bash(self, call: Call, bash: _Bash, oversight: Oversight) -> Answer:
         timeout = min(bash.timeout or self._timeout, self._timeout)
         timed_out = False
 
@@ -105,7 +115,7 @@ class Toolbox:
         cut_off = outcome.ended == "stopped" and not timed_out
         return Answer(text, not outcome.ok, outcome.code, outcome.seconds, cut_off)
 
-    async def _edit(self, edit: _Edit) -> Answer:
+    async def _edit(self, call: Call, edit: _Edit, oversight: Oversight) -> Answer:
         target = f"f={shlex.quote(edit.path)}; "
         content = edit.new_text.encode(errors="replace")
         if edit.old_text:
@@ -124,10 +134,6 @@ class Toolbox:
         if not wrote.ok:
             return Answer(f"Could not write {edit.path}. {wrote.text}", failed=True)
         return Answer(f"{'Edited' if edit.old_text else 'Wrote'} {edit.path}.")
-
-
-def _parse(call: Call) -> _Bash | _Edit:
-    return msgspec.convert(call.arguments, _ARGUMENTS[call.name], strict=False)
 
 
 def _remark(outcome: Outcome, timeout: float | None) -> str:

@@ -34,6 +34,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "init": tasks.init,
     "check": tasks.check,
     "doctor": tasks.doctor,
+    "strategies": tasks.strategies,
     "run": running.run,
     "resume": running.resume,
     "stop": steering.stop,

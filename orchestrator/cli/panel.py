@@ -12,9 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 from orchestrator.journal import events as e
+from orchestrator.journal.lanes import Instance
 from orchestrator.journal.narration import describe_call, narrate
-from orchestrator.journal.state import Instance, RunState
-from orchestrator.supervisor.triggers import budget_gauges, reset_gauges
+from orchestrator.journal.state import RunState
+from orchestrator.supervisor.gauges import budget_gauges, reset_gauges
 from orchestrator.task.units import format_score, rough_count, rough_duration, rough_money
 from orchestrator.text import printable
 

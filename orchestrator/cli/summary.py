@@ -15,6 +15,7 @@ from orchestrator.task.units import (
     rough_duration,
     rough_money,
 )
+from orchestrator.text import one_line
 
 REHEARSAL = "REHEARSAL: a scripted stand-in, not a model. It says nothing about any strategy."
 _RESET_AMOUNTS = {"context", "tokens", "cost", "steps", "attempts"}
@@ -50,10 +51,13 @@ def summary(status: Status, folder: RunFolder) -> str:
     if status.best is not None:
         baseline = format_score(status.baseline)
         rows.append(("best", f"{format_score(status.best)}{confirmed} (baseline {baseline})"))
+    if status.answer:
+        rows.append(("answer", one_line(status.answer, 300)))
     places = {
         "best files": folder.best,
         "workspace": folder.workspace(),
         "notes": folder.note(1).parent,
+        "report": folder.path / "report.html",
     }
     rows += [(label, short(path)) for label, path in places.items() if path.exists()]
     resume = f"orchestrate resume {shlex.quote(short(folder.path))}"

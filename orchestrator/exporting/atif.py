@@ -9,8 +9,9 @@ from typing import Any
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.lanes import Instance
 from orchestrator.journal.reading import Reader
-from orchestrator.journal.state import Instance, RunState
+from orchestrator.journal.state import RunState
 from orchestrator.records import Message, Prompt, Reply, Result, Thinking, Tool
 
 Json = dict[str, Any]

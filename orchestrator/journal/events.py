@@ -17,6 +17,7 @@ FORMAT = 1
 Ending = Literal[
     "target",
     "done",
+    "picked",
     "budget_time",
     "budget_tokens",
     "budget_cost",
@@ -42,14 +43,21 @@ Trigger = Literal[
     "idle",
     "reset",
     "inherited",
+    "stuck",
+    "fork",
+    "share",
+    "answered",
 ]
 """What ends an instance and lets the run go on."""
 
 EndedBy = Trigger | Ending
 Reason = Ending | PauseReason | Literal["signal", "crash", "bad_input", "rejected", "error"]
 State = Literal["running", "finished", "stopped", "failed", "interrupted"]
-Purpose = Literal["work", "note", "review", "summary"]
-PromptKind = Literal["notice", "nudge", "note", "verdict", "summary"]
+Purpose = Literal["work", "note", "review", "summary", "delegate", "aside", "judge"]
+STEPS: tuple[Purpose, ...] = ("work", "delegate")  # the replies that count as steps
+PromptKind = Literal["notice", "nudge", "note", "verdict", "summary", "aside"]
+Question = Literal["struggle", "no_alternative", "outcome"]
+Outcome = Literal["confident", "uncertain", "gave_up", "no_answer"]
 Scorer = Literal["baseline", "agent", "supervisor", "confirm"]
 NoteOrigin = Literal["agent", "digest", "code", "person"]
 
@@ -215,6 +223,49 @@ class DoneChecked(Event):
     error: str | None = None
 
 
+class FeaturesListed(Event):
+    """New lines of the task's checklist."""
+
+    items: tuple[str, ...]
+
+
+class Remembered(Event):
+    """A file of the memory tool was written; or, with no text, deleted."""
+
+    path: str
+    text: str | None
+
+
+# Forks
+
+
+class Branch(Struct, frozen=True):
+    lane: int
+    parent: int
+    tree: str
+    image: str
+    score: int | None  # the seq of the attempt that measured `tree`
+    direction: str | None = None
+
+
+class Forked(Event):
+    """A round begins. The lane of this event, the leader, waits for its winner."""
+
+    round: int
+    branches: tuple[Branch, ...]
+    limits: dict[str, float]  # of each lane; keys as in the task's budget
+
+
+class LaneFinished(Event):
+    why: EndedBy
+
+
+class Picked(Event):
+    """The lane of this event has won the round and leads. Every other lane is closed."""
+
+    how: str
+
+
 # Instances
 
 
@@ -243,6 +294,16 @@ class Signalled(Event):
     evidence: str
     judged: bool = False  # by a model
     durable = False
+
+
+class Judged(Event):
+    """A model's label. Value and label are None where it gave none that could be read."""
+
+    question: Question
+    value: float | None  # for an outcome, the share of votes
+    label: str | None
+    step: int
+    context: int
 
 
 class Triggered(Event):
@@ -304,7 +365,7 @@ class ThreadOpened(Event):
     messages: tuple[Message, ...]
     parent: int | None = None  # a thread whose messages, as they are now, come first
     most_tokens: int | None = None  # a bound on the size, where a provider has counted it
-    why: str | None = None  # for a work thread that is not its instance's first
+    why: str | None = None  # what caused it, unless it is the plain start of an instance
 
 
 class Prompted(Event):
@@ -369,7 +430,13 @@ AnyEvent = (
     | SnapshotTaken
     | Scored
     | DoneChecked
+    | FeaturesListed
+    | Remembered
+    | Forked
+    | LaneFinished
+    | Picked
     | InstanceStarted
+    | Judged
     | ResetAnnounced
     | Idled
     | Signalled

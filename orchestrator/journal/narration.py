@@ -17,7 +17,12 @@ REASONS: dict[e.Reason | e.Trigger, str] = {
     "idle": "it kept stopping with the task unfinished",
     "reset": "a person asked for a reset",
     "inherited": "it came from another run, and this strategy resets",
-    "night_budget": "the night's budget is spent",
+    "stuck": "a signal said that it was stuck",
+    "fork": "the run forks",
+    "share": "its lane had used its share",
+    "answered": "it gave its answer",
+    "picked": "an answer was picked",
+    "night_budget": "the night's budget cannot pay for another step",
     "target": "the target score was reached",
     "done": "the task is done",
     "budget_time": "the time budget is spent",
@@ -62,10 +67,11 @@ def narrate(event: e.Event, state: RunState) -> str | None:
 def _of_the_work(event: e.Event, state: RunState) -> str | None:
     match event:
         case e.InstanceStarted():
-            return f"instance {event.instance} starts"
-        case e.Replied(purpose="work" | "review"):
+            where = f" in lane {event.lane}" if state.rounds else ""
+            return f"instance {event.instance} starts{where}"
+        case e.Replied(purpose="work" | "review" | "delegate"):
             calls = "; ".join(map(describe_call, event.reply.calls))
-            who = "reviewer: " if event.purpose == "review" else ""
+            who = {"review": "reviewer: ", "delegate": "sub-agent: "}.get(event.purpose, "")
             return who + (calls or f"says: {one_line(event.reply.text) or event.reply.stop}")
         case e.Scored():
             label = {"baseline": "baseline", "confirm": "confirmation"}.get(event.by, "score")
@@ -95,6 +101,12 @@ def _of_the_run(event: e.Event) -> str | None:
         case e.Signalled():
             label = " (model-labelled)" if event.judged else ""
             return f"signal {event.name}{label}: {event.evidence}"
+        case e.Judged(label=str()):
+            return f"instance {event.instance} ended as: {event.label} (model-labelled)"
+        case e.Forked():
+            return f"round {event.round}: lane {event.lane} forks into {len(event.branches)} lanes"
+        case e.Picked():
+            return f"lane {event.lane} leads, because {event.how}"
         case e.Noticed():
             return f"telling the agent: {event.text}"
         case e.Steered():

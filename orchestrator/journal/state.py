@@ -1,80 +1,14 @@
 """What a journal's events add up to. The supervisor decides from this and from nothing else."""
 
 import math
-from dataclasses import dataclass, field
 from typing import cast, get_args
 
 from orchestrator.journal import events as e
+from orchestrator.journal.lanes import Instance, Lane, Note, Spent
 from orchestrator.journal.threads import Thread
-from orchestrator.task.schema import Budget, Check, Task
+from orchestrator.task.schema import Budget, Task
 
 ENDINGS = frozenset(get_args(e.Ending))
-
-
-@dataclass
-class Spent:
-    seconds: float = 0
-    tokens: int = 0
-    cost: float | None = 0  # None once anything had no price
-    steps: int = 0
-
-    def add(self, charge: e.Charged) -> None:
-        self.tokens += charge.usage.tokens
-        self.cost = None if self.cost is None or charge.cost is None else self.cost + charge.cost
-        self.steps += isinstance(charge, e.Replied) and charge.purpose == "work"
-
-
-@dataclass(frozen=True)
-class Note:
-    number: int  # of the instance that left it
-    origin: e.NoteOrigin
-    text: str
-
-
-@dataclass
-class Instance:
-    number: int
-    lane: int
-    started: e.InstanceStarted
-    spent: Spent = field(default_factory=Spent)
-    threads: dict[e.Purpose, Thread] = field(default_factory=dict)  # the latest for each purpose
-    attempts: list[e.Scored] = field(default_factory=list)
-    idles: int = 0
-    announced: bool = False
-    ended_by: e.EndedBy | None = None
-    note: Note | None = None
-    compactions: int = 0
-    reviewed: bool = False
-    parked: bool = False
-    wiped: bool = False
-
-    @property
-    def thread(self) -> Thread:
-        return self.threads["work"]
-
-    @property
-    def asked_scorings(self) -> int:
-        return sum(attempt.by == "agent" for attempt in self.attempts)
-
-
-@dataclass
-class Lane:
-    number: int
-    spent: Spent = field(default_factory=Spent)
-    instance: Instance | None = None  # from its start until its wipe
-    note: Note | None = None  # the latest
-    notices: list[str] = field(default_factory=list)
-    image: str | None = None
-    snapshot: e.SnapshotTaken | None = None  # the latest
-    idle_tree: str | None = None  # the workspace when the last idle spell ended
-    idle_spells: int = 0  # in a row, with nothing changed
-    last_call: int = 0  # its seq
-    restored: bool = True  # nothing has been done since the workspace was written
-
-    def still_holds(self, verdict: e.Event, check: Check) -> bool:
-        """Whether a check of the same files need not be repeated. `clean` sees nothing else."""
-        unmoved = verdict.lane == self.number and verdict.seq > self.last_call
-        return check.where == "clean" or unmoved
 
 
 class RunState:
@@ -92,6 +26,10 @@ class RunState:
         self.ended: e.RunEnded | None = None
         self.spent = Spent()
         self.lanes = {1: Lane(1)}
+        self.leader = 1
+        self.rounds: list[e.Forked] = []
+        self.round: e.Forked | None = None  # the one that is open
+        self.fruitless_rounds = 0  # in a row, in which no lane had anything to score
         self.instances: list[Instance] = []
         self.threads: dict[int, Thread] = {}  # those of live instances
         self.threads_opened = 0
@@ -102,6 +40,7 @@ class RunState:
         self.confirmations: list[e.Scored] = []  # of the present best
         self.best: e.Scored | None = None
         self.done_checks: list[e.DoneChecked] = []
+        self.done: e.DoneChecked | None = None  # the check that ends the run
         self.pinned: list[str] = []
         self.person_lines: tuple[str, ...] = ()
         self.requests_seen: set[str] = set()
@@ -142,13 +81,13 @@ class RunState:
             spent.seconds += worked
             if isinstance(event, e.Charged):
                 spent.add(event)
+        lane.apply(event)
         if event.thread is not None:
-            self._apply_to_thread(event, lane)
+            self._apply_to_threads(event, lane)
         else:
             self._apply_to_run(event)
-            self._apply_to_lane(event, lane)
-            if lane.instance:
-                self._apply_to_instance(event, lane, lane.instance)
+            self._apply_to_work(event, lane)
+            self._apply_from_people(event)
         self.latest = event
 
     def _apply_to_run(self, event: e.Event) -> None:
@@ -165,122 +104,146 @@ class RunState:
                 self.kept_trees |= event.trees
             case e.ModelChecked():
                 self.model = event
-                if not event.priced:
-                    self.spent.cost = None
+                self.spent.cost = self.spent.cost if event.priced else None
             case e.TaskChanged():
                 self.task = Task.model_validate(event.task)
-            case e.RunEnding():
-                self.ending = event.reason
-            case e.RunEnded():
-                self.ended = event
             case e.WorkspaceCopied():
                 self.copied = event
-            case e.DoneChecked():
-                self.done_checks.append(event)
+            case e.RunEnding():
+                self.ending = event.reason
+            case e.Triggered() if event.by in ENDINGS:
+                self.ending = cast(e.Ending, event.by)
+            case e.RunEnded():
+                self.ended = event
+                if event.reason == "stalled":  # a resume gives it a fresh chance
+                    self.lanes[self.leader].idle_spells = self.fruitless_rounds = 0
+
+    def _apply_to_work(self, event: e.Event, lane: Lane) -> None:
+        match event:
+            case e.SetupFinished():
+                self.setup, lane.image = event, event.base
+            case e.SnapshotTaken():
+                self.snapshots[event.number] = lane.snapshot = event
+                if event.number == 0:
+                    self.kept_trees.add(event.tree)
+                    lane.idle_tree = event.tree
             case e.Scored():
                 self._apply_score(event)
+            case e.DoneChecked():
+                self.done_checks.append(event)
+                if event.passed and (event.by == "reviewer" or not self.task.is_reviewed):
+                    self.done = event
+            case e.InstanceStarted():
+                best = lane.best.value if lane.best else None
+                lane.instance = Instance(len(self.instances) + 1, lane.number, event, best)
+                self.instances.append(lane.instance)
+                lane.restored = False
+            case e.InstanceEnded():
+                self._close_threads(lane, keep=None)
+            case e.InstanceParked():
+                self._close_threads(lane, keep="work")
+            case e.Forked():
+                self._open_round(event)
+            case e.Picked():
+                self._close_round(event.lane)
+
+    def _apply_from_people(self, event: e.Event) -> None:
+        match event:
+            case e.Steered():
+                self.requests_seen.add(event.request)
+                self.pinned += [event.text] if event.pinned else []
+                kind = "A new rule" if event.pinned else "A message"
+                notice = f"{kind} from the person running this task:\n\n{event.text}"
+                for lane in self.lanes.values():
+                    lane.notices.append(notice)
+            case e.NoteApproved():
+                self.instances[event.number - 1].reviewed = True
+            case e.NoteEdited():
+                self.requests_seen.add(event.request or "")
+                self.person_lines = event.kept
+                author = self.instances[event.number - 1]
+                author.note, author.reviewed = Note(event.number, "person", event.text), True
+                for lane in self.lanes.values():
+                    if lane.note and lane.note.number == event.number:
+                        lane.note = author.note
 
     def _apply_score(self, attempt: e.Scored) -> None:
         if attempt.by == "confirm":
             self.confirmations.append(attempt)
             return
         self.attempts.append(attempt)
-        score, best = self.task.score, self.best.value if self.best else None
-        value = attempt.value
-        if score and value is not None and (best is None or score.beats(value, best)):
-            self.best, self.confirmations = attempt, []
+        lane = self.lanes[attempt.lane]
+        if self._improves(attempt, lane.best):
+            lane.best = attempt
             self.kept_trees |= {attempt.tree, self.snapshots[attempt.snapshot].tree}
+        if self._improves(attempt, self.best):
+            self.best, self.confirmations = attempt, []
 
-    def _apply_to_lane(self, event: e.Event, lane: Lane) -> None:
-        match event:
-            case e.SetupFinished():
-                self.setup, lane.image = event, event.base
-            case e.SandboxSaved():
-                lane.image = event.image
-            case e.Restored():
-                lane.image, lane.restored = event.image, True
-            case e.SnapshotTaken():
-                self.snapshots[event.number] = lane.snapshot = event
-                if event.number == 0:
-                    self.kept_trees.add(event.tree)
-                    lane.idle_tree = event.tree
-            case e.InstanceStarted():
-                lane.instance = Instance(len(self.instances) + 1, lane.number, event)
-                self.instances.append(lane.instance)
-                lane.restored = False
-            case e.RunEnded(reason="stalled"):
-                lane.idle_spells = 0
-            case e.Noticed():
-                lane.notices.append(event.text)
-            case e.Steered():
-                self.requests_seen.add(event.request)
-                self.pinned += [event.text] if event.pinned else []
-                kind = "A new rule" if event.pinned else "A message"
-                lane.notices.append(f"{kind} from the person running this task:\n\n{event.text}")
-            case e.NoteEdited():
-                self._apply_edit(event)
-            case e.NoteApproved():
-                self.instances[event.number - 1].reviewed = True
+    def _improves(self, attempt: e.Scored, best: e.Scored | None) -> bool:
+        if self.task.score is None or attempt.value is None:
+            return False
+        return (
+            best is None or best.value is None or self.task.score.beats(attempt.value, best.value)
+        )
 
-    def _apply_edit(self, edit: e.NoteEdited) -> None:
-        self.requests_seen.add(edit.request or "")
-        self.person_lines = edit.kept
-        instance = self.instances[edit.number - 1]
-        lane = self.lanes[instance.lane]
-        instance.note, instance.reviewed = Note(edit.number, "person", edit.text), True
-        if lane.note and lane.note.number == edit.number:
-            lane.note = instance.note
+    def _open_round(self, forked: e.Forked) -> None:
+        self.round = forked
+        self.rounds.append(forked)
+        leader, scored = self.lanes[forked.lane], {a.seq: a for a in self.attempts if not a.error}
+        for branch in forked.branches:
+            self.kept_trees.add(branch.tree)
+            self.lanes[branch.lane] = Lane(
+                branch.lane,
+                note=leader.note if self.task.reset.enabled else None,
+                notices=[*leader.notices],
+                idle_tree=branch.tree,
+                best=scored.get(branch.score or 0),
+                features=[*leader.features],
+                branch=branch,
+                limits=forked.limits,
+            )
 
-    def _apply_to_instance(self, event: e.Event, lane: Lane, instance: Instance) -> None:
-        match event:
-            case e.Scored(by="agent" | "supervisor"):
-                instance.attempts.append(event)
-            case e.ResetAnnounced():
-                instance.announced = True
-            case e.Idled():
-                instance.idles += 1
-                if instance.idles % 2 == 0:
-                    lane.idle_spells = lane.idle_spells + 1 if event.tree == lane.idle_tree else 0
-                    lane.idle_tree = event.tree
-            case e.Triggered():
-                instance.ended_by = event.by
-                if event.by in ENDINGS:
-                    self.ending = cast(e.Ending, event.by)
-            case e.NoteWritten():
-                lane.note = instance.note = Note(instance.number, event.origin, event.text)
-            case e.InstanceEnded():
-                instance.wiped, lane.instance = True, None
-                self._close_threads(lane, instance, keep=None)
-            case e.InstanceParked():
-                instance.parked = True
-                self._close_threads(lane, instance, keep="work")
-            case e.InstanceContinued():
-                instance.parked, instance.announced = False, False
-                instance.ended_by = instance.note = None
+    def _close_round(self, winner: int) -> None:
+        assert self.round
+        tried = self.attempts and self.attempts[-1].seq > self.round.seq
+        self.fruitless_rounds = 0 if tried else self.fruitless_rounds + 1
+        self.leader, self.round = winner, None
+        for lane in self.lanes.values():
+            lane.limits, lane.closed = {}, lane.number != winner
+            if lane.closed and lane.instance:
+                self._close_threads(lane, keep=None)
 
-    def _close_threads(self, lane: Lane, instance: Instance, keep: e.Purpose | None) -> None:
+    def _close_threads(self, lane: Lane, keep: e.Purpose | None) -> None:
+        """Keeping none is the wipe."""
+        instance = lane.instance
+        assert instance
         for purpose in instance.threads.keys() - {keep}:
             del self.threads[instance.threads.pop(purpose).number]
+        if keep is None:
+            instance.wiped, instance.unread, lane.instance = True, [], None
         if lane.snapshot:
             self.kept_trees.add(lane.snapshot.tree)
 
-    def _apply_to_thread(self, event: e.Event, lane: Lane) -> None:
+    def _apply_to_threads(self, event: e.Event, lane: Lane) -> None:
         assert event.thread is not None
+        if isinstance(event, e.ThreadOpened):
+            self._open_thread(event, lane)
+        thread = self.threads[event.thread]
+        thread.apply(event)
         match event:
-            case e.ThreadOpened():
-                assert lane.instance
-                thread = Thread(event, self.threads[event.parent] if event.parent else None)
-                if replaced := lane.instance.threads.get(event.purpose):
-                    del self.threads[replaced.number]
-                    lane.instance.compactions += event.why not in (None, "model")
-                self.threads[event.thread] = lane.instance.threads[event.purpose] = thread
-                self.threads_opened = event.thread
             case e.Requested():
-                self.in_flight[event.thread] = event
+                self.in_flight[thread.number] = event
             case e.Charged():
-                del self.in_flight[event.thread]
-            case e.CallStarted() if self.threads[event.thread].purpose == "work":
+                del self.in_flight[thread.number]
+                if thread.purpose == "judge" and thread.replies:  # it answers once, and is gone
+                    del self.threads[thread.number]
+            case e.CallStarted() if thread.purpose != "review":
                 lane.last_call = event.seq
-            case e.Prompted(why="notice"):
-                lane.notices.clear()
-        self.threads[event.thread].apply(event)
+
+    def _open_thread(self, opened: e.ThreadOpened, lane: Lane) -> None:
+        thread = Thread(opened, self.threads[opened.parent] if opened.parent else None)
+        self.threads[thread.number], self.threads_opened = thread, thread.number
+        if lane.instance and thread.purpose != "judge":
+            if replaced := lane.instance.threads.get(thread.purpose):
+                del self.threads[replaced.number]
+            lane.instance.threads[thread.purpose] = thread

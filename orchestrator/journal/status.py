@@ -6,8 +6,9 @@ from typing import Any
 
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.lanes import Spent
 from orchestrator.journal.reading import replay
-from orchestrator.journal.state import RunState, Spent
+from orchestrator.journal.state import RunState
 
 SCHEMA = 1
 EXIT_CODES: dict[e.State, int] = {"finished": 0, "failed": 1, "stopped": 3, "interrupted": 130}
@@ -37,6 +38,7 @@ class Status:
     baseline: float | None
     best: float | None
     confirmed: float | None
+    answer: str | None
     instances: list[InstanceStatus]
 
     def to_dict(self) -> dict[str, Any]:
@@ -51,7 +53,8 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
     ended = state.ended
     if ended is None and not supervised:
         ended = e.RunEnded("interrupted", "crash", "The supervisor ended without a word.")
-    spent = state.spent
+    spent, is_answered = state.spent, state.task.wants_answers and not state.round
+    waiting = f"Waiting: {state.latest.why}" if isinstance(state.latest, e.Waiting) else None
     confirmed = [c.value for c in state.confirmations if c.value is not None]
     return Status(
         schema=SCHEMA,
@@ -60,13 +63,14 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
         rehearsal=state.created.rehearsal,
         state=ended.state if ended else "running",
         reason=ended.reason if ended else None,
-        message=ended.message or None if ended else None,
+        message=ended.message or None if ended else waiting,
         spent=Spent(
             round(spent.seconds, 3), spent.tokens, spent.cost and round(spent.cost, 8), spent.steps
         ),
         baseline=state.baseline.value if state.baseline else None,
         best=state.best.value if state.best else None,
         confirmed=statistics.median(confirmed) if confirmed else None,
+        answer=state.lanes[state.leader].answer or None if is_answered else None,
         instances=[
             InstanceStatus(
                 i.number,

@@ -1,6 +1,7 @@
 """One append-only conversation, as its events tell it."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import msgspec
 
@@ -30,8 +31,7 @@ class Thread:
         self._counted = _FRAMING  # tokens that the provider has counted
         self._uncounted = _bytes((self.system, self.tools))  # bytes added since
         self._work_ends: int | None = None  # where the first request for a note is
-        self.parent = opened.parent
-        self.branched_at = len(parent.messages) if parent else 0
+        self.parent, self.why = opened.parent, opened.why
         if parent:
             self.messages, self.unanswered = [*parent.messages], {**parent.unanswered}
             self._counted, self._uncounted = parent._counted, parent._uncounted
@@ -39,6 +39,7 @@ class Thread:
             self._add(message)
         if opened.most_tokens:
             self._counted, self._uncounted = opened.most_tokens, 0
+        self.began_at = self.likely_tokens
 
     def as_it_stood(self) -> Conversation:
         """The conversation before any request for a note."""
@@ -87,6 +88,17 @@ class Thread:
         elif isinstance(message, Result):
             del self.unanswered[message.call]
             self.started.discard(message.call)
+
+
+def turns_of(messages: Sequence[Message]) -> list[list[Message]]:
+    """Each reply with all that follows it. The opening is in no turn."""
+    turns: list[list[Message]] = []
+    for message in messages:
+        if isinstance(message, Reply):
+            turns.append([])
+        if turns:
+            turns[-1].append(message)
+    return turns
 
 
 def without_thinking(message: Message) -> Message:

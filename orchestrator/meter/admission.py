@@ -9,7 +9,7 @@ from orchestrator.records import Usage
 
 _USUAL_RESULTS = 1000  # tokens; after a larger result, a digest may have to give the note
 
-Limit = Literal["budget_tokens", "budget_cost"]
+Limit = Literal["budget_tokens", "budget_cost", "budget_steps", "share"]
 
 
 class Prices(Protocol):
@@ -28,7 +28,7 @@ class BudgetSpent(Exception):
 class Left:
     """The budget less what is spent and in flight. None is no limit."""
 
-    tokens: int | None
+    tokens: float | None
     cost: float | None
 
 

@@ -2,15 +2,17 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 
 import msgspec
 
 from orchestrator.errors import Paused
 from orchestrator.journal import events as e
+from orchestrator.journal.lanes import Spent
 from orchestrator.journal.threads import BYTES_PER_TOKEN, Thread
 from orchestrator.journal.writing import Journal
-from orchestrator.meter.admission import Left, Prices, admit
-from orchestrator.meter.sizes import SHORTEST_REPLY, sizes
+from orchestrator.meter.admission import BudgetSpent, Left, Prices, admit
+from orchestrator.meter.sizes import SHORTEST_REPLY, Sizes, sizes
 from orchestrator.models.base import (
     Model,
     ModelError,
@@ -28,21 +30,30 @@ _FASTEST_TOKENS_PER_SECOND = 200
 
 
 class Meter:
-    def __init__(self, journal: Journal, model: Model, prices: Prices | None) -> None:
-        self._journal, self._model, self._prices = journal, model, prices
+    def __init__(
+        self, journal: Journal, model: Model, prices: Prices | None, size: Sizes | None = None
+    ) -> None:
+        """`size` is for a model other than the task's own. All meters draw on the one budget."""
+        self._journal, self._model, self._prices, self._size = journal, model, prices, size
 
-    def allowance(self, prompt: int, purpose: e.Purpose) -> int:
+    def allowance(self, prompt: int, purpose: e.Purpose, lane: int) -> int:
         """The max_tokens that a prompt of at most this size would get. Raises BudgetSpent."""
         state = self._journal.state
-        budget, flying, size = state.budget, state.in_flight.values(), sizes(state)
-        tokens = state.spent.tokens + sum(r.input + r.max_tokens for r in flying)
-        cost = (state.spent.cost or 0) + sum(r.cost or 0 for r in flying)
-        left = Left(
-            None if budget.tokens is None else budget.tokens - tokens,
-            None if budget.cost is None else budget.cost - cost,
-        )
-        note_to_come = purpose != "note" and "note" in state.task.carry
-        return admit(left, self._prices, prompt, size.reply, size.note if note_to_come else 0)
+        size, flying = self._size or sizes(state), list(state.in_flight.values())
+        note = size.note if purpose != "note" and "note" in state.task.carry else 0
+        if purpose in e.STEPS and state.budget.steps:
+            coming = sum(request.purpose in e.STEPS for request in flying)
+            if state.spent.steps + coming >= state.budget.steps:
+                raise BudgetSpent("budget_steps")
+        left = _left(dict(state.budget), state.spent, flying)
+        allowed = admit(left, self._prices, prompt, size.reply, note)
+        if purpose == "judge" or not (limits := state.lanes[lane].limits):
+            return allowed
+        left = _left(limits, state.lanes[lane].spent, [r for r in flying if r.lane == lane])
+        try:
+            return admit(left, self._prices, prompt, allowed, note * state.task.reset.enabled)
+        except BudgetSpent:
+            raise BudgetSpent("share") from None
 
     async def request(self, thread: Thread, purpose: e.Purpose) -> Reply:
         """Get the thread's next reply, riding out outages.
@@ -68,15 +79,26 @@ class Meter:
             failed.lane, failed.thread = lost.lane, lost.thread
             self._journal.append(failed)
 
+    async def _admitted(self, thread: Thread, purpose: e.Purpose) -> int:
+        while True:
+            try:
+                return self.allowance(thread.most_tokens, purpose, thread.lane)
+            except BudgetSpent:
+                if not self._journal.state.in_flight:
+                    raise
+                await asyncio.sleep(0.05)  # they hold their ceilings, and will cost less
+
     async def _try_once(self, thread: Thread, purpose: e.Purpose) -> Reply:
-        max_tokens = self.allowance(thread.most_tokens, purpose)
-        if window := sizes(self._journal.state).window:
+        max_tokens = await self._admitted(thread, purpose)
+        if window := (self._size or sizes(self._journal.state)).window:
             # Some servers count max_tokens toward the window.
             max_tokens = min(max_tokens, max(window - thread.likely_tokens, SHORTEST_REPLY))
         ceiling = self._prices.dearest(thread.most_tokens, max_tokens) if self._prices else None
         self._record(thread, e.Requested(purpose, thread.most_tokens, max_tokens, ceiling))
 
-        request = Request(thread.system, thread.tools, thread.messages, max_tokens)
+        request = Request(
+            thread.system, thread.tools, thread.messages, max_tokens, purpose in e.STEPS
+        )
         progress, began = Progress(), time.monotonic()
         try:
             completion = await self._model.complete(request, progress)
@@ -105,6 +127,14 @@ class Meter:
     def _record(self, thread: Thread, event: e.Event) -> None:
         event.lane, event.thread = thread.lane, thread.number
         self._journal.append(event)
+
+
+def _left(limits: Mapping[str, float | None], spent: Spent, flying: list[e.Requested]) -> Left:
+    tokens, cost = limits.get("tokens"), limits.get("cost")
+    return Left(
+        tokens and int(tokens) - spent.tokens - sum(r.input + r.max_tokens for r in flying),
+        cost and cost - (spent.cost or 0) - sum(r.cost or 0 for r in flying),
+    )
 
 
 def _broken_off(thread: Thread, request: Request, progress: Progress, seconds: float) -> Usage:

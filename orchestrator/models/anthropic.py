@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import anthropic
 
-from orchestrator.models.base import Completion, Limits, Progress, Request
+from orchestrator.models.base import Clearing, Completion, Limits, Progress, Request
 from orchestrator.models.claude import Ttl, thinks_adaptively
 from orchestrator.models.client import Client
 from orchestrator.models.draft import Draft, DraftCall, finish
@@ -47,10 +47,15 @@ _USAGE_FIELDS = {
 
 
 class AnthropicModel:
-    def __init__(self, spec: ModelSpec, endpoint: Endpoint, ttl: Ttl | None) -> None:
+    def __init__(
+        self, spec: ModelSpec, endpoint: Endpoint, ttl: Ttl | None, clearing: Clearing | None = None
+    ) -> None:
         self._spec = spec
         self._ttl = ttl
         self._client = Client(anthropic, anthropic.AsyncAnthropic, spec, endpoint)
+        self._clearing = clearing
+        if clearing:
+            self._client.headers["anthropic-beta"] = "context-management-2025-06-27"
 
     async def limits(self) -> Limits:
         return await find_limits(self._client, "/v1/models")
@@ -73,6 +78,13 @@ class AnthropicModel:
             body["thinking"] = {"type": "adaptive", "display": "summarized"}
         if self._spec.effort:
             body["output_config"] = {"effort": self._spec.effort}
+        if self._clearing and request.tools:
+            edit = {
+                "type": "clear_tool_uses_20250919",
+                "trigger": {"type": "input_tokens", "value": self._clearing.tokens},
+                "keep": {"type": "tool_uses", "value": self._clearing.keep},
+            }
+            body["context_management"] = {"edits": [edit]}
         if request.tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.schema}

@@ -14,6 +14,15 @@ class Request:
     tools: Sequence[Tool]
     messages: Sequence[Message]
     max_tokens: int
+    is_step: bool = True  # rather than a request for a note, a summary or a verdict
+
+
+@dataclass(frozen=True)
+class Clearing:
+    """Has the server clear old tool results, while our copy of the thread stays whole."""
+
+    tokens: int
+    keep: int
 
 
 @dataclass

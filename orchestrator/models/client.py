@@ -32,7 +32,7 @@ class Client:
         self.spec = spec
         self.endpoint = endpoint
         self._sdk = sdk
-        self._headers: dict[str, str] = {}
+        self.headers: dict[str, str] = {}
         self._client = make(
             base_url=endpoint.base_url,
             # Given no key, an SDK would search the machine for one, or refuse to start.
@@ -51,7 +51,7 @@ class Client:
                 path,
                 content=content,
                 cast_to=object,
-                options={"headers": self._headers},
+                options={"headers": self.headers},
                 stream=True,
                 stream_cls=self._sdk.AsyncStream[object],
             )
@@ -132,5 +132,5 @@ class Client:
             )
         if not progress.accepted and self.endpoint.base_url.startswith("http:"):
             # llama.cpp drops connections that are reused, and without TLS a new one is cheap.
-            self._headers["Connection"] = "close"
+            self.headers["Connection"] = "close"
         return self.outage(f"dropped the connection ({detail})")

@@ -1,5 +1,6 @@
 """A free stand-in for a model. It follows a script, so it says nothing about any strategy."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import msgspec
@@ -10,19 +11,17 @@ from orchestrator.text import one_line
 
 
 class StandIn:
-    """Runs one command a step. `steps_done` and `is_working` are read from the journal."""
+    """Runs one command a step. `steps_done` is read from the journal."""
 
-    def __init__(
-        self, commands: Sequence[str], steps_done: Callable[[], int], is_working: Callable[[], bool]
-    ) -> None:
-        self._commands, self._steps_done, self._is_working = commands, steps_done, is_working
+    def __init__(self, commands: Sequence[str], steps_done: Callable[[], int]) -> None:
+        self._commands, self._steps_done = commands, steps_done
 
     async def limits(self) -> Limits:
         return Limits()
 
     async def complete(self, request: Request, progress: Progress) -> Completion:
         step = self._steps_done()
-        if not self._is_working():
+        if not request.is_step:
             reply = Reply((Text(_note(request)),), "end")
         elif step < len(self._commands):
             reply = Reply(
@@ -62,7 +61,11 @@ def _note(request: Request) -> str:
         "Failures": [f"`{commands[result.call]}` failed" for result in results if result.failed],
         "Performance": [one_line(line) for line in lines if line.startswith("Score: ")],
     }
+    asked = request.messages[-1].text
+    titles = dict.fromkeys(re.findall(r"^## (.+)", asked, re.MULTILINE) or sections)
     return "\n\n".join(
-        "\n".join([f"## {title}", *(f"- (rehearsal) {item}" for item in items or ["None."])])
-        for title, items in sections.items()
+        "\n".join(
+            [f"## {title}", *(f"- (rehearsal) {x}" for x in sections.get(title) or ["None."])]
+        )
+        for title in titles
     )

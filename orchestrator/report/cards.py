@@ -8,8 +8,9 @@ import msgspec
 from orchestrator.files import write_whole
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.lanes import Spent
 from orchestrator.journal.reading import Reader
-from orchestrator.journal.state import RunState, Spent
+from orchestrator.journal.state import RunState
 from orchestrator.journal.status import Status, status_of
 from orchestrator.text import one_line
 

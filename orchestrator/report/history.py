@@ -6,9 +6,10 @@ from datetime import datetime
 
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.lanes import Spent
 from orchestrator.journal.narration import narrate
 from orchestrator.journal.reading import Reader
-from orchestrator.journal.state import RunState, Spent
+from orchestrator.journal.state import RunState
 from orchestrator.journal.status import status_of
 from orchestrator.records import Usage
 from orchestrator.report.transcripts import Transcripts

@@ -66,7 +66,7 @@ def _rewrite(folder: RunFolder) -> float:
     with _one_at_a_time:
         began = time.monotonic()
         with suppress(Exception):
-            from orchestrator.report import publishing
+            import orchestrator.report.publishing as publishing
 
             # A long journal is read by a child, which takes its memory with it and leaves us
             # the interpreter's lock. A short one takes less time than a child needs to start.

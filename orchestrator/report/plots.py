@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
+from orchestrator.journal.lanes import Spent
 from orchestrator.journal.narration import describe_attempt
-from orchestrator.journal.state import Spent
 from orchestrator.records import Usage
 from orchestrator.report.charts import Axis, Chart, Mark, Point, Series
 from orchestrator.report.history import Attempt, History
-from orchestrator.task.schema import Score
+from orchestrator.task.check_keys import Score
 from orchestrator.text import one_line
 
 Measure = Callable[[Spent], float]

@@ -1,7 +1,7 @@
 """Where the agent's commands run."""
 
 from orchestrator.sandbox.base import Backend, Owner
-from orchestrator.task.schema import SandboxSpec
+from orchestrator.task.sandbox_keys import SandboxSpec
 
 
 def backend(spec: SandboxSpec, owner: Owner) -> Backend:

@@ -14,7 +14,7 @@ from orchestrator.files import remove
 from orchestrator.sandbox import base, engine, images
 from orchestrator.sandbox.base import Found, Owner, Pipes, Plan
 from orchestrator.sandbox.engine import reaching_engine
-from orchestrator.task.schema import SandboxSpec
+from orchestrator.task.sandbox_keys import SandboxSpec
 from orchestrator.task.values import split_mount
 
 # As the first process this reaps orphans, and outlives `kill -9 -1`, SIGINT and a failed fork.

@@ -12,7 +12,7 @@ from docker.utils.build import tar
 from orchestrator.errors import InputError
 from orchestrator.resources import shipped
 from orchestrator.sandbox.engine import explain
-from orchestrator.task.schema import SandboxSpec
+from orchestrator.task.sandbox_keys import SandboxSpec
 from orchestrator.text import clip
 
 LOCAL_BASE = "orchestrate-base"  # made by sandboxes/make-base.sh

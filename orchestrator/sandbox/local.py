@@ -18,7 +18,7 @@ from orchestrator.sandbox.base import Found, Owner, Pipes, Plan, Sandbox
 from orchestrator.snapshots.capture import Camera
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import check_out
-from orchestrator.task.schema import SandboxSpec
+from orchestrator.task.sandbox_keys import SandboxSpec
 
 BARE = "this machine"
 _PASSED_ON = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT")

@@ -10,7 +10,16 @@ from orchestrator.supervisor import preflight
 from orchestrator.task.load import amend, differences, to_yaml
 from orchestrator.task.schema import Task
 
-_CHANGEABLE = ("budget", "reset", "model", "note", "patience", "score.target", "score.confirm")
+_CHANGEABLE = (
+    "budget",
+    "reset",
+    "model",
+    "judge",
+    "note",
+    "patience",
+    "score.target",
+    "score.confirm",
+)
 
 
 def changed_task(task: Task, sets: Sequence[str]) -> Task:

@@ -8,13 +8,13 @@ from orchestrator.agents.builtin import BuiltinAgent
 from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow
+from orchestrator.supervisor import checklist
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.opening import with_rules
 from orchestrator.supervisor.reading import failure_of
 from orchestrator.supervisor.scoring import OUTPUT_KEPT
 from orchestrator.supervisor.stage import graded_tree, run_check, staged, tampered_with
-from orchestrator.supervisor.triggers import is_done
-from orchestrator.task.schema import Done
+from orchestrator.task.check_keys import Done
 from orchestrator.text import clip
 from orchestrator.waiting import CutOff, after, never, unless
 
@@ -26,8 +26,8 @@ async def check_done(
 ) -> str:
     """Journal a verdict. Returns what the agent may be told of a failed check, or nothing."""
     task = lane.run.task
-    done = task.done or Done.model_validate({"review": True, "in": "copy"})
-    if is_done(lane.run.state):
+    done = task.done or Done.model_validate({"review": True})
+    if lane.run.state.done:
         return ""
     if done.command:
         checked = await run_acceptance(lane, done, snapshot)
@@ -35,6 +35,8 @@ async def check_done(
             shown = f"\n\n{checked.output}" if done.shows_output else ""
             return f"The acceptance check fails: {checked.error}.{shown}".strip()
     if task.is_reviewed and review and not lane.run.state.is_called_off:
+        if unfinished := "\n\n".join(filter(None, await checklist.inspect(lane))):
+            return unfinished
         verdict = await _review(lane, done, snapshot, claim)
         if not verdict.passed:
             return f"An independent reviewer does not agree that it is done:\n\n{verdict.output}"
@@ -64,7 +66,7 @@ async def _review(
     lane.record(e.Busy("asking a reviewer"))
     tree = await graded_tree(run, done, snapshot.tree)
     # Never the live sandbox: the reviewer may break things.
-    async with staged(lane, "review", "clean" if done.where == "clean" else "copy", tree) as stage:
+    async with staged(lane, "review", "copy", tree) as stage:
         reviewer = lane.agent("review", stage.shell)
         question = run.templates.render(
             "review",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from orchestrator import models, sandbox
+from orchestrator import sandbox
 from orchestrator.errors import InputError
 from orchestrator.files import remove, sync_folder, write_whole
 from orchestrator.journal import events as e
@@ -37,7 +37,7 @@ def create_run(
     if rehearse:
         task = preflight.as_rehearsal(task)
     else:
-        models.credentials(task.model)
+        preflight.check_keys(task)
     sandbox.backend(task.sandbox, Owner("", runs_dir, runs_dir))
     try:
         runs_dir.mkdir(parents=True, exist_ok=True)

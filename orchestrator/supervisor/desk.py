@@ -8,7 +8,6 @@ from orchestrator.sandbox.mailbox import Mailbox
 from orchestrator.supervisor import scoring, window
 from orchestrator.supervisor.completion import check_done
 from orchestrator.supervisor.lane import LiveLane
-from orchestrator.supervisor.triggers import is_done
 from orchestrator.task.units import format_score
 from orchestrator.waiting import CutOff, unless
 
@@ -61,20 +60,20 @@ class Desk:
             return attempt.error is None, self._result(attempt)
         if task.done and task.done.command:
             findings = await check_done(lane, await lane.snapshot(), review=False)
-            finished = " The task is done." if is_done(lane.run.state) else ""
+            finished = " The task is done." if lane.run.state.done else ""
             return not findings, findings or f"The acceptance check passes.{finished}"
         return False, "This task has no scorer. Test your work yourself."
 
     def _result(self, attempt: e.Scored) -> str:
-        state = self._lane.run.state
+        state, best = self._lane.run.state, self._lane.state.best
         assert state.task.score
         lines = [attempt.output.rstrip()] if state.task.score.shows_output else []
         if attempt.error:
             lines.append(f"Failed attempt: {attempt.error}.")
         else:
             lines.append(f"Score: {format_score(attempt.value)}")
-        if state.best is attempt:
+        if best is attempt:
             lines.append("That is the best so far.")
-        elif state.best:
-            lines.append(f"The best so far is {format_score(state.best.value)}.")
+        elif best:
+            lines.append(f"The best so far is {format_score(best.value)}.")
         return "\n".join(filter(None, lines))

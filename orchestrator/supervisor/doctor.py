@@ -17,7 +17,8 @@ from orchestrator.sandbox.base import Backend, Owner, Plan
 from orchestrator.sandbox.shell import Shell
 from orchestrator.settings import Settings, environment
 from orchestrator.supervisor import preflight
-from orchestrator.task.schema import SandboxSpec, Task
+from orchestrator.task.sandbox_keys import SandboxSpec
+from orchestrator.task.schema import Task
 from orchestrator.task.units import rough_count
 
 _TOOLS = ("setsid", "bash", "git", "python3")
@@ -103,5 +104,5 @@ async def _model(task: Task) -> str:
     finally:
         await model.close()
     known = f"its window is {rough_count(window)} tokens" if window else "its window is unknown"
-    priced = "known" if preflight.prices(task) else "unknown"
+    priced = "known" if preflight.prices(task, task.model) else "unknown"
     return f"{task.model.name} answered; {known}, and its price is {priced}"

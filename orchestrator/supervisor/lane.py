@@ -7,15 +7,17 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar
 
+from orchestrator.agents import extras
 from orchestrator.agents.builtin import BuiltinAgent
-from orchestrator.agents.tools import Toolbox
+from orchestrator.agents.tools import Gadget, Toolbox
 from orchestrator.files import remove
 from orchestrator.journal import events as e
-from orchestrator.journal.state import Instance
+from orchestrator.journal.lanes import Instance
 from orchestrator.meter.sizes import sizes
 from orchestrator.patience import Patience
 from orchestrator.sandbox.base import Found, Plan, Sandbox, SandboxDown
 from orchestrator.sandbox.shell import Shell
+from orchestrator.signals import Trajectory
 from orchestrator.snapshots.capture import Camera
 from orchestrator.supervisor.run import Run
 from orchestrator.waiting import in_thread
@@ -38,6 +40,7 @@ class LiveLane:
         self.workspace = run.folder.workspace(number)
         self._camera = Camera(run.store, self.workspace, f"lane-{number}")
         self._skipped: set[str] = set()
+        self.trajectories: dict[int, Trajectory] = {}  # by instance; outlasts its being parked
 
     @property
     def instance(self) -> Instance:
@@ -48,24 +51,48 @@ class LiveLane:
         event.lane = self.number
         return self.run.journal.append(event)
 
+    def notify(self, text: str) -> None:
+        """Tell the agent, once, before its next request."""
+        if text not in self.state.notices:
+            self.record(e.Noticed(text))
+
     @cached_property
     def shell(self) -> Shell:
-        assert self.state.image
-        network = self.run.task.sandbox.network
-        plan = Plan(f"lane-{self.number}", self.state.image, self.workspace, network, resident=True)
+        assert self.run.state.setup
+        image, network = (
+            self.state.image or self.run.state.setup.base,
+            self.run.task.sandbox.network,
+        )
+        plan = Plan(f"lane-{self.number}", image, self.workspace, network, resident=True)
         return Shell(self.run.backend.sandbox(plan), self.tell_of_loss, self.persist)
 
     def tell_of_loss(self, found: Found) -> None:
-        worked = self.state.spent.steps and not self.state.restored
-        if worked and _LOST[found] not in self.state.notices:
-            self.record(e.Noticed(_LOST[found]))
+        if self.state.spent.steps and not self.state.restored:
+            self.notify(_LOST[found])
+
+    async def has_image(self, image: str) -> bool:
+        return await self.persist(lambda: in_thread(self.run.backend.has, image))
 
     def agent(self, purpose: e.Purpose = "work", shell: Shell | None = None) -> BuiltinAgent:
         """The lane's agent; or one aside, which has tools only if it is given a shell."""
         run, shell = self.run, self.shell if purpose == "work" else shell
         timeout, limit = run.task.sandbox.command_timeout, sizes(run.state).output
-        toolbox = Toolbox(shell, timeout, limit) if shell else None
+        gadgets = [*map(self._gadget, dict.fromkeys(run.task.tools))] if purpose == "work" else []
+        toolbox = Toolbox(shell, timeout, limit, gadgets) if shell else None
         return BuiltinAgent(run.journal, run.meter, self.number, purpose, toolbox)
+
+    def _gadget(self, name: str) -> Gadget:
+        if name == "memory":
+            return extras.memory(self.run.journal, self.number)
+
+        def brief(task: str) -> str:
+            return self.run.templates.render(
+                "delegate", task=task, workdir=self.shell.sandbox.workdir
+            )
+
+        return extras.delegate(
+            self.run.journal, self.number, self.agent("delegate", self.shell), brief
+        )
 
     async def persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Try until the engine is back. Before any spending, the first failure is the answer."""
@@ -132,6 +159,35 @@ class LiveLane:
         name = f"{name}-{self.number}"
         network = self.run.task.sandbox.network if network is None else network
         return Plan(name, image, self.run.folder.sandboxes / f"{name}-files", network)
+
+
+class Lanes:
+    """A run's lanes, each taken in hand when it is first needed."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self._live: dict[int, LiveLane] = {}
+
+    def __getitem__(self, number: int) -> LiveLane:
+        if number not in self._live:
+            self._live[number] = LiveLane(self.run, number)
+        return self._live[number]
+
+    def drop(self, number: int) -> LiveLane:
+        lane = self[number]
+        del self._live[number]
+        return lane
+
+    @property
+    def leader(self) -> LiveLane:
+        return self[self.run.state.leader]
+
+    @property
+    def in_use(self) -> list[LiveLane]:
+        """Those that may have a sandbox."""
+        return [
+            self[n] for n, lane in self.run.state.lanes.items() if lane.image and not lane.closed
+        ]
 
 
 async def give_back(sandbox: Sandbox) -> None:

@@ -1,4 +1,4 @@
-"""What becomes of a sandbox when its supervisor leaves."""
+"""What becomes of the sandboxes when their supervisor leaves."""
 
 import asyncio
 from contextlib import suppress
@@ -6,50 +6,53 @@ from contextlib import suppress
 from orchestrator.journal import events as e
 from orchestrator.sandbox.base import SandboxDown
 from orchestrator.sandbox.shell import Shell
-from orchestrator.supervisor.lane import LiveLane, give_back
+from orchestrator.supervisor.lane import Lanes, LiveLane, give_back
 from orchestrator.waiting import in_thread
 
 _LONGEST_PAUSING = 30  # seconds; an engine that hangs must not hold up Ctrl-C
 
 
-async def leave(lane: LiveLane, ended: e.RunEnded) -> None:
+async def leave(lanes: Lanes, ended: e.RunEnded) -> None:
     """Best effort: whatever cannot be done now, `resume` or `clean` does later."""
-    if lane.state.image is None:
+    state = lanes.run.state
+    if state.setup is None:
         return
-    lane.shell.close()
-    with suppress(SandboxDown, OSError):
-        if ended.state == "finished" or not lane.run.state.instances:
-            await _pack_up(lane, ended)
-        else:
-            async with asyncio.timeout(_LONGEST_PAUSING):
-                await _pause(lane)
+    nightly = ended.reason in ("until", "night_budget") and not state.round
+    is_last_night = nightly and state.task.schedule and state.task.schedule.mode == "fresh"
+    if is_last_night or ended.state == "finished" or not (state.instances or state.round):
+        with suppress(SandboxDown, OSError):
+            await _pack_up(lanes.leader, ended)
+    else:
+        await asyncio.gather(*(pause(lane) for lane in lanes.in_use))
 
 
-async def _pause(lane: LiveLane) -> None:
+async def pause(lane: LiveLane) -> None:
     """Jobs are frozen rather than ended: they use no time that the budget does not count."""
+    lane.shell.close()
     shell = Shell(lane.shell.sandbox, lane.tell_of_loss)
-    try:
-        await shell.hand_over()
-    finally:
-        shell.close()
-        await in_thread(shell.sandbox.freeze)
+    with suppress(SandboxDown, OSError):
+        async with asyncio.timeout(_LONGEST_PAUSING):
+            try:
+                await shell.hand_over()
+            finally:
+                shell.close()
+                await in_thread(shell.sandbox.freeze)
 
 
 async def _pack_up(lane: LiveLane, ended: e.RunEnded) -> None:
     """Leave nothing running. Where more budget could follow, keep what the agent installed."""
-    run, sandbox, setup = lane.run, lane.shell.sandbox, lane.run.state.setup
-    assert setup
-    needed = {setup.base} if ended.state in ("stopped", "interrupted") else set()
-    if (
-        ended.reason.startswith("budget")
-        and run.state.instances
-        and not run.state.created.rehearsal
-    ):
-        lane.record(e.SandboxSaved(await in_thread(sandbox.save)))
-        needed.add(setup.base)
+    run, state, sandbox = lane.run, lane.run.state, lane.shell.sandbox
+    assert state.setup
+    lane.shell.close()
+    needed = {state.setup.base} if ended.state in ("stopped", "interrupted") else set()
+    if ended.reason.startswith("budget") and state.instances and not state.created.rehearsal:
+        needed.add(state.setup.base)
+        if run.task.restore == "none":
+            lane.record(e.SandboxSaved(await in_thread(sandbox.save)))
     if sandbox.foreign_owner:
         await in_thread(sandbox.kill)
     await give_back(sandbox)
-    for image in (sandbox.plan.image, setup.base):
+    forked = [branch.image for forked in reversed(state.rounds) for branch in forked.branches]
+    for image in dict.fromkeys([sandbox.plan.image, *forked, state.setup.base]):
         if image not in needed:
             await in_thread(run.backend.forget, image)

@@ -1,51 +1,80 @@
 """The run loop. Each part does only what the journal lacks, so to resume is to call it again."""
 
 from contextlib import suppress
+from typing import cast
 
 from orchestrator.journal import events as e
-from orchestrator.supervisor import notes, opening, people, scoring, window
+from orchestrator.supervisor import (
+    checklist,
+    forks,
+    judges,
+    notes,
+    opening,
+    people,
+    scoring,
+    window,
+)
 from orchestrator.supervisor.completion import check_done
-from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.lane import Lanes, LiveLane
+from orchestrator.supervisor.preparation import take_up
 from orchestrator.supervisor.shift import Shift
-from orchestrator.supervisor.triggers import is_nightly, run_over
+from orchestrator.supervisor.triggers import is_nightly, lane_over
 from orchestrator.waiting import CutOff, unless
 
 
-async def supervise(lane: LiveLane) -> e.Ending:
-    """Run instances until the run is over, and say why it is."""
-    state = lane.run.state
-    while True:
-        if lane.state.instance is None or lane.instance.parked:
-            await people.offer_note(lane)
-            if ending := run_over(state) or await opening.start_instance(lane):
-                break
-        if lane.instance.ended_by is None:
-            await Shift(lane).work()
-        await hand_off(lane)
+async def supervise(lanes: Lanes) -> e.Ending:
+    """Work until the run is over, and say why it is."""
+    state, ending = lanes.run.state, None
+    await forks.clear_away(lanes)
+    while ending is None:
+        if state.round:
+            ending = await forks.play_round(lanes, work)
+        elif (why := await work(lanes.leader)) == "fork":
+            await forks.open_round(lanes.leader)
+        else:
+            ending = cast(e.Ending, why)
     if is_nightly(state, ending):
         return "night_budget"
     if ending not in ("stop", "until"):
-        await scoring.confirm_best(lane)
+        await scoring.confirm_best(lanes.leader)
     return ending
+
+
+async def work(lane: LiveLane) -> e.EndedBy:
+    """Run instances in a lane, one after another, until no more may start there."""
+    await take_up(lane)
+    while True:
+        if lane.state.instance is None or lane.instance.parked:
+            await people.offer_note(lane)
+            if why := lane_over(lane.run.state, lane.state) or await opening.start_instance(lane):
+                return why
+        if lane.instance.ended_by is None:
+            await Shift(lane).work()
+        await hand_off(lane)
 
 
 async def hand_off(lane: LiveLane) -> None:
     """Take the note, measure what the instance left, and destroy its context."""
-    run, attempt = lane.run, None
-    needs_note = "note" in run.task.carry and lane.instance.note is None
+    run, task, attempt = lane.run, lane.run.task, None
+    if "work" in lane.instance.threads:
+        lane.agent().close_calls()
     # The note comes first, while the prompt cache is still warm.
-    draft = await notes.draft(lane) if needs_note else None
+    draft = await notes.draft(lane) if notes.is_wanted(lane) else None
 
     snapshot = await lane.snapshot()
     with suppress(CutOff):
         last_call = window.reaches(run.state, window.LAST_CALL)
         attempt = await unless(last_call, scoring.score_if_changed(lane, snapshot))
-        if run.task.done and run.task.done.command:
+        if task.done and task.done.command:
             await unless(last_call, check_done(lane, snapshot))
+    if task.judge.outcome or (lane.state.limits and not task.score):
+        await judges.outcome(lane)
     if draft:
         await notes.publish(lane, draft, attempt)
+    if removed := (await checklist.inspect(lane))[0]:
+        lane.notify(removed)
 
-    if run.task.reset.enabled:
+    if task.reset.enabled:
         await lane.shell.wipe()
         lane.record(e.InstanceEnded())
     else:

@@ -28,7 +28,9 @@ async def measured(lane: LiveLane, attempt: e.Scored | None) -> str:
 
 def _scores(lane: LiveLane, attempt: e.Scored | None) -> list[str]:
     state, score = lane.run.state, lane.run.task.score
-    checks = [check for check in state.done_checks[-2:] if check.by == "command"]
+    checks = [
+        check for check in state.done_checks if (check.by, check.lane) == ("command", lane.number)
+    ]
     lines = [f"The acceptance check {'passes' if c.passed else 'fails'}." for c in checks[-1:]]
     if score is None:
         return lines
@@ -40,7 +42,7 @@ def _scores(lane: LiveLane, attempt: e.Scored | None) -> list[str]:
         left = f"scores {format_score(attempt.value)}"
     better = "lower" if score.direction == "minimize" else "higher"
     lines.append(f"The workspace as left {left} ({better} is better).")
-    if best := state.best:
+    if best := lane.state.best:
         source = f"instance {best.instance}" if best.instance else "the untouched workspace"
         tried = f', "{one_line(best.description)}"' if best.description else ""
         baseline = format_score(state.baseline.value if state.baseline else None)

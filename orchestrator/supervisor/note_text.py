@@ -1,41 +1,39 @@
 """The shape of a note: parsing, bounding and writing its sections."""
 
 import re
+from collections.abc import Sequence
 
 from orchestrator.text import printable, size
 
-HEADINGS = ("Strategies", "Failures", "Performance")
 PERSON = "From the researcher"
 BYTES_PER_TOKEN = 4  # of prose
 
 Sections = dict[str, str]
 
-_OURS = re.compile(rf"\s*(?:#+\s*\**|\*\*)(?:\d\.\s*)?({'|'.join(HEADINGS)})\b(.*)", re.IGNORECASE)
 _OTHER = re.compile(rf"\s*(##\s|(#+\s*|\*\*)(next steps|measured|{PERSON})\b)", re.IGNORECASE)
 
 
-def parse(text: str) -> Sections:
-    """The three sections. All else goes: next steps, and any imitation of the measured lines."""
+def parse(text: str, headings: Sequence[str]) -> Sections:
+    """The sections that were asked for. All else goes, such as a forgery of the measured lines."""
+    known = {heading.lower(): heading for heading in headings}
+    names = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
+    ours = re.compile(rf"\s*(?:#+\s*\**|\*\*)(?:\d\.\s*)?({names})\b(.*)", re.IGNORECASE)
     fenced = re.fullmatch(r"\s*```\w*\n(.*)\n```\s*", text, re.DOTALL)
     lines: dict[str, list[str]] = {}
     current: list[str] = []
     for line in printable(fenced[1] if fenced else text).splitlines():
-        if heading := _OURS.fullmatch(line):
-            current = lines.setdefault(heading[1].title(), [])
+        if heading := ours.fullmatch(line):
+            current = lines.setdefault(known[heading[1].lower()], [])
             current.append(heading[2].partition(":")[2].lstrip("* "))
         elif _OTHER.match(line):
             current = []
         else:
             current.append(line)
-    return {name: body for name in HEADINGS if (body := "\n".join(lines.get(name, [])).strip())}
+    return {name: body for name in headings if (body := "\n".join(lines.get(name, [])).strip())}
 
 
 def write(sections: Sections) -> str:
     return "\n\n".join(f"## {heading}\n{body}" for heading, body in sections.items() if body)
-
-
-def missing(sections: Sections) -> list[str]:
-    return [heading for heading in HEADINGS if heading not in sections]
 
 
 def fits(sections: Sections, max_tokens: int) -> bool:

@@ -9,11 +9,12 @@ from orchestrator.errors import Paused
 from orchestrator.files import write_whole
 from orchestrator.journal import events as e
 from orchestrator.journal.narration import describe_attempt
+from orchestrator.journal.state import ENDINGS
 from orchestrator.journal.threads import Thread
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow
 from orchestrator.records import Reply
-from orchestrator.supervisor import note_text, window
+from orchestrator.supervisor import judges, note_text, window
 from orchestrator.supervisor.digest import digest, readable_bytes
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.measured import measured
@@ -23,22 +24,30 @@ from orchestrator.text import size
 from orchestrator.waiting import CutOff, once, unless
 
 _DIGEST_SYSTEM = "You write short, factual hand-over notes."
+_CHECKED = "\n- A judge checked the claims above against the log (model-labelled)."
 
 
 @dataclass(frozen=True)
 class Draft:
     origin: e.NoteOrigin
     sections: Sections
+    checked: bool = False
+
+
+def is_wanted(lane: LiveLane) -> bool:
+    task, instance = lane.run.task, lane.instance
+    # With resets off a note only closes the run, and a fork is not its close.
+    is_for_nobody = not task.reset.enabled and instance.ended_by not in ENDINGS
+    return "note" in task.carry and instance.note is None and not is_for_nobody
 
 
 async def draft(lane: LiveLane) -> Draft:
     """Replies are journalled, so after a crash this pays for none of them again."""
-    if "work" in lane.instance.threads:
-        lane.agent().close_calls()
     if lane.instance.spent.steps or lane.instance.ended_by == "inherited":
         lane.record(e.Busy("asking for the note"))
         if sections := await _from_agent(lane):
-            return Draft("agent", sections)
+            repaired = await _checked(lane, sections) if lane.run.task.note.check else None
+            return Draft("agent", repaired or sections, checked=bool(repaired))
         if sections := await _from_digest(lane):
             return Draft("digest", sections)
     return Draft("code", _from_code(lane))
@@ -47,7 +56,7 @@ async def draft(lane: LiveLane) -> Draft:
 async def publish(lane: LiveLane, draft: Draft, attempt: e.Scored | None) -> None:
     run = lane.run
     sections = note_text.trim(draft.sections, run.task.note.max_tokens) | {
-        "Measured": await measured(lane, attempt),
+        "Measured": await measured(lane, attempt) + (_CHECKED if draft.checked else ""),
         note_text.PERSON: "\n".join(run.state.person_lines),
     }
     text = run.journal.redact(note_text.write(sections))
@@ -64,6 +73,7 @@ def _values(lane: LiveLane) -> dict[str, object]:
     return {
         "goal": task.goal,
         "words": note_text.words_for(task.note.max_tokens),
+        "sections": task.note.sections,
         "inherited": inherited.text if inherited else "",
     }
 
@@ -77,12 +87,12 @@ async def _from_agent(lane: LiveLane) -> Sections | None:
         agent = lane.agent("note")
         if aside is None:
             agent.branch_from(lane.instance.thread)
-    thread = agent.thread
+    thread, headings = agent.thread, lane.run.task.note.sections
     if not thread.prompts["note"]:
         agent.tell("note", templates.render("note", **_values(lane)))
     while reply := await _reply(lane, agent, thread):
-        sections, asked_twice = note_text.parse(reply.text), thread.prompts["note"] > 1
-        if missing := note_text.missing(sections):
+        sections, asked_twice = note_text.parse(reply.text, headings), thread.prompts["note"] > 1
+        if missing := [heading for heading in headings if heading not in sections]:
             problem = f"it has nothing under {' or '.join(missing)}"
         elif asked_twice or (
             reply.stop != "length" and note_text.fits(sections, lane.run.task.note.max_tokens)
@@ -104,8 +114,21 @@ async def _from_digest(lane: LiveLane) -> Sections | None:
             return None
         writer.begin(system, question)
     reply = await _reply(lane, writer, writer.thread)
-    sections = note_text.parse(reply.text if reply else "")
-    return None if note_text.missing(sections) else sections
+    return _whole(lane, reply.text if reply else "")
+
+
+async def _checked(lane: LiveLane, sections: Sections) -> Sections | None:
+    """The note as a fresh judge repairs it, having compared it with what happened."""
+    thread = lane.instance.thread
+    log = digest(thread.as_it_stood().messages, readable_bytes(lane.run.state, thread, False))
+    scores = [describe_attempt(attempt) for attempt in lane.instance.attempts[-100:]]
+    values = _values(lane) | {"log": log, "scores": scores, "draft": note_text.write(sections)}
+    return _whole(lane, await judges.ask(lane, "note", **values))
+
+
+def _whole(lane: LiveLane, text: str) -> Sections | None:
+    sections = note_text.parse(text, lane.run.task.note.sections)
+    return sections if len(sections) == len(lane.run.task.note.sections) else None
 
 
 def _affordable_digest(lane: LiveLane, system: str) -> str | None:
@@ -115,7 +138,7 @@ def _affordable_digest(lane: LiveLane, system: str) -> str | None:
         log = digest(thread.messages, limit)
         question = run.templates.render("digest", log=log, **_values(lane))
         with suppress(BudgetSpent):
-            run.meter.allowance(size(system + question) * 11 // 10 + 1000, "note")
+            run.meter.allowance(size(system + question) * 11 // 10 + 1000, "note", lane.number)
             return question
     return None
 
@@ -141,14 +164,13 @@ async def _reply(lane: LiveLane, agent: Agent, thread: Thread) -> Reply | None:
 
 
 def _from_code(lane: LiveLane) -> Sections:
-    instance, inherited = lane.instance, note_text.parse(str(_values(lane)["inherited"]))
-    tried = [a for a in instance.attempts if a.by == "agent"][-10:]
-    own = {
-        "Strategies": [f"- Scored: {describe_attempt(a)}" for a in tried if not a.error],
-        "Failures": [f"- Scored: {describe_attempt(a)}" for a in tried if a.error],
-        "Performance": [],
-    }
+    headings = lane.run.task.note.sections
+    inherited = note_text.parse(str(_values(lane)["inherited"]), headings)
+    lines: dict[str, list[str]] = {heading: [] for heading in headings}
+    for attempt in [a for a in lane.instance.attempts if a.by == "agent"][-10:]:
+        heading = "Failures" if attempt.error and "Failures" in lines else headings[0]
+        lines[heading].append(f"- Scored: {describe_attempt(attempt)}")
     return {
-        heading: "\n".join([*lines, inherited.get(heading, "")]).strip() or "Nothing was recorded."
-        for heading, lines in own.items()
+        heading: "\n".join([*own, inherited.get(heading, "")]).strip() or "Nothing was recorded."
+        for heading, own in lines.items()
     }

@@ -3,9 +3,9 @@
 import re
 
 from orchestrator.journal import events as e
-from orchestrator.journal.state import RunState
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.prompting import Templates
+from orchestrator.supervisor import gauges
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.restoring import restore_best
 from orchestrator.supervisor.run import Run
@@ -17,7 +17,7 @@ _BRIEFING = 4000  # bytes
 _TOOLS_AND_FRAMING = 2000  # tokens, at most
 
 
-async def start_instance(lane: LiveLane) -> e.Ending | None:
+async def start_instance(lane: LiveLane) -> e.EndedBy | None:
     """Start one, or continue one that is parked; unless the budget could not pay for a step."""
     run, parked = lane.run, lane.state.instance
     if parked is None and run.task.restore == "best" and not lane.state.restored:
@@ -25,11 +25,12 @@ async def start_instance(lane: LiveLane) -> e.Ending | None:
     told = "" if parked else await briefing(lane)
     prompt = sum(map(size, first_words(lane, told))) + _TOOLS_AND_FRAMING
     try:
-        run.meter.allowance(parked.thread.most_tokens if parked else prompt, "work")
+        run.meter.allowance(parked.thread.most_tokens if parked else prompt, "work", lane.number)
     except BudgetSpent as spent:
-        return spent.limit
+        if not run.state.in_flight:  # otherwise there may be enough once those have settled
+            return spent.limit
     if parked:
-        lane.record(e.Noticed(going_on(lane)))
+        lane.notify(going_on(lane))
         lane.record(e.InstanceContinued())
     else:
         head = (await lane.shell.run("git rev-parse --verify -q HEAD")).text.strip()
@@ -44,7 +45,7 @@ async def briefing(lane: LiveLane) -> str:
 
 def going_on(lane: LiveLane) -> str:
     """For a conversation that was told that its session was ending."""
-    return f"Your session has been extended, by {_limits(lane.run.state)}. Carry on."
+    return f"Your session has been extended, by {_limits(lane)}. Carry on."
 
 
 def first_words(lane: LiveLane, briefing: str) -> tuple[str, str]:
@@ -53,17 +54,23 @@ def first_words(lane: LiveLane, briefing: str) -> tuple[str, str]:
     carried = "note" in run.task.carry and run.task.reset.enabled
     note = lane.state.note if carried else None
     baseline = state.baseline.value if state.baseline else None
+    best, branch = lane.state.best, lane.state.branch
     values = task_values(run.task) | {
         "workdir": lane.shell.sandbox.workdir,
-        "limits": _limits(state),
+        "limits": _limits(lane),
         "briefing": briefing,
         "baseline": "" if baseline is None else format_score(baseline),
-        "best": format_score(state.best.value) if state.best and run.task.restore == "best" else "",
+        "best": format_score(best.value) if best and run.task.restore == "best" else "",
+        "direction": branch.direction or "" if branch and lane.state.limits else "",
         "note": note.text if note else "",
         "note_origin": note.origin if note else "",
         "person_lines": bool(state.person_lines),
     }
-    is_first = not any(instance.wiped for instance in state.instances)
+    # It is the first if nobody has worked on its files.
+    is_first = len(state.rounds) <= 1 and not any(
+        instance.lane in (1, lane.number) and instance is not lane.state.instance
+        for instance in state.instances
+    )
     return (
         with_rules(run, run.templates.render("system", **values)),
         run.templates.render("first" if is_first else "instance", **values),
@@ -87,13 +94,15 @@ def task_values(task: Task) -> dict[str, object]:
         "score": task.score,
         "target": "" if target is None else format_score(target),
         "done": task.done,
+        "checklist": task.checklist,
+        "wants_answer": task.wants_answers,
         "reviewed": task.is_reviewed,
         "network": sandbox.network,
         "machine": " and ".join(filter(None, machine)),
         "resets": task.reset.enabled,
         "restores": task.restore == "best",
         "carries_note": "note" in task.carry,
-        **dict.fromkeys(("workdir", "limits", "briefing", "baseline", "best"), ""),
+        **dict.fromkeys(("workdir", "limits", "briefing", "baseline", "best", "direction"), ""),
         **dict.fromkeys(("note", "note_origin", "person_lines"), ""),
     }
 
@@ -105,20 +114,10 @@ def check_templates(task: Task) -> None:
         values = {key: filler if v == "" else v for key, v in task_values(task).items()}
         for name in ("system", "first", "instance"):
             templates.render(name, **values)
-        templates.render("note", goal=task.goal, words=1, inherited=filler)
+        templates.render(
+            "note", goal=task.goal, words=1, inherited=filler, sections=task.note.sections
+        )
 
 
-def _limits(state: RunState) -> str:
-    reset, budget, spent = state.task.reset, state.budget, state.spent
-
-    def least(trigger: float | None, limit: float | None, used: float) -> float | None:
-        return min(filter(None, [reset.enabled and trigger, limit and limit - used]), default=None)
-
-    return limits_in_words(
-        time=least(reset.every, budget.time, spent.seconds),
-        replies=least(reset.steps, budget.steps, spent.steps),
-        scorings=least(reset.attempts, None, 0),
-        context=least(reset.context, None, 0),
-        tokens=least(reset.tokens, budget.tokens, spent.tokens),
-        cost=least(reset.cost, budget.cost, spent.cost or 0),
-    )
+def _limits(lane: LiveLane) -> str:
+    return limits_in_words(**gauges.left(lane.run.state, lane.number))

@@ -8,10 +8,10 @@ from orchestrator.files import write_whole
 from orchestrator.journal import events as e
 from orchestrator.journal import inbox
 from orchestrator.journal.folder import Occupied, RunFolder
-from orchestrator.journal.state import Note
+from orchestrator.journal.lanes import Note
 from orchestrator.journal.writing import Journal
 from orchestrator.settings import secrets
-from orchestrator.supervisor.triggers import run_over
+from orchestrator.supervisor.triggers import lane_over
 from orchestrator.task.units import rough_duration
 from orchestrator.text import printable
 
@@ -82,7 +82,7 @@ async def offer_note(lane: "LiveLane") -> None:
         return
     author, deadline = state.instances[note.number - 1], time.time() + (review or 0)
     _adopt_file(lane.run.journal, note)
-    if review and not author.reviewed and not run_over(state):
+    if review and not author.reviewed and not lane_over(state, lane.state):
         how = f"`orchestrate note {lane.run.folder.name} --edit` (or --approve)"
         lane.record(e.Waiting(f"for a review of note {note.number}: {how}", review))
         while not author.reviewed and not state.ending and time.time() < deadline:

@@ -9,7 +9,7 @@ from orchestrator.errors import InputError
 from orchestrator.models.wire import check_extra
 from orchestrator.settings import secrets
 from orchestrator.supervisor.opening import check_templates
-from orchestrator.task.schema import Task
+from orchestrator.task.schema import ModelSpec, Task
 from orchestrator.task.values import split_mount
 
 if TYPE_CHECKING:
@@ -29,19 +29,25 @@ def has_long_pauses(task: Task) -> bool:
     return max([task.sandbox.command_timeout, *checks]) > _SHORT_CACHE
 
 
-def prices(task: Task) -> "Tariff | None":
+def prices(task: Task, spec: ModelSpec) -> "Tariff | None":
     from orchestrator.models.prices import find_price
 
-    return find_price(task.model, models.cache_ttl(task.model, has_long_pauses(task)))
+    return find_price(spec, models.cache_ttl(spec, has_long_pauses(task)))
+
+
+def check_keys(task: Task) -> None:
+    for spec in task.models:
+        models.credentials(spec)
 
 
 def check_task(task: Task) -> None:
     """Needs no key, engine or network. Raises InputError."""
     check_templates(task)
-    check_extra(task.model.extra)
+    for spec in task.models:
+        check_extra(spec.extra)
     check_price(task)
     written = str(task.dump())
-    if any(secret in written for secret in secrets(task.model.api_key_env)):
+    if any(secret in written for secret in secrets(*(m.api_key_env for m in task.models))):
         raise InputError(
             "The task contains one of your API keys, which would reach the sandbox and the run's "
             "folder. Remove it; model.api_key_env names the variable that holds the model's key."
@@ -55,9 +61,12 @@ def check_task(task: Task) -> None:
 
 
 def check_price(task: Task) -> None:
-    if (task.budget.cost or task.reset.cost) and prices(task) is None:
+    nightly = task.schedule and task.schedule.budget and task.schedule.budget.cost
+    for spec in task.models if task.budget.cost or task.reset.cost or nightly else ():
+        if prices(task, spec):
+            continue
         raise InputError(
-            f"No price is known for {task.model.name}, so a limit on cost cannot be kept. Give "
+            f"No price is known for {spec.name}, so a limit on cost cannot be kept. Give "
             "model.price: {input: ..., output: ...} in US dollars per million tokens, or limit "
             "time or tokens instead."
         )

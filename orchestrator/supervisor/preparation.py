@@ -1,79 +1,56 @@
-"""Brings a run to where an instance can work: model, workspace, setup, sandbox, baseline."""
+"""Brings a run to where an instance can work: workspace, setup, sandbox, baseline."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
-from orchestrator import models
 from orchestrator.errors import InputError
 from orchestrator.files import remove
 from orchestrator.journal import events as e
 from orchestrator.journal.threads import without_thinking
-from orchestrator.meter.admission import Prices
-from orchestrator.meter.meter import Meter
-from orchestrator.models.base import Model
-from orchestrator.models.rehearsal import Free, StandIn
 from orchestrator.snapshots.trees import check_out, matches_anything
-from orchestrator.supervisor import inheritance, preflight, scoring
+from orchestrator.supervisor import inheritance, scoring, window
 from orchestrator.supervisor.completion import run_acceptance
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.reading import failure_of
-from orchestrator.supervisor.run import Run
 from orchestrator.supervisor.stage import lent_grader
 from orchestrator.supervisor.workspace import copy_workspace
-from orchestrator.waiting import after, in_thread
-
-
-@asynccontextmanager
-async def metered_model(run: Run) -> AsyncIterator[None]:
-    """Give the run its meter. A bad key fails here, before a long setup."""
-    model, prices = await in_thread(_connect, run)
-    try:
-        run.meter = Meter(run.journal, model, prices)
-        run.meter.settle_lost_requests()
-        limits, known = await model.limits(), run.state.model
-        same = known and known.name == run.task.model.name
-        window = limits.context_window or (known.context_window if known and same else None)
-        name = run.task.model.name
-        run.journal.append(e.ModelChecked(name, window, limits.max_output, prices is not None))
-        if window is None and not same and not run.state.created.rehearsal:
-            run.journal.append(e.Warned(preflight.UNKNOWN_WINDOW))
-        yield
-    finally:
-        await model.close()
-
-
-def _connect(run: Run) -> tuple[Model, Prices | None]:
-    task, state = run.task, run.state
-    if state.created.rehearsal:
-
-        def is_working() -> bool:
-            return any(request.purpose == "work" for request in state.in_flight.values())
-
-        return StandIn(task.rehearsal, lambda: state.spent.steps, is_working), Free()
-    model = models.connect(task.model, long_pauses=preflight.has_long_pauses(task))
-    return model, preflight.prices(task)
+from orchestrator.waiting import CutOff, after, in_thread, unless
 
 
 async def prepare(lane: LiveLane) -> None:
+    """`lane` is the leader."""
     run, state = lane.run, lane.run.state
     if state.setup is None:
         await _copy_and_set_up(lane)
-    else:
-        await _replace_lost_images(lane)
+    elif not await lane.has_image(state.setup.base):  # after `clean`, or on another machine
+        image = state.setup.image
+        if not await lane.has_image(image):
+            image = await in_thread(run.backend.image, _teller(lane))
+        await _set_up(lane, image, keep_files=False)
     if not state.snapshots:
         await lane.snapshot()
         await _warn_of_idle_patterns(lane)
-    remove(lent_grader(lane))
-    await lane.shell.ready()
-    if not state.instances:
+    if not (state.instances or state.rounds):
         await _measure_the_start(lane)
-    elif lane.state.instance is None and lane.state.snapshot:  # `until` may have cut its scoring
-        await scoring.score_if_changed(lane, lane.state.snapshot)
     if state.inherited:
         await inheritance.take_over(lane, state.inherited)
     await scoring.publish_best(run)
+
+
+async def take_up(lane: LiveLane) -> None:
+    """Make a lane fit to go on, whatever happened to it while no supervisor was there."""
+    setup, image = lane.run.state.setup, lane.state.image
+    assert setup
+    if image and image != setup.base and not await lane.has_image(image):
+        lane.record(e.SandboxSaved(setup.base))
+    remove(lent_grader(lane))
+    await lane.shell.ready()
+    if lane.state.snapshot and not (lane.state.instance or lane.state.restored):
+        with suppress(CutOff):  # `until` may have cut the last instance's scoring
+            closing = window.reaches(lane.run.state, window.CLOSING)
+            await unless(closing, scoring.score_if_changed(lane, lane.state.snapshot))
     _follow_model_change(lane)
 
 
@@ -93,23 +70,6 @@ async def _copy_and_set_up(lane: LiveLane) -> None:
     for warning in copied.warnings:
         lane.record(e.Warned(warning))
     await _set_up(lane, image, keep_files=True)
-
-
-async def _replace_lost_images(lane: LiveLane) -> None:
-    """After `clean`, or on another machine."""
-    run, setup, image = lane.run, lane.run.state.setup, lane.state.image
-    assert setup
-    assert image
-
-    async def has(name: str) -> bool:
-        return await lane.persist(lambda: in_thread(run.backend.has, name))
-
-    if not await has(setup.base):
-        found = await has(setup.image)
-        fresh = setup.image if found else await in_thread(run.backend.image, _teller(lane))
-        await _set_up(lane, fresh, keep_files=False)
-    elif image != setup.base and not await has(image):
-        lane.record(e.SandboxSaved(setup.base))
 
 
 async def _set_up(lane: LiveLane, image: str, keep_files: bool) -> None:
@@ -182,7 +142,7 @@ def _follow_model_change(lane: LiveLane) -> None:
     """Thinking is bound to its model, so another model gets a new thread without it."""
     threads = lane.state.instance.threads if lane.state.instance else {}
     for purpose, thread in list(threads.items()):
-        if purpose != "review" and thread.model != lane.run.task.model.name:
+        if purpose in ("work", "note") and thread.model != lane.run.task.model.name:
             agent = lane.agent(purpose)
             agent.close_calls()
             agent.open_thread(thread.system, [*map(without_thinking, thread.messages)], "model")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.sandbox.shell import Outcome
-from orchestrator.task.schema import Score
+from orchestrator.task.check_keys import Score
 from orchestrator.task.units import format_duration
 from orchestrator.text import printable
 

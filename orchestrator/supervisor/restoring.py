@@ -1,18 +1,21 @@
-"""`restore: best`: the next instance gets the best files, and nothing else that was ever done."""
+"""Gives a lane a new sandbox, with files from a snapshot and nothing else that was ever done."""
 
 from orchestrator.journal import events as e
 from orchestrator.snapshots.trees import check_out, graft
 from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.run import Run
 
 
 async def restore_best(lane: LiveLane) -> None:
-    run, state = lane.run, lane.run.state
-    start = state.snapshots[0].tree
-    best = state.best.tree if state.best else start
-    # The history holds the discarded work too, in its commits, stash and reflog.
-    tree = await run.with_store(lambda: graft(run.store, best, start, ["**/.git"]))
-    assert state.setup
-    await rebuild(lane, tree, state.setup.base)
+    assert lane.run.state.setup
+    await rebuild(lane, await best_files(lane.run, lane.state.best), lane.run.state.setup.base)
+
+
+async def best_files(run: Run, best: e.Scored | None) -> str:
+    """With git's history as at the start: its commits, stash and reflog hold discarded work."""
+    start = run.state.snapshots[0].tree
+    tree = best.tree if best else start
+    return await run.with_store(lambda: graft(run.store, tree, start, ["**/.git"]))
 
 
 async def rebuild(lane: LiveLane, tree: str, image: str) -> None:

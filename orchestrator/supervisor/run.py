@@ -18,7 +18,9 @@ T = TypeVar("T")
 
 
 class Run:
-    meter: Meter  # set by `preparation`, since importing an SDK takes a while
+    # Set by `metering`, since importing an SDK takes a while.
+    meter: Meter
+    judge: Meter
 
     def __init__(self, journal: Journal, backend: Backend) -> None:
         self.journal, self.backend = journal, backend
@@ -42,6 +44,8 @@ class Run:
         return await in_thread(alone)
 
     async def drop_unkept_snapshots(self) -> None:
+        if self.state.round:  # another lane may be in the middle of a scoring
+            return
         kept = self.state.trees_in_use
         await self.with_store(lambda: self.store.keep_only(kept))
 

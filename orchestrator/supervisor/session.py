@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from structlog.typing import FilteringBoundLogger
 
-from orchestrator import models, sandbox
+from orchestrator import sandbox
 from orchestrator.errors import InputError, OrchestrateError, Paused
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
@@ -20,11 +20,12 @@ from orchestrator.sandbox.base import SandboxDown
 from orchestrator.settings import load_settings, secrets
 from orchestrator.supervisor import changes, people, preflight, window
 from orchestrator.supervisor.creation import VERSION
-from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.lane import Lanes
 from orchestrator.supervisor.leaving import leave
 from orchestrator.supervisor.logbook import logbook
 from orchestrator.supervisor.loop import supervise
-from orchestrator.supervisor.preparation import metered_model, prepare
+from orchestrator.supervisor.metering import metered
+from orchestrator.supervisor.preparation import prepare
 from orchestrator.supervisor.run import Run, owner_of
 from orchestrator.waiting import CutOff, alongside, in_thread, once, unless
 
@@ -49,8 +50,8 @@ async def resume_run(
         if state.ended and state.ended.state == "finished" and task == state.task:
             return status_of(folder, state, supervised=False)
         if not state.created.rehearsal:
-            models.credentials(task.model)
-        journal.secrets = secrets(task.model.api_key_env)
+            preflight.check_keys(task)
+        journal.secrets = secrets(*(model.api_key_env for model in task.models))
         run = Run(journal, await in_thread(sandbox.backend, task.sandbox, owner_of(folder, state)))
         journal.listeners += listeners
         with logbook(journal, load_settings().log_level) as log:
@@ -61,13 +62,13 @@ async def resume_run(
 
 
 async def _conduct(run: Run, night: e.WindowOpened | None, log: FilteringBoundLogger) -> None:
-    lane, ballast = LiveLane(run, 1), run.folder.inner / "ballast"
+    lanes, ballast = Lanes(run), run.folder.inner / "ballast"
     try:
         ballast.write_bytes(os.urandom(_BALLAST))
         run.journal.append(e.SupervisorStarted(VERSION, socket.gethostname(), os.getpid()))
         if night:
             run.journal.append(night)
-        ending = await unless(window.reaches(run.state, window.SHUT), _work(lane))
+        ending = await unless(window.reaches(run.state, window.SHUT), _work(lanes))
         ended = e.RunEnded("stopped" if ending in e.RESUMABLE else "finished", ending)
     except (Exception, asyncio.CancelledError) as error:
         ended = _ended_by(error, spent=bool(run.state.instances))
@@ -75,28 +76,30 @@ async def _conduct(run: Run, night: e.WindowOpened | None, log: FilteringBoundLo
             log.exception("unexpected_error")
     ballast.unlink(missing_ok=True)
     with suppress(asyncio.CancelledError):
-        await leave(lane, ended)
+        await leave(lanes, ended)
     try:
         run.journal.append(ended)
     except OSError:
         run.state.ended = ended  # on disk this reads as a crash, which is as resumable
 
 
-async def _work(lane: LiveLane) -> e.Ending:
-    run, state = lane.run, lane.run.state
+async def _work(lanes: Lanes) -> e.Ending:
+    run, state = lanes.run, lanes.run.state
     people.read_inbox(run.journal, working=False)
     if not state.instances:
         for warning in preflight.warnings(run.task):
             run.journal.append(e.Warned(warning))
-    async with alongside(_attend(run.journal)), metered_model(run):
+    async with alongside(_attend(run.journal)), metered(run):
         try:
             # Only a live instance has anything to hand off first.
-            called_off = once(lambda: state.is_called_off and not lane.state.instance)
+            called_off = once(
+                lambda: state.is_called_off and not any(n.instance for n in state.lanes.values())
+            )
             await unless(called_off, window.opens(run.journal))
-            await unless(called_off, prepare(lane))
+            await unless(called_off, prepare(lanes.leader))
         except CutOff:
             return state.ending or "stop"
-        return await supervise(lane)
+        return await supervise(lanes)
 
 
 async def _attend(journal: Journal) -> None:

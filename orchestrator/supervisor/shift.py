@@ -1,8 +1,8 @@
 """An instance at work: from its first step until a trigger has stopped its last."""
 
 import asyncio
-import math
 import time
+from contextlib import aclosing
 
 from orchestrator.agents.base import Agent, Oversight
 from orchestrator.errors import Paused
@@ -10,11 +10,12 @@ from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow, Rejected
 from orchestrator.records import Prompt, Reply
-from orchestrator.supervisor import opening, scoring, triggers, window
-from orchestrator.supervisor.compaction import compact
+from orchestrator.supervisor import gauges, opening, scoring, triggers, window
+from orchestrator.supervisor.compaction import Compactor
 from orchestrator.supervisor.completion import check_done
 from orchestrator.supervisor.desk import Desk
 from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.lookout import Lookout
 from orchestrator.task.units import rough_duration
 from orchestrator.waiting import CutOff, alongside, unless
 
@@ -29,7 +30,7 @@ class Shift:
     def __init__(self, lane: LiveLane) -> None:
         self._lane, self._instance, self._state = lane, lane.instance, lane.run.state
         self._agent: Agent = lane.agent()
-        self._desk = Desk(lane)
+        self._desk, self._lookout, self._compactor = Desk(lane), Lookout(lane), Compactor(lane)
         self._cutoff = asyncio.Event()
 
     async def work(self) -> None:
@@ -37,24 +38,23 @@ class Shift:
         if "work" not in self._instance.threads:
             self._agent.begin(*opening.first_words(lane, self._instance.started.briefing))
         with lane.clock.running():
-            async with alongside(self._enforce_deadline(), self._desk.serve()):
+            async with (
+                aclosing(self._compactor),
+                alongside(self._enforce_deadline(), self._desk.serve()),
+            ):
                 while not self._is_over():
                     await self._take_turn()
                 await self._desk.close()
 
     async def _take_turn(self) -> None:
-        lane, thread = self._lane, self._instance.thread
-        await lane.shell.ready()  # no request is paid for while the sandbox is down
-        if lane.state.notices and not thread.unanswered:
-            self._agent.tell("notice", "\n\n".join(lane.state.notices))
-        reply = thread.last_reply
         try:
-            if reply and not reply.calls and (reply.stop != "pause" or not reply.blocks):
-                await unless(window.reaches(self._state, window.CLOSING), self._on_idle(reply))
-            elif not thread.unanswered and (why := triggers.compaction_due(self._state, thread)):
-                await unless(self._cutoff.wait, compact(lane, why))
-            else:
+            await self._lane.shell.ready()  # no request is paid for while the sandbox is down
+            if not self._instance.thread.unanswered:
+                await unless(self._cutoff.wait, self._between_steps())
+            if not (self._idle_reply or self._is_over()):
                 await self._step()
+            if (reply := self._idle_reply) and not self._state.is_called_off:
+                await unless(window.reaches(self._state, window.CLOSING), self._on_idle(reply))
         except CutOff:
             pass
         except BudgetSpent as spent:
@@ -63,9 +63,31 @@ class Shift:
             if not self._state.is_called_off:  # if it is, there is still a note to write
                 raise
 
+    @property
+    def _idle_reply(self) -> Reply | None:
+        reply = self._instance.thread.last_reply
+        goes_on = reply and (reply.calls or (reply.stop == "pause" and reply.blocks))
+        return None if goes_on else reply
+
+    async def _between_steps(self) -> None:
+        """Look for signals, shorten the thread if it is time, and pass on any notices."""
+        task, instance, lookout = self._state.task, self._instance, self._lookout
+        await lookout.look()
+        if task.reset.enabled and lookout.raised(task.reset.signals, instance.spent.steps):
+            self._trigger("stuck")
+            return
+        if not instance.thread.last_reply:  # an idle reply is dealt with first
+            self._compactor.adopt_background()
+            why = triggers.compaction_due(self._state, instance.thread)
+            if why := why or lookout.raised(task.compact.signals, instance.thread.replies):
+                await self._compactor.compact(why)
+        if notices := self._lane.state.notices:
+            self._agent.tell("notice", "\n\n".join(notices))
+
     async def _step(self) -> None:
         try:
-            await self._agent.step(Oversight(self._cutoff.wait, self._footer, self._desk.quiet))
+            oversight = Oversight(self._cutoff.wait, self._footer, self._desk.quiet, self._is_over)
+            await self._agent.step(oversight)
         except Overflow as error:
             if all(isinstance(message, Prompt) for message in self._instance.thread.messages):
                 raise Rejected(
@@ -75,19 +97,20 @@ class Shift:
             if self._state.task.reset.enabled:
                 self._trigger("overflow")
             else:
-                await unless(self._cutoff.wait, compact(self._lane, "overflow"))
+                await unless(self._cutoff.wait, self._compactor.compact("overflow"))
 
     async def _on_idle(self, reply: Reply) -> None:
         """An agent that stops talking has not finished until a measurement says so."""
         lane, findings = self._lane, ""
+        if lane.run.task.wants_answers and reply.stop == "end" and reply.text:
+            self._trigger("answered")
+            return
         await self._desk.quiet()
         with lane.clock.paused():
             snapshot = await lane.snapshot()
             await scoring.score_if_changed(lane, snapshot)
-            if reply.stop == "end":
+            if reply.stop == "end" and self._instance.ended_by != "target":
                 findings = await check_done(lane, snapshot, claim=reply.text)
-        if self._is_over():
-            return
         lane.record(e.Idled(snapshot.tree))
         if self._is_over():
             return
@@ -122,7 +145,11 @@ class Shift:
 
     def _grace(self) -> float:
         state, grace = self._state, self._state.task.reset.grace
-        out_of_time = state.spent.seconds + self._unrecorded >= (state.budget.time or math.inf)
+        limits = [
+            *gauges.budget_gauges(state, self._unrecorded),
+            *gauges.lane_gauges(state, self._lane.number, self._unrecorded),
+        ]
+        out_of_time = any(gauge.unit == "time" and gauge.share >= 1 for gauge in limits)
         if out_of_time or state.ending == "until":
             return 0  # these limits are hard
         by_a_person = state.ending == "stop" or self._instance.ended_by == "reset"
@@ -132,9 +159,9 @@ class Shift:
         state, instance = self._state, self._instance
         if self._is_over():
             return ""
-        left = triggers.seconds_left(state, instance, self._unrecorded)
+        left = gauges.seconds_left(state, instance, self._unrecorded)
         lines = [] if left is None else [f"[{rough_duration(left)} left in this session]"]
-        if not instance.announced and triggers.is_near(state, instance, self._unrecorded):
+        if not instance.announced and gauges.is_near(state, instance, self._unrecorded):
             self._lane.record(e.ResetAnnounced())
             lines.append(_WARNING)
         return "\n".join(lines)

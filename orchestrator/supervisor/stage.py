@@ -13,7 +13,7 @@ from orchestrator.sandbox.shell import Outcome, Shell
 from orchestrator.snapshots.trees import changes, check_out, graft
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.run import Run
-from orchestrator.task.schema import Check, Score
+from orchestrator.task.check_keys import Check, Score
 from orchestrator.waiting import after, in_thread
 
 _OUTPUT_READ = 2 << 20

@@ -14,7 +14,7 @@ from pathlib import Path
 from orchestrator.errors import InputError
 from orchestrator.files import remove
 from orchestrator.snapshots.trees import descend, split
-from orchestrator.task.schema import Workspace
+from orchestrator.task.sandbox_keys import Workspace
 from orchestrator.task.values import is_url
 
 _IDENTITY = ("-c", "user.name=orchestrate", "-c", "user.email=supervisor@orchestrate.invalid")

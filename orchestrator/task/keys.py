@@ -52,9 +52,7 @@ def task_shape() -> Shape:
 
 def triggers() -> list[str]:
     """The keys of `reset` that can end an instance, which are those that start out unset."""
-    return [
-        key for key, shape in task_shape().keys["reset"].keys.items() if shape.default in (None, ())
-    ]
+    return [key for key, shape in task_shape().keys["reset"].keys.items() if shape.default is None]
 
 
 def _shape(annotation: object) -> Shape:

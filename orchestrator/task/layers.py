@@ -14,6 +14,7 @@ from orchestrator.task.values import Origin, Scalar
 # `model: x` is short for `model: {name: x}`.
 SHORTHANDS: dict[KeyPath, str] = {
     ("model",): "name",
+    ("judge", "model"): "name",
     ("workspace",): "source",
     ("setup",): "command",
     ("done",): "command",

@@ -2,8 +2,10 @@
 
 import difflib
 import os
+from dataclasses import replace
 from pathlib import Path
 
+from orchestrator import resources
 from orchestrator.task.document import Tree, read_file
 from orchestrator.task.layers import checked
 from orchestrator.task.limits import MAX_DEPTH
@@ -34,9 +36,17 @@ def strategy_layers(strategy: Scalar, problems: Problems) -> tuple[str, list[Tre
             problems.add(wanted.origin.label, ("strategy",), message)
             break
         names.append(name)
-        layers.insert(0, checked(read_file(path, problems), problems))
+        layers.insert(0, checked(_read(name, path, problems), problems))
         wanted = layers[0].get("strategy")
     return names[0] if names else str(strategy), layers
+
+
+def _read(name: str, path: Path, problems: Problems) -> Tree:
+    layer = read_file(path, problems)
+    if name in _shipped():  # its prompts are among the shipped ones
+        for file in layer.get("prompts", {}).values():
+            file.origin = replace(file.origin, folder=resources.shipped("prompts"))
+    return layer
 
 
 def _shipped() -> dict[str, Path]:

@@ -35,7 +35,7 @@ def test_a_run_of_every_released_format_opens_and_resumes(lab, stored):
     after = lab.resume()
     assert (after["state"], after["spent"]["steps"], after["best"]) == ("finished", 6, 7)
     assert after["instances"][0] == before["instances"][0]
-    assert provider.requests[0].turn == 1
+    assert provider.requests[0].turn == 2
     assert "Pinned by a person." in provider.requests[-1].system
     assert (lab.folder.best / "value").read_text() == "7\n"
 

@@ -6,7 +6,7 @@ from orchestrator.errors import InputError
 from orchestrator.sandbox import backend
 from orchestrator.sandbox.base import Owner, Plan
 from orchestrator.sandbox.shell import Shell
-from orchestrator.task.schema import SandboxSpec
+from orchestrator.task.sandbox_keys import SandboxSpec
 from tests.images import lacking
 
 CONTAINERS = ["debian", "busybox"]

@@ -2,6 +2,7 @@ import pytest
 
 from orchestrator.journal import events as e
 from orchestrator.supervisor import note_text
+from orchestrator.task.strategy_keys import NoteSpec
 from tests.fakes import bash, http_error, say, stall
 from tests.harness import NOTE, SCORE, VALUE, in_turn, note, wants_note
 
@@ -75,7 +76,11 @@ def test_a_note_is_bounded_and_cannot_forge_measurements_or_pass_on_a_plan(lab):
     ],
 )
 def test_headings_are_read_as_models_write_them(text):
-    assert note_text.parse(text) == {"Strategies": "a", "Failures": "b", "Performance": "c"}
+    assert note_text.parse(text, NoteSpec().sections) == {
+        "Strategies": "a",
+        "Failures": "b",
+        "Performance": "c",
+    }
 
 
 @pytest.mark.parametrize(

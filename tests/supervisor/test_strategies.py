@@ -19,14 +19,14 @@ def openings(provider):
 
 def test_blank_carries_the_workspace_and_asks_for_no_note(lab):
     status = lab.run(
-        in_turn("echo kept > file", "echo 7 > value", "cat file"),
+        in_turn("echo kept > file", "echo 7654 > value", "cat file"),
         VALUE,
         strategy="blank",
         score=SCORE,
     )
     assert [i["note"] for i in status["instances"]] == [None, None]
     assert not any(map(wants_note, lab.provider.requests))
-    assert "7" not in openings(lab.provider)[1].first.replace(str(lab.workspace), "")
+    assert "7654" not in openings(lab.provider)[1].raw
     assert lab.provider.requests[-1].last.startswith("kept")
 
 
@@ -63,10 +63,11 @@ def test_continue_compacts_from_a_digest_after_an_overflow(lab):
 
 
 @pytest.mark.parametrize("strategy", ["memento", "blank", "continue", "forget"])
-def test_every_strategy_stalls_by_the_same_rule(lab, strategy):
+@pytest.mark.parametrize("steps", [1, 20])
+def test_every_strategy_stalls_by_the_same_rule(lab, strategy, steps):
     idle = working(lambda seen: say("Shall I continue?"))
     status = lab.run(
-        idle, VALUE, strategy=strategy, score=SCORE, budget={"steps": 50}, reset={"steps": 20}
+        idle, VALUE, strategy=strategy, score=SCORE, budget={"steps": 50}, reset={"steps": steps}
     )
     assert (status["state"], status["reason"], status["spent"]["steps"]) == (
         "stopped",

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from orchestrator.supervisor.workspace import copy_workspace
-from orchestrator.task.schema import Workspace
+from orchestrator.task.sandbox_keys import Workspace
 
 
 def git(folder, *words):

@@ -1,0 +1,150 @@
+"""Lanes and their instances, as their events tell them."""
+
+from dataclasses import dataclass, field
+
+from orchestrator.journal import events as e
+from orchestrator.journal.threads import Thread
+from orchestrator.task.check_keys import Check
+
+_TELLING = (e.Replied, e.CallAnswered, e.Scored, e.Steered)  # of how an instance is doing
+
+
+@dataclass
+class Spent:
+    seconds: float = 0
+    tokens: int = 0
+    cost: float | None = 0  # None once anything had no price
+    steps: int = 0
+
+    def add(self, charge: e.Charged) -> None:
+        self.tokens += charge.usage.tokens
+        self.cost = None if self.cost is None or charge.cost is None else self.cost + charge.cost
+        self.steps += isinstance(charge, e.Replied) and charge.purpose in e.STEPS
+
+
+@dataclass(frozen=True)
+class Note:
+    number: int  # of the instance that left it
+    origin: e.NoteOrigin
+    text: str
+
+
+@dataclass
+class Instance:
+    number: int
+    lane: int
+    started: e.InstanceStarted
+    best_at_start: float | None
+    spent: Spent = field(default_factory=Spent)
+    threads: dict[e.Purpose, Thread] = field(default_factory=dict)  # the latest for each purpose
+    attempts: list[e.Scored] = field(default_factory=list)
+    unread: list[e.Event] = field(default_factory=list)  # by whoever looks for signals
+    signals: dict[str, e.Signalled] = field(default_factory=dict)  # the latest of each
+    judged: dict[str, e.Judged] = field(default_factory=dict)
+    idles: int = 0
+    announced: bool = False
+    ended_by: e.EndedBy | None = None
+    note: Note | None = None
+    compactions: int = 0
+    reviewed: bool = False
+    parked: bool = False
+    wiped: bool = False
+
+    @property
+    def thread(self) -> Thread:
+        return self.threads["work"]
+
+    @property
+    def asked_scorings(self) -> int:
+        return sum(attempt.by == "agent" for attempt in self.attempts)
+
+    def apply(self, event: e.Event) -> None:
+        match event:
+            case e.Scored(by="agent" | "supervisor"):
+                self.attempts.append(event)
+            case e.Signalled():
+                self.signals[event.name] = event
+            case e.Judged():
+                self.judged[event.question] = event
+            case e.ResetAnnounced():
+                self.announced = True
+            case e.Idled():
+                self.idles += 1
+            case e.Triggered():
+                self.ended_by = event.by
+            case e.NoteWritten():
+                self.note = Note(self.number, event.origin, event.text)
+            case e.InstanceParked():
+                self.parked = True
+            case e.InstanceContinued():
+                self.parked = self.announced = False
+                self.ended_by = self.note = None
+                self.judged.pop("outcome", None)
+            case e.ThreadOpened(purpose="work", why=str()):
+                self.compactions += event.why != "model"
+        if isinstance(event, _TELLING):
+            self.unread.append(event)
+
+
+@dataclass
+class Lane:
+    number: int
+    spent: Spent = field(default_factory=Spent)
+    instance: Instance | None = None  # from its start until its wipe
+    note: Note | None = None  # the latest
+    notices: list[str] = field(default_factory=list)
+    image: str | None = None
+    snapshot: e.SnapshotTaken | None = None  # the latest
+    idles: int = 0
+    idle_tree: str | None = None  # the workspace when the last idle spell ended
+    idle_spells: int = 0  # in a row, with nothing changed
+    best: e.Scored | None = None
+    answer: str = ""  # its last reply, if that called no tool
+    length: int = 0  # of its conversation, in tokens
+    features: list[str] = field(default_factory=list)
+    memories: dict[str, str] = field(default_factory=dict)
+    branch: e.Branch | None = None  # how it began, unless it is the first
+    limits: dict[str, float] = field(default_factory=dict)  # while its round is open
+    finished: e.EndedBy | None = None
+    closed: bool = False
+    last_call: int = 0  # its seq
+    restored: bool = True  # nothing has been done since the workspace was written
+
+    def still_holds(self, verdict: e.Event, check: Check) -> bool:
+        """Whether a check of the same files need not be repeated. `clean` sees nothing else."""
+        unmoved = verdict.lane == self.number and verdict.seq > self.last_call
+        return check.where == "clean" or unmoved
+
+    def apply(self, event: e.Event) -> None:
+        if self.instance:
+            self.instance.apply(event)
+        match event:
+            case e.SandboxSaved():
+                self.image = event.image
+            case e.Restored():
+                self.image, self.restored = event.image, True
+            case e.LaneFinished():
+                self.finished = event.why
+            case e.FeaturesListed():
+                self.features += event.items
+            case e.Remembered():
+                self.memories.pop(event.path, None)
+                self.memories.update({} if event.text is None else {event.path: event.text})
+            case e.Noticed():
+                self.notices.append(event.text)
+            case e.Prompted(why="notice"):
+                self.notices.clear()
+            case e.NoteWritten() if self.instance:
+                self.note = self.instance.note
+            case e.Replied(purpose="work"):
+                self.answer = "" if event.reply.calls else event.reply.text
+                self.length = event.usage.tokens
+            case e.Idled():
+                self._count_idle(event.tree)
+
+    def _count_idle(self, tree: str) -> None:
+        """Counted here and not by instance, so that the rule is the same in every strategy."""
+        self.idles += 1
+        if self.idles % 2 == 0:
+            self.idle_spells = self.idle_spells + 1 if tree == self.idle_tree else 0
+            self.idle_tree = tree

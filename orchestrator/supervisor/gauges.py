@@ -1,0 +1,105 @@
+"""How much of each limit is used. `unrecorded` is the working time since the lane's last event."""
+
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from orchestrator.journal import events as e
+from orchestrator.journal.lanes import Instance, Spent
+from orchestrator.journal.state import RunState
+from orchestrator.meter.sizes import sizes
+
+N = TypeVar("N", bound=e.EndedBy, covariant=True)
+Unit = Literal["time", "tokens", "cost", "steps", "context", "attempts"]
+
+
+@dataclass(frozen=True)
+class Gauge(Generic[N]):
+    name: N  # what a full gauge ends the instance by
+    unit: Unit
+    used: float
+    limit: float
+
+    @property
+    def share(self) -> float:
+        return self.used / self.limit
+
+
+def _gauges(*rows: tuple[N, Unit, float, float | None]) -> list[Gauge[N]]:
+    return [Gauge(name, unit, used, limit) for name, unit, used, limit in rows if limit]
+
+
+def _used(spent: Spent, unrecorded: float) -> dict[Unit, float]:
+    time, cost = spent.seconds + unrecorded, spent.cost or 0
+    return {"time": time, "tokens": spent.tokens, "cost": cost, "steps": spent.steps}
+
+
+def budget_gauges(state: RunState, unrecorded: float = 0) -> list[Gauge[e.Ending]]:
+    budget, used = state.budget, _used(state.spent, unrecorded)
+    return _gauges(
+        ("budget_time", "time", used["time"], budget.time),
+        ("budget_tokens", "tokens", used["tokens"], budget.tokens),
+        ("budget_cost", "cost", used["cost"], budget.cost),
+        ("budget_steps", "steps", used["steps"], budget.steps),
+    )
+
+
+def progress(state: RunState) -> float:
+    """The share of the task's whole budget that is spent, by the limit that is nearest."""
+    limits: dict[str, float] = dict(state.task.budget)
+    return max(used / limits[unit] for unit, used in _used(state.spent, 0).items() if limits[unit])
+
+
+def lane_gauges(state: RunState, number: int, unrecorded: float = 0) -> list[Gauge[e.Trigger]]:
+    """Of a lane's share in a round."""
+    lane = state.lanes[number]
+    used = _used(lane.spent, unrecorded)
+    return [
+        Gauge("share", unit, used[unit], lane.limits[unit]) for unit in used if unit in lane.limits
+    ]
+
+
+def reset_gauges(
+    state: RunState, instance: Instance | None, unrecorded: float = 0
+) -> list[Gauge[e.Trigger]]:
+    """With no instance: those of one that is about to start."""
+    reset, used = state.task.reset, _used(instance.spent if instance else Spent(), unrecorded)
+    if not reset.enabled:
+        return []
+    thread = instance.threads.get("work") if instance and used["steps"] else None
+    return _gauges(
+        ("time", "time", used["time"], reset.every),
+        ("context", "context", thread.context if thread else 0, reset.context),
+        ("context", "context", thread.likely_tokens if thread else 0, sizes(state).full_context),
+        ("tokens", "tokens", used["tokens"], reset.tokens),
+        ("cost", "cost", used["cost"], reset.cost),
+        ("steps", "steps", used["steps"], reset.steps),
+        ("attempts", "attempts", instance.asked_scorings if instance else 0, reset.attempts),
+    )
+
+
+def first_full(gauges: list[Gauge[N]]) -> N | None:
+    return next((gauge.name for gauge in gauges if gauge.share >= 1), None)
+
+
+def left(state: RunState, lane: int, unrecorded: float = 0) -> dict[str, float]:
+    """What the lane's instance has left, in each unit that is limited."""
+    least: dict[str, float] = {}
+    for gauge in [
+        *budget_gauges(state, unrecorded),
+        *lane_gauges(state, lane, unrecorded),
+        *reset_gauges(state, state.lanes[lane].instance, unrecorded),
+    ]:
+        least[gauge.unit] = min(gauge.limit - gauge.used, least.get(gauge.unit, gauge.limit))
+    return least
+
+
+def seconds_left(state: RunState, instance: Instance, unrecorded: float) -> float | None:
+    return left(state, instance.lane, unrecorded).get("time")
+
+
+def is_near(state: RunState, instance: Instance, unrecorded: float) -> bool:
+    """Time to warn the agent. A budget spans several instances, so its last stretch is shorter."""
+    own = reset_gauges(state, instance, unrecorded) + lane_gauges(state, instance.lane, unrecorded)
+    return any(gauge.share >= 0.85 for gauge in own) or any(
+        gauge.share >= 0.96 for gauge in budget_gauges(state, unrecorded)
+    )

@@ -1,0 +1,85 @@
+import itertools
+import signal
+
+import pytest
+
+from orchestrator.journal import events as e
+from tests.fakes import bash, say
+from tests.harness import SCORE, VALUE, in_turn, working
+from tests.processes import exit_code, spawn
+
+TWO_LANES = {"lanes": 2, "at": ["25%"], "share": "25%"}
+
+
+def climbing():
+    numbers = itertools.count(2)
+    return working(lambda seen: bash(f"echo {next(numbers)} > value; score"))
+
+
+@pytest.mark.parametrize(
+    ("point", "turn"),
+    [
+        ("before:forked", 1),
+        ("after:forked", 1),
+        ("before:restored", 2),
+        ("before:lane_finished", 1),
+        ("before:picked", 1),
+        ("after:picked", 1),
+    ],
+)
+def test_a_round_is_resumed_wherever_it_was_killed(lab, point, turn):
+    lab.serve(climbing())
+    lab.task(VALUE, strategy="continue", fork=TWO_LANES, score=SCORE, budget={"steps": 8})
+    assert exit_code(spawn("run", ".", crash_at=(point, turn))) == -signal.SIGKILL
+    status = lab.resume()
+    assert [(i["lane"], i["ended_by"]) for i in status["instances"]] == [
+        (1, "fork"),
+        (2, "share"),
+        (3, "budget_steps"),
+    ]
+    assert (status["best"], (lab.workspace / "value").read_text()) == (9, "9\n")
+    assert [path.name for path in lab.folder.sandboxes.iterdir()] == []
+
+
+@pytest.mark.slow
+def test_lanes_get_the_leaders_packages_but_not_its_jobs_or_each_others_work(
+    lab, in_docker, docker_client
+):
+    look = "cat /opt/lib; ls /opt/mine mine 2>&-; pgrep -c -f 'sleep 432[1]'; touch /opt/mine mine"
+    script = in_turn("echo installed > /opt/lib; sleep 4321 &", look, look)
+    lab.run(script, VALUE, strategy="continue", fork=TWO_LANES, score=SCORE, sandbox=in_docker)
+    assert [a.result.text for a in lab.events(e.CallAnswered)][1:3] == ["installed\n0"] * 2
+    ours = {"label": f"orchestrate.folder={lab.folder.path}"}
+    assert docker_client.containers.list(all=True, filters=ours) == []
+
+
+@pytest.mark.parametrize("budget", [{"tokens": 80_000}, {"steps": 7}], ids=["tokens", "steps"])
+def test_parallel_lanes_share_one_hard_budget(lab, budget):
+    slow = working(lambda seen: bash("seq 300; date +%N > value", delay=0.05))
+    fork = {"lanes": 4, "at": "always", "share": "25%", "jobs": 4}
+    status = lab.run(slow, VALUE, strategy="continue", fork=fork, score=SCORE, budget=budget)
+    ((key, limit),) = budget.items()
+    assert limit * 0.4 < status["spent"][key] <= limit
+    assert status["spent"]["tokens"] == lab.provider.billed.tokens
+    assert len({i["lane"] for i in status["instances"]}) >= 4
+
+
+@pytest.mark.parametrize(
+    ("pick", "answer"),
+    [("majority", "It is 42."), ("fewest_turns", "It is 7."), ("shortest", "It is 7.")],
+)
+def test_with_no_score_doubtful_answers_are_dropped_and_one_is_picked(lab, pick, answer):
+    work = [say("I give up."), "true", "true", say("It is 42."), "true", say("It is 7.")]
+    agent = in_turn(*work, "true", "true", say("Forty-two."))
+
+    def script(seen):
+        if "ENDING:" in seen.last:
+            return say("ENDING: gave_up" if "I give up." in seen.last else "ENDING: confident")
+        if "MAJORITY:" in seen.last:
+            assert "I give up." not in seen.last
+            return say("MAJORITY: 1, 3")
+        return agent(seen)
+
+    keys = {"fork": {"pick": pick}, "judge": {"votes": 1}, "budget": {"steps": 40}}
+    status = lab.run(script, strategy="best-of-n", **keys)
+    assert (status["state"], status["reason"], status["answer"]) == ("finished", "picked", answer)
