@@ -24,6 +24,7 @@ async def launch(
     sets: Sequence[str] = (),
     listeners: Sequence[Listener] = (),
     night: e.WindowOpened | None = None,
+    notify: bool = True,
 ) -> Status:
     """Supervise a run. If cancelled, it pauses the run and returns. Raises InputError."""
     settings, is_news = load_settings(), False
@@ -38,7 +39,7 @@ async def launch(
         status = await resume_run(folder, sets, listeners, night)
         with suppress(asyncio.CancelledError):  # the run is over, and its status is still wanted
             url, notice = settings.webhook, webhook.ended(status) if is_news else None
-            if url and notice and (problem := await webhook.post(url, notice)):
+            if notify and url and notice and (problem := await webhook.post(url, notice)):
                 await _warn(folder, problem, listeners, settings.log_level)
             await stack.aclose()
     return status
