@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.options import AsJson, RunsDir, Sets, TaskFile
-from orchestrator.cli.terminal import complain, say, say_json, table
+from orchestrator.cli.terminal import complain, say, say_json
 
 
 def init(
@@ -34,13 +34,6 @@ def check(task: TaskFile, as_json: AsJson = False, sets: Sets = None) -> None:
         say(to_yaml(loaded).rstrip())
     for warning in preflight.warnings(loaded):
         complain(f"warning: {warning}")
-
-
-def strategies() -> None:
-    """List the presets."""
-    from orchestrator.task.strategies import presets
-
-    say(table(list(presets().items())))
 
 
 def doctor(
