@@ -69,7 +69,11 @@ class _Display:
 
     def _line(self, event: e.Event, state: RunState) -> str | None:
         text = narrate(event, state) if self._screen.keeps(event) else None
-        return text and f"{event.time.astimezone():%H:%M:%S}  {text}"
+        is_of_a_lane = (
+            state.round and event.lane != state.leader and not isinstance(event, e.InstanceStarted)
+        )
+        lane = f"lane {event.lane}: " if is_of_a_lane else ""
+        return text and f"{event.time.astimezone():%H:%M:%S}  {lane}{text}"
 
 
 @contextmanager

@@ -20,9 +20,16 @@ def status(run: RunName, as_json: AsJson = False, runs_dir: RunsDir = None) -> N
     say(summary(found, folder))
     if found.message:
         say(f"\n{found.message}")
-    rows = [(str(i.number), i.ended_by or "-", i.note_origin or "-") for i in found.instances]
-    if rows:
-        say(f"\n{table([('instance', 'ended by', 'note by'), *rows])}")
+    rows = [
+        ("instance", "lane", "ended by", "note by"),
+        *(
+            (str(i.number), str(i.lane), i.ended_by or "-", i.note_origin or "-")
+            for i in found.instances
+        ),
+    ]
+    if found.instances:
+        has_forked = any(i.lane != 1 for i in found.instances)
+        say(f"\n{table(rows if has_forked else [(row[0], *row[2:]) for row in rows])}")
 
 
 def list_runs(as_json: AsJson = False, runs_dir: RunsDir = None) -> None:

@@ -1,6 +1,6 @@
 """The live panel at the foot of a terminal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -11,13 +11,14 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from orchestrator.diagnosis.runs import Holding
 from orchestrator.journal import events as e
-from orchestrator.journal.lanes import Instance
+from orchestrator.journal.lanes import Instance, Lane
 from orchestrator.journal.narration import describe_call, narrate
 from orchestrator.journal.state import RunState
-from orchestrator.supervisor.gauges import budget_gauges, reset_gauges
+from orchestrator.supervisor.gauges import budget_gauges, lane_gauges, reset_gauges
 from orchestrator.task.units import format_score, rough_count, rough_duration, rough_money
-from orchestrator.text import printable
+from orchestrator.text import one_line, printable
 
 _AMOUNTS: dict[str, Callable[[float], str]] = {
     "time": rough_duration,
@@ -25,6 +26,11 @@ _AMOUNTS: dict[str, Callable[[float], str]] = {
 }
 _LONG_ACTION = 5  # seconds, after which the panel counts them
 _SEPARATOR = "  ·  "
+_ASIDES = {
+    "delegate": "a sub-agent is replying",
+    "summary": "a summary is being written",
+    "judge": "a judge is replying",
+}
 # After these, and until the next event, the agent is at work and its clock runs.
 _AT_WORK = (e.Requested, e.CallStarted, e.Tick)
 
@@ -36,10 +42,11 @@ class LivePanel:
         self._name = name
         self._state: RunState | None = None
         self._action, self._action_began = "starting", datetime.now(UTC)
+        self._holding = Holding()
         self._console = Console()
         self._live = Live(
             console=self._console,
-            get_renderable=self._render,
+            get_renderable=self.__rich__,
             refresh_per_second=4,
             transient=True,
             redirect_stdout=False,
@@ -53,8 +60,10 @@ class LivePanel:
 
     def update(self, event: e.Event, state: RunState) -> None:
         self._state = state
+        self._holding.take(event, state)
         if action := _action(event, state):
-            self._action, self._action_began = action, event.time
+            lane = f"lane {event.lane}: " if state.round and event.lane != state.leader else ""
+            self._action, self._action_began = lane + action, event.time
 
     def print(self, text: str) -> None:
         style = "yellow" if "  warning: " in text else "green" if "(new best)" in text else ""
@@ -68,10 +77,10 @@ class LivePanel:
         with suppress(OSError):
             self._live.stop()
 
-    def _render(self) -> RenderableType:
+    def __rich__(self) -> RenderableType:
         if self._state is None:
             return Text()
-        grid = _grid(self._state, bar_width=min(self._console.width // 4, 30))
+        grid = _grid(self._state, self._holding, bar_width=min(self._console.width // 4, 30))
         lasted = _since(self._action_began)
         timer = f"({rough_duration(lasted)}) " if lasted >= _LONG_ACTION else ""
         grid.add_row("now", Text.assemble((timer, "dim"), self._action))
@@ -84,6 +93,8 @@ def _action(event: e.Event, state: RunState) -> str | None:
     match event:
         case e.Requested(purpose="work"):
             return "the model is replying"
+        case e.Requested(purpose=purpose) if purpose in _ASIDES:
+            return _ASIDES[purpose]
         case e.CallStarted(thread=int(thread)):
             call = state.threads[thread].unanswered.get(event.call)
             return describe_call(call) if call else None
@@ -96,15 +107,14 @@ def _since(time: datetime) -> float:
     return max((datetime.now(UTC) - time).total_seconds(), 0)
 
 
-def _grid(state: RunState, bar_width: int) -> Table:
+def _grid(state: RunState, holding: Holding, bar_width: int) -> Table:
     unrecorded = _since(state.latest.time) if isinstance(state.latest, _AT_WORK) else 0
     grid = Table.grid(padding=(0, 2), expand=True)
     grid.add_column(style="dim", width=8)
     grid.add_column(ratio=1, no_wrap=True, overflow="ellipsis")
 
-    for lane in list(state.lanes.values()):
-        if lane.instance:
-            grid.add_row("instance", Text(_instance(state, lane.instance, unrecorded)))
+    for label, text in _lanes(state, holding, unrecorded):
+        grid.add_row(label, text)
     for gauge in budget_gauges(state, unrecorded):
         name = gauge.name.removeprefix("budget_")
         amount = _AMOUNTS.get(name, rough_count)
@@ -124,19 +134,51 @@ def _grid(state: RunState, bar_width: int) -> Table:
     return grid
 
 
+def _lanes(state: RunState, holding: Holding, unrecorded: float) -> Iterator[tuple[str, Text]]:
+    """The rows of the open round, and of each lane that is at work."""
+    lanes = [state.lanes[state.leader]]
+    if forked := state.round:
+        # Another thread applies events, and may not have made the round's lanes yet.
+        lanes = [lane for branch in forked.branches if (lane := state.lanes.get(branch.lane))]
+        yield "round", Text(_round(forked, lanes))
+    for lane in lanes:
+        if (instance := lane.instance) and not instance.parked:
+            yield "instance", Text(_instance(state, instance, unrecorded))
+            for signal in holding.by_lane.get(lane.number, ()):
+                label = " (model-labelled)" if isinstance(signal, e.Signalled) else ""
+                yield (
+                    "signal",
+                    Text(one_line(f"{signal.name}{label}: {signal.evidence}", 300), "yellow"),
+                )
+
+
+def _round(forked: e.Forked, lanes: list[Lane]) -> str:
+    finished = sum(lane.finished is not None for lane in lanes)
+    parts = [f"{forked.round}, {finished} of {len(lanes)} lanes finished"]
+    if scores := [
+        f"{lane.number}: {format_score(best.value)}"
+        for lane in lanes
+        if lane.spent.steps and (best := lane.best)
+    ]:
+        parts.append(f"best in lane {', '.join(scores)}")
+    return _SEPARATOR.join(parts)
+
+
 def _instance(state: RunState, instance: Instance, unrecorded: float) -> str:
     thread = instance.threads.get("work")
-    lane = f" in lane {instance.lane}" if len(state.lanes) > 1 else ""
+    lane = f" in lane {instance.lane}" if state.rounds else ""
     parts = [
         f"{instance.number}{lane}, step {instance.spent.steps}",
         f"context {rough_count(thread.context if thread else 0)}",
     ]
+    gauges = reset_gauges(state, instance, unrecorded)
     if instance.ended_by:
         parts.append("handing off")
-    elif gauges := reset_gauges(state, instance, unrecorded):
+    elif gauges := gauges + lane_gauges(state, instance.lane, unrecorded):
         nearest = max(gauges, key=lambda gauge: gauge.share)
         left = max(nearest.limit - nearest.used, 0)
-        amount = _AMOUNTS.get(nearest.name)
-        unit = "tokens" if nearest.name == "context" else nearest.name
-        parts.append(f"reset in {amount(left) if amount else f'{rough_count(left)} {unit}'}")
+        amount = _AMOUNTS.get(nearest.unit)
+        unit = "tokens" if nearest.unit == "context" else nearest.unit
+        what = "lane ends" if nearest.name == "share" else "reset"
+        parts.append(f"{what} in {amount(left) if amount else f'{rough_count(left)} {unit}'}")
     return _SEPARATOR.join(parts)

@@ -25,13 +25,14 @@ class Episode:
     model_labelled: bool
 
 
-@dataclass(frozen=True)
+@dataclass
 class InstanceDiagnosis:
     number: int
     steps: int
     ended_by: str | None
     episodes: list[Episode]
     not_measured: dict[SignalName, str]  # why not
+    lane: int = 1
 
 
 @dataclass
@@ -48,7 +49,7 @@ class Diagnosis:
 
 class Examination:
     def __init__(self, trajectory: Trajectory, thresholds: Mapping[SignalName, float]) -> None:
-        self._trajectory, self._thresholds = trajectory, thresholds
+        self._trajectory, self.thresholds = trajectory, thresholds
         self._episodes: list[Episode] = []
         self._latest: dict[str, Episode] = {}
         self._has_context = False
@@ -68,7 +69,7 @@ class Examination:
         return InstanceDiagnosis(number, self._trajectory.length, ended_by, episodes, self._gaps())
 
     def _close_step(self) -> None:
-        for finding in read(self._trajectory, self._thresholds):
+        for finding in read(self._trajectory, self.thresholds):
             self._note(finding, judged=False)
 
     def _note(self, found: Finding | e.Signalled, judged: bool) -> None:
@@ -98,7 +99,7 @@ class Examination:
             gaps["shrinking_edits"] = "too few edits"
         if not trajectory.attempts:
             gaps["plateau"] = "no scores"
-        asked = {*self._thresholds, *self._latest}
+        asked = {*self.thresholds, *self._latest}
         return gaps | {name: "no judge was asked" for name in JUDGED if name not in asked}
 
 

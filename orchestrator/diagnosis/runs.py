@@ -1,12 +1,14 @@
-"""Diagnoses a run from its journal."""
+"""Diagnoses a run from its journal, and follows a live one."""
 
 from orchestrator.diagnosis.episodes import Diagnosis, Examination
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.lanes import Instance
 from orchestrator.journal.reading import Reader
 from orchestrator.journal.state import RunState
-from orchestrator.signals import Trajectory
-from orchestrator.task.signals import Watch
+from orchestrator.signals import Finding, Trajectory, read
+from orchestrator.task.schema import Task
+from orchestrator.task.signals import JUDGED, SignalName
 
 
 def diagnose_run(folder: RunFolder) -> Diagnosis:
@@ -14,18 +16,51 @@ def diagnose_run(folder: RunFolder) -> Diagnosis:
     for event in reader.events():
         if event.instance is None:
             continue
+        task = reader.state.task
         if isinstance(event, e.InstanceStarted):
-            examinations[event.instance] = _examination(reader.state)
+            trajectory = _trajectory(task, reader.state.instances[-1])
+            examinations[event.instance] = Examination(trajectory, _thresholds(task))
         examinations[event.instance].add(event)
+        if isinstance(event, e.Replied):  # a resume may have changed them since the last step
+            examinations[event.instance].thresholds = _thresholds(task)
     state = reader.state
     instances = [examinations[i.number].finish(i.number, i.ended_by) for i in state.instances]
+    for diagnosed, instance in zip(instances, state.instances, strict=True):
+        diagnosed.lane = instance.lane
     return Diagnosis(folder.name, "run", instances, rehearsal=state.created.rehearsal)
 
 
-def _examination(state: RunState) -> Examination:
-    task = state.task.dump()
-    listed = (w for key in ("compact", "reset") for w in (task.get(key) or {}).get("signals", ()))
-    thresholds = {watch.name: watch.level for watch in map(Watch.model_validate, listed)}
-    best, score = state.best, state.task.score
-    trajectory = Trajectory(best.value if best else None, score.direction if score else None)
-    return Examination(trajectory, thresholds)
+class Holding:
+    """The signals that hold now. A journal says when one appears, but not when it is over."""
+
+    def __init__(self) -> None:
+        self.by_lane: dict[int, list[Finding | e.Signalled]] = {}
+        self._trajectories: dict[int, Trajectory] = {}  # of each lane's latest instance
+
+    def take(self, event: e.Event, state: RunState) -> None:
+        if not (instance := state.lanes[event.lane].instance):
+            return
+        if event.lane not in self._trajectories or event is instance.started:
+            self._trajectories[event.lane] = _trajectory(state.task, instance)
+            self.by_lane[event.lane] = []
+        trajectory = self._trajectories[event.lane]
+        trajectory.add(event)
+        # Only between steps: half a step, with no results yet, repeats nothing.
+        if isinstance(event, e.Requested) and event.purpose == "work" and instance.signals:
+            levels = _thresholds(state.task)
+            judged = [
+                instance.signals[name]
+                for name in JUDGED
+                if name in levels.keys() & instance.signals.keys()
+                and (instance.judged[name].value or 0) >= levels[name]
+            ]
+            self.by_lane[event.lane] = [*read(trajectory, levels), *judged]
+
+
+def _thresholds(task: Task) -> dict[SignalName, float]:
+    return {watch.name: watch.level for watch in (*task.compact.signals, *task.reset.signals)}
+
+
+def _trajectory(task: Task, instance: Instance) -> Trajectory:
+    """A gain is one over the best of the instance's own lane."""
+    return Trajectory(instance.best_at_start, task.score.direction if task.score else None)

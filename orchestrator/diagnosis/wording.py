@@ -17,14 +17,16 @@ _FORMATS: dict[Format, str] = {
 def in_words(diagnosis: Diagnosis) -> str:
     label = " (a rehearsal: no model took part)" if diagnosis.rehearsal else ""
     parts = [f"{diagnosis.source}: {_FORMATS[diagnosis.format]}{label}"]
-    parts += ["\n".join(_instance(instance)) for instance in diagnosis.instances]
+    has_forked = any(instance.lane != 1 for instance in diagnosis.instances)
+    parts += ["\n".join(_instance(instance, has_forked)) for instance in diagnosis.instances]
     return "\n\n".join(parts if diagnosis.instances else [*parts, "No instance has started."])
 
 
-def _instance(instance: InstanceDiagnosis) -> Iterator[str]:
+def _instance(instance: InstanceDiagnosis, has_forked: bool) -> Iterator[str]:
     ending = f", ended by {instance.ended_by}" if instance.ended_by else ""
     plural = "" if instance.steps == 1 else "s"
-    yield f"Instance {instance.number}: {instance.steps} step{plural}{ending}"
+    lane = f" in lane {instance.lane}" if has_forked else ""
+    yield f"Instance {instance.number}{lane}: {instance.steps} step{plural}{ending}"
     for episode in instance.episodes:
         yield from _episode(episode)
     if not instance.episodes:

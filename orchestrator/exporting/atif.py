@@ -21,8 +21,12 @@ _REPLACED = {"context_management": {"type": "compaction", "boundary": "replace"}
 
 def write_trajectories(folder: RunFolder, target: Path) -> None:
     reader, events = Reader(folder.journal), defaultdict[int | None, list[e.Event]](list)
+    owners: dict[int | None, int] = {}  # by thread
     for event in reader.events():
-        events[event.instance].append(event)
+        if isinstance(event, e.ThreadOpened):
+            # An advisor or a vote between instances goes with the latest, so that totals add up.
+            owners[event.thread] = event.instance or len(reader.state.instances) or 1
+        events[owners.get(event.thread)].append(event)
     state = reader.state
     if not state.instances:
         raise InputError(f"{folder.name} has no trajectory to export: no instance has started.")
@@ -51,7 +55,7 @@ def _instance(state: RunState, instance: Instance, events: Sequence[e.Event]) ->
         main.step(instance.started, "system", "The instance has not been sent anything.")
     asides = [aside.document(state) for aside in threads.values() if aside is not main]
 
-    document = main.document(state)
+    document, branch = main.document(state), state.lanes[instance.lane].branch
     charges = [event for event in events if isinstance(event, e.Charged)]
     document["final_metrics"] = _totals(charges, len(main.steps))
     document["extra"] = {
@@ -59,6 +63,7 @@ def _instance(state: RunState, instance: Instance, events: Sequence[e.Event]) ->
         "rehearsal": state.created.rehearsal,
         "instance": instance.number,
         "lane": instance.lane,
+        "parent_lane": branch.parent if branch else None,
         "ended_by": instance.ended_by,
         "note": instance.note.text if instance.note else None,
         "note_origin": instance.note.origin if instance.note else None,

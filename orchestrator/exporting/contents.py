@@ -1,6 +1,5 @@
 """Reads a run's snapshots as plain files, and never writes to its store."""
 
-import os
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,18 +11,6 @@ from orchestrator.text import one_line
 Files = dict[bytes, Entry]  # files and symlinks, by path
 
 _LISTED = 8
-
-
-class Overlay(Store):
-    """Has all that another store has, and keeps what is added to itself."""
-
-    def __init__(self, root: Path, below: Store) -> None:
-        super().__init__(root)
-        self._below = below
-
-    def _path(self, digest: bytes) -> str:
-        own = super()._path(digest)
-        return own if os.path.exists(own) else str(self._below.file(digest))
 
 
 def _is_content(name: bytes, entry: Entry) -> bool:

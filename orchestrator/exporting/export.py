@@ -98,13 +98,14 @@ def _check(run: RunFolder, wanted: Wanted) -> None:
     if wanted.repo and wanted.repo.resolve().is_relative_to(run.path):
         raise InputError(f"{wanted.repo} is inside the run. Give --repo a repository of your own.")
     resolved = [path.resolve() for path in wanted.paths]
+    own = run.workspace(), run.workspace(2).parent, run.best, run.inner
     for path, real in zip(wanted.paths, resolved, strict=True):
         is_vacant = path != wanted.patch and real.is_dir() and not any(real.iterdir())
         if os.path.lexists(path) and not (is_vacant and real != Path.cwd()):
             raise InputError(f"{path} already exists, and export replaces nothing. Name a new one.")
         if sum(other.is_relative_to(real) for other in resolved) > 1:
             raise InputError(f"Two exports would share {path}. Give each a place of its own.")
-        if any(real.is_relative_to(kept) for kept in (run.workspace(), run.best, run.inner)):
+        if any(map(real.is_relative_to, own)):
             raise InputError(f"{path} is among the run's own files. Name a place outside them.")
 
 

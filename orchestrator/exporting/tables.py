@@ -18,11 +18,17 @@ _USAGE = ("input", "cache_read", "cache_write", "output", "thinking", "context",
 
 def write_tables(folder: RunFolder, target: Path) -> None:
     reader, attempts, steps = Reader(folder.journal), [], []
+    models: dict[int | None, str] = {}  # the state forgets a judge's thread with its answer
     for event in reader.events():
-        if isinstance(event, e.Scored):
-            attempts.append([*_shared(folder, reader.state, event), *_attempt(reader.state, event)])
+        state = reader.state
+        if isinstance(event, e.ThreadOpened):
+            models[event.thread] = event.model
+        elif isinstance(event, e.Scored):
+            attempts.append([*_shared(folder, state, event), *_attempt(state, event)])
         elif isinstance(event, e.Charged):
-            steps.append([*_shared(folder, reader.state, event), *_request(reader.state, event)])
+            steps.append(
+                [*_shared(folder, state, event), *_request(state, event, models[event.thread])]
+            )
     target.mkdir()
     write_csv(target / "attempts.csv", (*_SHARED, *_ATTEMPT), attempts)
     write_csv(target / "steps.csv", (*_SHARED, *_REQUEST, *_USAGE, "cost", "estimated"), steps)
@@ -40,11 +46,10 @@ def _attempt(state: RunState, attempt: e.Scored) -> Iterator[Cell]:
     yield json.dumps(attempt.metrics) if attempt.metrics else None
 
 
-def _request(state: RunState, charge: e.Charged) -> Iterator[Cell]:
+def _request(state: RunState, charge: e.Charged, model: str) -> Iterator[Cell]:
     reply = charge.reply if isinstance(charge, e.Replied) else None
-    thread = state.threads.get(charge.thread or 0)
-    yield state.spent.steps if reply and charge.purpose == "work" else None
-    yield from (charge.thread, charge.purpose, thread.model if thread else None)
+    yield state.spent.steps if reply and charge.purpose in e.STEPS else None
+    yield from (charge.thread, charge.purpose, model)
     yield reply.stop if reply else None
     yield charge.error if isinstance(charge, e.RequestFailed) else None
     yield from (getattr(charge.usage, name) for name in _USAGE)

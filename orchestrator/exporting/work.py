@@ -9,10 +9,11 @@ from functools import cached_property, reduce
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.exporting.contents import Files, Overlay, differing, files_of, naming
+from orchestrator.exporting.contents import Files, differing, files_of, naming
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.state import RunState
 from orchestrator.snapshots.capture import Camera
+from orchestrator.snapshots.overlay import Overlay
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import descend, graft, split
 from orchestrator.task.units import format_score
@@ -91,15 +92,21 @@ def _best(state: RunState, store: Store) -> Work:
 
 def _latest(folder: RunFolder, state: RunState, store: Store) -> Work:
     # The last snapshot lags behind the workspace while a run goes on, and after a crash.
-    workspace = folder.workspace()
+    leader = state.lanes[state.leader]
+    workspace = folder.workspace(leader.number)
     if workspace.is_dir() and not workspace.is_symlink():
         camera = Camera(store, workspace, "export")
         tree = camera.take()
         unread = map(str.encode, camera.skipped)
         warnings = naming("These could not be read, and are missing from the export", unread)
     else:
-        tree = (state.lanes[1].snapshot or state.snapshots[0]).tree
+        tree = (leader.snapshot or state.snapshots[0]).tree
         warnings = [f"{workspace} is gone, so this is its last snapshot."]
+    if state.round:
+        warnings.append(
+            f"Round {state.round.round} is not decided, so this is the work of lane "
+            f"{leader.number}, from before it forked."
+        )
     if folder.is_locked():
         warnings.append("The run is going on, so a file may have been caught half written.")
 

@@ -34,11 +34,13 @@ class Band(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """A vertical line."""
+    """A moment: a vertical line, or for the other kinds a small sign at the top."""
 
     x: float
     label: str = ""  # a few characters, above the line
     title: str = ""  # shown on hover
+    kind: Literal["line", "compaction", "signal"] = "line"
+    anchor: str = ""  # the id of an element that a sign links to
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Chart:
     y: Axis
     series: Sequence[Series]
     marks: Sequence[Mark] = ()
-    marks_name: str = ""  # for the legend
+    marks_name: str = ""  # of the lines, for the legend
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,8 @@ def lay_out(chart: Chart) -> Layout:
     ys = [point.y for point in points] + [edge for band in bands for edge in band[1:]]
     x, y = fit(chart.x, _finite(xs), 6), fit(chart.y, _finite(ys), 8, margin=0.08)
     drawings = [_drawing(series, place, x, y) for place, series in enumerate(chart.series)]
-    return Layout(x, y, drawings, _spaced(chart.marks, x))
+    kinds = groupby(sorted(chart.marks, key=lambda mark: mark.kind), lambda mark: mark.kind)
+    return Layout(x, y, drawings, [mark for _, marks in kinds for mark in _spaced(marks, x)])
 
 
 def _finite(values: Iterable[float | None]) -> list[float]:
@@ -146,7 +149,7 @@ def _distinct(points: list[Point]) -> list[Point]:
     return kept
 
 
-def _spaced(marks: Sequence[Mark], x: Scale) -> list[Mark]:
+def _spaced(marks: Iterable[Mark], x: Scale) -> list[Mark]:
     spaced: list[Mark] = []
     labelled = -math.inf
     for mark in sorted(marks):
@@ -155,5 +158,5 @@ def _spaced(marks: Sequence[Mark], x: Scale) -> list[Mark]:
             continue
         has_room = place - labelled >= _LABEL_GAP * max(len(mark.label) / 2, 1)
         labelled = place if has_room else labelled
-        spaced.append(Mark(place, mark.label if has_room else "", mark.title))
+        spaced.append(mark._replace(x=place, label=mark.label if has_room else ""))
     return spaced

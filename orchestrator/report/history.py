@@ -1,8 +1,11 @@
 """What a report needs from a journal and the run's state does not keep: how things went."""
 
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Generic, TypeVar
+
+import msgspec
 
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
@@ -12,11 +15,14 @@ from orchestrator.journal.reading import Reader
 from orchestrator.journal.state import RunState
 from orchestrator.journal.status import status_of
 from orchestrator.records import Usage
+from orchestrator.report.rounds import Tree
 from orchestrator.report.transcripts import Transcripts
 from orchestrator.report.wording import outcome
 
+E = TypeVar("E", bound=e.Event)
+
 _MOST_REMARKS = 200
-_REMARKABLE = (e.Warned, e.Waiting, e.Signalled, e.Steered, e.NoteEdited, e.TaskChanged)
+_REMARKABLE = (e.Warned, e.Waiting, e.Steered, e.NoteEdited, e.TaskChanged)
 
 
 @dataclass(frozen=True)
@@ -33,12 +39,19 @@ class Step:
     lane: int
     instance: int | None
     usage: Usage
+    is_delegated: bool
 
 
 @dataclass(frozen=True)
 class Reset:
     instance: int  # the one that starts
     spent: Spent
+
+
+@dataclass(frozen=True)
+class Moment(Generic[E]):
+    event: E
+    spent: Spent  # by the whole run, until then
 
 
 @dataclass(frozen=True)
@@ -55,6 +68,9 @@ class History:
         self.attempts: list[Attempt] = []
         self.steps: list[Step] = []
         self.resets: list[Reset] = []
+        self.compactions: list[Moment[e.ThreadOpened]] = []
+        self.signals: dict[int | None, list[Moment[e.Signalled]]] = defaultdict(list)  # by instance
+        self.tree = Tree()
         self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
         self.remarks_seen = 0
         self.transcripts = Transcripts()
@@ -64,6 +80,7 @@ class History:
         reader = Reader(folder.journal)
         for event in reader.events():
             self._take(event, reader.state)
+            self.tree.take(event, reader.state)
             self.transcripts.take(event, reader.state)
         self.state, self.bytes_read = reader.state, reader.offset
         self.status = status_of(folder, self.state, supervised)
@@ -71,7 +88,13 @@ class History:
     def _take(self, event: e.Event, state: RunState) -> None:
         match event:
             case e.Replied() if state.spent.steps > len(self.steps):
-                self.steps.append(Step(state.spent.steps, event.lane, event.instance, event.usage))
+                where = state.spent.steps, event.lane, event.instance
+                self.steps.append(Step(*where, event.usage, event.purpose == "delegate"))
+            case e.ThreadOpened(purpose="work", why=str()) if event.why != "model":
+                compacted = msgspec.structs.replace(event, messages=())  # they can be megabytes
+                self.compactions.append(Moment(compacted, replace(state.spent)))
+            case e.Signalled():
+                self._signal(event, state)
             case e.Scored() if len(state.attempts) > len(self.attempts):
                 spent, is_record = replace(state.spent), state.best is event
                 self.attempts.append(Attempt(len(self.attempts), event, spent, is_record))
@@ -85,6 +108,18 @@ class History:
                 self._remark(event, "the run resumed")
             case _ if isinstance(event, _REMARKABLE):
                 self._remark(event, narrate(event, state) or "")
+
+    def _signal(self, event: e.Signalled, state: RunState) -> None:
+        """A signal that is journalled again while it lasts is shown once, as it last stood."""
+        known = self.signals[event.instance]
+        for place, moment in enumerate(known):
+            if moment.event.name == event.name and event.first_step <= moment.event.last_step:
+                first = min(event.first_step, moment.event.first_step)
+                known[place] = Moment(
+                    msgspec.structs.replace(event, first_step=first), moment.spent
+                )
+                return
+        known.append(Moment(event, replace(state.spent)))
 
     def _remark(self, event: e.Event, text: str) -> None:
         self.remarks.append(Remark(event.time, event.instance, text))

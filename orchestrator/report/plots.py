@@ -1,11 +1,12 @@
 """The charts of a run's report."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from orchestrator.journal.lanes import Spent
-from orchestrator.journal.narration import describe_attempt
+from orchestrator.journal.narration import describe_attempt, narrate
 from orchestrator.records import Usage
-from orchestrator.report.charts import Axis, Chart, Mark, Point, Series
+from orchestrator.report.charts import COLOURS, Axis, Chart, Mark, Point, Series
 from orchestrator.report.history import Attempt, History
 from orchestrator.task.check_keys import Score
 from orchestrator.text import one_line
@@ -15,6 +16,27 @@ Measure = Callable[[Spent], float]
 _STEPS = Axis("step", whole=True)
 _MOST_GAPS = 100  # more cannot be seen
 _RESETS = "reset, with the new instance's number"
+_ROUNDS = "fork, with its round's number"
+
+
+@dataclass(frozen=True)
+class Strip:
+    """The one scale on which every round shows its lanes' scores."""
+
+    ends: tuple[float, float]  # the worst and the best
+
+    def place(self, value: float) -> float:
+        worst, best = (end / 2 for end in self.ends)  # halved, so that no distance overflows
+        return round((value / 2 - worst) / (best - worst) * 100, 1) if best != worst else 50
+
+
+def strip_of(history: History) -> Strip | None:
+    lanes = (lane for one in history.tree.rounds for lane in one.entrants.values())
+    values = [lane.value for lane in lanes if lane.value is not None]
+    if not (values and (score := history.state.task.score)):
+        return None
+    low, high = min(values), max(values)
+    return Strip((high, low) if score.direction == "minimize" else (low, high))
 
 
 def charts_of(history: History) -> list[Chart]:
@@ -32,7 +54,8 @@ def charts_of(history: History) -> list[Chart]:
 
 def _scores(history: History, score: Score, name: str, axis: Axis, measure: Measure) -> Chart:
     def point(attempt: Attempt) -> Point:
-        label = one_line(f"Attempt {attempt.number}: {describe_attempt(attempt.scored)}", 160)
+        lane = f" in lane {attempt.scored.lane}" if history.tree.rounds else ""
+        label = one_line(f"Attempt {attempt.number}{lane}: {describe_attempt(attempt.scored)}", 160)
         anchor = f"attempt-{attempt.number}"
         return Point(measure(attempt.spent), attempt.scored.value, label, anchor)
 
@@ -54,34 +77,48 @@ def _scores(history: History, score: Score, name: str, axis: Axis, measure: Meas
         axis,
         Axis(f"{better} is better", log=True),
         [one for one in series if one.points],
-        _resets(history, measure),
-        _RESETS,
+        _marks(history, measure),
+        _ROUNDS if history.tree.rounds else _RESETS,
     )
 
 
-def _resets(history: History, measure: Measure) -> list[Mark]:
-    return [
+def _marks(history: History, measure: Measure) -> list[Mark]:
+    """Where there are rounds, the resets inside their lanes would only hide them."""
+    marks = [
+        Mark(measure(one.began), str(one.forked.round), f"Round {one.forked.round} begins")
+        for one in history.tree.rounds
+    ] or [
         Mark(measure(reset.spent), str(reset.instance), f"Instance {reset.instance} starts")
         for reset in history.resets
     ]
+    for moment in history.compactions:
+        title, anchor = f"Compaction ({moment.event.why})", f"entry-{moment.event.seq}"
+        marks.append(Mark(measure(moment.spent), "", title, "compaction", anchor))
+    for signal in (signal for signals in history.signals.values() for signal in signals):
+        title = one_line(narrate(signal.event, history.state) or "", 200)
+        marks.append(Mark(measure(signal.spent), "", title, "signal", f"entry-{signal.event.seq}"))
+    return marks
 
 
 def _by_step(history: History, title: str, label: str, series: list[Series]) -> Chart:
-    marks = _resets(history, lambda spent: spent.steps + 0.5)
+    marks = _marks(history, lambda spent: spent.steps + 0.5)
     return Chart(title, _STEPS, Axis(label, zero=True, whole=True), series, marks)
 
 
 def _context(history: History) -> Chart:
     """A line for each instance, so that a wipe is a gap and not a slope."""
-    state = history.state
+    state, delegated = history.state, list[Point]()
     lines: dict[tuple[int, int | None], list[Point]] = {}
     for step in history.steps:
         key = step.lane, step.instance if len(state.instances) <= _MOST_GAPS else None
-        lines.setdefault(key, []).append(Point(step.number, step.usage.context))
+        line = delegated if step.is_delegated else lines.setdefault(key, [])
+        line.append(Point(step.number, step.usage.context))
+    is_named = 1 < len(state.lanes) <= COLOURS  # beyond that, colours come round again
     series = [
-        Series(f"lane {lane}" if len(state.lanes) > 1 else "", points, colour=lane - 1)
+        Series(f"lane {lane}" if is_named else "", points, colour=lane - 1)
         for (lane, _), points in lines.items()
     ]
+    series += [Series("sub-agent", delegated, "points", colour="muted")] if delegated else []
     return _by_step(history, "Context", "tokens in each request", series)
 
 

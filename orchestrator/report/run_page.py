@@ -10,7 +10,7 @@ from orchestrator.journal.state import RunState
 from orchestrator.report import diffs, wording
 from orchestrator.report.history import History
 from orchestrator.report.page import TEMPLATES, render
-from orchestrator.report.plots import charts_of
+from orchestrator.report.plots import charts_of, strip_of
 from orchestrator.settings import secrets
 from orchestrator.snapshots.store import Store
 from orchestrator.task.load import to_yaml
@@ -44,6 +44,7 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
         index=index,
         run=shlex.quote(str(folder.path)),
         charts=charts_of(history),
+        strip=strip_of(history),
         in_view={attempt.number for attempt in (in_view or attempts)[-_ROWS:]},
         clipped=lambda output: clip(output, output_limit),
         work=_work(folder, state),
@@ -55,7 +56,8 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
 def _work(folder: RunFolder, state: RunState) -> Work | None:
     if not state.snapshots:
         return None
-    start, latest = state.snapshots[min(state.snapshots)], state.snapshots[max(state.snapshots)]
+    start = state.snapshots[min(state.snapshots)]
+    latest = state.lanes[state.leader].snapshot or start
     best = state.best if state.best is not state.baseline else None
     try:
         store, keys = Store(folder.snapshots), secrets(state.task.model.api_key_env)

@@ -17,6 +17,7 @@ from orchestrator.text import one_line, printable
 
 MOST_CHARACTERS = 24_000_000  # in one page; beyond this, the longest texts lose their middles
 _LONGEST, _SHORTEST = 64_000, 120
+_ASIDES = {"delegate": "sub-agent", "review": "reviewer", "aside": "asked aside"}
 _PROMPT_WORTH = 10  # prompts are few, and explain the rest, so they may be this much longer
 
 
@@ -46,27 +47,36 @@ class _Entry:
     seq: int
     label: str
     headline: str
-    aside: str
+    figures: str
     parts: list[_Part]
+    aside: str  # whose thread it is in, unless that is the agent's own
 
 
 class Transcripts:
     def __init__(self) -> None:
-        self.by_instance: dict[int, list[_Entry]] = defaultdict(list)
+        self.by_instance: dict[int, list[_Entry]] = defaultdict(list)  # 0: between instances
         self._replies: dict[int | None, _Entry] = {}  # the latest in each thread
+        self._asides: dict[int | None, str] = {}  # by thread
         self._limit, self._characters = _LONGEST, 0
 
     def take(self, event: e.Event, state: RunState) -> None:
         match event:
-            case e.Busy() | e.InstanceStarted() | e.Noticed() | e.Event(instance=None):
+            case e.Busy() | e.InstanceStarted() | e.Noticed() | e.Event(instance=None, thread=None):
                 pass
             case e.ThreadOpened():
                 parts = [] if event.parent else [_Part("prompt", "system prompt", event.system)]
                 parts += [part for message in event.messages for part in _parts(message)]
-                why = f" ({event.why})" if event.why else ""
+                why = f" ({event.why})" if event.why and event.purpose != "delegate" else ""
                 model = "the stand-in" if state.created.rehearsal else event.model
                 headline = f"a {event.purpose} thread opens with {model}{why}"
-                self._add(event, state, "prompt", headline, parts)
+                if event.purpose != "work":
+                    self._asides[event.thread] = _ASIDES.get(event.purpose, event.purpose)
+                is_compaction = event.purpose == "work" and event.why not in (None, "model")
+                self._add(
+                    event, state, "compaction" if is_compaction else "prompt", headline, parts
+                )
+            case e.Signalled():
+                self._add(event, state, "signal", narrate(event, state) or "", [])
             case e.Prompted():
                 parts = list(_parts(Prompt(event.text)))
                 self._add(event, state, "prompt", f"{event.why}: {event.text}", parts)
@@ -94,7 +104,7 @@ class Transcripts:
         """Rows for run.js, safe inside a script element: with no "<", nothing can end it."""
         rows = {
             number: [
-                (x.seq, x.label, x.headline, x.aside, [part.shown() for part in x.parts])
+                (x.seq, x.label, x.headline, x.figures, [p.shown() for p in x.parts], x.aside)
                 for x in entries
             ]
             for number, entries in self.by_instance.items()
@@ -103,17 +113,18 @@ class Transcripts:
 
     def _add_reply(self, event: e.Replied, state: RunState) -> None:
         reply = event.reply
-        label = f"step {state.spent.steps}" if event.purpose == "work" else event.purpose
+        label = f"step {state.spent.steps}" if event.purpose in e.STEPS else event.purpose
         headline = "; ".join(map(describe_call, reply.calls)) or reply.text or reply.stop
         entry = self._add(event, state, label, headline, list(_parts(reply)))
-        entry.aside = f"{rough_count(event.usage.context)} context · {entry.aside}"
+        entry.figures = f"{rough_count(event.usage.context)} context · {entry.figures}"
         self._replies[event.thread] = entry
 
     def _add(
         self, event: e.Event, state: RunState, label: str, headline: str, parts: list[_Part]
     ) -> _Entry:
         when = rough_duration(state.spent.seconds)
-        entry = _Entry(event.seq, label, one_line(headline, 160), when, [])
+        aside = self._asides.get(event.thread, "")
+        entry = _Entry(event.seq, label, one_line(headline, 160), when, [], aside)
         self.by_instance[event.instance or 0].append(entry)
         self._extend(entry, parts)
         return entry

@@ -8,8 +8,8 @@ const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count ==
 const transcripts = Object.entries(JSON.parse(byId("transcript-data").textContent)).map(
   ([instance, rows]) => ({
     instance,
-    entries: rows.map(([seq, label, headline, aside, parts]) => (
-      { instance, seq, label, headline, aside, parts }
+    entries: rows.map(([seq, label, headline, figures, parts, aside]) => (
+      { instance, seq, label, headline, figures, parts, aside }
     )),
   }),
 );
@@ -39,8 +39,9 @@ function marked(text, pattern) {
 function entryView(entry, pattern) {
   const heading = [
     element("span", "label", pattern ? `#${entry.instance} ${entry.label}` : entry.label),
+    entry.aside ? element("span", "badge", entry.aside) : "",
     element("span", "headline", marked(pattern ? excerpt(entry, pattern) : entry.headline, pattern)),
-    element("small", "roomy", entry.aside),
+    element("small", "roomy", entry.figures),
   ];
   const parts = () => entry.parts.map(([kind, label, text]) =>
     element("div", `part ${kind}`, element("small", "", label), element("pre", "", marked(text, pattern))));
@@ -48,6 +49,8 @@ function entryView(entry, pattern) {
   const view = entry.parts.length
     ? fold(troubled ? "entry troubled" : "entry", heading, parts)
     : element("div", "entry", element("div", "", heading));
+  view.classList.toggle("aside", Boolean(entry.aside));
+  view.classList.toggle("notable", ["signal", "compaction"].includes(entry.label));
   if (!pattern) view.id = `entry-${entry.seq}`;
   return view;
 }
@@ -96,7 +99,17 @@ function search(query) {
 
 // Links to what is not built yet
 
+function openAround(target) {
+  for (let node = target; node; node = node.parentElement) {
+    if (node.tagName === "DETAILS") node.open = true;
+  }
+}
+
 function reveal(hash) {
+  if (/^#(instance|lane)-\d+$/.test(hash)) {
+    openAround(byId(hash.slice(1)));
+    byId(hash.slice(1))?.scrollIntoView({ block: "center" });
+  }
   const [, kind, number] = hash.match(/^#(entry|transcript)-(\d+)$/) ?? [];
   const isAimed = (entry) => entry.seq === Number(number);
   const transcript = transcripts.find(({ instance, entries }) =>
@@ -105,6 +118,7 @@ function reveal(hash) {
   search((byId("search").value = ""));
   const whole = byId(`transcript-${transcript.instance}`);
   whole.unfold();
+  openAround(whole);
   if (kind === "entry") {
     const place = transcript.entries.findIndex(isAimed);
     whole.querySelectorAll(".stretch")[Math.floor(place / STRETCH)]?.unfold();
@@ -115,10 +129,11 @@ function reveal(hash) {
 }
 
 for (const { instance, entries } of transcripts) {
-  const count = element("small", "", plural(steps(entries).length, "step"));
-  const view = fold("card", [element("b", "", `Instance ${instance} `), count], () => stretches(entries));
-  view.id = `transcript-${instance}`;
-  byId("folded").append(view);
+  const place = byId(`transcript-${instance}`);
+  const count = element("small", "", instance === "0" ? "" : plural(steps(entries).length, "step"));
+  const view = fold("card", [element("b", "", `${place.dataset.title} `), count], () => stretches(entries));
+  view.id = place.id;
+  place.replaceWith(view);
 }
 
 let typing;
