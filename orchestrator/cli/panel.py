@@ -154,14 +154,12 @@ def _lanes(state: RunState, holding: Holding, unrecorded: float) -> Iterator[tup
 
 def _round(forked: e.Forked, lanes: list[Lane]) -> str:
     finished = sum(lane.finished is not None for lane in lanes)
-    parts = [f"{forked.round}, {finished} of {len(lanes)} lanes finished"]
-    if scores := [
-        f"{lane.number}: {format_score(best.value)}"
+    scores = [
+        f"lane {lane.number}: {format_score(best.value)}"
         for lane in lanes
         if lane.spent.steps and (best := lane.best)
-    ]:
-        parts.append(f"best in lane {', '.join(scores)}")
-    return _SEPARATOR.join(parts)
+    ]
+    return _SEPARATOR.join([f"{forked.round}, {finished} of {len(lanes)} lanes finished", *scores])
 
 
 def _instance(state: RunState, instance: Instance, unrecorded: float) -> str:
@@ -179,6 +177,7 @@ def _instance(state: RunState, instance: Instance, unrecorded: float) -> str:
         left = max(nearest.limit - nearest.used, 0)
         amount = _AMOUNTS.get(nearest.unit)
         unit = "tokens" if nearest.unit == "context" else nearest.unit
+        unit = unit.removesuffix("s") if left == 1 else unit
         what = "lane ends" if nearest.name == "share" else "reset"
         parts.append(f"{what} in {amount(left) if amount else f'{rough_count(left)} {unit}'}")
     return _SEPARATOR.join(parts)

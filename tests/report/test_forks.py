@@ -86,7 +86,7 @@ def test_the_panel_shows_only_the_lane_at_work_and_status_names_lanes(lab):
     at_work = [re.findall(r"instance +(\d(?: in lane \d)?)", text) for text in drawn[::2]]
     assert at_work == [["1"], ["2 in lane 2"], ["3 in lane 3"], ["2 in lane 2"]]
     assert "1, 1 of 2 lanes finished" in drawn[5]
-    assert "lane ends in 1 steps" in drawn[5]
+    assert "lane ends in 1 step " in drawn[5]
     assert "round" not in drawn[6]
     assert re.search(r"instance +lane +ended by.*\n1 +1 +fork.*\n2 +2", lab.cli("status", "run"))
 
