@@ -176,7 +176,7 @@ def _instance(state: RunState, instance: Instance, unrecorded: float) -> str:
         nearest = max(gauges, key=lambda gauge: gauge.share)
         left = max(nearest.limit - nearest.used, 0)
         amount = _AMOUNTS.get(nearest.unit)
-        unit = "tokens" if nearest.unit == "context" else nearest.unit
+        unit: str = "tokens" if nearest.unit == "context" else nearest.unit
         unit = unit.removesuffix("s") if left == 1 else unit
         what = "lane ends" if nearest.name == "share" else "reset"
         parts.append(f"{what} in {amount(left) if amount else f'{rough_count(left)} {unit}'}")
