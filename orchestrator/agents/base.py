@@ -40,3 +40,6 @@ class Agent(Protocol):
 
     async def answer(self, purpose: e.Purpose) -> Reply:
         """Get one reply, and run nothing."""
+
+    async def aclose(self) -> None:
+        """End whatever the agent itself has running. Its jobs stay."""

@@ -79,10 +79,13 @@ class BuiltinAgent:
             if answer.cut_off:
                 return
 
-    def close_calls(self) -> None:
+    async def aclose(self) -> None:
+        """Nothing runs between two steps."""
+
+    def close_calls(self, why: str | None = None) -> None:
         for call in list(self.thread.unanswered.values()):
             text = _UNKNOWN if call.id in self.thread.started else call.problem or _NOT_RUN
-            self._record_answer(call, Answer(text, failed=True))
+            self._record_answer(call, Answer(why or text, failed=True))
 
     async def _run(self, call: Call, oversight: Oversight) -> Answer:
         assert self._toolbox

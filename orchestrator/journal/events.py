@@ -55,7 +55,7 @@ Reason = Ending | PauseReason | Literal["signal", "crash", "bad_input", "rejecte
 State = Literal["running", "finished", "stopped", "failed", "interrupted"]
 Purpose = Literal["work", "note", "review", "summary", "delegate", "aside", "judge"]
 STEPS: tuple[Purpose, ...] = ("work", "delegate")  # the replies that count as steps
-PromptKind = Literal["notice", "nudge", "note", "verdict", "summary", "aside"]
+PromptKind = Literal["notice", "nudge", "note", "verdict", "summary", "aside", "rules", "agent"]
 Question = Literal["struggle", "no_alternative", "outcome"]
 Outcome = Literal["confident", "uncertain", "gave_up", "no_answer"]
 Scorer = Literal["baseline", "agent", "supervisor", "confirm"]
@@ -366,10 +366,34 @@ class ThreadOpened(Event):
     parent: int | None = None  # a thread whose messages, as they are now, come first
     most_tokens: int | None = None  # a bound on the size, where a provider has counted it
     why: str | None = None  # what caused it, unless it is the plain start of an instance
+    side: bool = False  # one of any number that an outside agent keeps beside its main thread
 
 
 class Prompted(Event):
     why: PromptKind
+    text: str
+    durable = False
+
+
+class Relayed(Event):
+    """An outside agent's request in its provider's format, as it differs from the thread's last."""
+
+    path: str
+    headers: dict[str, str] | None  # None: as before
+    settings: dict[str, Any]  # the keys of the body that changed, the history aside
+    unset: tuple[str, ...]
+    kept: int  # items of the history
+    items: list[Any]  # and those that follow them
+    added: int = 0  # a bound on the tokens that are new
+    dropped: int = 0  # the same, of those that are gone
+    durable = False
+
+
+class Spliced(Event):
+    """Words that the gateway puts into every history that has the item `after` before `at`."""
+
+    at: int
+    after: str  # a hash
     text: str
     durable = False
 
@@ -451,6 +475,8 @@ AnyEvent = (
     | Noticed
     | ThreadOpened
     | Prompted
+    | Relayed
+    | Spliced
     | Requested
     | Replied
     | RequestFailed

@@ -37,6 +37,8 @@ class Instance:
     best_at_start: float | None
     spent: Spent = field(default_factory=Spent)
     threads: dict[e.Purpose, Thread] = field(default_factory=dict)  # the latest for each purpose
+    sides: list[int] = field(default_factory=list)  # an outside agent's other threads
+    splices: list[e.Spliced] = field(default_factory=list)
     attempts: list[e.Scored] = field(default_factory=list)
     unread: list[e.Event] = field(default_factory=list)  # by whoever looks for signals
     signals: dict[str, e.Signalled] = field(default_factory=dict)  # the latest of each
@@ -81,7 +83,9 @@ class Instance:
                 self.ended_by = self.note = None
                 self.judged.pop("outcome", None)
             case e.ThreadOpened(purpose="work", why=str()):
-                self.compactions += event.why != "model"
+                self.compactions += event.why not in ("model", "restarted")
+            case e.Spliced():
+                self.splices.append(event)
         if isinstance(event, _TELLING):
             self.unread.append(event)
 

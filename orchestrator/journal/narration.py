@@ -48,9 +48,11 @@ REASONS: dict[e.Reason | e.Trigger, str] = {
 
 
 def describe_call(call: Call) -> str:
-    if call.name == "bash":
-        return f"$ {one_line(str(call.arguments.get('command', '')))}"
-    return one_line(f"{call.name} {call.arguments.get('path', '')}")
+    given = call.arguments
+    if call.name.lower() in ("bash", "exec_command"):
+        return f"$ {one_line(str(given.get('command') or given.get('cmd', '')))}"
+    about = next((given[key] for key in ("path", "file_path", "input") if key in given), "")
+    return one_line(f"{call.name} {about}")
 
 
 def describe_attempt(attempt: e.Scored) -> str:

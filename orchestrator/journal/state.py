@@ -219,7 +219,10 @@ class RunState:
         assert instance
         for purpose in instance.threads.keys() - {keep}:
             del self.threads[instance.threads.pop(purpose).number]
+        while instance.sides:
+            del self.threads[instance.sides.pop()]
         if keep is None:
+            instance.splices = []
             instance.wiped, instance.unread, lane.instance = True, [], None
         if lane.snapshot:
             self.kept_trees.add(lane.snapshot.tree)
@@ -237,13 +240,15 @@ class RunState:
                 del self.in_flight[thread.number]
                 if thread.purpose == "judge" and thread.replies:  # it answers once, and is gone
                     del self.threads[thread.number]
-            case e.CallStarted() if thread.purpose != "review":
+            case e.CallStarted() | e.Relayed() if thread.purpose != "review":
                 lane.last_call = event.seq
 
     def _open_thread(self, opened: e.ThreadOpened, lane: Lane) -> None:
         thread = Thread(opened, self.threads[opened.parent] if opened.parent else None)
         self.threads[thread.number], self.threads_opened = thread, thread.number
-        if lane.instance and thread.purpose != "judge":
+        if lane.instance and opened.side:
+            lane.instance.sides.append(thread.number)
+        elif lane.instance and thread.purpose != "judge":
             if replaced := lane.instance.threads.get(thread.purpose):
                 del self.threads[replaced.number]
             lane.instance.threads[thread.purpose] = thread

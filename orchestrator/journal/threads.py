@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from orchestrator.journal import events as e
+from orchestrator.journal.native import Native
 from orchestrator.records import Call, Conversation, Message, Prompt, Reply, Result, Thinking
 
 _FRAMING = 600  # tokens that a provider may add to explain the tools
@@ -32,7 +33,12 @@ class Thread:
         self._uncounted = _bytes((self.system, self.tools))  # bytes added since
         self._work_ends: int | None = None  # where the first request for a note is
         self.parent, self.why = opened.parent, opened.why
+        self.native: Native | None = None  # an outside agent's latest request
+        self._relayed = 0  # how many of the messages that request holds
+        self._uncounted_native = self._dropped = 0
+        self.counted_reply: Reply | None = None  # one that is in no request yet
         if parent:
+            self.native, self._relayed = parent.native, parent._relayed
             self.messages, self.unanswered = [*parent.messages], {**parent.unanswered}
             self._counted, self._uncounted = parent._counted, parent._uncounted
         for message in opened.messages:
@@ -47,9 +53,21 @@ class Thread:
         return Conversation(self.model, self.system, self.tools, messages, self.most_tokens)
 
     @property
+    def unsent(self) -> list[Message]:
+        """The messages that an outside agent's latest request does not hold."""
+        return self.messages[self._relayed :]
+
+    @property
+    def untold(self) -> str:
+        """What an outside agent has yet to hear from the supervisor."""
+        unsent = self.unsent
+        since = (turns_of(unsent) or [unsent])[-1]
+        return "\n\n".join(message.text for message in since if isinstance(message, Prompt))
+
+    @property
     def likely_tokens(self) -> int:
         """A fair guess at the size of the next request."""
-        return self._counted + self._uncounted // BYTES_PER_TOKEN
+        return self._counted + max(self._uncounted - self._dropped, 0) // BYTES_PER_TOKEN
 
     @property
     def most_tokens(self) -> int:
@@ -75,6 +93,13 @@ class Thread:
                 self.context = event.usage.context
                 if not event.estimated:
                     self._counted, self._uncounted = event.usage.tokens, 100
+                    self._uncounted_native = self._dropped = 0
+                    self.counted_reply = event.reply
+            case e.Relayed():
+                self.native = (self.native or Native()).after(event)
+                self._relayed, self.counted_reply = len(self.messages), None
+                self._uncounted = self._uncounted_native = self._uncounted_native + event.added
+                self._dropped += event.dropped
             case e.CallStarted():
                 self.started.add(event.call)
             case e.CallAnswered():

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 
 import msgspec
 
@@ -20,6 +21,7 @@ from orchestrator.models.base import (
     Overflow,
     Progress,
     Request,
+    Tap,
     Unavailable,
 )
 from orchestrator.patience import Patience
@@ -55,21 +57,33 @@ class Meter:
         except BudgetSpent:
             raise BudgetSpent("share") from None
 
-    async def request(self, thread: Thread, purpose: e.Purpose) -> Reply:
+    async def request(
+        self,
+        thread: Thread,
+        purpose: e.Purpose,
+        tap: Tap | None = None,
+        patience: Patience | None = None,
+    ) -> Reply:
         """Get the thread's next reply, riding out outages.
 
         Raises BudgetSpent, Overflow, Rejected or Paused. It may be cancelled at any time.
+        A reply that breaks off after `tap` has had part of it is waited out and then raised.
         """
-        patience, clock = Patience(self._journal, thread.lane), self._journal.clock(thread.lane)
+        patience = patience or Patience(self._journal, thread.lane)
+        clock = self._journal.clock(thread.lane)
         while True:
             before = clock.read()
             try:
-                return await self._try_once(thread, purpose)
+                return await self._try_once(thread, purpose, tap)
             except NoCredit as error:
                 raise Paused("no_credit", str(error)) from None
             except Unavailable as error:
                 clock.rewind(before)
                 await patience.wait(error.trouble, str(error), error.retry_after)
+                if tap:
+                    tap.discard()
+                    if tap.began:
+                        raise
 
     def settle_lost_requests(self) -> None:
         """Charge what was in flight at a crash. Nobody saw its bill, so it is charged in full."""
@@ -88,9 +102,10 @@ class Meter:
                     raise
                 await asyncio.sleep(0.05)  # they hold their ceilings, and will cost less
 
-    async def _try_once(self, thread: Thread, purpose: e.Purpose) -> Reply:
+    async def _try_once(self, thread: Thread, purpose: e.Purpose, tap: Tap | None) -> Reply:
         max_tokens = await self._admitted(thread, purpose)
-        if window := (self._size or sizes(self._journal.state)).window:
+        window = (self._size or sizes(self._journal.state)).window
+        if window and not (tap and not thread.replies):  # a guess would cut its compaction short
             # Some servers count max_tokens toward the window.
             max_tokens = min(max_tokens, max(window - thread.likely_tokens, SHORTEST_REPLY))
         ceiling = self._prices.dearest(thread.most_tokens, max_tokens) if self._prices else None
@@ -99,6 +114,8 @@ class Meter:
         request = Request(
             thread.system, thread.tools, thread.messages, max_tokens, purpose in e.STEPS
         )
+        if thread.native:
+            request = replace(request, native=thread.native, unsent=thread.unsent, tap=tap)
         progress, began = Progress(), time.monotonic()
         try:
             completion = await self._model.complete(request, progress)

@@ -61,12 +61,11 @@ class AnthropicModel:
         return await find_limits(self._client, "/v1/models")
 
     async def complete(self, request: Request, progress: Progress) -> Completion:
-        reader = _Reader(progress)
+        reader = Reader(progress)
         await self._client.stream("/v1/messages", self._body(request), progress, reader.take)
-        if not reader.stop_reason:
+        if not reader.stop:
             raise self._client.outage("ended its stream before the reply was complete")
-        stop = _STOPS.get(reader.stop_reason, "invalid")
-        return Completion(finish(reader.drafts(), stop, request.messages), progress.usage)
+        return Completion(finish(reader.drafts(), reader.stop, request.messages), progress.usage)
 
     async def close(self) -> None:
         await self._client.close()
@@ -92,7 +91,7 @@ class AnthropicModel:
             ]
         if request.system.strip():
             body["system"] = [_text(request.system)]
-        body["messages"] = _messages(request.messages)
+        body["messages"] = written(request.messages)
         if self._ttl:
             # The top-level mark follows the thread; the one on the system block outlives a wipe.
             for marked in (body, *body.get("system", []), *_out_of_reach(body["messages"])):
@@ -110,7 +109,7 @@ def _out_of_reach(messages: list[Json]) -> list[Json]:
     return []
 
 
-def _messages(thread: Sequence[Message]) -> list[Json]:
+def written(thread: Sequence[Message]) -> list[Json]:
     messages: list[Json] = []
     for turn in turns(thread):
         if isinstance(turn, Reply):
@@ -157,11 +156,11 @@ def _is_signed(block: Json) -> bool:
     return proof is not None and bool(block.get(proof))
 
 
-class _Reader:
+class Reader:
     """Gathers a stream's events."""
 
     def __init__(self, progress: Progress) -> None:
-        self.stop_reason = ""
+        self.stop: Stop | None = None
         self._progress = progress
         self._blocks: dict[int, Json] = {}
         self._counts: dict[str, int] = {}
@@ -177,7 +176,8 @@ class _Reader:
                 block[field] = (block.get(field) or "") + text
                 self._progress.received += 0 if field == "signature" else size(text)
             case "message_delta":
-                self.stop_reason = str(event["delta"].get("stop_reason") or self.stop_reason)
+                if reason := event["delta"].get("stop_reason"):
+                    self.stop = _STOPS.get(str(reason), "invalid")
                 self._count(event.get("usage"))
 
     def drafts(self) -> Iterator[Draft]:

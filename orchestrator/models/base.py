@@ -5,7 +5,22 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from orchestrator.errors import OrchestrateError
+from orchestrator.journal.native import Native
 from orchestrator.records import Message, Reply, Tool, Usage
+
+
+class Tap(Protocol):
+    """An outside agent that is waiting for a reply, in the provider's own bytes."""
+
+    began: bool
+
+    def send(self, data: bytes) -> None: ...
+
+    def hold(self, data: bytes) -> None:
+        """Keep the reply's end back, so that it is journalled before the agent acts on it."""
+
+    def discard(self) -> None:
+        """Forget what was held back."""
 
 
 @dataclass(frozen=True)
@@ -15,6 +30,9 @@ class Request:
     messages: Sequence[Message]
     max_tokens: int
     is_step: bool = True  # rather than a request for a note, a summary or a verdict
+    native: Native | None = None  # the thread as an outside agent wrote it
+    unsent: Sequence[Message] = ()  # and what has to be added to that
+    tap: Tap | None = None
 
 
 @dataclass(frozen=True)

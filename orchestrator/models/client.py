@@ -15,12 +15,11 @@ import httpx2
 
 from orchestrator.models.base import ModelError, Progress, Rejected, Unavailable
 from orchestrator.models.endpoint import Endpoint
-from orchestrator.models.failures import classify, quote
+from orchestrator.models.failures import CONNECT_SECONDS, classify, lost, outage
 from orchestrator.models.wire import Json, check_extra, encode, with_extra
 from orchestrator.task.schema import ModelSpec
 
 LOOKUP_SECONDS = 5.0
-_CONNECT_SECONDS = 10.0
 
 
 class Client:
@@ -38,7 +37,7 @@ class Client:
             # Given no key, an SDK would search the machine for one, or refuse to start.
             api_key=endpoint.key or "none",
             max_retries=0,
-            timeout=httpx2.Timeout(spec.stall_timeout, connect=_CONNECT_SECONDS),
+            timeout=httpx2.Timeout(spec.stall_timeout, connect=CONNECT_SECONDS),
         )
 
     async def stream(
@@ -85,7 +84,7 @@ class Client:
         await self._client.close()
 
     def outage(self, what: str) -> Unavailable:
-        return Unavailable("outage", f"{self.endpoint.host} {quote(self.endpoint, what)}.")
+        return outage(self.endpoint, what)
 
     async def _require_a_stream(self, response: httpx2.Response) -> None:
         if "application/json" not in response.headers.get("content-type", ""):
@@ -120,17 +119,9 @@ class Client:
         return classify(self.endpoint, self.spec.name, response.status_code, body, response.headers)
 
     def _lost(self, cause: BaseException, progress: Progress) -> Unavailable:
-        detail = str(cause) or type(cause).__name__
-        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-            progress.refused = True
-            return self.outage(f"cannot be reached ({detail}). Check the network and the server")
-        if isinstance(cause, httpx2.TimeoutException):
-            return Unavailable(
-                "timeout",
-                f"{self.endpoint.host} was silent for {self.spec.stall_timeout:g} s. "
-                "If the server is only slow, raise model.stall_timeout.",
-            )
-        if not progress.accepted and self.endpoint.base_url.startswith("http:"):
+        failure = lost(self.endpoint, self.spec.stall_timeout, cause, progress)
+        dropped = failure.trouble == "outage" and not (progress.accepted or progress.refused)
+        if dropped and self.endpoint.base_url.startswith("http:"):
             # llama.cpp drops connections that are reused, and without TLS a new one is cheap.
             self.headers["Connection"] = "close"
-        return self.outage(f"dropped the connection ({detail})")
+        return failure

@@ -6,9 +6,12 @@ import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 
-from orchestrator.models.base import ModelError, NoCredit, Overflow, Rejected, Unavailable
+import httpx2
+
+from orchestrator.models.base import ModelError, NoCredit, Overflow, Progress, Rejected, Unavailable
 from orchestrator.models.endpoint import Endpoint
 
+CONNECT_SECONDS = 10.0
 _LONGEST_QUOTE = 500
 
 _NO_CREDIT = re.compile(
@@ -60,6 +63,27 @@ def classify(
     if status == 409 or status >= 500 or headers.get("x-should-retry") == "true":
         return Unavailable("outage", said, retry_after(headers))
     return Rejected(f"{said} {_remedy(endpoint, model, status)}")
+
+
+def outage(endpoint: Endpoint, what: str) -> Unavailable:
+    return Unavailable("outage", f"{endpoint.host} {quote(endpoint, what)}.")
+
+
+def lost(
+    endpoint: Endpoint, waited: float, cause: BaseException, progress: Progress
+) -> Unavailable:
+    """For a connection that failed. `waited` is how long a silence was allowed to last."""
+    detail = str(cause) or type(cause).__name__
+    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        progress.refused = True
+        return outage(endpoint, f"cannot be reached ({detail}). Check the network and the server")
+    if isinstance(cause, httpx2.TimeoutException):
+        return Unavailable(
+            "timeout",
+            f"{endpoint.host} was silent for {waited:g} s. "
+            "If the server is only slow, raise model.stall_timeout.",
+        )
+    return outage(endpoint, f"dropped the connection ({detail})")
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -44,21 +44,19 @@ class OpenAIModel:
     def __init__(self, spec: ModelSpec, endpoint: Endpoint) -> None:
         self._spec = spec
         self._client = Client(openai, openai.AsyncOpenAI, spec, endpoint)
-        # OpenAI's reasoning models refuse the old name; other servers may ignore the new one.
-        self._limit_name = "max_completion_tokens" if endpoint.official else "max_tokens"
+        self._limit_name = limit_name(endpoint.official)
 
     async def limits(self) -> Limits:
         return await find_limits(self._client, "/models")
 
     async def complete(self, request: Request, progress: Progress) -> Completion:
-        reader = _Reader(progress)
+        reader = Reader(progress)
         await self._client.stream("/chat/completions", self._body(request), progress, reader.take)
-        if not reader.finish_reason:
-            raise self._client.outage("ended its stream before the reply was complete")
         if reader.finish_reason in _BREAKDOWNS:
             raise self._client.outage(f"gave up on the reply ({reader.finish_reason})")
-        stop = "refusal" if reader.refused else _STOPS.get(reader.finish_reason, "invalid")
-        return Completion(finish(reader.drafts(), stop, request.messages), progress.usage)
+        if not reader.stop:
+            raise self._client.outage("ended its stream before the reply was complete")
+        return Completion(finish(reader.drafts(), reader.stop, request.messages), progress.usage)
 
     async def close(self) -> None:
         await self._client.close()
@@ -85,39 +83,46 @@ class OpenAIModel:
                 for tool in request.tools
             ]
         system = [{"role": "system", "content": request.system}] if request.system.strip() else []
-        body["messages"] = [*system, *self._messages(request.messages)]
+        body["messages"] = [*system, *written(request.messages, self._spec.name)]
         return body
 
-    def _messages(self, thread: Sequence[Message]) -> Iterator[Json]:
-        for turn in turns(thread):
-            if isinstance(turn, Reply):
-                yield self._assistant(turn)
-            elif isinstance(turn, Prompt):
-                yield {"role": "user", "content": turn.text}
-            else:
-                for result in turn:
-                    yield {"role": "tool", "tool_call_id": result.call, "content": result.text}
 
-    def _assistant(self, reply: Reply) -> Json:
-        message: Json = {"role": "assistant", "content": reply.text}
-        for block in reply.blocks:
-            if isinstance(block, Thinking):
-                message |= {name: block.native[name] for name in _REASONING if name in block.native}
-        if calls := reply.calls:
-            message["tool_calls"] = [
-                {
-                    "id": call.id,
-                    "type": "function",
-                    "function": {"name": call.name, "arguments": encode(call.arguments).decode()},
-                }
-                for call in calls
-            ]
-            if "deepseek" in self._spec.name.lower():
-                message.setdefault("reasoning_content", "")  # required with calls, even if empty
-        return message
+def limit_name(official: bool) -> str:
+    """OpenAI's reasoning models refuse the old name; other servers may ignore the new one."""
+    return "max_completion_tokens" if official else "max_tokens"
 
 
-class _Reader:
+def written(thread: Sequence[Message], model: str = "") -> Iterator[Json]:
+    for turn in turns(thread):
+        if isinstance(turn, Reply):
+            yield _assistant(turn, model)
+        elif isinstance(turn, Prompt):
+            yield {"role": "user", "content": turn.text}
+        else:
+            for result in turn:
+                yield {"role": "tool", "tool_call_id": result.call, "content": result.text}
+
+
+def _assistant(reply: Reply, model: str) -> Json:
+    message: Json = {"role": "assistant", "content": reply.text}
+    for block in reply.blocks:
+        if isinstance(block, Thinking):
+            message |= {name: block.native[name] for name in _REASONING if name in block.native}
+    if calls := reply.calls:
+        message["tool_calls"] = [
+            {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": call.name, "arguments": encode(call.arguments).decode()},
+            }
+            for call in calls
+        ]
+        if "deepseek" in model.lower():
+            message.setdefault("reasoning_content", "")  # required with calls, even if empty
+    return message
+
+
+class Reader:
     """Gathers a stream's chunks."""
 
     def __init__(self, progress: Progress) -> None:
@@ -128,6 +133,12 @@ class _Reader:
         self._reasoning: dict[str, str] = {}
         self._calls: list[DraftCall] = []
         self._open_calls: dict[object, DraftCall] = {}
+
+    @property
+    def stop(self) -> Stop | None:
+        if self.finish_reason in ("", *_BREAKDOWNS):
+            return None
+        return "refusal" if self.refused else _STOPS.get(self.finish_reason, "invalid")
 
     def take(self, chunk: Json) -> None:
         self._progress.usage = _usage(chunk) or self._progress.usage

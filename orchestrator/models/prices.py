@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.models.claude import Ttl
 from orchestrator.models.endpoint import base_url
+from orchestrator.models.wire import REPRICING
 from orchestrator.records import Usage
 from orchestrator.task.schema import ModelSpec, Price
 
@@ -21,8 +22,7 @@ _RECENT = {
 }
 # A cache write, as a multiple of plain input, where no price is given for it.
 _WRITE_PREMIUM = {"5m": 1.25, "1h": 2.0, None: 1.0}
-# Options that move a request off the list price, and charges that Usage has no count for.
-_REPRICING_OPTIONS = {"speed", "service_tier", "inference_geo"}
+# Charges that Usage has no count for.
 _UNCOUNTED_CHARGES = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")
 
 
@@ -73,7 +73,7 @@ def find_price(spec: ModelSpec, ttl: Ttl | None) -> Tariff | None:
     """None where the price is unknown. May take a second, to import genai-prices."""
     if spec.price:
         return _flat(spec.price, ttl)
-    if _REPRICING_OPTIONS & spec.extra.keys():
+    if REPRICING & spec.extra.keys():
         return None
     if recent := _RECENT.get(re.sub(r"-\d{8}$", "", spec.name)):
         return _flat(Price.model_validate(recent), ttl)

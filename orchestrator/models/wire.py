@@ -12,7 +12,9 @@ Json = dict[str, Any]
 
 # Overriding any of these would get round the meter, or the journal's account of the thread.
 _RESERVED = ("model", "messages", "system", "tools", "stream", "n")
-_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "n_predict")
+OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "n_predict")
+# Options that move a request off the list price.
+REPRICING = frozenset({"speed", "service_tier", "inference_geo"})
 
 
 def turns(messages: Sequence[Message]) -> Iterator[Prompt | Reply | list[Result]]:
@@ -52,7 +54,7 @@ def replayable(reply: Reply) -> Reply:
 def check_extra(extra: Json) -> None:
     """Raises InputError."""
     for name in extra:
-        if name in _OUTPUT_LIMITS:
+        if name in OUTPUT_LIMITS:
             raise InputError(f"model.extra.{name} would defeat the budget. Use model.max_tokens.")
         if name in _RESERVED:
             raise InputError(f"model.extra.{name} is the supervisor's to set. Remove it.")

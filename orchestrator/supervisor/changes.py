@@ -30,6 +30,12 @@ def changed_task(task: Task, sets: Sequence[str]) -> Task:
                 f"{key} cannot change in a run that has begun: earlier scores would no longer be "
                 f"comparable. Start a new run for that. resume may set {', '.join(_CHANGEABLE)}."
             )
+    is_other = (new.model.name, new.model.dialect) != (task.model.name, task.model.dialect)
+    if is_other and task.agent.is_outside:
+        raise InputError(
+            f"The session of {task.agent.label} is bound to its model, so the model cannot change "
+            "in a run that has begun. Start a new run for that."
+        )
     return new
 
 

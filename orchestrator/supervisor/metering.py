@@ -52,4 +52,8 @@ def _connect(run: Run, spec: ModelSpec) -> tuple[Model, Prices | None]:
     clears = spec is task.model and task.server_clears
     clearing = Clearing(compact.context or 0, compact.keep) if clears else None
     model = models.connect(spec, long_pauses=preflight.has_long_pauses(task), clearing=clearing)
+    if spec is task.model and task.agent.is_outside:
+        from orchestrator.models.relay.upstream import Upstream
+
+        model = Upstream(model, spec, models.cache_ttl(spec, preflight.has_long_pauses(task)))
     return model, preflight.prices(task, spec)

@@ -12,7 +12,7 @@ from orchestrator.journal.narration import describe_attempt
 from orchestrator.journal.state import ENDINGS
 from orchestrator.journal.threads import Thread
 from orchestrator.meter.admission import BudgetSpent
-from orchestrator.models.base import Overflow
+from orchestrator.models.base import Overflow, Rejected
 from orchestrator.records import Reply
 from orchestrator.supervisor import judges, note_text, window
 from orchestrator.supervisor.digest import digest, readable_bytes
@@ -156,6 +156,11 @@ async def _reply(lane: LiveLane, agent: Agent, thread: Thread) -> Reply | None:
         with lane.clock.running():
             return await unless(once(too_late), agent.answer("note"))
     except (BudgetSpent, Overflow, CutOff):
+        return None
+    except Rejected as error:
+        if not thread.native:
+            raise
+        lane.record(e.Warned(f"The agent's own request could not be extended: {error}"))
         return None
     except Paused:
         if lane.run.state.is_called_off:

@@ -72,10 +72,12 @@ def check_price(task: Task) -> None:
         )
 
 
-def warnings(task: Task) -> list[str]:
+def warnings(task: Task, rehearsal: bool = False) -> list[str]:
     """Where this task gives up one of the usual guarantees."""
     found = []
     sandbox, score, done = task.sandbox, task.score, task.done
+    if rehearsal and task.agent.is_outside:
+        found.append(f"A rehearsal uses the built-in stand-in, so {task.agent.label} is not tried.")
     if sandbox.kind == "host":
         found.append(
             "The host sandbox isolates nothing: an agent that goes looking can reach the network, "

@@ -87,7 +87,7 @@ async def _work(lanes: Lanes) -> e.Ending:
     run, state = lanes.run, lanes.run.state
     people.read_inbox(run.journal, working=False)
     if not state.instances:
-        for warning in preflight.warnings(run.task):
+        for warning in preflight.warnings(run.task, state.created.rehearsal):
             run.journal.append(e.Warned(warning))
     async with alongside(_attend(run.journal)), metered(run):
         try:

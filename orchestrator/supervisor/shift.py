@@ -10,7 +10,7 @@ from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow, Rejected
 from orchestrator.records import Prompt, Reply
-from orchestrator.supervisor import gauges, opening, scoring, triggers, window
+from orchestrator.supervisor import gauges, opening, scoring, triggers, window, workers
 from orchestrator.supervisor.compaction import Compactor
 from orchestrator.supervisor.completion import check_done
 from orchestrator.supervisor.desk import Desk
@@ -29,7 +29,7 @@ _WARNING = (
 class Shift:
     def __init__(self, lane: LiveLane) -> None:
         self._lane, self._instance, self._state = lane, lane.instance, lane.run.state
-        self._agent: Agent = lane.agent()
+        self._agent: Agent = workers.worker(lane)
         self._desk, self._lookout, self._compactor = Desk(lane), Lookout(lane), Compactor(lane)
         self._cutoff = asyncio.Event()
 
@@ -39,6 +39,7 @@ class Shift:
             self._agent.begin(*opening.first_words(lane, self._instance.started.briefing))
         with lane.clock.running():
             async with (
+                aclosing(self._agent),
                 aclosing(self._compactor),
                 alongside(self._enforce_deadline(), self._desk.serve()),
             ):
@@ -76,7 +77,8 @@ class Shift:
         if task.reset.enabled and lookout.raised(task.reset.signals, instance.spent.steps):
             self._trigger("stuck")
             return
-        if not instance.thread.last_reply:  # an idle reply is dealt with first
+        # An idle reply is dealt with first, and an outside agent compacts for itself.
+        if not (instance.thread.last_reply or workers.is_outside(self._lane)):
             self._compactor.adopt_background()
             why = triggers.compaction_due(self._state, instance.thread)
             if why := why or lookout.raised(task.compact.signals, instance.thread.replies):

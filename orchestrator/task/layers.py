@@ -14,6 +14,7 @@ from orchestrator.task.values import Origin, Scalar
 # `model: x` is short for `model: {name: x}`.
 SHORTHANDS: dict[KeyPath, str] = {
     ("model",): "name",
+    ("agent",): "name",
     ("judge", "model"): "name",
     ("workspace",): "source",
     ("setup",): "command",
@@ -23,6 +24,7 @@ SHORTHANDS: dict[KeyPath, str] = {
 # Two ways to say one thing. A layer that gives either displaces both in the layers beneath it.
 _RIVALS: dict[KeyPath, tuple[str, str]] = {
     (): ("goal", "goal_file"),
+    ("agent",): ("name", "command"),
     ("sandbox",): ("image", "build"),
 }
 _ARMS = ("compare", "arms")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from orchestrator.records import Api
+from orchestrator.task.agent_keys import AgentChoice, AgentSpec
 from orchestrator.task.check_keys import Done, Score
 from orchestrator.task.compare import Compare
 from orchestrator.task.sandbox_keys import SandboxSpec, Setup, Workspace
@@ -81,7 +82,7 @@ class Task(Section):
     setup: Setup | None = None
     briefing: Words | None = None
     model: ModelSpec
-    agent: Annotated[Literal["builtin"], choice()] = "builtin"
+    agent: AgentChoice = Field(default_factory=lambda: AgentSpec(name="builtin"))
     sandbox: SandboxSpec = Field(default_factory=SandboxSpec)
     budget: Budget
     patience: Pause = 6 * 3600
@@ -113,6 +114,25 @@ class Task(Section):
             )
         if fork and not (fork.share or self.reset.enabled):
             raise ValueError("fork.instances cannot end a lane with resets off. Give fork.share")
+        return self
+
+    @model_validator(mode="after")
+    def _suits_its_agent(self) -> Self:
+        agent = self.agent
+        if agent.dialect not in (None, self.model.dialect):
+            raise ValueError(
+                f"{agent.name} speaks only the {agent.dialect} API, and {self.model.name} is on "
+                f"the {self.model.dialect} one. Change the model, model.api or the agent"
+            )
+        unmet = [
+            f"compact.{key}" for key, value in self.compact if value != getattr(Compact(), key)
+        ]
+        unmet += ["tools"] * bool(self.tools)
+        if agent.is_outside and unmet:
+            raise ValueError(
+                f"{agent.label} keeps its own context and tools, so it cannot honour {unmet[0]} "
+                f"(strategy: {self.strategy}). Choose another strategy, or agent: builtin"
+            )
         return self
 
     @property

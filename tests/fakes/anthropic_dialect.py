@@ -1,6 +1,7 @@
 """Anthropic's Messages API: reading a request, and streaming a reply."""
 
 import json
+import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -105,7 +106,12 @@ class AnthropicDialect:
             },
             "output_tokens": bill.output,
         }
-        message = {"id": "msg_fake", "type": "message", "role": "assistant", "content": []}
+        message = {
+            "id": f"msg_{uuid.uuid4().hex}",
+            "type": "message",
+            "role": "assistant",
+            "content": [],
+        }
         return {
             "type": "message_start",
             "message": message | {"model": seen.body["model"], "stop_reason": None, "usage": usage},
@@ -139,7 +145,7 @@ def _entries(message: Json) -> Iterator[tuple[str, str]]:
     if message["role"] == "assistant":
         yield "assistant", ""
         return
-    for block in blocks_of(message["content"]):
+    for block in blocks_of(message["content"]) if message["role"] == "user" else ():
         if block["type"] == "tool_result":
             yield "tool", text_of(block.get("content"))
         elif block["type"] == "text":

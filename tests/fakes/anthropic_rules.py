@@ -27,6 +27,11 @@ def merge(messages: list[Json]) -> list[Merged]:
     turns: list[Merged] = []
     for index, message in enumerate(messages):
         at, role = f"messages.{index}", message["role"]
+        if role == "system" and index:  # it stands between a user's turn and the reply to that
+            after = messages[index + 1]["role"] if index + 1 < len(messages) else "assistant"
+            if messages[index - 1]["role"] == "assistant" or after == "user":
+                raise Refused(f"{at}: a system message must follow a user turn, and precede none")
+            role = "user"
         if role not in ("user", "assistant"):
             raise Refused(f'{at}: Unexpected role "{role}"')
         if not message["content"]:

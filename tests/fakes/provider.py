@@ -14,6 +14,7 @@ from tests.fakes.anthropic_dialect import MAX_OUTPUT, AnthropicDialect
 from tests.fakes.cache import Cache
 from tests.fakes.dialect import Dialect, Reading, Refused
 from tests.fakes.openai_dialect import OpenAIDialect
+from tests.fakes.responses_dialect import ResponsesDialect
 from tests.fakes.seen import Bill, Seen, tokens
 from tests.fakes.server import Exchange, Server
 
@@ -50,7 +51,8 @@ class Provider:
         self._clock = clock
         self._cache = Cache(clock, min_prefix)
         self._dialects: dict[str, Dialect] = {
-            dialect.path: dialect for dialect in (AnthropicDialect(), OpenAIDialect())
+            dialect.path: dialect
+            for dialect in (AnthropicDialect(), OpenAIDialect(), ResponsesDialect())
         }
         self._lock = threading.Lock()
         self._failures: list[BaseException] = []
@@ -138,6 +140,8 @@ class Provider:
         finally:
             self.requests.append(seen)
         answer = self._ask(seen)
+        if isinstance(answer, Turn) and not seen.body.get("stream"):
+            raise Refused("This provider streams its turns. Script a whole reply with raw_stream.")
         if isinstance(answer, Turn):
             with self._lock:
                 self._cache.store(reading.prefixes, dialect.look_back)
@@ -160,8 +164,6 @@ class Provider:
             reading = dialect.read(seen, self.window)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise Refused(f"The request body is not valid: {error!r}") from None
-        if not seen.body.get("stream"):
-            raise Refused("This provider only streams.")
         with self._lock:
             bill = self._cache.quote(reading.prefixes, dialect.look_back)
         if not dialect.bills_cache_writes:

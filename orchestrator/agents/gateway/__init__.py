@@ -1,0 +1,1 @@
+"""The one way from an outside agent to its model."""

@@ -1,0 +1,171 @@
+"""Takes an outside agent's requests. The main thread's wait for a step; the others go at once."""
+
+import asyncio
+import secrets
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator.agents.gateway import histories
+from orchestrator.agents.gateway.scribe import Scribe
+from orchestrator.agents.gateway.server import Exchange, Server
+from orchestrator.agents.gateway.vetting import Refusal, vet
+from orchestrator.journal import events as e
+from orchestrator.journal.native import Native
+from orchestrator.journal.threads import Thread
+from orchestrator.journal.writing import Journal
+from orchestrator.meter.meter import Meter
+from orchestrator.models.base import Overflow, Rejected, Unavailable
+from orchestrator.patience import Patience
+from orchestrator.waiting import CutOff, unless
+
+_SIDES_REMEMBERED = 64
+
+Hint = Callable[[Mapping[str, str]], e.Purpose | None]
+"""What a request is for, where its headers say."""
+
+
+class Gateway:
+    """Serves one process of an agent, with a token of its own. `stir` is called at any news."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        meter: Meter,
+        scribe: Scribe,
+        socket: Path,
+        hint: Hint,
+        stir: Callable[[], None],
+    ) -> None:
+        self.token = f"gateway-{secrets.token_hex(24)}"
+        self.is_over: Callable[[], bool] = bool  # no further request may be made
+        self.refused = ""  # why the latest request that was turned away was
+        self.failure: Exception | None = None  # of a side request, where it concerns the run
+        self._journal, self._meter, self._scribe = journal, meter, scribe
+        self._hint, self._stir = hint, stir
+        self._server = Server(socket, self._receive)
+        self._arrived: deque[tuple[Exchange, Native]] = deque()
+        self._main: Exchange | None = None
+        self._resting: deque[Thread] = deque(maxlen=_SIDES_REMEMBERED)
+        self._sides: set[asyncio.Task[None]] = set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._sides)
+
+    @property
+    def has_been_asked(self) -> bool:
+        return self._main is not None
+
+    @property
+    def held(self) -> Exchange | None:
+        """The main thread's request, once it is journalled and until it is answered."""
+        return self._main if self._main and not self._main.over.is_set() else None
+
+    async def open(self) -> None:
+        await self._server.open()
+
+    async def settle(self) -> None:
+        """Take no more requests, and charge those that are under way."""
+        self.is_over = lambda: True
+        for side in self._sides:
+            side.cancel()
+        await asyncio.gather(*self._sides, return_exceptions=True)
+
+    def close(self) -> None:
+        self._server.close()
+
+    def hold_next(self) -> bool:
+        """Journal the main thread's next request, if it has come."""
+        if not self._arrived:
+            return False
+        is_first, (self._main, request) = self._main is None, self._arrived.popleft()
+        self._scribe.follow_main(request, is_first)
+        return True
+
+    async def relay(
+        self, exchange: Exchange, thread: Thread, patience: Patience | None = None
+    ) -> bool:
+        """Whether the agent got a reply. Raises what Meter.request does, and leaves it waiting."""
+        self._scribe.splice_untold(thread)
+        try:
+            asking = self._meter.request(thread, thread.purpose, exchange, patience)
+            reply = await unless(exchange.over.wait, asking)
+        except CutOff:
+            return False
+        except Unavailable as error:  # part of a reply has gone out, so the agent must ask again
+            exchange.refuse(502, str(error))
+            return False
+        exchange.finish()
+        for call in reply.calls:
+            self._scribe.record(thread, e.CallStarted(call.id))
+        return True
+
+    def _receive(self, exchange: Exchange) -> None:
+        dialect = self._journal.state.task.model.dialect
+        try:
+            request = vet(exchange, self.token, dialect, self._journal.secrets)
+        except Refusal as refusal:
+            self.refused = str(refusal)
+            exchange.refuse(refusal.status, self.refused)
+            return
+        if request.settings.get("stream"):
+            exchange.content_type = "text/event-stream"
+        request = histories.spliced(request, self._scribe.instance.splices)
+        purpose = self._hint(exchange.headers) or self._guess(request)
+        if purpose == "work":
+            self._arrived.append((exchange, request))
+            self._stir()
+        else:
+            self._sides.add(side := asyncio.create_task(self._serve(exchange, request, purpose)))
+            side.add_done_callback(self._side_ended)
+
+    def _guess(self, request: Native) -> e.Purpose:
+        main = self._scribe.instance.thread.native
+        if self._arrived or self.held:  # one conversation asks one thing at a time
+            return "delegate"
+        if main is None or not self.has_been_asked or histories.continues(main, request):
+            return "work"
+        if self._side_of(request):
+            return "delegate"
+        # The first request may have been for a title, or the agent may have compacted.
+        takes_over = histories.has_tools(request) and not histories.has_tools(main)
+        is_same = histories.persona(main) == histories.persona(request)
+        return "work" if takes_over or is_same else "delegate"
+
+    def _side_of(self, request: Native) -> Thread | None:
+        for thread in reversed(self._resting):
+            items = thread.native.items if thread.native else []
+            if histories.shared(items, request.items) == len(items):
+                return thread
+        return None
+
+    async def _serve(self, exchange: Exchange, request: Native, purpose: e.Purpose) -> None:
+        if self.is_over():
+            raise CutOff
+        if purpose == "summary":  # the last results are in no request of the old thread
+            self._scribe.answer_calls(self._scribe.instance.thread, request)
+        if thread := self._side_of(request):
+            self._resting.remove(thread)
+            self._scribe.follow(thread, request)
+        else:
+            thread = self._scribe.open(purpose, request)
+        try:
+            await self.relay(exchange, thread)
+        except (Rejected, Overflow) as error:
+            pass_on(error, exchange)
+        self._resting.append(thread)
+
+    def _side_ended(self, side: asyncio.Task[None]) -> None:
+        self._sides.discard(side)
+        with suppress(asyncio.CancelledError):
+            if isinstance(error := side.exception(), Exception):
+                self.failure = self.failure or error
+        self._stir()
+
+
+def pass_on(error: Rejected | Overflow, exchange: Exchange) -> None:
+    """The agent may know a remedy: to compact, or to do without a feature."""
+    code = "context_length_exceeded" if isinstance(error, Overflow) else None
+    exchange.refuse(400, str(error), code)

@@ -1,0 +1,98 @@
+"""Journals an outside agent's requests as the threads, results and prompts of any other agent."""
+
+from collections.abc import Callable, Sequence
+
+from orchestrator.agents.gateway import histories
+from orchestrator.journal import events as e
+from orchestrator.journal.lanes import Instance
+from orchestrator.journal.native import Native
+from orchestrator.journal.threads import Thread
+from orchestrator.journal.writing import Journal
+from orchestrator.models.relay import format_at
+from orchestrator.models.wire import encode
+from orchestrator.records import Prompt, Result
+from orchestrator.text import clip
+
+_OPENING = 20_000  # bytes of a new thread's first words that reports and digests get
+_NO_RESULT = "The agent sent no result for this call."
+
+
+class Scribe:
+    def __init__(self, journal: Journal, lane: int, rules: Callable[[], str]) -> None:
+        self._journal, self._lane, self._rules = journal, lane, rules
+
+    @property
+    def instance(self) -> Instance:
+        instance = self._journal.state.lanes[self._lane].instance
+        assert instance
+        return instance
+
+    def follow_main(self, request: Native, is_first: bool) -> None:
+        """`is_first` since the agent was started, and so it holds all that we had to tell it."""
+        thread = self.instance.thread
+        if thread.native and thread.replies and not histories.continues(thread.native, request):
+            self.answer_calls(thread, request)
+            self.open("work", request, "restarted" if is_first else "compacted")
+        else:
+            self.follow(thread, request, quietly=is_first)
+
+    def open(self, purpose: e.Purpose, request: Native, why: str | None = None) -> Thread:
+        state, is_main = self._journal.state, purpose == "work"
+        said = (m.text for m in _heard(request, 0) if isinstance(m, Prompt))
+        first = Prompt(clip("\n\n".join(said), _OPENING))
+        system = self.instance.thread.system if is_main else ""
+        opened = e.ThreadOpened(purpose, state.task.model.name, system, (), (first,), why=why)
+        opened.lane, opened.thread, opened.side = self._lane, state.threads_opened + 1, not is_main
+        self._journal.append(opened)
+        thread = state.threads[opened.thread]
+        self._store(thread, request)
+        if state.rules and (is_main or histories.has_tools(request)):
+            sent = encode([request.settings, request.items])
+            if not all(encode(rule)[1:-1] in sent for rule in state.rules):
+                self.record(thread, e.Prompted("rules", self._rules()))
+        return thread
+
+    def follow(self, thread: Thread, request: Native, quietly: bool = False) -> None:
+        self.answer_calls(thread, request)
+        if not quietly:
+            known = histories.shared(thread.native.items, request.items) if thread.native else 0
+            news = _heard(request, max(known, histories.last_reply(request) + 1))
+            text = "\n\n".join(m.text for m in news if isinstance(m, Prompt))
+            if text or thread.last_reply:  # or the thread would look idle
+                self.record(thread, e.Prompted("agent", text))
+        self._store(thread, request)
+
+    def answer_calls(self, thread: Thread, request: Native) -> None:
+        if not thread.unanswered:
+            return
+        since = histories.last_reply(thread.native) + 1 if thread.native else 0
+        news = _heard(request, since if since < len(request.items) else 0)
+        results = {message.call: message for message in news if isinstance(message, Result)}
+        for call in list(thread.unanswered):
+            self.record(thread, e.CallAnswered(results.get(call) or Result(call, _NO_RESULT, True)))
+
+    def splice_untold(self, thread: Thread) -> None:
+        """Make what the thread was told since the agent's request a part of that request."""
+        if thread.native and thread.untold:
+            splice = histories.splice(thread.native, thread.untold)
+            splice.lane = self._lane
+            self._store(thread, histories.spliced(thread.native, [self._journal.append(splice)]))
+
+    def record(self, thread: Thread, event: e.Event) -> None:
+        event.lane, event.thread = self._lane, thread.number
+        self._journal.append(event)
+
+    def _store(self, thread: Thread, request: Native) -> None:
+        before = thread.native or Native()
+        change = before.difference(request)
+        same = change.kept + histories.shared(before.items[change.kept :], change.items)
+        change.added = histories.weight([change.settings, request.items[same:]])
+        if thread.counted_reply:
+            change.added -= histories.echoed(thread.counted_reply, request.items[same:])
+        change.dropped = histories.weight(before.items[same:]) if before.items[same:] else 0
+        self.record(thread, change)
+
+
+def _heard(request: Native, since: int) -> Sequence[Prompt | Result]:
+    heard = format_at(request.path).heard
+    return [message for item in request.items[since:] for message in heard(item)]

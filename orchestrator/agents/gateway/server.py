@@ -1,0 +1,147 @@
+"""HTTP on a Unix socket, which no other machine can reach and which needs no network."""
+
+import asyncio
+import socket
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from pathlib import Path
+
+import h11
+
+from orchestrator.models.wire import encode
+
+_LARGEST_BODY = 64 << 20
+_MOST_CONNECTIONS = 256
+
+
+class Exchange:
+    """One request, and the means to answer it. Answering a client that has left does nothing."""
+
+    def __init__(self, connection: "_Connection", head: h11.Request) -> None:
+        self.method, self.target = head.method.decode(), head.target.decode()
+        self.headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
+        self.body = bytearray()
+        self.content_type = "application/json"
+        self.began = False
+        self.over = asyncio.Event()  # it is answered, or its client has left
+        self._connection, self._held = connection, b""
+
+    def send(self, data: bytes) -> None:
+        self._begin(200)
+        self._connection.send(h11.Data(data))
+
+    def hold(self, data: bytes) -> None:
+        self._held += data
+
+    def discard(self) -> None:
+        self._held = b""
+
+    def finish(self) -> None:
+        """Send what was held back, and end the response."""
+        self.send(self._held)
+        self._connection.send(h11.EndOfMessage())
+        self.over.set()
+        self._connection.next_request()
+
+    def refuse(self, status: int, message: str, code: str | None = None) -> None:
+        """Answer with an error that clients of both providers can read; or, too late, hang up."""
+        if self.began:
+            self._connection.close()
+            return
+        error = {"type": "invalid_request_error", "message": message, "code": code}
+        self.content_type, self._held = (
+            "application/json",
+            encode({"type": "error", "error": error}),
+        )
+        self._begin(status)
+        self.finish()
+
+    def _begin(self, status: int) -> None:
+        if not self.began:
+            self.began = True
+            headers, reason = [("content-type", self.content_type)], HTTPStatus(status).phrase
+            self._connection.send(h11.Response(status_code=status, headers=headers, reason=reason))
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, server: "Server") -> None:
+        self._server, self._http = server, h11.Connection(h11.SERVER)
+        self._exchange: Exchange | None = None
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.Transport)
+        self._transport = transport
+        self._server.connections.add(self)
+        if len(self._server.connections) > _MOST_CONNECTIONS:
+            self.close()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._server.connections.discard(self)
+        self.close()
+
+    def data_received(self, data: bytes) -> None:
+        self._http.receive_data(data)
+        try:
+            while not isinstance(event := self._http.next_event(), type):  # until it needs more
+                self._take(event)
+        except h11.RemoteProtocolError:
+            self.close()
+        else:
+            if event is h11.PAUSED:  # no client of a model sends ahead of its answer
+                self.close()
+
+    def _take(self, event: h11.Event) -> None:
+        if isinstance(event, h11.Request):
+            self._exchange = Exchange(self, event)
+            if self._http.they_are_waiting_for_100_continue:
+                self.send(h11.InformationalResponse(status_code=100, headers=[]))
+        elif self._exchange and isinstance(event, h11.Data):
+            self._exchange.body += event.data
+            if len(self._exchange.body) > _LARGEST_BODY:
+                raise h11.RemoteProtocolError("too large")
+        elif self._exchange and isinstance(event, h11.EndOfMessage):
+            self._server.receive(self._exchange)
+
+    def send(self, event: h11.Event) -> None:
+        is_head = self._exchange and self._exchange.method == "HEAD"
+        if not (self._transport.is_closing() or (is_head and isinstance(event, h11.Data))):
+            self._transport.write(self._http.send(event) or b"")
+
+    def next_request(self) -> None:
+        if self._http.our_state is h11.DONE and self._http.their_state is h11.DONE:
+            self._http.start_next_cycle()
+        else:
+            self.close()
+
+    def close(self) -> None:
+        self._transport.close()
+        if self._exchange:
+            self._exchange.over.set()
+
+
+class Server:
+    def __init__(self, path: Path, receive: Callable[[Exchange], None]) -> None:
+        self.receive = receive
+        self.connections: set[_Connection] = set()
+        self._path = path
+        self._listening: asyncio.Server | None = None
+
+    async def open(self) -> None:
+        self._path.unlink(missing_ok=True)
+        listener = socket.socket(socket.AF_UNIX)
+        with tempfile.TemporaryDirectory(dir="/tmp") as short:  # an address has about 100 bytes
+            Path(short, "to").symlink_to(self._path.parent.absolute())
+            listener.bind(f"{short}/to/{self._path.name}")
+        self._path.chmod(0o666)  # the sandbox's user need not be ours; the token is the guard
+        loop = asyncio.get_running_loop()
+        self._listening = await loop.create_unix_server(lambda: _Connection(self), sock=listener)
+
+    def close(self) -> None:
+        if self._listening:
+            self._listening.close()
+        for connection in list(self.connections):
+            connection.close()
+        with suppress(OSError):
+            self._path.unlink()

@@ -1,0 +1,117 @@
+"""What the two ways of running an outside agent share: starting it, watching it, ending it."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from orchestrator.agents.base import Oversight
+from orchestrator.agents.builtin import BuiltinAgent
+from orchestrator.agents.outside.process import Invocation, Process, obituary, state_folder
+from orchestrator.agents.outside.programs import PROGRAMS, Start
+from orchestrator.errors import OrchestrateError
+from orchestrator.journal import events as e
+from orchestrator.journal.writing import Journal
+from orchestrator.meter.meter import Meter
+from orchestrator.meter.sizes import sizes
+from orchestrator.prompting import Templates
+from orchestrator.sandbox.shell import Shell
+from orchestrator.task.units import format_duration
+
+_LENIENCE = 30.0  # seconds in which an agent's own time-out can come before ours
+_STOPPED = "The agent was stopped while this call was under way, so its output is lost."
+
+
+@dataclass(frozen=True)
+class Post:
+    """Where an outside agent works."""
+
+    journal: Journal
+    meter: Meter
+    lane: int
+    shell: Shell
+    templates: Templates
+    opening: Callable[[], str]  # the instance's first message, afresh
+
+
+class OutsideAgent(BuiltinAgent):
+    """Keeps its thread as the built-in agent does. Its steps are taken by a program."""
+
+    def __init__(self, post: Post) -> None:
+        super().__init__(post.journal, post.meter, post.lane, "work")
+        self._post, self._task = post, post.journal.state.task
+        self._program = PROGRAMS[self._task.agent.name]
+        self._process: Process | None = None
+        self._news = asyncio.Event()
+        self._resumed = self._must_start_afresh = False
+
+    async def aclose(self) -> None:
+        if self._process:
+            process, self._process = self._process, None
+            await process.stop()
+        self.close_calls(_STOPPED)
+
+    def _invocation(self, key: str, has_session: bool) -> Invocation:
+        """With all that the thread was told since the program last ran."""
+        post, agent, thread = self._post, self._task.agent, self.thread
+        can_resume = bool(agent.name or agent.resume) and not self._must_start_afresh
+        self._resumed, self._must_start_afresh = has_session and can_resume, False
+        self.close_calls(_STOPPED)
+        if has_session and not thread.untold:
+            self.tell("nudge", post.templates.render("outside", silent=""))
+        prompt = thread.untold
+        if has_session and not self._resumed:
+            prompt = post.templates.render("outside_afresh", opening=post.opening(), told=prompt)
+        size, state = sizes(post.journal.state), state_folder(post.shell)
+        start = Start(self._task, size, state, thread.system, prompt, self._resumed, key)
+        return self._program.invoke(start)
+
+    def _launch(self, invocation: Invocation, relayed: bool) -> None:
+        self._process = Process(self._post.shell, invocation, relayed)
+        self._process.ended.add_done_callback(lambda _: self._news.set())
+
+    async def _wait_for_news(self, oversight: Oversight) -> bool:
+        """False if there has been none for longer than a command may take."""
+        timeout = self._task.sandbox.command_timeout
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout + min(timeout, _LENIENCE)):
+                await self._news.wait()
+        if not self._news.is_set():
+            await oversight.scoring_over()
+        heard = self._news.is_set()
+        self._news.clear()
+        return heard
+
+    async def _end_silence(self, has_asked: bool) -> None:
+        """It hangs in a command; or it has had its say, and only waits for a job."""
+        assert self._process
+        process, is_idle = self._process, self._is_idle
+        await self.aclose()
+        silent = format_duration(self._task.sandbox.command_timeout)
+        if not has_asked:
+            self._never_asked(f"was stopped after {silent}, and {obituary(process.ended.result())}")
+        elif not is_idle:
+            self.tell("nudge", self._post.templates.render("outside", silent=silent))
+
+    async def _bury(self, has_asked: bool, remark: str = "") -> None:
+        """Its exit code says little: some exit with 0 after an error. Its thread says more."""
+        assert self._process
+        outcome, is_idle = self._process.ended.result(), self._is_idle
+        await self.aclose()
+        if not has_asked and outcome.code is not None:
+            self._never_asked(f"{obituary(outcome)}\n{remark}".strip())
+        elif not (is_idle and outcome.ok):
+            warning = f"{self._task.agent.label} {obituary(outcome)}"
+            self._journal.append(e.Warned(warning, lane=self._lane))
+
+    def _never_asked(self, how: str) -> None:
+        label = self._task.agent.label
+        if not self._resumed:
+            raise OrchestrateError(f"{label} never reached its model. It {how}")
+        self._must_start_afresh = True
+        warning = f"{label} could not resume its session, and starts a new one. It {how}"
+        self._journal.append(e.Warned(warning, lane=self._lane))
+
+    @property
+    def _is_idle(self) -> bool:
+        return bool((reply := self.thread.last_reply) and not reply.calls)

@@ -1,0 +1,218 @@
+"""How each agent is started. All of them are a command, its variables and a few files."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from orchestrator.agents.gateway.gateway import Hint
+from orchestrator.agents.outside.process import ADDRESS, Invocation
+from orchestrator.journal import events as e
+from orchestrator.meter.sizes import Sizes
+from orchestrator.task.schema import Task
+
+# A program that believes this neither compacts nor gives up. The supervisor knows the real window.
+_ENDLESS = 100_000_000
+_A_WEEK = 7 * 86_400_000  # milliseconds: a request is held for as long as an outage lasts
+_PROMPT, _SYSTEM = '"$ORCHESTRATE_STATE/prompt"', '"$ORCHESTRATE_STATE/system"'
+
+
+@dataclass(frozen=True)
+class Start:
+    """One start of a program."""
+
+    task: Task
+    sizes: Sizes
+    state: str  # its folder
+    system: str
+    prompt: str
+    resumes: bool
+    key: str  # the gateway's token; or, in direct mode, the login
+
+    @property
+    def direct(self) -> bool:
+        return bool(self.task.agent.login)
+
+    @property
+    def compacts(self) -> bool:
+        return not self.task.reset.enabled
+
+    def invocation(self, command: str, env: dict[str, str], files: dict[str, str]) -> Invocation:
+        return Invocation(
+            command,
+            {"ORCHESTRATE_STATE": self.state} | env,
+            {"prompt": self.prompt, "system": self.system} | files,
+        )
+
+
+@dataclass(frozen=True)
+class Program:
+    invoke: Callable[[Start], Invocation]
+    binary: str | None = None
+    hint: Hint = lambda headers: None
+
+
+def _command(start: Start) -> Invocation:
+    agent, model = start.task.agent, start.task.model
+    provider, suffix = model.dialect.upper(), "/v1" if model.dialect == "openai" else ""
+    env = {
+        "ORCHESTRATE_PROMPT": f"{start.state}/prompt",
+        "ORCHESTRATE_MODEL": model.name,
+        f"{provider}_BASE_URL": ADDRESS + suffix,
+        f"{provider}_API_KEY": start.key,
+    }
+    whole = {} if start.resumes else {"prompt": f"{start.system}\n\n{start.prompt}"}
+    command = str(agent.resume if start.resumes else agent.command)
+    return start.invocation(f'exec <"$ORCHESTRATE_PROMPT"\n{command}', env, whole)
+
+
+def _claude_code(start: Start) -> Invocation:
+    model, timeout = start.task.model, str(round(start.task.sandbox.command_timeout * 1000))
+    switches = (
+        "IS_SANDBOX DISABLE_TELEMETRY DISABLE_AUTOUPDATER DISABLE_ERROR_REPORTING "
+        "CLAUDE_CODE_DISABLE_AUTO_MEMORY CLAUDE_CODE_DISABLE_CLAUDE_MDS "
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC CLAUDE_CODE_GATEWAY_HINT_HEADERS"
+    )
+    env = dict.fromkeys(switches.split(), "1") | {
+        "CLAUDE_CONFIG_DIR": f"{start.state}/claude",
+        "CLAUDE_CODE_TMPDIR": f"{start.state}/tmp",
+        "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(start.sizes.reply),
+        "BASH_DEFAULT_TIMEOUT_MS": timeout,
+        "BASH_MAX_TIMEOUT_MS": timeout,
+        "ANTHROPIC_MODEL": model.name,
+        "CLAUDE_CODE_SUBAGENT_MODEL": model.name,
+        **{f"ANTHROPIC_DEFAULT_{line}_MODEL": model.name for line in ("OPUS", "SONNET", "HAIKU")},
+    }
+    if model.effort:
+        env["CLAUDE_CODE_EFFORT_LEVEL"] = model.effort
+    if not start.compacts:
+        env |= {"DISABLE_AUTO_COMPACT": "1", "CLAUDE_CODE_BLOCKING_LIMIT_OVERRIDE": str(_ENDLESS)}
+    elif start.sizes.window:
+        env["CLAUDE_CODE_AUTO_COMPACT_WINDOW"] = str(start.sizes.window)
+    command = (
+        'exec claude -p --dangerously-skip-permissions --setting-sources "" --strict-mcp-config '
+        f"--disallowedTools WebSearch --append-system-prompt-file {_SYSTEM} <{_PROMPT}"
+    )
+    if start.direct:
+        env["CLAUDE_CODE_OAUTH_TOKEN"] = start.key
+        command += " --output-format stream-json --verbose --include-partial-messages"
+    else:
+        env |= {"ANTHROPIC_BASE_URL": ADDRESS, "ANTHROPIC_API_KEY": start.key}
+        waits = ("API", "CLAUDE_STREAM_FIRST_BYTE", "CLAUDE_STREAM_IDLE")
+        env |= {f"{wait}_TIMEOUT_MS": str(_A_WEEK) for wait in waits}
+        env["CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK"] = "1"
+    return start.invocation(command + " --continue" * start.resumes, env, {"tmp/.keep": ""})
+
+
+def _claude_hint(headers: Mapping[str, str]) -> e.Purpose | None:
+    kind = headers.get("x-claude-code-request-class")
+    if "x-claude-code-agent-id" in headers or kind == "subagent":
+        return "delegate"
+    if kind is None:
+        return None
+    return "work" if kind == "main" else "summary" if "compact" in kind else "aside"
+
+
+def _codex(start: Start) -> Invocation:
+    model = start.task.model
+    settings: dict[str, object] = {
+        "model": model.name,
+        "model_reasoning_effort": model.effort,
+        "model_context_window": start.sizes.window if start.compacts else _ENDLESS,
+        "developer_instructions": start.system,
+        "project_doc_max_bytes": 0,
+        "web_search": "disabled",
+        "check_for_update_on_startup": False,
+        "skills.include_instructions": False,
+        "analytics.enabled": False,
+        "feedback.enabled": False,
+        **{f"features.{name}": False for name in ("memories", "plugins", "apps")},
+    }
+    env, files, before = {"CODEX_HOME": f"{start.state}/codex"}, {}, ""
+    if start.direct:
+        files["codex/auth.json"] = start.key
+    else:
+        provider = {"name": "gateway", "base_url": f"{ADDRESS}/v1", "env_key": "OPENAI_API_KEY"}
+        settings |= {f"model_providers.gateway.{key}": value for key, value in provider.items()}
+        settings["model_providers.gateway.stream_idle_timeout_ms"] = _A_WEEK
+        settings["model_provider"], env["OPENAI_API_KEY"] = "gateway", start.key
+    if not start.compacts:  # its catalogue of models caps whatever window is set
+        settings["model_auto_compact_token_limit"] = _ENDLESS
+        settings["model_catalog_json"] = f"{start.state}/models.json"
+        before = (
+            "codex debug models --bundled | sed -E "
+            f"""'s/"(max_)?context_window": ?[0-9]+/"\\1context_window":{_ENDLESS}/g; """
+            """s/("auto_compact_token_limit": ?)[0-9]+/\\1null/g' """
+            '>"$ORCHESTRATE_STATE/models.json"\n'
+        )
+    files["codex/config.toml"] = "".join(
+        f"{key} = {_toml(value)}\n" for key, value in settings.items() if value is not None
+    )
+    command = (
+        "exec codex exec --skip-git-repo-check --dangerously-bypass-approvals-and-sandbox "
+        f"{'resume --last ' * start.resumes}- <{_PROMPT}"
+    )
+    return start.invocation(before + command, env, files)
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def _codex_hint(headers: Mapping[str, str]) -> e.Purpose | None:
+    about = headers.get("x-codex-turn-metadata", "")
+    if "x-openai-subagent" in headers:
+        return "delegate"
+    if '"request_kind":"compaction"' in about:
+        return "summary"
+    return "work" if '"request_kind":"turn"' in about and '_source":"user"' in about else None
+
+
+def _pi(start: Start) -> Invocation:
+    model = start.task.model
+    anthropic = model.dialect == "anthropic"
+    window = (start.sizes.window or 128_000) if start.compacts else _ENDLESS
+    listed = {"reasoning": True, "contextWindow": window, "maxTokens": start.sizes.reply}
+    gateway = {
+        "baseUrl": ADDRESS if anthropic else f"{ADDRESS}/v1",
+        "api": "anthropic-messages" if anthropic else "openai-completions",
+        "apiKey": start.key,
+        "models": [{"id": model.name, **listed}],
+    }
+    settings = {
+        "compaction": {"enabled": start.compacts},
+        "cacheWarming": "off",
+        "enableInstallTelemetry": False,
+    }
+    files = {"pi/settings.json": json.dumps(settings), "tmp/.keep": ""}
+    if start.direct:
+        files["pi/auth.json"] = start.key
+    else:
+        files["pi/models.json"] = json.dumps({"providers": {"gateway": gateway}})
+    env = {
+        "PI_CODING_AGENT_DIR": f"{start.state}/pi",
+        "TMPDIR": f"{start.state}/tmp",  # where it spills long output
+        "PI_OFFLINE": "1",
+        "PI_TELEMETRY": "0",
+        "PI_SKIP_VERSION_CHECK": "1",
+        "ORCHESTRATE_MODEL": model.name,
+    }
+    direct = "anthropic" if anthropic else "openai-codex"
+    provider = f"{direct} --mode json" if start.direct else "gateway"
+    session = '"$ORCHESTRATE_STATE/session.jsonl"'
+    command = (
+        f'exec pi --provider {provider} --model "$ORCHESTRATE_MODEL" --session {session} '
+        f'--append-system-prompt "$(cat {_SYSTEM})" --no-context-files --no-extensions '
+        f"--no-skills --no-prompt-templates --no-approve -p <{_PROMPT}"
+    )
+    if model.effort:
+        env["ORCHESTRATE_EFFORT"] = model.effort
+        command += ' --thinking "$ORCHESTRATE_EFFORT"'
+    return start.invocation(command if start.resumes else f"rm -f {session}\n{command}", env, files)
+
+
+PROGRAMS: dict[str | None, Program] = {
+    None: Program(_command),
+    "pi": Program(_pi, "pi"),
+    "claude-code": Program(_claude_code, "claude", _claude_hint),
+    "codex": Program(_codex, "codex", _codex_hint),
+}

@@ -1,0 +1,98 @@
+"""An outside agent behind the gateway. A step lets one request through, and waits for the next."""
+
+from orchestrator.agents.base import Oversight
+from orchestrator.agents.gateway.gateway import Gateway, pass_on
+from orchestrator.agents.gateway.scribe import Scribe
+from orchestrator.agents.outside.base import OutsideAgent, Post
+from orchestrator.agents.outside.process import SOCKET
+from orchestrator.journal import events as e
+from orchestrator.models.base import Overflow, Rejected
+from orchestrator.patience import Patience
+from orchestrator.waiting import unless
+
+_MOST_REJECTIONS = 6  # in a row; Claude Code tries five times, each with fewer features
+
+
+class RelayedAgent(OutsideAgent):
+    def __init__(self, post: Post) -> None:
+        super().__init__(post)
+        state = post.journal.state
+        self._scribe = Scribe(
+            post.journal, post.lane, lambda: post.templates.render("rules", rules=state.rules)
+        )
+        self._gateway: Gateway | None = None
+        self._rejections: list[Rejected | Overflow] = []
+        self._patience: Patience | None = None  # outlasts a request that the agent gives up on
+
+    async def step(self, oversight: Oversight) -> None:
+        await unless(oversight.cutoff, self._step(oversight))
+
+    async def aclose(self) -> None:
+        gateway, self._gateway = self._gateway, None
+        try:
+            if gateway:
+                await gateway.settle()
+            await super().aclose()
+        finally:
+            if gateway:  # last, or the agent would take it for an outage and act on that
+                gateway.close()
+
+    async def _step(self, oversight: Oversight) -> None:
+        gateway = self._gateway or await self._start()
+        gateway.is_over = oversight.is_over
+        if not gateway.held:
+            await self._next_request(gateway, oversight)
+        if gateway.held and not oversight.is_over():
+            await self._relay(gateway)
+            await self._next_request(gateway, oversight)
+            self._warn_of_reset(oversight)
+
+    async def _start(self) -> Gateway:
+        post = self._post
+        socket = post.shell.sandbox.folder / "bin" / SOCKET
+        gateway = self._gateway = Gateway(
+            post.journal, post.meter, self._scribe, socket, self._program.hint, self._news.set
+        )
+        await gateway.open()
+        self._launch(self._invocation(gateway.token, bool(self.thread.native)), relayed=True)
+        return gateway
+
+    async def _relay(self, gateway: Gateway) -> None:
+        exchange = gateway.held
+        assert exchange
+        self._patience = self._patience or Patience(self._journal, self._lane)
+        try:
+            if await gateway.relay(exchange, self.thread, self._patience):
+                self._patience, self._rejections = None, []
+        except (Rejected, Overflow) as error:
+            self._rejections.append(error)
+            is_ours = isinstance(error, Overflow) and self._task.reset.enabled
+            if is_ours or len(self._rejections) >= _MOST_REJECTIONS:
+                await self._give_up()
+            pass_on(error, exchange)
+
+    async def _give_up(self) -> None:
+        error, self._rejections = self._rejections[-1], []
+        await self.aclose()
+        raise error
+
+    async def _next_request(self, gateway: Gateway, oversight: Oversight) -> None:
+        """Return when the main thread's request is held, or the program is gone."""
+        assert self._process
+        while not gateway.hold_next():
+            if gateway.failure and not gateway.is_busy:
+                raise gateway.failure
+            if self._process.ended.done():
+                if self._rejections:
+                    await self._give_up()
+                refused = gateway.refused and f"The gateway told it: {gateway.refused}"
+                return await self._bury(gateway.has_been_asked, refused)
+            if not (await self._wait_for_news(oversight) or gateway.is_busy):
+                return await self._end_silence(gateway.has_been_asked)
+        return None
+
+    def _warn_of_reset(self, oversight: Oversight) -> None:
+        """Only the warning is passed on: words in the user's role at every step would distract."""
+        instance = self._scribe.instance
+        if not instance.announced and (footer := oversight.footer()) and instance.announced:
+            self._journal.append(e.Noticed(footer, lane=self._lane))

@@ -1,0 +1,34 @@
+"""Chooses the agent that does an instance's work. Every aside is the built-in agent's."""
+
+from orchestrator.agents.builtin import BuiltinAgent
+from orchestrator.agents.outside.base import Post
+from orchestrator.agents.outside.process import check_installed
+from orchestrator.agents.outside.programs import PROGRAMS
+from orchestrator.agents.outside.relayed import RelayedAgent
+from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.opening import first_words
+
+
+def is_outside(lane: LiveLane) -> bool:
+    return lane.run.task.agent.is_outside and not lane.run.state.created.rehearsal
+
+
+def worker(lane: LiveLane) -> BuiltinAgent:
+    """Close it after use."""
+    if not is_outside(lane):
+        return lane.agent()
+
+    def opening() -> str:
+        return first_words(lane, lane.instance.started.briefing)[1]
+
+    run = lane.run
+    return RelayedAgent(
+        Post(run.journal, run.meter, lane.number, lane.shell, run.templates, opening)
+    )
+
+
+async def check(lane: LiveLane) -> None:
+    """Before the first instance, see that its program is in the sandbox. Raises InputError."""
+    if is_outside(lane) and not lane.run.state.instances:
+        agent = lane.run.task.agent
+        await check_installed(lane.shell, PROGRAMS[agent.name].binary, agent.label)

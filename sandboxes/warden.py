@@ -1,0 +1,149 @@
+"""Runs an outside agent inside its sandbox. Needs Python 3.6, and reads its orders from stdin.
+
+It carries connections from a loopback port to the supervisor's socket. When the supervisor says so,
+or dies, it ends the agent and the commands that the agent is waiting for. Jobs are left alone.
+"""
+
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+POLL = 0.02
+TIME_TO_SAVE = 3.0
+
+
+def dial(name):
+    line = socket.socket(socket.AF_UNIX)
+    line.connect(name)
+    return line
+
+
+def pour(source, sink):
+    with suppress(OSError):
+        for data in iter(lambda: source.recv(1 << 18), b""):
+            sink.sendall(data)
+    with suppress(OSError):
+        sink.shutdown(socket.SHUT_RDWR)
+
+
+def carry(client, name):
+    with suppress(OSError), client, dial(name) as line:
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        back = in_background(pour, line, client)
+        pour(client, line)
+        back.join()
+
+
+def in_background(work, *arguments):
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def open_relay(name):
+    try:
+        dial(name).close()
+    except OSError as error:
+        sys.exit(f"The gateway's socket does not work in this sandbox: {error}.")
+    listener = socket.socket()
+    listener.bind(("127.0.0.1", 0))
+    listener.listen(128)
+
+    def accept():
+        while True:
+            in_background(carry, listener.accept()[0], name)
+
+    in_background(accept)
+    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+
+def parents():
+    """Of every living process."""
+    if not os.path.exists("/proc/self/stat"):
+        table = subprocess.check_output(["ps", "-Ao", "pid=,ppid=,state="]).decode()
+        rows = [row.split() for row in table.splitlines()]
+    else:
+        rows = []
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError, ValueError), open(f"/proc/{pid}/stat", "rb") as stat:
+                state, parent = stat.read().rpartition(b")")[2].decode().split()[:2]
+                rows.append((pid, parent, state))
+    return {int(pid): int(parent) for pid, parent, state in rows if state[0] != "Z"}
+
+
+def family(pids):
+    """Those of them that live, with their descendants. A job has outlived its parent."""
+    table = parents()
+    found = [pid for pid in pids if pid in table]
+    for pid in found:
+        found += [child for child, parent in table.items() if parent == pid and child not in found]
+    return found
+
+
+def send(pids, number):
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)
+
+
+def end(agent):
+    """By descent, since an agent may give each command a session of its own."""
+    doomed, deadline = family([agent.pid]), time.monotonic() + TIME_TO_SAVE
+    send(doomed, signal.SIGTERM)
+    while doomed and time.monotonic() < deadline:
+        time.sleep(POLL)
+        doomed = family(doomed)
+    send(doomed, signal.SIGSTOP)
+    send(family(doomed), signal.SIGKILL)
+
+
+def start(orders):
+    here = os.getcwd()
+    os.chdir(os.path.dirname(os.path.abspath(__file__)))  # a socket's address must be short
+    address = open_relay(orders["socket"]) if orders["socket"] else ""
+    for path, text in orders["files"].items():
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(text.replace(orders["address"], address))
+    env = {name: value.replace(orders["address"], address) for name, value in orders["env"].items()}
+    return subprocess.Popen(
+        [shutil.which("bash") or "sh", "-c", orders["command"]],
+        cwd=here,
+        env=dict(os.environ, **env),
+        stdin=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def exit_code(status):
+    return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def main():
+    orders = json.loads(sys.stdin.buffer.read().decode())
+    # A supervisor that dies has this session killed. The child is outside it, and notices.
+    lifeline, other_end = os.pipe()
+    if os.fork():
+        return exit_code(os.wait()[1])
+    os.close(other_end)
+    os.setsid()
+    told = []
+    signal.signal(signal.SIGTERM, lambda *_: told.append(True))
+    agent = start(orders)
+    while agent.poll() is None:
+        if select.select([lifeline], [], [], POLL)[0] or told or os.path.exists(orders["stop"]):
+            end(agent)
+            agent.wait()
+    return agent.returncode if agent.returncode >= 0 else 128 - agent.returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
