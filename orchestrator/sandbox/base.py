@@ -3,12 +3,13 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
 from orchestrator.errors import OrchestrateError
+from orchestrator.task.sandbox_keys import SandboxSpec
 
 SCRIPTS = Path(__file__).parent / "scripts"
 
@@ -65,6 +66,8 @@ class Plan:
     network: bool
     grader: Path | None = None
     resident: bool = False  # an agent works here: it has `score`, and outlives the supervisor
+    spec: SandboxSpec | None = None  # where it is not the task's
+    bare: bool = False  # no workspace is mounted, so the workdir holds the image's own files
 
 
 @dataclass(frozen=True)
@@ -80,14 +83,27 @@ class Sandbox(Protocol):
     plan: Plan
     folder: Path  # on the host: bin/ (read-only inside), io/ and mail/
     control: str  # that folder, inside
-    workdir: str  # the workspace, inside
     foreign_owner: bool  # what it writes may belong to someone other than the user
+
+    @property
+    def workdir(self) -> str:
+        """The workspace, inside."""
 
     def start(self) -> Found:
         """Make sure that it runs, keeping as much as can be kept. Raises SandboxDown."""
 
     def connect(self) -> Pipes:
         """Start one more channel script inside. Raises SandboxDown."""
+
+    @property
+    def user(self) -> str | None:
+        """Who runs commands, if that is neither root nor the host's user. Raises SandboxDown."""
+
+    def chown(self, to: Literal["host", "user"]) -> None:
+        """Pass the workspace between the host and `user`, who cannot do that alone."""
+
+    def receive(self, source: "Sandbox", paths: Sequence[str]) -> None:
+        """Copy those of `paths` that exist from another running sandbox, to the same places."""
 
     def jobs(self) -> list[str]:
         """The command lines of the processes that commands left running."""
@@ -106,8 +122,8 @@ class Sandbox(Protocol):
 
 
 class Backend(Protocol):
-    def image(self, tell: Callable[[str], None]) -> str:
-        """Find, pull or build the task's image. Raises InputError."""
+    def image(self, tell: Callable[[str], None], spec: SandboxSpec | None = None) -> str:
+        """Find, pull or build the image of `spec`, by default the task's. Raises InputError."""
 
     def has(self, image: str) -> bool: ...
 

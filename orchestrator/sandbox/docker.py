@@ -1,20 +1,22 @@
 """A sandbox that is one Docker container."""
 
 import os
+import posixpath
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 from docker.errors import APIError, NotFound
 from docker.types import DeviceRequest, LogConfig, Mount
 
 from orchestrator.files import remove
-from orchestrator.sandbox import base, engine, images
-from orchestrator.sandbox.base import Found, Owner, Pipes, Plan
+from orchestrator.sandbox import artifacts, base, engine, images
+from orchestrator.sandbox.base import Found, Owner, Pipes, Plan, Sandbox
 from orchestrator.sandbox.engine import reaching_engine
-from orchestrator.task.sandbox_keys import SandboxSpec
+from orchestrator.task.sandbox_keys import AS_IN_IMAGE, SandboxSpec
 from orchestrator.task.values import split_mount
 
 # As the first process this reaps orphans, and outlives `kill -9 -1`, SIGINT and a failed fork.
@@ -24,6 +26,7 @@ _CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID"
 _DEFAULT_PIDS = 8192
 _SHARED_MEMORY = 8 << 30  # Docker's 64 MB breaks data loaders
 SAVED = "orchestrate-saved"
+_LEND = 'find "$WORKSPACE" ! -user "${0%:*}" -exec chown -h "$0" {} +'
 
 
 class DockerBackend:
@@ -31,9 +34,9 @@ class DockerBackend:
         self.spec, self.owner = spec, owner
         self.client = engine.connect()
 
-    def image(self, tell: Callable[[str], None]) -> str:
+    def image(self, tell: Callable[[str], None], spec: SandboxSpec | None = None) -> str:
         with reaching_engine():
-            return images.provide(self.client, self.spec, self.owner.secret_paths, tell)
+            return images.provide(self.client, spec or self.spec, self.owner.secret_paths, tell)
 
     def has(self, image: str) -> bool:
         with reaching_engine():
@@ -50,15 +53,37 @@ class DockerBackend:
 
 
 class DockerSandbox:
-    control, workdir = base.CONTROL, base.WORKSPACE
+    control = base.CONTROL
 
     def __init__(self, backend: DockerBackend, plan: Plan) -> None:
         self.plan = plan
         self.folder = backend.owner.store / plan.name
         self.foreign_owner = os.geteuid() != 0
         self.name = backend.owner.marker(plan.name)
-        self._spec, self._owner = backend.spec, backend.owner
+        self._spec, self._owner = plan.spec or backend.spec, backend.owner
         self._client, self._api = backend.client, backend.client.api
+
+    @cached_property
+    def _first_image(self) -> dict[str, str]:
+        with reaching_engine():
+            config = self._client.images.get(self.plan.image).attrs["Config"] or {}
+        labels = config.get("Labels") or {}
+        keys = {engine.USER_LABEL: "User", engine.WORKDIR_LABEL: "WorkingDir"}
+        return {label: labels.get(label, config.get(key) or "") for label, key in keys.items()}
+
+    @property
+    def workdir(self) -> str:
+        if self._spec.workdir != AS_IN_IMAGE:
+            return self._spec.workdir or base.WORKSPACE
+        found = self._first_image[engine.WORKDIR_LABEL].rstrip("/")
+        return found or ("/" if self.plan.bare else base.WORKSPACE)  # nothing mounts at /
+
+    @property
+    def user(self) -> str | None:
+        user = self._spec.user or ""
+        if user == AS_IN_IMAGE:
+            user = self._first_image[engine.USER_LABEL]
+        return None if user.partition(":")[0] in ("", "0", "root") else user
 
     def _status(self) -> str | None:
         try:
@@ -68,6 +93,10 @@ class DockerSandbox:
 
     def start(self) -> Found:
         base.furnish(self.folder, self.plan)
+        if self.user:  # open to that user inside, but to no other on the host
+            self.folder.chmod(0o700)
+            for name in ("io", "mail"):
+                (self.folder / name).chmod(0o777)
         with reaching_engine():
             status = self._status()
             if status == "paused":
@@ -89,11 +118,13 @@ class DockerSandbox:
             "entrypoint": ["sh", "-c", _KEEPER, f"{self.control}/bin/keeper"],
             "command": [],
             "user": "0:0",
-            "working_dir": "/",
+            "working_dir": self.workdir if self.plan.bare else "/",  # which Docker then makes
             "init": False,
             "labels": {
                 engine.KEY_LABEL: self._owner.key,
                 engine.FOLDER_LABEL: str(self._owner.folder),
+                engine.WORKSPACE_LABEL: "" if self.plan.bare else self.workdir,
+                **self._first_image,
             },
             "mounts": self._mounts(),
             "network_mode": "bridge" if self.plan.network else "none",
@@ -115,7 +146,7 @@ class DockerSandbox:
     def _mounts(self) -> list[Mount]:
         plan = self.plan
         binds = [
-            (str(plan.workspace), self.workdir, True),
+            *([] if plan.bare else [(str(plan.workspace), self.workdir, True)]),
             *((str(self.folder / n), f"{self.control}/{n}", n != "bin") for n in base.SHARED),
             *map(split_mount, self._spec.mounts),
         ]
@@ -137,17 +168,35 @@ class DockerSandbox:
         own = {"PIP_BREAK_SYSTEM_PACKAGES": "1", **self._spec.env}
         if self.plan.grader:
             own["GRADER"] = base.GRADER
+        self.chown("user")
         with reaching_engine():
             made = self._api.exec_create(
                 self.name,
                 ["sh", f"{self.control}/bin/channel"],
                 stdin=True,
+                user=self.user or "",
                 environment=base.variables(self, self.name, own),
             )
             stream: Any = self._api.exec_start(made["Id"], socket=True)
             socket = os.dup(stream.fileno())
             stream._response.close()  # or docker-py would hold the connection open
         return Pipes(socket, socket, framed=True)
+
+    def chown(self, to: Literal["host", "user"]) -> None:
+        if self.user is None or self.plan.bare:
+            return
+        command = ["sh", "-c", base.HAND_OVER if to == "host" else _LEND, self.user]
+        places = {"WORKSPACE": self.workdir, "ORCHESTRATE_DIR": self.control}
+        with reaching_engine():
+            made = self._api.exec_create(self.name, command, environment=places)
+            self._api.exec_start(made["Id"])
+
+    def receive(self, source: Sandbox, paths: Sequence[str]) -> None:
+        assert isinstance(source, DockerSandbox)
+        with reaching_engine():
+            for path in paths:
+                whole = posixpath.normpath(posixpath.join(source.workdir, path))
+                artifacts.copy(self._api, source.name, self.name, whole, self.folder)
 
     def jobs(self) -> list[str]:
         with reaching_engine(), suppress(APIError):

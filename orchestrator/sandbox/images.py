@@ -34,10 +34,14 @@ def provide(
     if spec.build:
         dockerfile = spec.build / "Dockerfile" if spec.build.is_dir() else spec.build
         tell(f"building {dockerfile}")
-        return _build(client, dockerfile, f"orchestrate-build:{_short(str(dockerfile))}", left_out)
+        return _build(client, dockerfile, build_tag(dockerfile), left_out)
     if spec.image:
         return _named(client, spec.image, tell)
     return _default(client, tell)
+
+
+def build_tag(dockerfile: Path) -> str:
+    return f"orchestrate-build:{_short(str(dockerfile))}"
 
 
 def _short(text: str) -> str:

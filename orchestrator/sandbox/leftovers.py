@@ -36,7 +36,7 @@ def in_docker() -> list[Leftover]:
             Leftover(
                 Path(found["Labels"][engine.FOLDER_LABEL]),
                 f"container ({found['State']})",
-                partial(_remove_container, client, found["Id"]),
+                partial(_remove_container, client, found["Id"], found["Labels"]),
             )
             for found in client.api.containers(all=True, filters=ours)
             # A container that a person starts from one of our images inherits the label.
@@ -55,7 +55,7 @@ def in_docker() -> list[Leftover]:
     return containers + images
 
 
-def _remove_container(client: Any, name: str) -> None:
+def _remove_container(client: Any, name: str, labels: dict[str, str]) -> None:
     with engine.reaching_engine():
         if os.geteuid() != 0:  # the last chance to make its files the user's
             with suppress(APIError):
@@ -63,7 +63,8 @@ def _remove_container(client: Any, name: str) -> None:
                 client.api.wait(name)
             with suppress(APIError):
                 client.api.start(name)
-                places = {"WORKSPACE": base.WORKSPACE, "ORCHESTRATE_DIR": base.CONTROL}
+                workspace = labels.get(engine.WORKSPACE_LABEL) or base.WORKSPACE
+                places = {"WORKSPACE": workspace, "ORCHESTRATE_DIR": base.CONTROL}
                 command = client.api.exec_create(
                     name, ["sh", "-c", base.HAND_OVER], environment=places
                 )

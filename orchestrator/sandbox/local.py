@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,7 @@ class LocalBackend:
     def saved(self, image: str) -> Path:
         return self.owner.store.with_name("images") / image
 
-    def image(self, tell: Callable[[str], None]) -> str:
+    def image(self, tell: Callable[[str], None], spec: SandboxSpec | None = None) -> str:
         return BARE
 
     def has(self, image: str) -> bool:
@@ -54,6 +54,7 @@ class HostSandbox:
     """No isolation. Commands get a HOME and a TMPDIR of their own, and none of the user's keys."""
 
     foreign_owner = False
+    user = None
 
     def __init__(self, backend: LocalBackend, plan: Plan) -> None:
         self.plan, self.backend = plan, backend
@@ -105,6 +106,12 @@ class HostSandbox:
             os.close(stdin)
             os.close(stdout)
         return Pipes(source, sink)
+
+    def chown(self, to: str) -> None:
+        """There is only the host's user."""
+
+    def receive(self, source: Sandbox, paths: Sequence[str]) -> None:
+        raise NotImplementedError("a task with `in: separate` is refused without Docker")
 
     def processes(self) -> list[psutil.Process]:
         return marked(self.marker)

@@ -11,8 +11,10 @@ LARGEST_FILE = 8 << 20
 class Output:
     """Holds the file open from the start, so nothing that the command does to its name matters."""
 
-    def __init__(self, path: Path, limit: int) -> None:
+    def __init__(self, path: Path, limit: int, shared: bool = False) -> None:
         self._file = create_anew(path)
+        if shared:  # with a command that runs as another user
+            os.fchmod(self._file, 0o666)
         self._limit = limit
         self._head = self._tail = b""
         self._dropped = 0

@@ -67,6 +67,12 @@ class Shell:
         self._running: set[str] = set()
         self._opening = asyncio.Lock()
 
+    def beside(self, view: Sandbox) -> "Shell":
+        """A second shell in the same sandbox, as another user or with other variables."""
+        other = Shell(view, self._on_start, self._persist)
+        other._running = self._running  # or it would end this one's commands as orphans
+        return other
+
     async def ready(self) -> None:
         """Return once a command could run. Free while a channel is alive. Raises SandboxDown."""
         async with self._opening:
@@ -112,8 +118,18 @@ class Shell:
 
     async def hand_over(self) -> None:
         """Give the user the files that root made, so that the host can read and delete them."""
-        if self.sandbox.foreign_owner:
+        if not self.sandbox.foreign_owner:
+            return
+        await self.ready()
+        if self.sandbox.user:
+            await in_thread(self.sandbox.chown, "host")
+        else:
             await self.run(HAND_OVER)
+
+    async def take_back(self) -> None:
+        """Undo `hand_over`, after which only root could write in the workspace."""
+        if self.sandbox.foreign_owner and (self._idle or self._running) and self.sandbox.user:
+            await in_thread(self.sandbox.chown, "user")
 
     async def wipe(self) -> None:
         """Destroy every trace of past commands that the supervisor itself left in the sandbox."""
@@ -162,7 +178,7 @@ class Shell:
         self.sandbox.plan.workspace.mkdir(exist_ok=True)  # on the host, it can be deleted
         for suffix, data in [("sh", script.encode(errors="replace") + b"\n"), ("in", stdin)]:
             os.close(create_anew(self._io / f"{name}.{suffix}", data))
-        output = Output(self._io / f"{name}.out", limit)
+        output = Output(self._io / f"{name}.out", limit, shared=bool(self.sandbox.user))
         self._running.add(name)
         try:
             yield name, output

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from orchestrator.task.sandbox_keys import Machine
 from orchestrator.task.section import Section
 from orchestrator.task.values import (
     Count,
@@ -20,20 +21,26 @@ from orchestrator.task.values import (
     listed,
 )
 
+Place = Literal["clean", "copy", "live", "separate"]
+
 
 class Check(Section):
     """What `score` and `done` share: a command, and how it is kept from the agent."""
 
     protect: Patterns = ()
     hidden: HostPath | None = None
-    where: Annotated[Literal["clean", "copy", "live"], choice()] = Field("clean", alias="in")
+    where: Annotated[Place, choice()] = Field("clean", alias="in")
     timeout: Duration = 600
     show_output: Flag | None = None
 
     @property
     def shows_output(self) -> bool:
         # A hidden grader's output can quote the grader, so showing it takes a decision.
-        return self.hidden is None if self.show_output is None else self.show_output
+        return not self.is_secret if self.show_output is None else self.show_output
+
+    @property
+    def is_secret(self) -> bool:
+        return self.hidden is not None or self.where == "separate"
 
 
 class Score(Check):
@@ -52,6 +59,10 @@ class Score(Check):
     target: Number | None = None
     exclusive: Flag = False
     baseline: Annotated[Literal["required", "optional"], choice()] = "required"
+    visible: Flag = True  # if not, no agent learns a score, and only the final state counts
+    setup: Words | None = None  # as root, before the command
+    sandbox: Machine | None = None  # how the scorer's differs from the agent's
+    artifacts: Annotated[tuple[Words, ...], BeforeValidator(listed)] = ()
 
     @field_validator("pattern")
     @classmethod
@@ -72,6 +83,16 @@ class Score(Check):
             raise ValueError("confirm needs in: clean, since a past sandbox cannot be had again")
         return self
 
+    @model_validator(mode="after")
+    def _suits_its_place(self) -> Self:
+        own = self.sandbox or Machine()
+        if self.where == "separate":
+            if self.editable or self.protect:
+                raise ValueError("in: separate gets only artifacts; remove editable and protect")
+        elif self.artifacts or own.image or own.build or own.workdir:
+            raise ValueError("artifacts, and an image or workdir of its own, need in: separate")
+        return self
+
     def beats(self, value: float, other: float) -> bool:
         return value < other if self.direction == "minimize" else value > other
 
@@ -87,4 +108,6 @@ class Done(Check):
     def _decides_somehow(self) -> Self:
         if not (self.command or self.review):
             raise ValueError("give a command, or review: true")
+        if self.where == "separate":
+            raise ValueError("only score can be in: separate; write clean, copy or live")
         return self

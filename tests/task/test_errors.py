@@ -32,7 +32,7 @@ SCORE = "score:\n  command: c\n  direction: min\n"
         ("sandbox:\n  gpus: 0", "5: sandbox.gpus", "[0] for the first"),
         ("sandbox:\n  image: a\n  build: .", "6: sandbox.build", "also given, at task.yaml:5"),
         ("goal_file: x", "4: goal_file", "also given, at task.yaml:1"),
-        (SCORE + "  in: dirty", "7: score.in", "clean, copy or live"),
+        (SCORE + "  in: dirty", "7: score.in", "clean, copy, live or separate"),
         (SCORE + "  protect:\n    - a\n    - ../b", "9: score.protect item 2", "inside the work"),
         ("strategy: blnk", "4: strategy", "did you mean blank?"),
         ("strategy: mine.yaml", "4: strategy", "there is no file mine.yaml"),
