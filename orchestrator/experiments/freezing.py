@@ -80,7 +80,8 @@ def frozen_task(plan: Plan, slot: Slot, folder: ComparisonFolder, gpu: str | Non
     subject, home = plan.subject(slot.task), folder.frozen / slot.task
     task = subject.task(slot.arm)
     data = task.dump()
-    data["workspace"] = {} if subject.starts else {"source": str(home / "workspace")}
+    files = {"source": str(home / "workspace"), "from_image": task.workspace.from_image}
+    data["workspace"] = {} if subject.starts else files
     for name in task.hidden_folders:
         data[name]["hidden"] = str(home / name)
     for name, found in subject.prompts[slot.arm].items():

@@ -58,7 +58,7 @@ STEPS: tuple[Purpose, ...] = ("work", "delegate")  # the replies that count as s
 PromptKind = Literal["notice", "nudge", "note", "verdict", "summary", "aside", "rules", "agent"]
 Question = Literal["struggle", "no_alternative", "outcome"]
 Outcome = Literal["confident", "uncertain", "gave_up", "no_answer"]
-Scorer = Literal["baseline", "agent", "supervisor", "confirm"]
+Scorer = Literal["baseline", "agent", "supervisor", "confirm", "final"]
 NoteOrigin = Literal["agent", "digest", "code", "person"]
 
 
@@ -216,7 +216,7 @@ class Scored(Event):
 
 
 class DoneChecked(Event):
-    by: Literal["command", "reviewer"]
+    by: Literal["command", "reviewer", "agent"]
     tree: str
     passed: bool
     output: str

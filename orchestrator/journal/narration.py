@@ -77,7 +77,7 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             return who + (calls or f"says: {one_line(event.reply.text) or event.reply.stop}")
         case e.Scored():
             label = {"baseline": "baseline", "confirm": "confirmation"}.get(event.by, "score")
-            is_best = state.best is event and event.by != "baseline"
+            is_best = state.best is event and event.by not in ("baseline", "final")
             return f"{label}: {describe_attempt(event)}{' (new best)' if is_best else ''}"
         case e.DoneChecked():
             return f"the {event.by} says: {'done' if event.passed else 'not done'}"

@@ -172,6 +172,11 @@ class RunState:
             self.confirmations.append(attempt)
             return
         self.attempts.append(attempt)
+        if not self.task.visible_score:  # only the last word counts, and no lane hears of it
+            if attempt.by == "final":
+                self.best, self.confirmations = None if attempt.error else attempt, []
+                self.kept_trees |= {attempt.tree, self.snapshots[attempt.snapshot].tree}
+            return
         lane = self.lanes[attempt.lane]
         if self._improves(attempt, lane.best):
             lane.best = attempt

@@ -41,6 +41,11 @@ def changed_task(task: Task, sets: Sequence[str]) -> Task:
 
 def record_change(journal: Journal, new: Task) -> None:
     state = journal.state
+    if new.score and new.score.where == "live" and any(a.by == "final" for a in state.attempts):
+        raise InputError(
+            "This run was graded in its own sandbox, where an agent could now find the unseen "
+            "tests or their results. Start a new run."
+        )
     if not state.created.rehearsal:
         preflight.check_price(new)
     if new.budget.cost and state.spent.cost is None and state.spent.tokens:

@@ -13,6 +13,7 @@ from orchestrator.waiting import CutOff, unless
 
 QUEUE = 3
 _OVER = "Not scored: this session is over."
+_UNSEEN = "This task is graded once, after you have finished. Test your work yourself."
 _POLL = 0.05
 _TIME_TO_PRINT = 0.5
 
@@ -55,14 +56,14 @@ class Desk:
         most = task.reset.enabled and task.reset.attempts
         if self._closed or (most and lane.instance.asked_scorings >= most):
             return False, _OVER
-        if task.score:
+        if task.visible_score:
             attempt = await scoring.score(lane, await lane.snapshot(), "agent", description)
             return attempt.error is None, self._result(attempt)
         if task.done and task.done.command:
             findings = await check_done(lane, await lane.snapshot(), review=False)
             finished = " The task is done." if lane.run.state.done else ""
             return not findings, findings or f"The acceptance check passes.{finished}"
-        return False, "This task has no scorer. Test your work yourself."
+        return False, _UNSEEN if task.score else "This task has no scorer. Test your work yourself."
 
     def _result(self, attempt: e.Scored) -> str:
         state, best = self._lane.run.state, self._lane.state.best

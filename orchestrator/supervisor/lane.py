@@ -111,6 +111,8 @@ class LiveLane:
         if self.run.state.snapshots:  # the first is of files that are already the user's
             await self.shell.hand_over()
         tree = await self.run.with_store(self._camera.take)
+        if self.run.state.snapshots:
+            await self.shell.take_back()
         if skipped := sorted(set(self._camera.skipped) - self._skipped):
             self._skipped.update(skipped)
             self.record(e.Warned(f"Snapshots leave out what cannot be read: {skipped[:3]}"))

@@ -37,6 +37,7 @@ async def supervise(lanes: Lanes) -> e.Ending:
     if is_nightly(state, ending):
         return "night_budget"
     if ending not in ("stop", "until"):
+        await scoring.score_the_end(lanes.leader)
         await scoring.confirm_best(lanes.leader)
     return ending
 
@@ -69,7 +70,7 @@ async def hand_off(lane: LiveLane) -> None:
         attempt = await unless(last_call, scoring.score_if_changed(lane, snapshot))
         if task.done and task.done.command:
             await unless(last_call, check_done(lane, snapshot))
-    if task.judge.outcome or (lane.state.limits and not task.score):
+    if task.judge.outcome or (lane.state.limits and not task.visible_score):
         await judges.outcome(lane)
     if draft:
         await notes.publish(lane, draft, attempt)

@@ -27,7 +27,7 @@ async def measured(lane: LiveLane, attempt: e.Scored | None) -> str:
 
 
 def _scores(lane: LiveLane, attempt: e.Scored | None) -> list[str]:
-    state, score = lane.run.state, lane.run.task.score
+    state, score = lane.run.state, lane.run.task.visible_score
     checks = [
         check for check in state.done_checks if (check.by, check.lane) == ("command", lane.number)
     ]

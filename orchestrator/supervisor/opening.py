@@ -53,7 +53,7 @@ def first_words(lane: LiveLane, briefing: str) -> tuple[str, str]:
     run, state = lane.run, lane.run.state
     carried = "note" in run.task.carry and run.task.reset.enabled
     note = lane.state.note if carried else None
-    baseline = state.baseline.value if state.baseline else None
+    baseline = state.baseline.value if state.baseline and run.task.visible_score else None
     best, branch = lane.state.best, lane.state.branch
     values = task_values(run.task) | {
         "workdir": lane.shell.sandbox.workdir,
@@ -84,14 +84,16 @@ def with_rules(run: Run, system: str) -> str:
 
 def task_values(task: Task) -> dict[str, object]:
     """What a template may use. Those that depend on the run are empty here."""
-    sandbox, target = task.sandbox, task.score.target if task.score else None
+    sandbox, score = task.sandbox, task.visible_score
+    target = score.target if score else None
     machine = [
         f"{sandbox.cpus:g} CPUs" if sandbox.cpus else "",
         f"{format_size(sandbox.memory)} of memory" if sandbox.memory else "",
     ]
     return {
         "goal": task.goal,
-        "score": task.score,
+        "score": score,
+        "unseen": bool(task.score and not score),
         "target": "" if target is None else format_score(target),
         "done": task.done,
         "checklist": task.checklist,

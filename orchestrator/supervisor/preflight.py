@@ -87,7 +87,7 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
         found.append(
             f"A {sandbox.kind} sandbox uses this machine's programs, not the task's image."
         )
-    if score and not (score.editable or score.protect or score.hidden):
+    if score and not (score.editable or score.protect or score.is_secret):
         found.append("The agent can change its own scorer. Set score.editable, protect or hidden.")
     if done and done.command and not (done.protect or done.hidden):
         found.append("The agent can change its acceptance check. Set done.protect or hidden.")

@@ -1,7 +1,6 @@
 """Brings a run to where an instance can work: workspace, setup, sandbox, baseline."""
 
-import asyncio
-from collections.abc import Callable
+import shlex
 from contextlib import suppress
 from dataclasses import replace
 
@@ -14,9 +13,12 @@ from orchestrator.supervisor import inheritance, scoring, window
 from orchestrator.supervisor.completion import run_acceptance
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.reading import failure_of
-from orchestrator.supervisor.stage import lent_grader
+from orchestrator.supervisor.stage import lent_grader, teller
 from orchestrator.supervisor.workspace import copy_workspace
 from orchestrator.waiting import CutOff, after, in_thread, unless
+
+_SEED = "/.orchestrate-seed"
+_SEED_TIMEOUT = 3600
 
 
 async def prepare(lane: LiveLane) -> None:
@@ -27,7 +29,7 @@ async def prepare(lane: LiveLane) -> None:
     elif not await lane.has_image(state.setup.base):  # after `clean`, or on another machine
         image = state.setup.image
         if not await lane.has_image(image):
-            image = await in_thread(run.backend.image, _teller(lane))
+            image = await in_thread(run.backend.image, teller(lane))
         await _set_up(lane, image, keep_files=False)
     if not state.snapshots:
         await lane.snapshot()
@@ -56,7 +58,7 @@ async def take_up(lane: LiveLane) -> None:
 
 async def _copy_and_set_up(lane: LiveLane) -> None:
     run = lane.run
-    image = await in_thread(run.backend.image, _teller(lane))
+    image = await in_thread(run.backend.image, teller(lane))
     await lane.demolish(replace(lane.scratch("setup", image), workspace=lane.workspace))
     if inherited := run.state.inherited:
         await run.with_store(lambda: check_out(run.store, inherited.start, lane.workspace))
@@ -69,7 +71,22 @@ async def _copy_and_set_up(lane: LiveLane) -> None:
         lane.record(e.Busy(f"left out of the workspace: {', '.join(sorted(copied.left_out))}"))
     for warning in copied.warnings:
         lane.record(e.Warned(warning))
+    if run.task.workspace.from_image:
+        await _add_files_of(lane, image)
     await _set_up(lane, image, keep_files=True)
+
+
+async def _add_files_of(lane: LiveLane, image: str) -> None:
+    """Fill the workspace with what its mount would cover. Files that are already there win."""
+    plan = replace(lane.scratch("setup", image, network=False), workspace=lane.workspace)
+    covered = shlex.quote(await in_thread(lambda: lane.run.backend.sandbox(plan).workdir))
+    aside = lane.run.task.sandbox.but(workdir=_SEED, user=None, mounts=())
+    command = f"mkdir -p {covered} && cp -a ./. {covered}/ && cp -a {covered}/. ./"
+    async with lane.throwaway(replace(plan, spec=aside)) as shell:
+        outcome = await shell.run(command, after(_SEED_TIMEOUT), limit=4000)
+        await shell.hand_over()
+    if error := failure_of(outcome, _SEED_TIMEOUT):
+        raise InputError(f"The image's {covered} could not be copied: {error}.\n{outcome.text}")
 
 
 async def _set_up(lane: LiveLane, image: str, keep_files: bool) -> None:
@@ -79,7 +96,9 @@ async def _set_up(lane: LiveLane, image: str, keep_files: bool) -> None:
         lane.record(e.SetupFinished(image, image))
         return
     lane.record(e.Busy("running setup"))
-    plan = lane.scratch("setup", image, setup.network)
+    plan = replace(
+        lane.scratch("setup", image, setup.network), spec=run.task.sandbox.but(user=None)
+    )
     # On the host, the paths that setup writes down must stay true.
     plan = replace(plan, workspace=lane.workspace) if keep_files else plan
     async with lane.throwaway(plan) as shell:
@@ -92,16 +111,6 @@ async def _set_up(lane: LiveLane, image: str, keep_files: bool) -> None:
             raise InputError(f"setup failed: {error}. Its output:\n{outcome.text}")
         base = await in_thread(shell.sandbox.save)
     lane.record(e.SetupFinished(image, base))
-
-
-def _teller(lane: LiveLane) -> Callable[[str], None]:
-    """Lets a worker thread say what it is doing."""
-    loop = asyncio.get_running_loop()
-
-    def tell(what: str) -> None:
-        loop.call_soon_threadsafe(lane.record, e.Busy(what))
-
-    return tell
 
 
 async def _warn_of_idle_patterns(lane: LiveLane) -> None:
@@ -117,7 +126,8 @@ async def _measure_the_start(lane: LiveLane) -> None:
     start = state.snapshots[0]
     if state.inherited and state.inherited.best:  # progress counts from the other run's best
         start = lane.record(e.SnapshotTaken(len(state.snapshots), state.inherited.best))
-    if task.score:
+    # An unseen scorer stays out of the live sandbox until the agent has left it.
+    if task.score and (task.score.visible or task.score.where != "live"):
         baseline = state.baseline
         if baseline is None or (baseline.error and task.score.baseline == "required"):
             baseline = await scoring.score(lane, start, "baseline")

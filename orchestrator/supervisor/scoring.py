@@ -65,14 +65,30 @@ async def _turn(lane: LiveLane) -> AsyncIterator[None]:
 
 async def score_if_changed(lane: LiveLane, snapshot: e.SnapshotTaken) -> e.Scored | None:
     """The attempt that measures this snapshot: an earlier one, if nothing has changed since."""
-    state, spec = lane.run.state, lane.run.task.score
+    spec = lane.run.task.visible_score
     if spec is None:
         return None
+    earlier = await _standing(lane, snapshot, lane.run.state.attempts)
+    return earlier or await score(lane, snapshot, "supervisor")
+
+
+async def _standing(
+    lane: LiveLane, snapshot: e.SnapshotTaken, attempts: list[e.Scored]
+) -> e.Scored | None:
+    spec = lane.run.task.score
+    assert spec
     tree = await graded_tree(lane.run, spec, snapshot.tree)
-    earlier = next((a for a in reversed(state.attempts) if a.tree == tree), None)
-    if earlier and lane.state.still_holds(earlier, spec):
-        return earlier
-    return await score(lane, snapshot, "supervisor")
+    earlier = next((a for a in reversed(attempts) if a.tree == tree), None)
+    return earlier if earlier and lane.state.still_holds(earlier, spec) else None
+
+
+async def score_the_end(lane: LiveLane) -> None:
+    """An unseen score is of the final state alone. Only an oracle could pick among several."""
+    state, spec = lane.run.state, lane.run.task.score
+    if spec and not spec.visible:
+        snapshot = await lane.snapshot()
+        if not await _standing(lane, snapshot, [a for a in state.attempts[-1:] if a.by == "final"]):
+            await score(lane, snapshot, "final")
 
 
 async def confirm_best(lane: LiveLane) -> None:

@@ -1,22 +1,26 @@
 """Sets up the place where a check runs, out of the agent's reach."""
 
+import asyncio
 import shutil
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.crash import crash_point
 from orchestrator.files import remove
+from orchestrator.journal import events as e
 from orchestrator.sandbox.base import SandboxDown
 from orchestrator.sandbox.shell import Outcome, Shell
 from orchestrator.snapshots.trees import changes, check_out, graft
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.run import Run
-from orchestrator.task.check_keys import Check, Score
+from orchestrator.task.check_keys import Check, Place, Score
+from orchestrator.task.sandbox_keys import SandboxSpec
 from orchestrator.waiting import after, in_thread
 
 _OUTPUT_READ = 2 << 20
+_SETUP_FAILED = 125  # as `docker run` and `env` say that the command was never reached
 
 
 @dataclass(frozen=True)
@@ -53,38 +57,92 @@ def _is_bookkeeping(path: str) -> bool:
 async def run_check(lane: LiveLane, name: str, check: Check, command: str, tree: str) -> Outcome:
     """Run `score.command` or `done.command`. A sandbox that dies under it gets a second try."""
     grader = lane.run.folder.given(name) if check.hidden else None
+    spec = lane.run.task.sandbox.under(check.sandbox if isinstance(check, Score) else None)
     for _ in range(2):
-        async with staged(lane, name, check.where, tree, grader) as stage:
+        async with staged(lane, name, check.where, tree, grader, spec) as stage:
             await stage.shell.ready()
             crash_point("scoring")
-            outcome = await stage.shell.run(
-                command, after(check.timeout), limit=_OUTPUT_READ, env=stage.env
-            )
+            outcome = await _perform(lane, stage, check, command, spec)
         if outcome.ended != "lost":
             break
     return outcome
 
 
+async def _perform(
+    lane: LiveLane, stage: Stage, check: Check, command: str, spec: SandboxSpec
+) -> Outcome:
+    if isinstance(check, Score):
+        if check.artifacts:
+            await lane.shell.ready()
+            await in_thread(stage.shell.sandbox.receive, lane.shell.sandbox, check.artifacts)
+        if check.setup:
+            outcome = await _run_as(lane, stage, spec.but(user=None), check.setup, check.timeout)
+            if not outcome.ok:  # whatever exit_codes allows, what it printed is no score
+                return replace(outcome, code=_SETUP_FAILED) if outcome.code else outcome
+    return await _run_as(lane, stage, spec, command, check.timeout)
+
+
+async def _run_as(
+    lane: LiveLane, stage: Stage, spec: SandboxSpec, command: str, timeout: float
+) -> Outcome:
+    """Run in the stage's sandbox, with the user and variables of `spec`."""
+    shell, plan = stage.shell, stage.shell.sandbox.plan
+    if spec != (plan.spec or lane.run.task.sandbox):
+        shell = shell.beside(lane.run.backend.sandbox(replace(plan, spec=spec)))
+    try:
+        return await shell.run(command, after(timeout), limit=_OUTPUT_READ, env=stage.env)
+    finally:
+        if shell is not stage.shell:
+            shell.close()
+
+
 @asynccontextmanager
 async def staged(
-    lane: LiveLane, name: str, where: str, tree: str, grader: Path | None = None
+    lane: LiveLane,
+    name: str,
+    where: Place,
+    tree: str,
+    grader: Path | None = None,
+    spec: SandboxSpec | None = None,
 ) -> AsyncIterator[Stage]:
     run = lane.run
     if where == "live":
         async with _live(lane, grader) as stage:
             yield stage
         return
-    assert run.state.setup
-    image = await lane.save_sandbox() if where == "copy" else run.state.setup.base
-    plan = replace(lane.scratch(name, image), grader=grader)
+    spec = spec or run.task.sandbox
+    image = await _image_for(lane, where, spec)
+    plan = lane.scratch(name, image, spec.network)
+    plan = replace(plan, grader=grader, spec=spec, bare=where == "separate")
     try:
         async with lane.throwaway(plan) as shell:
-            await run.with_store(lambda: check_out(run.store, tree, plan.workspace))
+            if not plan.bare:
+                await run.with_store(lambda: check_out(run.store, tree, plan.workspace))
             yield Stage(shell)
     finally:
         if where == "copy":
             with suppress(SandboxDown):
                 await in_thread(run.backend.forget, image)
+
+
+async def _image_for(lane: LiveLane, where: Place, spec: SandboxSpec) -> str:
+    run, agents = lane.run, lane.run.task.sandbox
+    assert run.state.setup
+    if where == "copy":
+        return await lane.save_sandbox()
+    if (spec.image, spec.build) == (agents.image, agents.build):
+        return run.state.setup.base
+    return await lane.persist(lambda: in_thread(run.backend.image, teller(lane), spec))
+
+
+def teller(lane: LiveLane) -> Callable[[str], None]:
+    """Lets a worker thread say what it is doing."""
+    loop = asyncio.get_running_loop()
+
+    def tell(what: str) -> None:
+        loop.call_soon_threadsafe(lane.record, e.Busy(what))
+
+    return tell
 
 
 def lent_grader(lane: LiveLane) -> Path:

@@ -42,6 +42,8 @@ def copy_workspace(spec: Workspace, target: Path, graders: Sequence[Path]) -> Co
             _copy_folder(Path(clone), target, spec, graders, copied)
     else:
         _copy_folder(Path(spec.source).resolve(), target, spec, graders, copied)
+    if spec.from_image:  # its files are still to come, and get no history that they did not have
+        return copied
     if not shutil.which("git"):
         copied.warnings.append("git is not installed here, so the workspace got no first commit.")
     elif (target / ".git").is_dir() and (head := _git(target, "rev-list", "-n1", "--all")):

@@ -105,12 +105,15 @@ class Task(Section):
 
     @model_validator(mode="after")
     def _has_what_its_strategy_needs(self) -> Self:
-        if self.restore == "best" and self.score is None:
-            raise ValueError("restore: best needs a score. Add one, or choose another strategy")
-        fork = self.fork
-        if fork and not self.score and (fork.advisor or fork.at != (0,)):
+        if self.restore == "best" and self.visible_score is None:
             raise ValueError(
-                "this fork needs a score to compare lanes by. Add one, or use best-of-n"
+                "restore: best needs a score that is visible. Add one, or choose another strategy"
+            )
+        fork = self.fork
+        if fork and not self.visible_score and (fork.advisor or fork.at != (0,)):
+            raise ValueError(
+                "this fork needs a score to compare lanes by, and a visible one. "
+                "Add one, or use best-of-n"
             )
         if fork and not (fork.share or self.reset.enabled):
             raise ValueError("fork.instances cannot end a lane with resets off. Give fork.share")
@@ -135,6 +138,19 @@ class Task(Section):
             )
         return self
 
+    @model_validator(mode="after")
+    def _has_docker_if_needed(self) -> Self:
+        apart = self.score and (self.score.sandbox or self.score.where == "separate")
+        if (apart or self.workspace.from_image) and self.sandbox.kind != "docker":
+            key = "a scorer's own sandbox" if apart else "workspace.from_image"
+            raise ValueError(f"{key} needs sandbox.kind: docker")
+        return self
+
+    @property
+    def visible_score(self) -> Score | None:
+        """The score, if agents and strategies may act on it."""
+        return self.score if self.score and self.score.visible else None
+
     @property
     def models(self) -> list[ModelSpec]:
         return [self.model, *filter(None, [self.judge.model])]
@@ -151,7 +167,7 @@ class Task(Section):
     @property
     def wants_answers(self) -> bool:
         """With nothing to measure, a lane's last reply is its answer, and one is picked."""
-        return bool(self.fork and not (self.score or self.done))
+        return bool(self.fork and not (self.visible_score or self.done))
 
     @property
     def hidden_folders(self) -> dict[str, Path]:
