@@ -8,7 +8,9 @@ import typer
 if TYPE_CHECKING:
     from orchestrator.journal.folder import RunFolder
 
-TaskFile = Annotated[Path, typer.Argument(metavar="TASK", help="A task.yaml, or its folder.")]
+TaskFile = Annotated[
+    Path, typer.Argument(metavar="TASK", help="A task.yaml, its folder, or a Harbor task folder.")
+]
 RunName = Annotated[
     str, typer.Argument(metavar="RUN", help="A run's folder, or its name in the runs folder.")
 ]

@@ -13,7 +13,7 @@ from orchestrator.cli.terminal import complain, say, say_json
 def init(
     folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Default: here.")] = Path(),
 ) -> None:
-    """Write a starter task.yaml."""
+    """Write a starter task.yaml, or one that fits an autoresearch repository."""
     from orchestrator.task.starter import write_starter
 
     file = shlex.quote(str(write_starter(folder.expanduser())))

@@ -36,6 +36,9 @@ def create_run(
     preflight.check_task(task)
     if rehearse:
         task = preflight.as_rehearsal(task)
+        mounts = (*task.sandbox.mounts, *task.sandbox.rehearsal_mounts)
+        rehearsed = task.sandbox.but(mounts=mounts, rehearsal_mounts=())
+        task = task.model_copy(update={"sandbox": rehearsed})
     else:
         preflight.check_keys(task)
     sandbox.backend(task.sandbox, Owner("", runs_dir, runs_dir))

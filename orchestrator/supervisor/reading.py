@@ -73,7 +73,8 @@ def _from_json(line: str, score: Score) -> Reading:
         if key not in found or (found[key], found[key] is True) != (wanted, wanted is True):
             return Reading(None, f"its {key} is not {json.dumps(wanted)}", metrics)
     numeric = [key for key, value in found.items() if type(value) in (int, float)]
-    metric = score.metric or (numeric[0] if len(numeric) == 1 else "score")
+    usual = "reward" if "reward" in found and "score" not in found else "score"
+    metric = score.metric or (numeric[0] if len(numeric) == 1 else usual)
     if metric not in found:
         return Reading(None, f"its JSON has no {metric!r} (score.metric names the key)", metrics)
     return _as_value(found[metric], f"its {metric}", metrics)

@@ -8,6 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+from orchestrator.task import harbor
 from orchestrator.task.document import Tree, read_file
 from orchestrator.task.flags import flag_layer
 from orchestrator.task.keys import task_shape, triggers
@@ -33,16 +34,17 @@ def load_task(
     overlay: Mapping[str, Any] | None = None,
     default_sandbox: str = "docker",
 ) -> Task:
-    """Read a task file, or a folder's task.yaml. Raises InputError, with every problem found.
+    """Read a task file, a folder's task.yaml, or a Harbor task.
 
+    Raises InputError, with every problem found.
     Paths are relative to the file that names them: to the current folder in `sets`, and to the
     task's folder in `overlay`.
     """
     file = _task_file(path)
     folder = Path(os.path.abspath(file)).parent
-    problems = Problems()
+    problems, is_harbor = Problems(), file.name == harbor.FILE
     layers = [
-        checked(read_file(file, problems), problems),
+        checked((harbor.translate if is_harbor else read_file)(file, problems), problems),
         *(flag_layer(assignment, problems) for assignment in sets),
         checked(located(overlay or {}, Origin("the arm", folder)), problems),
     ]
@@ -56,10 +58,14 @@ def load_task(
     tree["strategy"] = name
     tree.setdefault("name", _name_after(folder))
     tree.setdefault("sandbox", {}).setdefault("kind", default_sandbox)
+    if is_harbor:
+        harbor.ask_for_the_rest(tree, file, problems)
     task = _validated(tree, str(file), problems)
     check_paths(tree, problems)
     problems.raise_if_any()
     assert task is not None
+    if is_harbor:
+        harbor.keep_tests_apart(task, file)
     return _with_default_triggers(task, written.get("reset") or {})
 
 
@@ -102,6 +108,8 @@ def _task_file(path: Path) -> Path:
     file = path / "task.yaml" if os.path.isdir(path) else path
     if os.path.exists(file):
         return file
+    if os.path.exists(path / harbor.FILE):
+        return path / harbor.FILE
     other = file.with_suffix(".yaml" if file.suffix == ".yml" else ".yml")
     advice = "check the path, or write one with `orchestrate init`"
     if os.path.exists(other):

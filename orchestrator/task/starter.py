@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from orchestrator.errors import InputError
+from orchestrator.task import autoresearch, harbor
 
 _STARTER = """\
 # Check this file with `orchestrate check task.yaml`; try it for free with `run --rehearse`.
@@ -29,6 +30,11 @@ def write_starter(folder: Path) -> Path:
     file = folder / "task.yaml"
     if file.exists():
         raise InputError(f"{file} already exists, and was left as it is. Give another folder.")
+    if (folder / harbor.FILE).exists() and (folder / "instruction.md").exists():
+        raise InputError(
+            f"{folder} is a Harbor task, which needs no task.yaml. "
+            "Run it as it is, with --set model=NAME."
+        )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         workspace = (
@@ -36,7 +42,8 @@ def write_starter(folder: Path) -> Path:
             if any(folder.iterdir())
             else "# workspace: ./repo             # a folder or git URL; copied, never changed"
         )
-        file.write_text(_STARTER.format(workspace=workspace), "utf-8")
+        text = autoresearch.task_for(folder) or _STARTER.format(workspace=workspace)
+        file.write_text(text, "utf-8")
     except OSError as error:
         raise InputError(
             f"{file} cannot be written ({error.strerror}). Give another folder."

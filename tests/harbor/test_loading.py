@@ -1,0 +1,142 @@
+"""What a Harbor folder becomes, and what is refused."""
+
+import json
+
+import pytest
+
+from orchestrator.errors import InputError
+from orchestrator.task.load import load_task, to_yaml
+from tests import harbor_env
+from tests.harbor import samples
+from tests.harbor.samples import OFFLINE, TIMED
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(toml=None, *sets, files=None):
+        changes = ({"task.toml": toml} if toml else {}) | (files or {})
+        return load_task(samples.write(tmp_path / "sum", changes), ["model=m", *sets])
+
+    return load
+
+
+def test_the_instruction_is_the_goal_without_its_canary(load):
+    task = load()
+    assert (task.name, task.goal) == ("sum", "Put the answer in /app/answer.")
+
+
+def test_limits_come_from_the_task_and_flags_outrank_them(load):
+    toml = f"{TIMED}{OFFLINE}cpus = 2\nmemory_mb = 2048\ngpus = 1\n[verifier]\ntimeout_sec = 90"
+    task = load(toml)
+    assert (task.sandbox.cpus, task.sandbox.memory, task.sandbox.gpus) == (2, 2 << 30, 1)
+    assert (task.budget.time, task.score.timeout) == (900, 90)
+    assert load(toml, "budget.time=2h").budget.time == 7200
+
+
+def test_the_older_spellings_are_read(load):
+    task = load(f'version = "1.0"\n{TIMED}[environment]\nmemory = "2G"\nallow_internet = false')
+    assert (task.sandbox.memory, task.sandbox.network) == (2 << 30, False)
+
+
+@pytest.mark.parametrize(
+    ("toml", "agent", "verifier"),
+    [
+        ("", True, True),
+        (OFFLINE, False, False),
+        ('network_mode = "no-network"', False, True),
+        (f'{OFFLINE}[verifier]\nnetwork_mode = "public"', False, True),
+        ('[verifier.environment]\nnetwork_mode = "no-network"', True, False),
+    ],
+)
+def test_each_phase_has_its_own_network_and_the_default_is_public(load, toml, agent, verifier):
+    task = load(TIMED + toml)
+    assert (task.sandbox.network, task.score.sandbox.network) == (agent, verifier)
+
+
+def test_a_missing_model_and_budget_are_asked_for_by_their_flags(tmp_path):
+    with pytest.raises(InputError, match=r"(?s)2 problems.*--set model=.*--set budget\.time=1h"):
+        load_task(samples.write(tmp_path, {"task.toml": OFFLINE}))
+
+
+def test_no_variable_is_taken_from_this_machine(load, monkeypatch):
+    monkeypatch.setenv("TOKEN", "mine")
+    toml = TIMED + '[verifier.env]\nA = "${TOKEN}"\nB = "${TOKEN:-none}"'
+    with pytest.raises(InputError, match=r"--set score\.sandbox\.env\.A=VALUE"):
+        load(toml)
+    assert load(toml, "score.sandbox.env.A=x").score.sandbox.env == {"A": "x", "B": "none"}
+
+
+@pytest.mark.parametrize(
+    ("toml", "files", "message"),
+    [
+        ('[[steps]]\nname = "a"', {}, "steps: multi-step tasks are not supported"),
+        ('[environment]\nos = "windows"', {}, "environment.os: Windows"),
+        ('[environment.tpu]\ntype = "v4"', {}, "environment.tpu: TPUs"),
+        ('[[environment.mcp_servers]]\nname = "a"', {}, "MCP servers"),
+        ('[environment.healthcheck]\ncommand = "true"', {}, "health checks"),
+        ('[verifier]\nnetwork_mode = "allowlist"', {}, "verifier.network_mode: network allow"),
+        ('[[verifier.collect]]\ncommand = "true"', {}, "collection hooks"),
+        ('schema_version = "2.0"', {}, "other than 1.x"),
+        (None, {"environment/docker-compose.yaml": ""}, "docker-compose.yaml: Compose"),
+        (None, {"trajectory.json": "{}"}, "trajectory.json: conversations"),
+        (None, {"environment/Dockerfile": None}, "there is no image"),
+        (None, {"tests/test.sh": None}, "there is no tests/test.sh"),
+        (None, {"instruction.md": "# canary\n"}, "instruction.md: this is empty"),
+        ("[agent", {}, "not valid TOML"),
+        ('[agent]\ntimeout_sec = "soon"', {}, "agent.timeout_sec: this must be a valid number"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused_by_name(load, toml, files, message):
+    with pytest.raises(InputError, match=message):
+        load(toml, files=files)
+
+
+@pytest.mark.parametrize(
+    ("sets", "message"),
+    [
+        (["strategy=forget"], "needs a score that is visible"),
+        (["strategy=fork-and-flush"], "a visible one"),
+        (["score.visible=true", "score.in=live"], "could read the tests"),
+        (["sandbox.kind=host"], "cannot apply workdir"),
+        (["sandbox.workdir=/"], "cannot hold the workspace"),
+        (["score.artifacts=[/app]"], "need in: separate"),
+    ],
+)
+def test_flags_that_would_make_the_result_unfair_or_wrong_are_refused(load, sets, message):
+    with pytest.raises(InputError, match=message):
+        load(None, *sets)
+
+
+@pytest.mark.parametrize("files", [{}, samples.SEPARATE, samples.UNPRIVILEGED, samples.PREBUILT])
+def test_the_translation_is_a_task_file_that_loads_alone(load, tmp_path, files):
+    task = load(files=files)
+    (tmp_path / "task.yaml").write_text(to_yaml(task))
+    assert load_task(tmp_path) == task
+
+
+ASK_HARBOR = """
+import json, sys
+from harbor.models.task.task import Task
+from harbor.models.task.verifier_mode import resolve_task_verifier_mode as mode
+for task in map(Task, sys.argv[1:]):
+    c = task.config
+    print(json.dumps([task.instruction.strip(), c.agent.timeout_sec, c.verifier.timeout_sec,
+        c.environment.network_mode.value == "public", mode(c).value == "separate"]))
+"""
+
+
+@pytest.mark.slow
+def test_harbor_reads_the_samples_and_its_own_template_as_we_do(tmp_path):
+    found = harbor_env.run("import importlib.util as u; print(u.find_spec('harbor').origin)")
+    template = tmp_path.joinpath(found.stdout.strip()).parent / "cli" / "template-task"
+    names = ("task.toml", "environment/Dockerfile", "tests/test.sh", "solution/solve.sh")
+    made = {name: (template / name).read_text() for name in names}
+    kinds = [{}, samples.SEPARATE, samples.UNPRIVILEGED, samples.PREBUILT, made]
+    folders = [samples.write(tmp_path / str(n), files) for n, files in enumerate(kinds)]
+    asked = harbor_env.run(ASK_HARBOR, *folders)
+    assert asked.returncode == 0, asked.stderr
+    tasks = [load_task(folder, ["model=m"]) for folder in folders]
+    assert [json.loads(line) for line in asked.stdout.splitlines()] == [
+        [t.goal, t.budget.time, t.score.timeout, t.sandbox.network, t.score.where == "separate"]
+        for t in tasks
+    ]

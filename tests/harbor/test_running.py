@@ -1,0 +1,132 @@
+"""Harbor tasks in real containers."""
+
+import csv
+from contextlib import suppress
+
+import pytest
+from docker.errors import APIError
+
+import orchestrator
+from orchestrator.errors import InputError
+from orchestrator.journal import events as e
+from orchestrator.sandbox.images import build_tag
+from tests.fakes import say
+from tests.harbor import samples
+from tests.harbor.samples import MODEL, SECRET
+from tests.harness import in_turn
+
+SOLVE = "echo 42 > answer"
+FINISH = say("I have finished.")
+
+
+@pytest.fixture
+def harbor(lab, busybox_image, docker_client):
+    """Writes a task named `run`. Afterwards, untags what was built from it."""
+    folder = lab.root / "run"
+    yield lambda files=None: samples.write(folder, files, busybox_image)
+    lab.close()
+    for part in ("environment", "tests"):
+        with suppress(APIError):
+            docker_client.api.remove_image(build_tag(folder / part / "Dockerfile"))
+
+
+def run(lab, folder, answers, *sets):
+    lab.serve(in_turn(*answers))
+    orchestrator.run(folder, settings=[MODEL[1], "budget.steps=12", "reset.steps=12", *sets])
+    return lab.status()
+
+
+def results(lab):
+    return [event.result.text for event in lab.events(e.CallAnswered)]
+
+
+def test_a_rehearsal_runs_the_solution_on_the_images_own_files(lab, harbor):
+    assert "(baseline 0.1875)" in lab.cli("run", harbor(), "--rehearse", "--name", "run", *MODEL)
+    assert lab.status()["best"] == 1
+    assert sorted(path.name for path in lab.folder.best.iterdir()) == ["answer", "question"]
+
+
+def test_no_test_solution_or_result_reaches_the_agent_even_across_a_reset(lab, harbor):
+    look = "score now; ls -d /tests /solution /grader; grep -rs . /logs /.orchestrate/mail"
+    status = run(lab, harbor(), ["echo 1 > answer", look, look, FINISH], "reset.steps=2")
+    sent = "".join(str(seen.body) for seen in lab.provider.requests)
+    assert "## Measured" in sent
+    assert not [leak for leak in (SECRET, "0.1875", "test.sh", "scored") if leak in sent]
+    assert results(lab)[-1].count("No such file") == 3
+    assert "graded once" in results(lab)[-1]
+    assert (status["reason"], status["best"]) == ("done", 0.1875)
+
+
+@pytest.mark.slow
+def test_only_the_final_state_counts_even_after_a_resume(lab, harbor):
+    answers = [SOLVE, "echo 41 > answer", "true"]
+    assert run(lab, harbor(), answers, "budget.steps=1", "score.target=null")["best"] == 1
+    assert lab.resume("budget.steps=3")["best"] == 0.1875
+    assert (lab.folder.best / "answer").read_text() == "41\n"
+
+
+@pytest.mark.slow
+def test_with_results_shown_the_run_goes_on_until_the_reward_is_1(lab, harbor):
+    answers = [FINISH, "score; ls /tests", f"{SOLVE}; score"]
+    status = run(lab, harbor(), answers, "score.visible=true")
+    assert (status["reason"], status["best"]) == ("target", 1)
+    assert "Score: 0.1875" in results(lab)[0]
+    assert "No such file" in results(lab)[0]
+    assert SECRET not in results(lab)[0]
+
+
+def test_a_separate_verifier_gets_only_the_artifacts_and_no_link_out_of_them(lab, harbor):
+    make = (
+        f"{SOLVE}; touch stray /logs/artifacts/log; mkdir -p /opt/out; cd /opt/out; "
+        "touch a; ln a hard; ln -s a soft; ln -s /tests/expected abs; ln -s ../../tests up"
+    )
+    assert run(lab, harbor(samples.SEPARATE), [make, FINISH])["best"] == 1
+    final = lab.events(e.Scored)[-1]
+    seen = "/app/answer /logs/artifacts/log /opt/out/a /opt/out/hard /opt/out/soft"
+    assert f"mode strict, sees: {seen}\n" in final.output
+    assert final.metrics == {"speed": 5, "reward": 1}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("host", [0, 1000], ids=["root", "another user"])
+def test_agent_and_verifier_run_as_their_users(lab, harbor, monkeypatch, host):
+    monkeypatch.setattr("os.geteuid", lambda: host)  # decides whether files are handed over
+    answers = ["id -u; touch /bin/x; echo 1 > answer; score; echo 2 > answer", f"{SOLVE}; score"]
+    assert run(lab, harbor(samples.UNPRIVILEGED), answers, "score.visible=true")["best"] == 1
+    assert results(lab)[0].startswith("1234\n")
+    assert results(lab)[0].count("Permission denied") == 1
+    assert "tested by 65534" in lab.events(e.Scored)[-1].output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("test", ["echo 1", "echo 1; : > /logs/verifier/reward.txt"])
+def test_a_missing_or_empty_reward_is_no_score_whatever_the_agent_left(lab, harbor, test):
+    plant = "echo 1 > /logs/verifier/reward.json"
+    assert run(lab, harbor({"tests/test.sh": test}), [plant, FINISH])["best"] is None
+    assert lab.events(e.Scored)[-1].error
+
+
+@pytest.mark.slow
+def test_live_grading_sees_the_agents_jobs_and_ends_the_run_for_good(lab, harbor):
+    test = "ps | grep -c '[s]leep 777' > /logs/verifier/reward.txt"
+    answers = ["ls /tests; sleep 777 &"]
+    folder = harbor({"tests/test.sh": test})
+    assert run(lab, folder, answers, "score.in=live", "budget.steps=1")["best"] == 1
+    assert "No such file" in results(lab)[0]
+    with pytest.raises(InputError, match="graded in its own sandbox"):
+        lab.resume("budget.steps=5")
+
+
+@pytest.mark.slow
+def test_compare_takes_a_harbor_folder(lab, harbor):
+
+    flags = ("--arms", "continue,best-of-n", "--repeats", "1", "--name", "c", *MODEL)
+    lab.cli("compare", harbor(), "--rehearse", *flags)
+    with (lab.runs / "c" / "results.csv").open() as file:
+        assert [float(row["best"]) for row in csv.DictReader(file)] == [1, 1]
+
+
+@pytest.mark.slow
+def test_with_a_prebuilt_image_the_environment_folder_is_uploaded(lab, harbor):
+    answers = ["echo $(($(cat question))) > answer", FINISH]
+    assert run(lab, harbor(samples.PREBUILT), answers)["best"] == 1
