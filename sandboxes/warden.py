@@ -1,9 +1,11 @@
 """Runs an outside agent inside its sandbox. Needs Python 3.6, and reads its orders from stdin.
 
-It carries connections from a loopback port to the supervisor's socket. When the supervisor says so,
-or dies, it ends the agent and the commands that the agent is waiting for. Jobs are left alone.
+It carries connections from a loopback port to the supervisor's socket or, in direct mode, copies
+the agent's own log out. When the supervisor says so, or dies, it ends the agent and the commands
+that the agent is waiting for. Jobs are left alone.
 """
 
+import glob
 import json
 import os
 import select
@@ -105,10 +107,29 @@ def end(agent):
     send(family(doomed), signal.SIGKILL)
 
 
+class Copier:
+    """Copies the lines that are added to some files into one, each after its file's number."""
+
+    def __init__(self, pattern, target):
+        self.pattern, self.target = pattern, target
+        self.read = {path: os.path.getsize(path) for path in glob.glob(pattern)}
+
+    def copy(self):
+        for path in sorted(glob.glob(self.pattern)):
+            with suppress(OSError), open(path, "rb") as source, open(self.target, "ab") as sink:
+                source.seek(self.read.setdefault(path, 0))
+                number = list(self.read).index(path)
+                for line in source:
+                    if not line.endswith(b"\n"):
+                        break
+                    sink.write(b"%d %b" % (number, line))
+                    self.read[path] += len(line)
+
+
 def start(orders):
     here = os.getcwd()
     os.chdir(os.path.dirname(os.path.abspath(__file__)))  # a socket's address must be short
-    address = open_relay(orders["socket"]) if orders["socket"] else ""
+    address = "" if orders["follow"] else open_relay(orders["socket"])
     for path, text in orders["files"].items():
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "w", encoding="utf-8") as file:
@@ -137,11 +158,14 @@ def main():
     os.setsid()
     told = []
     signal.signal(signal.SIGTERM, lambda *_: told.append(True))
+    copier = Copier(orders["follow"], orders["feed"])
     agent = start(orders)
     while agent.poll() is None:
+        copier.copy()
         if select.select([lifeline], [], [], POLL)[0] or told or os.path.exists(orders["stop"]):
             end(agent)
             agent.wait()
+    copier.copy()
     return agent.returncode if agent.returncode >= 0 else 128 - agent.returncode
 
 

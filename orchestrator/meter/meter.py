@@ -93,6 +93,18 @@ class Meter:
             failed.lane, failed.thread = lost.lane, lost.thread
             self._journal.append(failed)
 
+    def charge_unseen(
+        self, thread: Thread, purpose: e.Purpose, reply: Reply | None, usage: Usage | None
+    ) -> None:
+        """Charge a request that an agent made by itself. With no reply, it was cut off."""
+        spent = usage or Usage(input=thread.likely_tokens)
+        cost = self._cost(spent)
+        self._record(thread, e.Requested(purpose, spent.context, spent.output, cost))
+        if reply:
+            self._record(thread, e.Replied(purpose, spent, cost, usage is None, reply))
+        else:
+            self._record(thread, e.RequestFailed(purpose, spent, cost, True, "cut off"))
+
     async def _admitted(self, thread: Thread, purpose: e.Purpose) -> int:
         while True:
             try:

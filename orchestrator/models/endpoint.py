@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from orchestrator.errors import InputError
 from orchestrator.records import Api
 from orchestrator.settings import environment
+from orchestrator.task.agent_keys import AgentSpec
 from orchestrator.task.schema import ModelSpec
 
 _VENDOR_URLS: dict[Api, str] = {
@@ -63,6 +64,14 @@ def credentials(spec: ModelSpec) -> Endpoint:
     if key and not (key.isascii() and key.isprintable()):
         raise InputError(f"{variable} holds a character that no key has. Copy the key in again.")
     return Endpoint(url, official, variable, key)
+
+
+def login(agent: AgentSpec) -> str:
+    """The credential of direct mode. Raises InputError."""
+    if value := environment().get(agent.login or "", "").strip():
+        return value
+    what = "the token from `claude setup-token`" if agent.name == "claude-code" else "its auth.json"
+    raise InputError(f"There is no login for {agent.label}. Set {agent.login} to {what}.")
 
 
 def _is_web_address(url: str) -> bool:

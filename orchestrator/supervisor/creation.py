@@ -34,6 +34,7 @@ def create_run(
 ) -> RunFolder:
     """Raises InputError, and then leaves nothing behind."""
     preflight.check_task(task)
+    preflight.check_inheritance(task, inherited.conversation if inherited else None)
     if rehearse:
         task = preflight.as_rehearsal(task)
         mounts = (*task.sandbox.mounts, *task.sandbox.rehearsal_mounts)

@@ -97,6 +97,9 @@ async def _try_a_command(backend: Backend, plan: Plan) -> str:
 
 async def _model(task: Task) -> str:
     """One tiny request: nothing free shows that the account has credit."""
+    preflight.check_keys(task)
+    if preflight.does_without_key(task):
+        return f"{task.agent.login} is set. Only {task.agent.label} itself can try it"
     model = models.connect(task.model, long_pauses=False)
     try:
         window = (await model.limits()).context_window

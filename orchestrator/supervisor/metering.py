@@ -9,6 +9,7 @@ from orchestrator.meter.admission import Prices
 from orchestrator.meter.meter import Meter
 from orchestrator.meter.sizes import Sizes
 from orchestrator.models.base import Clearing, Model
+from orchestrator.models.keyless import Keyless
 from orchestrator.models.rehearsal import Free, StandIn
 from orchestrator.supervisor import preflight
 from orchestrator.supervisor.run import Run
@@ -49,6 +50,8 @@ def _connect(run: Run, spec: ModelSpec) -> tuple[Model, Prices | None]:
     task, state, compact = run.task, run.state, run.task.compact
     if state.created.rehearsal:
         return StandIn(task.rehearsal, lambda: state.spent.steps), Free()
+    if spec is task.model and preflight.does_without_key(task):
+        return Keyless(spec.name), preflight.prices(task, spec)
     clears = spec is task.model and task.server_clears
     clearing = Clearing(compact.context or 0, compact.keep) if clears else None
     model = models.connect(spec, long_pauses=preflight.has_long_pauses(task), clearing=clearing)

@@ -14,7 +14,7 @@ from orchestrator.journal.threads import Thread
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow, Rejected
 from orchestrator.records import Reply
-from orchestrator.supervisor import judges, note_text, window
+from orchestrator.supervisor import judges, note_text, window, workers
 from orchestrator.supervisor.digest import digest, readable_bytes
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.measured import measured
@@ -82,7 +82,9 @@ async def _from_agent(lane: LiveLane) -> Sections | None:
     aside = lane.instance.threads.get("note")
     if lane.instance.ended_by == "overflow" or (aside and not aside.parent):
         return None  # a digest is needed, or already under way
-    agent, templates = lane.agent(), lane.run.templates
+    if lane.run.task.agent.login and workers.is_outside(lane) and not lane.run.task.reset.enabled:
+        return None  # in direct mode, nothing can be asked aside
+    agent, templates = workers.worker(lane), lane.run.templates
     if not lane.run.task.reset.enabled:  # the thread may go on, so it must not hear of this
         agent = lane.agent("note")
         if aside is None:
@@ -158,9 +160,9 @@ async def _reply(lane: LiveLane, agent: Agent, thread: Thread) -> Reply | None:
     except (BudgetSpent, Overflow, CutOff):
         return None
     except Rejected as error:
-        if not thread.native:
+        if not workers.is_outside(lane):
             raise
-        lane.record(e.Warned(f"The agent's own request could not be extended: {error}"))
+        lane.record(e.Warned(f"A request for the note failed: {error}"))
         return None
     except Paused:
         if lane.run.state.is_called_off:

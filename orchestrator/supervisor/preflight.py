@@ -1,15 +1,19 @@
 """What can be known to be wrong with a task before anything is started or spent."""
 
 import math
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator import models
 from orchestrator.errors import InputError
+from orchestrator.models.endpoint import login
 from orchestrator.models.wire import check_extra
+from orchestrator.records import Conversation
 from orchestrator.settings import secrets
 from orchestrator.supervisor.opening import check_templates
 from orchestrator.task.schema import ModelSpec, Task
+from orchestrator.task.signals import JUDGED
 from orchestrator.task.values import split_mount
 
 if TYPE_CHECKING:
@@ -36,8 +40,38 @@ def prices(task: Task, spec: ModelSpec) -> "Tariff | None":
 
 
 def check_keys(task: Task) -> None:
+    if task.agent.login:
+        login(task.agent)
     for spec in task.models:
-        models.credentials(spec)
+        if not (spec is task.model and does_without_key(task)):
+            models.credentials(spec)
+
+
+def does_without_key(task: Task) -> bool:
+    """Whether the agent has a login, the model has no key, and no reviewer or judge needs one."""
+    watched = {watch.name for watch in task.reset.signals}
+    judged = task.judge.outcome or task.note.check or task.fork or watched & set(JUDGED)
+    if not task.agent.login or task.is_reviewed or (judged and not task.judge.model):
+        return False
+    try:
+        models.credentials(task.model)
+    except InputError:
+        return True
+    return False
+
+
+def secrets_of(task: Task) -> list[str]:
+    """A login can be a file's text, and then each token in it is a secret too."""
+    found = secrets(task.agent.login, *(model.api_key_env for model in task.models))
+    return found + [token for secret in found for token in re.findall(r'"([^"\s]{24,})"', secret)]
+
+
+def check_inheritance(task: Task, talk: Conversation | None) -> None:
+    if talk and (task.agent.is_outside or not talk.tools):
+        raise InputError(
+            "Only the built-in agent can go on with another run's conversation, and only with its "
+            "own. Start from that run's snapshot 0, or export its work as this task's workspace."
+        )
 
 
 def check_task(task: Task) -> None:
@@ -47,7 +81,7 @@ def check_task(task: Task) -> None:
         check_extra(spec.extra)
     check_price(task)
     written = str(task.dump())
-    if any(secret in written for secret in secrets(*(m.api_key_env for m in task.models))):
+    if any(secret in written for secret in secrets_of(task)):
         raise InputError(
             "The task contains one of your API keys, which would reach the sandbox and the run's "
             "folder. Remove it; model.api_key_env names the variable that holds the model's key."
@@ -78,6 +112,11 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
     sandbox, score, done = task.sandbox, task.score, task.done
     if rehearsal and task.agent.is_outside:
         found.append(f"A rehearsal uses the built-in stand-in, so {task.agent.label} is not tried.")
+    if task.agent.login:
+        found.append(
+            "With agent.login the credential is in the sandbox, and spending is only what the "
+            "agent reports afterwards, so a budget can be passed."
+        )
     if sandbox.kind == "host":
         found.append(
             "The host sandbox isolates nothing: an agent that goes looking can reach the network, "

@@ -17,7 +17,7 @@ from orchestrator.journal.status import Status, status_of
 from orchestrator.journal.writing import Journal, Listener
 from orchestrator.models.base import ModelError
 from orchestrator.sandbox.base import SandboxDown
-from orchestrator.settings import load_settings, secrets
+from orchestrator.settings import load_settings
 from orchestrator.supervisor import changes, people, preflight, window
 from orchestrator.supervisor.creation import VERSION
 from orchestrator.supervisor.lane import Lanes
@@ -51,7 +51,7 @@ async def resume_run(
             return status_of(folder, state, supervised=False)
         if not state.created.rehearsal:
             preflight.check_keys(task)
-        journal.secrets = secrets(*(model.api_key_env for model in task.models))
+        journal.secrets = preflight.secrets_of(task)
         run = Run(journal, await in_thread(sandbox.backend, task.sandbox, owner_of(folder, state)))
         journal.listeners += listeners
         with logbook(journal, load_settings().log_level) as log:

@@ -2,6 +2,7 @@
 
 from orchestrator.agents.builtin import BuiltinAgent
 from orchestrator.agents.outside.base import Post
+from orchestrator.agents.outside.direct import DirectAgent
 from orchestrator.agents.outside.process import check_installed
 from orchestrator.agents.outside.programs import PROGRAMS
 from orchestrator.agents.outside.relayed import RelayedAgent
@@ -14,7 +15,7 @@ def is_outside(lane: LiveLane) -> bool:
 
 
 def worker(lane: LiveLane) -> BuiltinAgent:
-    """Close it after use."""
+    """Close it after its steps."""
     if not is_outside(lane):
         return lane.agent()
 
@@ -22,9 +23,8 @@ def worker(lane: LiveLane) -> BuiltinAgent:
         return first_words(lane, lane.instance.started.briefing)[1]
 
     run = lane.run
-    return RelayedAgent(
-        Post(run.journal, run.meter, lane.number, lane.shell, run.templates, opening)
-    )
+    kind = DirectAgent if run.task.agent.login else RelayedAgent
+    return kind(Post(run.journal, run.meter, lane.number, lane.shell, run.templates, opening))
 
 
 async def check(lane: LiveLane) -> None:

@@ -136,6 +136,10 @@ class Task(Section):
                 f"{agent.label} keeps its own context and tools, so it cannot honour {unmet[0]} "
                 f"(strategy: {self.strategy}). Choose another strategy, or agent: builtin"
             )
+        if agent.login and not self.sandbox.network:
+            raise ValueError("with agent.login there is no gateway, so set sandbox.network: true")
+        if agent.login and any(watch.name == "no_alternative" for watch in self.reset.signals):
+            raise ValueError("with agent.login nothing can be asked aside. Drop no_alternative")
         return self
 
     @model_validator(mode="after")

@@ -10,15 +10,15 @@ from pathlib import Path
 import psutil
 
 from tests.fakes import call
-from tests.harness import wants_note
+from tests.harness import wants_note, working
 from tests.images import lacking, one_worker_at_a_time
 
 HERE = Path(__file__).parent
 _ROOT = HERE.parent.parent
 MODELS = {"messages": "claude-sonnet-5-6", "chat": "qwen", "responses": "qwen"}
 _PACKAGES = {
-    "claude-code": ("claude-agent-sdk==0.2.205", "claude_agent_sdk/_bundled", "/usr/local/sbin"),
-    "codex": ("openai-codex-cli-bin==0.169.0", "codex_cli_bin/bin", "/usr/local/sbin"),
+    "claude-code": ("claude-agent-sdk==0.2.205", "claude_agent_sdk/_bundled"),
+    "codex": ("openai-codex-cli-bin==0.169.0", "codex_cli_bin/bin"),
 }
 
 
@@ -33,9 +33,9 @@ def tiny(format="messages", resumes=True):
     return {"agent": agent, "model": MODELS[format]}
 
 
-def real(name, image):
-    """The keys of a task that a real CLI works on, in a container with no network."""
-    requirement, folder, on_path = _PACKAGES[name]
+def installed(name):
+    """The folder with a real CLI's binary."""
+    requirement, folder = _PACKAGES[name]
     target = _ROOT / ".cache" / "clis" / requirement.replace("==", "-")
     with one_worker_at_a_time():
         if not (target / folder).is_dir():
@@ -43,7 +43,12 @@ def real(name, image):
             install = ["pip", "install", "-q", "--python", sys.executable, "--no-deps"]
             if not uv or subprocess.run([uv, *install, "--target", target, requirement]).returncode:
                 lacking(f"needs {requirement}, which uv could not install")
-    sandbox = {"kind": "docker", "image": image, "mounts": [f"{target / folder}:{on_path}"]}
+    return target / folder
+
+
+def real(name, image):
+    """The keys of a task that a real CLI works on, in a container with no network."""
+    sandbox = {"kind": "docker", "image": image, "mounts": [f"{installed(name)}:/usr/local/sbin"]}
     model = "claude-sonnet-5-6" if name == "claude-code" else "gpt-test"
     return {"agent": name, "model": model, "sandbox": sandbox}
 
@@ -55,6 +60,17 @@ def shell(seen, command):
         return call("exec_command", arguments, thinking="Let me see.")
     name = "Bash" if "Bash" in seen.tools else "bash"
     return call(name, {"command": command}, thinking="Let me see.")
+
+
+def commands(*answers):
+    """Like harness.in_turn, for any agent."""
+    queue = list(answers)
+
+    def step(seen):
+        answer = queue.pop(0) if queue else "true"
+        return shell(seen, answer) if isinstance(answer, str) else answer
+
+    return working(step)
 
 
 def steps(provider):

@@ -5,7 +5,7 @@ import pytest
 from orchestrator.journal import events as e
 from tests.fakes import KEY, call, say
 from tests.harness import SCORE, VALUE, note, wait_for, wants_note, working
-from tests.outside.rig import ends, real, shell, steps
+from tests.outside.rig import commands, ends, real, shell, steps
 
 pytestmark = pytest.mark.slow
 SCORED = {"files": VALUE, "score": SCORE}
@@ -16,16 +16,6 @@ EVERYWHERE = "/.orchestrate /root /tmp /var/tmp /run /home /workspace"
 @pytest.fixture(params=["claude-code", "codex"])
 def cli(request, debian_image):
     return real(request.param, debian_image)
-
-
-def commands(*queue):
-    queue = list(queue)
-
-    def step(seen):
-        answer = queue.pop(0) if queue else "true"
-        return shell(seen, answer) if isinstance(answer, str) else answer
-
-    return working(step)
 
 
 def test_two_resets_leave_no_marker_and_the_key_never_enters(lab, cli):

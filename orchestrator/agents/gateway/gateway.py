@@ -123,16 +123,22 @@ class Gateway:
 
     def _guess(self, request: Native) -> e.Purpose:
         main = self._scribe.instance.thread.native
-        if self._arrived or self.held:  # one conversation asks one thing at a time
-            return "delegate"
-        if main is None or not self.has_been_asked or histories.continues(main, request):
+        if request.settings.get("max_tokens") == 1:  # it only keeps a cache warm
+            return "aside"
+        is_free = not (self._arrived or self.held)  # a conversation asks one thing at a time
+        if is_free and self._is_main(main, request):
             return "work"
+        is_a_chore = main and histories.has_tools(main) and not histories.has_tools(request)
+        return "aside" if is_a_chore else "delegate"
+
+    def _is_main(self, main: Native | None, request: Native) -> bool:
+        if main is None or not self.has_been_asked or histories.continues(main, request):
+            return True
         if self._side_of(request):
-            return "delegate"
+            return False
         # The first request may have been for a title, or the agent may have compacted.
         takes_over = histories.has_tools(request) and not histories.has_tools(main)
-        is_same = histories.persona(main) == histories.persona(request)
-        return "work" if takes_over or is_same else "delegate"
+        return takes_over or histories.persona(main) == histories.persona(request)
 
     def _side_of(self, request: Native) -> Thread | None:
         for thread in reversed(self._resting):
@@ -146,7 +152,7 @@ class Gateway:
             raise CutOff
         if purpose == "summary":  # the last results are in no request of the old thread
             self._scribe.answer_calls(self._scribe.instance.thread, request)
-        if thread := self._side_of(request):
+        if (thread := self._side_of(request)) and thread.purpose == purpose:
             self._resting.remove(thread)
             self._scribe.follow(thread, request)
         else:

@@ -62,7 +62,8 @@ def vet(exchange: Exchange, token: str, dialect: Api, secrets: Sequence[str]) ->
 
 def _parsed(data: bytearray, secrets: Sequence[str]) -> Json:
     for secret in secrets:  # as the journal would, so that its copy stays equal to ours
-        data = data.replace(secret.encode(), REDACTED.encode())
+        if secret.encode() in data:
+            data = data.replace(secret.encode(), REDACTED.encode())
     try:
         try:
             body = msgspec.json.decode(data)

@@ -54,7 +54,9 @@ class OutsideAgent(BuiltinAgent):
     def _invocation(self, key: str, has_session: bool) -> Invocation:
         """With all that the thread was told since the program last ran."""
         post, agent, thread = self._post, self._task.agent, self.thread
-        can_resume = bool(agent.name or agent.resume) and not self._must_start_afresh
+        # Until a first reply, a program may have saved nothing.
+        can_resume = bool((agent.name or agent.resume) and (thread.replies or thread.why))
+        can_resume &= not self._must_start_afresh
         self._resumed, self._must_start_afresh = has_session and can_resume, False
         self.close_calls(_STOPPED)
         if has_session and not thread.untold:
@@ -66,8 +68,8 @@ class OutsideAgent(BuiltinAgent):
         start = Start(self._task, size, state, thread.system, prompt, self._resumed, key)
         return self._program.invoke(start)
 
-    def _launch(self, invocation: Invocation, relayed: bool) -> None:
-        self._process = Process(self._post.shell, invocation, relayed)
+    def _launch(self, invocation: Invocation) -> None:
+        self._process = Process(self._post.shell, invocation)
         self._process.ended.add_done_callback(lambda _: self._news.set())
 
     async def _wait_for_news(self, oversight: Oversight) -> bool:

@@ -1,6 +1,7 @@
 """An outside agent's process, which sandboxes/warden.py runs and ends for us."""
 
 import asyncio
+import glob
 import shlex
 import uuid
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from orchestrator.resources import shipped
 from orchestrator.sandbox.shell import Outcome, Shell
 
 SOCKET = "gateway"  # in bin/, where the agent cannot replace it
+FEED = "io/feed"
 ADDRESS = f"gateway-address-{uuid.uuid4().hex}"  # stands for it until the warden has a port
 
 _TIME_TO_END = 10.0
@@ -23,6 +25,7 @@ class Invocation:
     command: str
     env: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # by path in the state folder
+    follow: str = ""  # in direct mode: a pattern for its logs there, which are copied to FEED
 
 
 def state_folder(shell: Shell) -> str:
@@ -43,7 +46,7 @@ async def check_installed(shell: Shell, program: str | None, recipe: str) -> Non
 
 
 class Process:
-    def __init__(self, shell: Shell, invocation: Invocation, relayed: bool) -> None:
+    def __init__(self, shell: Shell, invocation: Invocation) -> None:
         sandbox, stop = shell.sandbox, f"stop-{uuid.uuid4().hex[:12]}"
         self._stop = sandbox.folder / "bin" / stop
         self._overdue = asyncio.Event()
@@ -55,7 +58,9 @@ class Process:
             "command": invocation.command,
             "env": invocation.env,
             "files": {f"{state}/{name}": text for name, text in invocation.files.items()},
-            "socket": SOCKET if relayed else None,
+            "socket": SOCKET,
+            "follow": invocation.follow and f"{glob.escape(state)}/{invocation.follow}",
+            "feed": f"{sandbox.control}/{FEED}",
             "address": ADDRESS,
             "stop": f"{sandbox.control}/bin/{stop}",
         }

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from orchestrator.agents.gateway.gateway import Hint
+from orchestrator.agents.outside.feeds import ClaudeFeed, CodexFeed, Feed, PiFeed
 from orchestrator.agents.outside.process import ADDRESS, Invocation
 from orchestrator.journal import events as e
 from orchestrator.meter.sizes import Sizes
@@ -14,6 +15,7 @@ from orchestrator.task.schema import Task
 _ENDLESS = 100_000_000
 _A_WEEK = 7 * 86_400_000  # milliseconds: a request is held for as long as an outage lasts
 _PROMPT, _SYSTEM = '"$ORCHESTRATE_STATE/prompt"', '"$ORCHESTRATE_STATE/system"'
+_LOG, _TO_LOG = "log", '>>"$ORCHESTRATE_STATE/log"'
 
 
 @dataclass(frozen=True)
@@ -36,11 +38,17 @@ class Start:
     def compacts(self) -> bool:
         return not self.task.reset.enabled
 
-    def invocation(self, command: str, env: dict[str, str], files: dict[str, str]) -> Invocation:
+    def invocation(
+        self, command: str, env: dict[str, str], files: dict[str, str], log: str = ""
+    ) -> Invocation:
+        # Given no session to resume, some programs would quietly begin one without the task.
+        mark = '"$ORCHESTRATE_STATE/begun"'
+        guard = f"[ -e {mark} ] || {{ echo Its files are gone.; exit 1; }}"
         return Invocation(
-            command,
+            f"{guard if self.resumes else f': >{mark}'}\n{command}",
             {"ORCHESTRATE_STATE": self.state} | env,
             {"prompt": self.prompt, "system": self.system} | files,
+            log if self.direct else "",
         )
 
 
@@ -49,6 +57,7 @@ class Program:
     invoke: Callable[[Start], Invocation]
     binary: str | None = None
     hint: Hint = lambda headers: None
+    feed: Callable[[], Feed] | None = None
 
 
 def _command(start: Start) -> Invocation:
@@ -68,9 +77,10 @@ def _command(start: Start) -> Invocation:
 def _claude_code(start: Start) -> Invocation:
     model, timeout = start.task.model, str(round(start.task.sandbox.command_timeout * 1000))
     switches = (
-        "IS_SANDBOX DISABLE_TELEMETRY DISABLE_AUTOUPDATER DISABLE_ERROR_REPORTING "
+        "DISABLE_TELEMETRY DISABLE_AUTOUPDATER DISABLE_ERROR_REPORTING "
         "CLAUDE_CODE_DISABLE_AUTO_MEMORY CLAUDE_CODE_DISABLE_CLAUDE_MDS "
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC CLAUDE_CODE_GATEWAY_HINT_HEADERS"
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC CLAUDE_CODE_GATEWAY_HINT_HEADERS "
+        "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK"
     )
     env = dict.fromkeys(switches.split(), "1") | {
         "CLAUDE_CONFIG_DIR": f"{start.state}/claude",
@@ -82,6 +92,8 @@ def _claude_code(start: Start) -> Invocation:
         "CLAUDE_CODE_SUBAGENT_MODEL": model.name,
         **{f"ANTHROPIC_DEFAULT_{line}_MODEL": model.name for line in ("OPUS", "SONNET", "HAIKU")},
     }
+    if start.task.sandbox.kind != "host":  # without it, it refuses to run unasked as root
+        env["IS_SANDBOX"] = "1"
     if model.effort:
         env["CLAUDE_CODE_EFFORT_LEVEL"] = model.effort
     if not start.compacts:
@@ -94,13 +106,12 @@ def _claude_code(start: Start) -> Invocation:
     )
     if start.direct:
         env["CLAUDE_CODE_OAUTH_TOKEN"] = start.key
-        command += " --output-format stream-json --verbose --include-partial-messages"
+        command += f" --output-format stream-json --verbose --include-partial-messages {_TO_LOG}"
     else:
         env |= {"ANTHROPIC_BASE_URL": ADDRESS, "ANTHROPIC_API_KEY": start.key}
         waits = ("API", "CLAUDE_STREAM_FIRST_BYTE", "CLAUDE_STREAM_IDLE")
         env |= {f"{wait}_TIMEOUT_MS": str(_A_WEEK) for wait in waits}
-        env["CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK"] = "1"
-    return start.invocation(command + " --continue" * start.resumes, env, {"tmp/.keep": ""})
+    return start.invocation(command + " --continue" * start.resumes, env, {"tmp/.keep": ""}, _LOG)
 
 
 def _claude_hint(headers: Mapping[str, str]) -> e.Purpose | None:
@@ -129,7 +140,7 @@ def _codex(start: Start) -> Invocation:
     }
     env, files, before = {"CODEX_HOME": f"{start.state}/codex"}, {}, ""
     if start.direct:
-        files["codex/auth.json"] = start.key
+        files = {} if start.resumes else {"codex/auth.json": start.key}  # it may have renewed it
     else:
         provider = {"name": "gateway", "base_url": f"{ADDRESS}/v1", "env_key": "OPENAI_API_KEY"}
         settings |= {f"model_providers.gateway.{key}": value for key, value in provider.items()}
@@ -151,7 +162,7 @@ def _codex(start: Start) -> Invocation:
         "exec codex exec --skip-git-repo-check --dangerously-bypass-approvals-and-sandbox "
         f"{'resume --last ' * start.resumes}- <{_PROMPT}"
     )
-    return start.invocation(before + command, env, files)
+    return start.invocation(before + command, env, files, "codex/sessions/*/*/*/*.jsonl")
 
 
 def _toml(value: object) -> str:
@@ -185,7 +196,7 @@ def _pi(start: Start) -> Invocation:
     }
     files = {"pi/settings.json": json.dumps(settings), "tmp/.keep": ""}
     if start.direct:
-        files["pi/auth.json"] = start.key
+        files |= {} if start.resumes else {"pi/auth.json": start.key}
     else:
         files["pi/models.json"] = json.dumps({"providers": {"gateway": gateway}})
     env = {
@@ -197,7 +208,7 @@ def _pi(start: Start) -> Invocation:
         "ORCHESTRATE_MODEL": model.name,
     }
     direct = "anthropic" if anthropic else "openai-codex"
-    provider = f"{direct} --mode json" if start.direct else "gateway"
+    provider = f"{direct} --mode json {_TO_LOG}" if start.direct else "gateway"
     session = '"$ORCHESTRATE_STATE/session.jsonl"'
     command = (
         f'exec pi --provider {provider} --model "$ORCHESTRATE_MODEL" --session {session} '
@@ -207,12 +218,13 @@ def _pi(start: Start) -> Invocation:
     if model.effort:
         env["ORCHESTRATE_EFFORT"] = model.effort
         command += ' --thinking "$ORCHESTRATE_EFFORT"'
-    return start.invocation(command if start.resumes else f"rm -f {session}\n{command}", env, files)
+    afresh = "" if start.resumes else f"rm -f {session}\n"
+    return start.invocation(afresh + command, env, files, _LOG)
 
 
 PROGRAMS: dict[str | None, Program] = {
     None: Program(_command),
-    "pi": Program(_pi, "pi"),
-    "claude-code": Program(_claude_code, "claude", _claude_hint),
-    "codex": Program(_codex, "codex", _codex_hint),
+    "pi": Program(_pi, "pi", feed=PiFeed),
+    "claude-code": Program(_claude_code, "claude", _claude_hint, ClaudeFeed),
+    "codex": Program(_codex, "codex", _codex_hint, CodexFeed),
 }

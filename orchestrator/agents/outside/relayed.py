@@ -54,7 +54,7 @@ class RelayedAgent(OutsideAgent):
             post.journal, post.meter, self._scribe, socket, self._program.hint, self._news.set
         )
         await gateway.open()
-        self._launch(self._invocation(gateway.token, bool(self.thread.native)), relayed=True)
+        self._launch(self._invocation(gateway.token, bool(self.thread.native)))
         return gateway
 
     async def _relay(self, gateway: Gateway) -> None:

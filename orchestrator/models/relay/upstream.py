@@ -76,8 +76,8 @@ class Upstream:
 
     def _content(self, native: Native, request: Request) -> bytes:
         format = format_at(native.path)
-        body = with_extra(native.settings, self._spec.extra) | {"model": self._spec.name}
-        body[format.history] = _extended(native, request.unsent)
+        body: Json = {format.history: _extended(native, request.unsent)}
+        body |= with_extra(native.settings, self._spec.extra) | {"model": self._spec.name}
         if request.tap is None:  # the question is the supervisor's
             body = {k: v for k, v in body.items() if k not in (*_SHAPING, *OUTPUT_LIMITS)}
             if body.get("tool_choice") not in ("auto", {"type": "auto"}):
@@ -85,8 +85,10 @@ class Upstream:
         format.limit(body, request.max_tokens, self._endpoint.official)
         content = encode(body)
         # The price of a cache write depends on its lifetime, so the task's is the one asked for.
-        is_anthropic = self._spec.dialect == "anthropic"
-        return _CACHE_MARK.sub(self._mark, content) if is_anthropic else content
+        first = content.find(b'"cache_control"') if self._spec.dialect == "anthropic" else -1
+        if first < 0:
+            return content
+        return content[:first] + _CACHE_MARK.sub(self._mark, content[first:])
 
     async def _read_whole(
         self, response: httpx2.Response, reader: Reader, native: Native, tap: Tap | None

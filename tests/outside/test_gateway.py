@@ -1,0 +1,163 @@
+"""What the gateway lets through, and what a task with an outside agent is refused."""
+
+import json
+
+import pytest
+
+from orchestrator.agents.gateway.histories import weight
+from orchestrator.errors import InputError
+from orchestrator.journal import events as e
+from orchestrator.supervisor.creation import create_run
+from orchestrator.supervisor.inheritance import bequest
+from orchestrator.task.load import load_task
+from tests.fakes import bash, raw_stream, say
+from tests.harness import SCORE, VALUE, working
+from tests.outside.rig import python, tiny
+
+PROBE = """
+import json, os, urllib.error, urllib.request
+url, key = os.environ["ANTHROPIC_BASE_URL"], os.environ["ANTHROPIC_API_KEY"]
+old, answers = open("key").read() if os.path.exists("key") else key, []
+open("key", "w").write(key)
+for probe in json.load(open("probes.json")):
+    body = {"messages": [{"role": "user", "content": "Hi."}], "stream": True}
+    body |= probe.get("body", {})
+    request = urllib.request.Request(
+        url + probe.get("path", "/v1/messages"),
+        probe.get("raw", json.dumps(body)).encode(),
+        {"x-api-key": {"own": key, "old": old}.get(probe.get("key", "own"), "wrong")},
+        method=probe.get("method", "POST"),
+    )
+    try:
+        answer = urllib.request.urlopen(request)
+    except urllib.error.HTTPError as error:
+        answer = error
+    answers.append([answer.status, answer.read().decode()])
+    json.dump(answers, open("answers.json", "w"))
+"""
+
+
+def probe(lab, probes, script=None, steps=1, **keys):
+    """Have an agent make these requests. The last must be one that is served."""
+    files = {"probe.py": PROBE, "probes.json": json.dumps(probes)}
+    agent = {"command": python("probe.py")}
+    script = script or (lambda seen: bash("true"))
+    lab.run(script, files, agent=agent, budget={"steps": steps}, carry=[], **keys)
+    return json.loads((lab.workspace / "answers.json").read_text())
+
+
+def test_only_bounded_model_requests_with_the_instances_key_pass(lab):
+    refused = [
+        (401, {"key": "wrong"}),
+        (404, {"path": "/v1/files"}),
+        (404, {"path": "/v1/messages/batches"}),
+        (404, {"path": "/v1/messages/../organizations"}),
+        (404, {"path": "/v1/responses"}),
+        (404, {"method": "GET"}),
+        (404, {"method": "HEAD"}),
+        (400, {"raw": "[1]"}),
+        (400, {"raw": "{"}),
+        (400, {"body": {"messages": [3]}}),
+        (400, {"body": {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}}),
+        (400, {"body": {"mcp_servers": [{"name": "any"}]}}),
+        (400, {"body": {"n": 5}}),
+    ]
+    dear = {"model": "the-dearest", "max_tokens": 10**6, "speed": "fast"}
+    answers = probe(lab, [*(request for _, request in refused), {"body": dear}])
+
+    assert [status for status, _ in answers] == [*(status for status, _ in refused), 200]
+    (passed,) = lab.provider.requests
+    assert (passed.body["model"], passed.body["max_tokens"]) == ("claude-sonnet-5-6", 25_000)
+    assert "speed" not in passed.body
+    assert "gateway-" not in str(passed.headers)
+
+
+def test_a_key_dies_with_its_instance(lab):
+    script = working(lambda seen: bash("true"))
+    answers = probe(lab, [{"key": "old"}, {}], script, steps=2, reset={"steps": 1})
+    assert [status for status, _ in answers] == [401, 200]
+
+
+def test_a_reply_arrives_byte_for_byte(lab):
+    events = [
+        ": a comment\r\n\r\n",
+        'event: message_start\ndata: {"type":"message_start", "message": {"novel": "\\u00e9"}}\n\n',
+        'event: message_delta\ndata: {"type": "message_delta",',
+        ' "delta": {"stop_reason": "end_turn"}}\n\n',
+        'event: message_stop\ndata: {"type": "message_stop"}\n\n',
+    ]
+    assert probe(lab, [{}], lambda seen: raw_stream(*events)) == [[200, "".join(events)]]
+
+
+def test_a_reply_that_is_not_streamed_is_metered_too(lab):
+    usage = {"input_tokens": 70, "output_tokens": 7}
+    whole = json.dumps(
+        {"content": [{"type": "text", "text": "Hello."}], "stop_reason": "end_turn", "usage": usage}
+    )
+    answer = raw_stream(whole, content_type="application/json")
+    assert probe(lab, [{"body": {"stream": False}}], lambda seen: answer) == [[200, whole]]
+    (replied,) = lab.events(e.Replied)
+    assert (replied.reply.text, replied.usage.tokens) == ("Hello.", 77)
+
+
+def test_thinking_and_cache_lifetimes_are_fitted_to_the_task(lab):
+    body = {
+        "thinking": {"type": "enabled", "budget_tokens": 8192},
+        "cache_control": {"type": "ephemeral", "ttl": "1h"},
+    }
+    probe(lab, [{"body": body}], model={"name": "claude-x", "max_tokens": 2000, "cache": "5m"})
+    sent = lab.provider.requests[0].body
+    assert (sent["thinking"]["budget_tokens"], sent["cache_control"]["ttl"]) == (1999, "5m")
+
+
+def test_a_picture_weighs_what_a_provider_would_count_and_not_its_bytes():
+    picture = {"type": "image", "source": {"data": "A" * 2_000_000}}
+    assert 5000 < weight([{"role": "user", "content": [picture]}]) < 10_000
+
+
+@pytest.mark.parametrize(
+    ("keys", "complaint"),
+    [
+        ({"agent": "codex"}, "speaks only the openai API"),
+        ({"agent": "claude-code", "model": "qwen"}, "speaks only the anthropic API"),
+        ({"agent": "pi", "strategy": "summary"}, "cannot honour compact"),
+        ({"agent": {"command": "x"}, "strategy": "fold"}, "cannot honour tools"),
+        ({"agent": "cursor"}, "claude-code"),
+        ({"agent": {"name": "pi", "command": "x"}}, "keep one of the two"),
+        ({"agent": {"name": "pi", "resume": "x"}}, "resume goes with a command"),
+        ({"agent": {"command": "x", "login": "X"}}, "login is for"),
+        ({"agent": {"name": "pi", "login": "X"}}, "sandbox.network: true"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(lab, keys, complaint):
+    with pytest.raises(InputError, match=complaint):
+        load_task(lab.task(**keys))
+
+
+def test_a_missing_program_is_bad_input_and_a_rehearsal_does_without_it(lab, in_docker):
+    lab.serve()
+    lab.task(agent="claude-code", sandbox=in_docker)
+    assert "claude-code/Dockerfile" in "".join(lab.cli("run", "task.yaml", code=2).split())
+    assert lab.provider.requests == []
+    assert "built-in stand-in" in " ".join(lab.cli("run", "task.yaml", "--rehearse").split())
+
+
+def test_a_session_moves_neither_to_another_model_nor_to_another_run(lab):
+    lab.run(budget={"steps": 1}, **tiny())
+    with pytest.raises(InputError, match="bound to its model"):
+        lab.resume("model=claude-opus-5-6")
+    with pytest.raises(InputError, match="another run's conversation"):
+        create_run(load_task(lab.task()), lab.runs, inherited=bequest(lab.folder))
+
+
+def test_it_can_be_asked_aside_without_hearing_of_it(lab):
+    def step(seen):
+        if not seen.tools:
+            return say("ALTERNATIVE: yes")
+        return bash("echo work") if seen.turn == 0 or seen.last == "work\n" else say("Go left.")
+
+    reset = {"steps": 100, "signals": ["no_alternative"]}
+    lab.run(working(step), VALUE, score=SCORE, reset=reset, judge={"every": 2}, **tiny())
+    assert [judged.value for judged in lab.events(e.Judged)] == [0]
+    assert "Go left." not in lab.provider.requests[-1].raw
+    assert lab.provider.requests[2].headers["x-tiny"] == "agent"
