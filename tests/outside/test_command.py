@@ -1,6 +1,7 @@
 """An agent of the user's own, behind the gateway."""
 
 import json
+import signal
 import threading
 
 import pytest
@@ -76,6 +77,7 @@ def test_a_token_budget_holds_against_the_longest_replies(lab, format):
     assert 10_000 < status["spent"]["tokens"] == lab.provider.billed.tokens <= 30_000
 
 
+@pytest.mark.slow
 def test_a_hung_command_ends_at_the_deadline_and_a_job_does_not(lab):
     def step(seen):
         if "<note>" in seen.first:
@@ -134,6 +136,7 @@ def test_outages_are_ridden_out(lab, format, monkeypatch):
     assert [seen.turn for seen in steps(lab.provider)] == [0, 0, 0, 1, 1]
 
 
+@pytest.mark.slow
 def test_exit_0_after_an_api_error_is_not_success(lab):
     lab.serve(in_turn("true", http_error(400, f"No such parameter, {KEY}.")))
     lab.task(**tiny())
@@ -156,6 +159,7 @@ def test_with_resets_off_an_overflow_starts_it_again_from_a_summary(lab):
     assert "The summary so far." in lab.provider.requests[-1].first
 
 
+@pytest.mark.slow
 def test_a_command_that_never_asks_its_model_fails_with_its_output(lab):
     lab.serve()
     lab.task(agent={"command": "echo no such module; exit 7"})
@@ -164,11 +168,13 @@ def test_a_command_that_never_asks_its_model_fails_with_its_output(lab):
     assert "no such module" in said
 
 
-def test_after_a_crash_the_same_session_goes_on_and_its_command_is_gone(lab):
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_after_a_crash_the_same_session_goes_on_and_its_command_is_gone(lab, number):
     lab.serve(in_turn("echo first", "echo $$ > hung.tmp; mv hung.tmp hung; exec sleep 300"))
     supervisor = lab.start("run", lab.task(**ONE_INSTANCE, **tiny()))
     wait_for((lab.workspace / "hung").exists)
-    supervisor.kill()
+    supervisor.send_signal(number)
     supervisor.wait()
     wait_for(lambda: not is_alive(lab.workspace / "hung"))
 
@@ -179,6 +185,7 @@ def test_after_a_crash_the_same_session_goes_on_and_its_command_is_gone(lab):
     assert "You were interrupted" in resumed.last
 
 
+@pytest.mark.slow
 def test_the_note_is_asked_for_from_the_journal_after_a_crash(lab):
     def script(seen):
         if wants_note(seen) and supervisor.poll() is None:
@@ -193,3 +200,29 @@ def test_the_note_is_asked_for_from_the_journal_after_a_crash(lab):
     lost, again = lab.provider.requests[-2:]
     assert json.loads(lost.raw) == json.loads(again.raw)
     assert again.headers["x-tiny"] == "agent"
+
+
+@pytest.mark.slow
+def test_parallel_lanes_each_have_a_gateway_of_their_own(lab):
+    fork = {"lanes": 2, "share": "25%", "jobs": 2}
+    keys = {"strategy": "best-of-n", "fork": fork, "budget": {"steps": 8}}
+    status = lab.run(in_turn("echo 7 > value"), **SCORED, **keys, **tiny())
+    assert (status["state"], status["best"]) == ("finished", 7)
+    assert {2, 3} <= {reply.lane for reply in lab.events(e.Replied)}
+    assert status["spent"]["tokens"] == lab.provider.billed.tokens
+
+
+@pytest.mark.slow
+def test_with_resets_off_a_stop_asks_aside_and_the_session_goes_on(lab):
+    def step(seen):
+        if len(lab.provider.requests) == 2:
+            lab.start("stop", "run")
+            wait_for(lambda: lab.events(e.Triggered))
+        return bash("true")
+
+    assert lab.run(working(step), strategy="continue", **tiny())["reason"] == "stop"
+    assert ends(lab.resume()) == [("budget_steps", "agent")]
+    resumed = lab.provider.requests[3]
+    assert resumed.turn > 0
+    assert "has been extended" in resumed.last
+    assert "## Strategies" not in resumed.raw

@@ -10,7 +10,7 @@ from orchestrator.journal import events as e
 from orchestrator.supervisor.creation import create_run
 from orchestrator.supervisor.inheritance import bequest
 from orchestrator.task.load import load_task
-from tests.fakes import bash, raw_stream, say
+from tests.fakes import bash, raw_stream, say, stall
 from tests.harness import SCORE, VALUE, working
 from tests.outside.rig import python, tiny
 
@@ -134,6 +134,7 @@ def test_what_cannot_be_honoured_is_refused(lab, keys, complaint):
         load_task(lab.task(**keys))
 
 
+@pytest.mark.slow
 def test_a_missing_program_is_bad_input_and_a_rehearsal_does_without_it(lab, in_docker):
     lab.serve()
     lab.task(agent="claude-code", sandbox=in_docker)
@@ -161,3 +162,14 @@ def test_it_can_be_asked_aside_without_hearing_of_it(lab):
     assert [judged.value for judged in lab.events(e.Judged)] == [0]
     assert "Go left." not in lab.provider.requests[-1].raw
     assert lab.provider.requests[2].headers["x-tiny"] == "agent"
+
+
+def test_an_agent_that_keeps_hanging_up_pauses_the_run(lab):
+    files = {
+        "probe.py": PROBE.replace("(request)", "(request, timeout=0.2)"),
+        "probes.json": "[{}]",
+    }
+    keys = {"agent": {"command": python("probe.py")}, "patience": "1s"}
+    status = lab.run(lambda seen: stall(), files, **keys)
+    assert (status["state"], status["reason"]) == ("stopped", "timeout")
+    assert status["spent"]["tokens"] > 0

@@ -113,3 +113,15 @@ def test_with_resets_off_its_own_compaction_is_a_new_thread(lab, cli):
     # Claude Code keeps its last thinking block, and drops it once the provider has objected.
     refusals = lab.provider.refusals
     refusals[:] = [why for why in refusals if "bound to a different conversation" not in why]
+
+
+def test_codex_works_with_a_model_of_its_catalogue_and_as_another_user(lab, debian_image):
+    """Such a model has its tools in the history, and runs commands from JavaScript."""
+    code = 'text(await tools.exec_command({cmd: "id -un; echo 5 > value; score five"}))'
+    keys = real("codex", debian_image) | {"model": "gpt-6.1-sol"}
+    keys["sandbox"]["user"] = "nobody"
+    script = working(lambda seen: call("exec", code))
+    status = lab.run(script, **SCORED, budget={"steps": 2}, reset={"steps": 1}, **keys)
+    assert ends(status) == [("steps", "agent"), ("budget_steps", "agent")]
+    assert status["best"] == 5
+    assert "nobody" in lab.events(e.CallAnswered)[0].result.text

@@ -93,6 +93,8 @@ class Gateway:
             asking = self._meter.request(thread, thread.purpose, exchange, patience)
             reply = await unless(exchange.over.wait, asking)
         except CutOff:
+            if patience:  # or an agent with a short time-out could spend for ever, and take no step
+                await patience.wait("timeout", "The agent gave up waiting for its reply.")
             return False
         except Unavailable as error:  # part of a reply has gone out, so the agent must ask again
             exchange.refuse(502, str(error))
