@@ -7,7 +7,7 @@ BIN := .venv/bin
 # Tests start many interpreters, which should not each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint test test-slow test-live soak
+.PHONY: install demo lint test test-slow test-live soak bench
 
 install: .venv/.installed
 
@@ -40,3 +40,8 @@ test-live: install
 
 soak: install
 	$(BIN)/pytest -q -s -m soak
+
+bench: install
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python .cache/peers
+	$(UV) pip install --quiet --compile-bytecode --python .cache/peers/bin/python -r benchmarks/peers.txt
+	$(BIN)/python -m benchmarks $(PARTS)

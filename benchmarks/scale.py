@@ -1,0 +1,136 @@
+"""orchestrate alone: large workspaces, long nights, many runs at once, deadlines, the gateway."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.rig import HERE, LINES, ORCHESTRATE, Rig, heading, row
+
+
+def _events(run: Path, *types: str) -> list[dict]:
+    with (run / "journal.jsonl").open() as journal:
+        return [event for event in map(json.loads, journal) if event["type"] in types]
+
+
+def _store_mb(folder: Path) -> float:
+    return (
+        sum(f.stat().st_blocks for f in folder.glob("runs/run/.state/snapshots/objects/*"))
+        * 512
+        / 1e6
+    )
+
+
+def resets(rig: Rig) -> None:
+    source = rig.folder()
+    for n in range(20_000):
+        (source / str(n // 100)).mkdir(exist_ok=True)
+        file = source / str(n // 100) / f"{n}.txt"
+        file.write_text(os.urandom(2048).hex())
+        os.utime(file, (time.time() - 3600,) * 2)
+    subprocess.run(
+        "git init -q && git add -A && git -c user.name=b -c user.email=b@b.invalid commit -qm b && git gc -q",
+        shell=True,
+        cwd=source,
+        check=True,
+    )
+    task = {"workspace": str(source), "reset": {"steps": 2}}
+    change = "head -c 4096 /dev/urandom > 7/700.txt"
+    short = rig.run(rig.script(change), budget={"steps": 2}, **task)
+    long = rig.run(rig.script(change), budget={"steps": 22}, **task)
+    gaps = long.gaps("note")
+    heading("20,000 files of 4 kB", "measured")
+    row(
+        "a reset: median, and slowest of 10",
+        f"{statistics.median(gaps):.0f} ms, {max(gaps):.0f} ms",
+    )
+    row(
+        "disk for each reset that changes one file",
+        f"{(_store_mb(long.folder) - _store_mb(short.folder)) * 100:.0f} kB",
+    )
+
+    hung = rig.run(
+        rig.script("sleep 600"),
+        budget={"steps": 99, "instances": 5},
+        reset={"every": "2s", "grace": "1s"},
+    )
+    late = [
+        b["arrived"] - a["arrived"] - 3 for a, b in zip(hung.log[::2], hung.log[1::2], strict=True)
+    ]
+    row(
+        "a hung command: the note is asked this long after deadline and grace",
+        f"{max(late) * 1000:.0f} ms at most",
+    )
+
+
+def long_night(rig: Rig) -> None:
+    url = rig.script()
+    night = rig.run(url, budget={"steps": 30_000}, reset={"steps": 300})
+    steps = [entry for entry in night.log if entry["kind"] == "step"]
+
+    def memory(first: int, last: int) -> str:
+        span = steps[first]["arrived"], steps[last]["arrived"]
+        return f"{max(mb for at, mb in night.memory if span[0] <= at <= span[1]):.0f} MB"
+
+    def timed(*arguments: str) -> str:
+        return f"{rig.measure([*ORCHESTRATE, *arguments], night.folder, url).seconds:.2f} s"
+
+    gaps = night.gaps("step")
+    heading("30,000 steps in 100 instances", "measured")
+    row(
+        "overhead in the first instance, and the last",
+        f"{statistics.median(gaps[:299]):.1f} ms, {statistics.median(gaps[-299:]):.1f} ms",
+    )
+    row("memory in the first instance, and the last", f"{memory(0, 299)}, {memory(-300, -1)}")
+    row("`status`", timed("status", "run"))
+    row("`report`", timed("report", "run"))
+    more = [*ORCHESTRATE, "resume", "run", "--set", "budget.steps=30001"]
+    row(
+        "`resume`, to its first request",
+        f"{rig.measure(more, night.folder, rig.script()).to_first_request:.2f} s",
+    )
+
+
+def many_runs(rig: Rig) -> None:
+    steps, delay = 30, 2
+    arms = {"a": {"carry": []}, "b": {"carry": [], "note": {"max_tokens": 999}}}
+    folder = rig.folder(
+        budget={"steps": steps}, done="false", compare={"arms": arms, "repeats": 32}
+    )
+    command = [*ORCHESTRATE, "compare", "task.yaml", "--jobs", "64", "--name", "all"]
+    whole = rig.measure(command, folder, rig.script(LINES, delay=delay))
+    spans = []
+    for run in folder.glob("runs/all/runs/*/"):
+        first, *_, last = _events(run, "requested", "call_answered")
+        spans.append((last["clock"] - first["clock"]) / (steps * delay) - 1)
+    heading(f"{len(spans)} runs at once, {steps} replies of {delay} s each", "measured")
+    row(
+        "first request to last result, above the ideal: median, and worst",
+        f"{statistics.median(spans):.1%}, {max(spans):.1%}",
+    )
+    row("the whole command, with starting and removing containers", f"{whole.seconds:.0f} s")
+    row("peak memory", f"{whole.peak_mb:.0f} MB")
+
+
+def small_things(rig: Rig) -> None:
+    def first_byte(folder: Path) -> float:
+        return float((folder / "first-byte-ms").read_text())
+
+    knocker, source = HERE / "contenders/knocker.py", rig.folder()
+    shutil.copy(knocker, source)
+    direct = rig.measure([sys.executable, str(knocker)], rig.folder(), rig.script("true"))
+    agent = {"agent": {"command": "python3 knocker.py"}, "workspace": str(source), "carry": []}
+    relayed = rig.run(rig.script("true"), budget={"steps": 100}, **agent)
+    added = first_byte(relayed.folder / "runs/run/workspace") - first_byte(direct.folder)
+    helps = []
+    for _ in range(9):
+        began = time.perf_counter()
+        subprocess.run([*ORCHESTRATE, "--help"], capture_output=True, check=True)
+        helps.append(time.perf_counter() - began)
+    heading("", "measured")
+    row("the gateway adds to the first byte", f"{added:.1f} ms")
+    row("`orchestrate --help`", f"{statistics.median(helps):.2f} s")
