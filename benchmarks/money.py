@@ -1,4 +1,4 @@
-"""What each preset is billed for the same scripted night, by the test provider's cache accounting."""
+"""What each preset is billed for the same scripted night, by the fake provider's accounting."""
 
 import itertools
 import random
@@ -18,7 +18,7 @@ PAUSES = [5] * 6 + [30, 60, 180, 600]  # seconds; with 8 s a reply, 240 steps ta
 
 
 class Night:
-    """Commands take their time on the provider's clock alone. Midway, the run pauses for a resume."""
+    """Commands take their time on the provider's clock alone. Midway, the run is resumed."""
 
     def __init__(self) -> None:
         self.now, self._steps, self._chance = 0.0, itertools.count(1), random.Random(0)

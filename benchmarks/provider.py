@@ -18,6 +18,7 @@ class Script:
     command: str  # {n} is the step's number
     steps: int = 10**9
     delay: float = 0
+    note_delay: float = 0
     log: list[dict] = field(default_factory=list)
     done: int = 0
 
@@ -105,7 +106,7 @@ class Handler(BaseHTTPRequestHandler):
         }
         streamed = b'"stream":true' in body or b'"stream": true' in body
         data = as_stream(message) if streamed else json.dumps(message).encode()
-        time.sleep(script.delay)
+        time.sleep(script.note_delay if kind == "note" else script.delay)
         script.log.append(
             {"kind": kind, "arrived": arrived, "left": time.time(), "bytes": len(body)}
         )

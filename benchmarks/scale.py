@@ -32,25 +32,28 @@ def resets(rig: Rig) -> None:
         file = source / str(n // 100) / f"{n}.txt"
         file.write_text(os.urandom(2048).hex())
         os.utime(file, (time.time() - 3600,) * 2)
-    subprocess.run(
-        "git init -q && git add -A && git -c user.name=b -c user.email=b@b.invalid commit -qm b && git gc -q",
-        shell=True,
-        cwd=source,
-        check=True,
-    )
+    git = ["git", "-C", source, "-c", "user.name=b", "-c", "user.email=b@b.invalid"]
+    for words in (["init"], ["add", "-A"], ["commit", "-m", "b"], ["gc"]):
+        subprocess.run([*git, *words], capture_output=True, check=True)
     task = {"workspace": str(source), "reset": {"steps": 2}}
     change = "head -c 4096 /dev/urandom > 7/700.txt"
     short = rig.run(rig.script(change), budget={"steps": 2}, **task)
-    long = rig.run(rig.script(change), budget={"steps": 22}, **task)
+    long = rig.run(rig.script(change, note_delay=2), budget={"steps": 22}, **task)
     gaps = long.gaps("note")
+    instant = rig.run(rig.script(change), budget={"steps": 22}, **task).gaps("note")
     heading("20,000 files of 4 kB", "measured")
     row(
-        "a reset: median, and slowest of 10",
+        "a reset after a note of 2 s: median, and slowest of 10",
         f"{statistics.median(gaps):.0f} ms, {max(gaps):.0f} ms",
     )
     row(
         "disk for each reset that changes one file",
         f"{(_store_mb(long.folder) - _store_mb(short.folder)) * 100:.0f} kB",
+    )
+
+    row(
+        "the same, if the note takes no time",
+        f"{statistics.median(instant):.0f} ms, {max(instant):.0f} ms",
     )
 
     hung = rig.run(

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 T = TypeVar("T")
+U = TypeVar("U")
 P = ParamSpec("P")
 
 Signal = Callable[[], Awaitable[object]]
@@ -70,6 +71,14 @@ async def together(*works: Coroutine[Any, Any, None]) -> None:
         async with asyncio.TaskGroup() as group:
             for work in works:
                 group.create_task(work)
+
+
+async def both(first: Coroutine[Any, Any, T], second: Coroutine[Any, Any, U]) -> tuple[T, U]:
+    """Like `together`, with the results."""
+    with _first_error():
+        async with asyncio.TaskGroup() as group:
+            one, other = group.create_task(first), group.create_task(second)
+    return one.result(), other.result()
 
 
 @contextmanager

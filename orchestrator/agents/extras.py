@@ -26,16 +26,17 @@ class _Delegate(msgspec.Struct):
 
 
 def delegate(
-    journal: Journal, lane: int, helper: BuiltinAgent, brief: Callable[[str], str]
+    journal: Journal, lane: int, helper: BuiltinAgent, brief: Callable[[str], tuple[str, str]]
 ) -> Gadget:
-    """`helper` has the same shell and rules as its parent, and none of its history."""
+    """`helper` has its parent's shell and none of its history. `brief` gives its first words."""
 
     async def use(call: Call, arguments: _Delegate, oversight: Oversight) -> Answer:
         instance = journal.state.lanes[lane].instance
         assert instance
         earlier = instance.threads.get("delegate")
         if earlier is None or earlier.why != call.id:  # otherwise a crash interrupted it
-            helper.open_thread(instance.thread.system, [Prompt(brief(arguments.task))], call.id)
+            system, opening = brief(arguments.task)
+            helper.open_thread(system, [Prompt(opening)], call.id)
         try:
             while not (reply := helper.thread.last_reply) or reply.calls:
                 if oversight.is_over() and not helper.thread.unanswered:

@@ -1,5 +1,6 @@
 """The `orchestrate` command: parse, call, print. Commands import what they need when they run."""
 
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -77,6 +78,7 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # an SDK's import makes many objects, and no garbage
     try:
         app(prog_name="orchestrate")
     except OrchestrateError as error:

@@ -44,14 +44,13 @@ def reset(run: RunName, runs_dir: RunsDir = None) -> None:
     from orchestrator.journal.reading import replay
 
     folder = locate(run, runs_dir)
-    if not folder.is_locked():
-        raise InputError(f"{folder.name} is not running. Start it with `orchestrate resume`.")
+    when = "now" if folder.is_locked() else "when the run is resumed"
     state = replay(folder.journal)
     if not state.task.reset.enabled:
         raise InputError(f"{folder.name} has resets off. To tell its agent something, use `steer`.")
     working = [i.number for i in state.instances if i.ended_by is None]
     for number in working:
-        _deliver(folder, ResetNow(number), f"Instance {number} is handing off.")
+        _deliver(folder, ResetNow(number), f"Instance {number} will hand off {when}.")
     if not working:
         say("No instance is at work just now; the next one will be fresh.")
 

@@ -43,6 +43,10 @@ def leave(folder: RunFolder, wish: Wish) -> str:
     return name
 
 
+def left_at(name: str) -> float:
+    return int(name.partition("-")[0]) / 1e9
+
+
 def is_waiting(folder: RunFolder, name: str) -> bool:
     return (folder.inbox / f"{name}.json").exists()
 

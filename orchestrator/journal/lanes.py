@@ -17,8 +17,11 @@ class Spent:
     steps: int = 0
 
     def add(self, charge: e.Charged) -> None:
-        self.tokens += charge.usage.tokens
-        self.cost = None if self.cost is None or charge.cost is None else self.cost + charge.cost
+        if charge.usage.tokens:
+            self.tokens += charge.usage.tokens
+            self.cost = (
+                None if self.cost is None or charge.cost is None else self.cost + charge.cost
+            )
         self.steps += isinstance(charge, e.Replied) and charge.purpose in e.STEPS
 
 
@@ -112,6 +115,7 @@ class Lane:
     finished: e.EndedBy | None = None
     closed: bool = False
     last_call: int = 0  # its seq
+    _call_at_idle: int = 0
     restored: bool = True  # nothing has been done since the workspace was written
 
     def still_holds(self, verdict: e.Event, check: Check) -> bool:
@@ -150,5 +154,7 @@ class Lane:
         """Counted here and not by instance, so that the rule is the same in every strategy."""
         self.idles += 1
         if self.idles % 2 == 0:
-            self.idle_spells = self.idle_spells + 1 if tree == self.idle_tree else 0
-            self.idle_tree = tree
+            # A job that writes a log changes the files, but is not the agent at work.
+            unchanged = tree == self.idle_tree or self.last_call == self._call_at_idle
+            self.idle_spells = self.idle_spells + 1 if unchanged else 0
+            self.idle_tree, self._call_at_idle = tree, self.last_call

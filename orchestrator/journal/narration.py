@@ -13,7 +13,7 @@ REASONS: dict[e.Reason | e.Trigger, str] = {
     "cost": "it had used its money",
     "steps": "it had used its steps",
     "attempts": "it had used its attempts",
-    "overflow": "its context overflowed the model's window",
+    "overflow": "the provider would no longer take its conversation",
     "idle": "it kept stopping with the task unfinished",
     "reset": "a person asked for a reset",
     "inherited": "it came from another run, and this strategy resets",

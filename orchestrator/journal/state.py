@@ -104,7 +104,9 @@ class RunState:
                 self.kept_trees |= event.trees
             case e.ModelChecked():
                 self.model = event
-                self.spent.cost = self.spent.cost if event.priced else None
+                if not self.spent.tokens:
+                    for spent in (self.spent, *(lane.spent for lane in self.lanes.values())):
+                        spent.cost = 0 if event.priced else None
             case e.TaskChanged():
                 self.task = Task.model_validate(event.task)
             case e.WorkspaceCopied():

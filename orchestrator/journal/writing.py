@@ -1,6 +1,7 @@
 """The one writer of a run's journal."""
 
 import os
+import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Self, TypeVar
@@ -36,6 +37,7 @@ class Journal:
         self.folder = folder
         self.secrets = list(secrets)
         self.listeners: list[Listener] = []
+        self.opened_at = time.time()
         self._lock = folder.lock()
         try:
             reader = Reader(folder.journal)

@@ -1,6 +1,7 @@
 """Makes the requests that the budget admits, and journals what each one cost."""
 
 import asyncio
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,6 +21,7 @@ from orchestrator.models.base import (
     NoCredit,
     Overflow,
     Progress,
+    Rejected,
     Request,
     Tap,
     Unavailable,
@@ -29,6 +31,7 @@ from orchestrator.records import Reply, Usage
 
 # Thinking can be billed without being sent, so a broken reply is charged for the time it had.
 _FASTEST_TOKENS_PER_SECOND = 200
+_MOST_LOST = 0.1
 
 
 class Meter:
@@ -37,6 +40,8 @@ class Meter:
     ) -> None:
         """`size` is for a model other than the task's own. All meters draw on the one budget."""
         self._journal, self._model, self._prices, self._size = journal, model, prices, size
+        self._has_worked = False
+        self._lost = Spent()  # since the last reply
 
     def allowance(self, prompt: int, purpose: e.Purpose, lane: int) -> int:
         """The max_tokens that a prompt of at most this size would get. Raises BudgetSpent."""
@@ -77,13 +82,30 @@ class Meter:
                 return await self._try_once(thread, purpose, tap)
             except NoCredit as error:
                 raise Paused("no_credit", str(error)) from None
+            except Rejected as error:
+                # The settings have worked, so it is this conversation that will never be taken.
+                if error.is_about_content and self._has_worked:
+                    raise Overflow(str(error)) from None
+                raise
             except Unavailable as error:
                 clock.rewind(before)
+                self._check_losses(error)
                 await patience.wait(error.trouble, str(error), error.retry_after)
                 if tap:
                     tap.discard()
                     if tap.began:
                         raise
+
+    def _check_losses(self, error: Unavailable) -> None:
+        """Broken replies may be billed, and an outage must not drain the budget with them."""
+        budget, lost = self._journal.state.budget, self._lost
+        shares = [
+            lost.tokens / (budget.tokens or math.inf),
+            (lost.cost or 0) / (budget.cost or math.inf),
+        ]
+        if max(shares) > _MOST_LOST:
+            why = f"Broken replies may have cost over {_MOST_LOST:.0%} of the budget."
+            raise Paused(error.trouble, f"{error} {why}")
 
     def settle_lost_requests(self) -> None:
         """Charge what was in flight at a crash. Nobody saw its bill, so it is charged in full."""
@@ -134,9 +156,12 @@ class Meter:
         except (ModelError, asyncio.CancelledError) as error:
             usage = _broken_off(thread, request, progress, time.monotonic() - began)
             why = str(error) if isinstance(error, ModelError) else "cut off"
-            self._record(thread, e.RequestFailed(purpose, usage, self._cost(usage), True, why))
+            failed = e.RequestFailed(purpose, usage, self._cost(usage), True, why)
+            self._record(thread, failed)
+            self._lost.add(failed)
             raise
 
+        self._has_worked, self._lost = True, Spent()
         reply = completion.reply
         usage = completion.usage or Usage(
             input=thread.likely_tokens,
@@ -160,9 +185,10 @@ class Meter:
 
 def _left(limits: Mapping[str, float | None], spent: Spent, flying: list[e.Requested]) -> Left:
     tokens, cost = limits.get("tokens"), limits.get("cost")
+    known = math.inf if spent.cost is None else spent.cost  # what is unknown may be all of it
     return Left(
         tokens and int(tokens) - spent.tokens - sum(r.input + r.max_tokens for r in flying),
-        cost and cost - (spent.cost or 0) - sum(r.cost or 0 for r in flying),
+        cost and cost - known - sum(r.cost or 0 for r in flying),
     )
 
 

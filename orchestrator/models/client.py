@@ -120,8 +120,7 @@ class Client:
 
     def _lost(self, cause: BaseException, progress: Progress) -> Unavailable:
         failure = lost(self.endpoint, self.spec.stall_timeout, cause, progress)
-        dropped = failure.trouble == "outage" and not (progress.accepted or progress.refused)
-        if dropped and self.endpoint.base_url.startswith("http:"):
+        if failure.trouble == "outage" and self.endpoint.base_url.startswith("http:"):
             # llama.cpp drops connections that are reused, and without TLS a new one is cheap.
             self.headers["Connection"] = "close"
         return failure

@@ -62,7 +62,7 @@ def classify(
         return Unavailable("timeout", said, retry_after(headers))
     if status == 409 or status >= 500 or headers.get("x-should-retry") == "true":
         return Unavailable("outage", said, retry_after(headers))
-    return Rejected(f"{said} {_remedy(endpoint, model, status)}")
+    return Rejected(f"{said} {_remedy(endpoint, model, status)}", status in (400, 422))
 
 
 def outage(endpoint: Endpoint, what: str) -> Unavailable:
@@ -83,6 +83,7 @@ def lost(
             f"{endpoint.host} was silent for {waited:g} s. "
             "If the server is only slow, raise model.stall_timeout.",
         )
+    progress.refused = not progress.accepted  # a provider answers before it begins to work
     return outage(endpoint, f"dropped the connection ({detail})")
 
 

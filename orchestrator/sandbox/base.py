@@ -138,7 +138,7 @@ def furnish(folder: Path, plan: Plan, *more_scripts: str) -> None:
     for name in SHARED:
         (folder / name).mkdir(parents=True, exist_ok=True)
     plan.workspace.mkdir(parents=True, exist_ok=True)
-    for name in ("channel", *(["score"] if plan.resident else []), *more_scripts):
+    for name in ("channel", "fresh", *(["score"] if plan.resident else []), *more_scripts):
         script = folder / "bin" / name
         if not script.exists() or script.read_bytes() != (SCRIPTS / name).read_bytes():
             shutil.copyfile(SCRIPTS / name, script)
@@ -172,13 +172,12 @@ def variables(sandbox: Sandbox, marker: str, own: Mapping[str, str]) -> dict[str
 def agent_jobs(processes: Mapping[int, tuple[int, str]], control: str) -> list[str]:
     """Of processes given as pid: (parent, command line), those that are not our own machinery."""
     ours = {pid for pid, (_, line) in processes.items() if _is_machinery(line, control)}
+    channels = {pid for pid in ours if f"{control}/bin/channel" in processes[pid][1]}
     return [
-        "a background subshell" if f"{control}/io/" in line else line
+        "a background subshell" if f"{control}/bin/fresh" in line else line
         for pid, (parent, line) in processes.items()
-        if pid not in ours
-        and line
-        and "<defunct>" not in line
-        and not (parent in ours and line in ("sleep 1", "sleep 99999"))
+        if line and "<defunct>" not in line and line != "sleep 99999"
+        if pid not in ours and parent not in channels
     ]
 
 

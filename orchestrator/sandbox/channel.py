@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from contextlib import suppress
 
 from orchestrator.sandbox.base import Pipes
 
@@ -19,10 +18,10 @@ class Channel:
         os.set_blocking(pipes.source, False)
         self._loop.add_reader(pipes.source, self._receive)
 
-    def ask(self, verb: str, name: str) -> asyncio.Future[int | None]:
+    def ask(self, verb: str, name: str = "") -> asyncio.Future[int | None]:
         """Send a request. The answer is an exit code, or None if the channel died first."""
         answer: asyncio.Future[int | None] = self._loop.create_future()
-        self._awaited = (name.encode(), answer)
+        self._awaited = (verb.encode(), answer)
         self._send(f"{verb} {name}\n")
         if not self.is_open:
             self._answer(None)
@@ -63,10 +62,13 @@ class Channel:
         *lines, rest = (self._text + self._unframe(data)).split(b"\n")
         self._text = rest[-4096:]
         for line in lines:
-            name, _, code = line.partition(b" ")
-            if self._awaited and name == self._awaited[0]:
-                with suppress(ValueError):
-                    self._answer(int(code))
+            verb, _, code = line.partition(b" ")
+            if not code.isdigit():
+                continue  # the engine's own words, when it cannot start the channel
+            if self._awaited and verb == self._awaited[0] and not self._awaited[1].done():
+                self._answer(int(code))
+            else:
+                self.close()  # the waiting shell has died, so the two ends are out of step
 
     def _unframe(self, data: bytes) -> bytes:
         if not self._pipes.framed:

@@ -20,7 +20,7 @@ from orchestrator.text import printable
 from orchestrator.waiting import Signal, after, in_thread
 
 _POLL = 0.05
-_ANSWER_WAIT = 10.0
+_ANSWER_WAIT = 30.0
 _KILL_WAIT = 3.0
 _SPILLS_KEPT = 16
 CHORE_TIMEOUT = 120.0
@@ -147,12 +147,13 @@ class Shell:
             self._idle.pop().close()
 
     async def _open(self) -> Channel:
-        try:
-            return await self._connect()
-        except _Unresponsive:
-            # Out of processes or memory, most likely. A restart keeps the files.
-            await in_thread(self.sandbox.kill)
-            return await self._connect()
+        for pause in (0.2, 1.0):
+            with suppress(_Unresponsive):
+                return await self._connect()
+            await asyncio.sleep(pause)
+        # Out of processes or memory, most likely. A restart keeps the files, but costs the jobs.
+        await in_thread(self.sandbox.kill)
+        return await self._connect()
 
     async def _connect(self) -> Channel:
         if (found := await in_thread(self.sandbox.start)) != "running":
@@ -165,7 +166,7 @@ class Shell:
         for verb, name in [("ping", "0"), *(("end", n) for n in orphans if n.isalnum())]:
             answer = channel.ask(verb, name)
             await asyncio.wait([answer], timeout=_ANSWER_WAIT)
-            if not answer.done() or answer.result() is None:
+            if not answer.done() or answer.result() != 0:
                 channel.close()
                 raise _Unresponsive("The sandbox's shell does not answer. It needs a POSIX `sh`.")
             remove(self._io / f"{name}.pid")

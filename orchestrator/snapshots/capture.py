@@ -38,10 +38,16 @@ class Camera:
         self.skipped: list[str] = []  # what the latest snapshot could not hold
         with suppress(OSError, msgspec.DecodeError):  # it is only a cache
             self._known = msgspec.msgpack.decode(self._index_file.read_bytes(), type=_Index)
+        self._sweeps, self._last = -1, ""
 
     def take(self) -> str:
         self._seen, self.skipped, self._now = {}, [], time.time_ns()
         self._store.begin()
+        if self._sweeps != self._store.sweeps and self._last not in self._store.kept:
+            # A snapshot that was cut short is in the index, but nothing kept its objects.
+            held = self._store.digests()
+            self._known = {path: known for path, known in self._known.items() if known[1] in held}
+        self._sweeps = self._store.sweeps
         try:
             tree = self._read_folder(None, os.fsencode(self._folder), b"", 0)
         except (FileNotFoundError, NotADirectoryError):
@@ -51,7 +57,8 @@ class Camera:
         if self._seen != self._known:
             self._known = self._seen
             self._index_file.write_bytes(msgspec.msgpack.encode(self._known))
-        return tree.hex()
+        self._last = tree.hex()
+        return self._last
 
     def _read_folder(self, parent: int | None, name: bytes, path: bytes, depth: int) -> bytes:
         listing: Listing = {}

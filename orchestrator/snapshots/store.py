@@ -87,6 +87,7 @@ class Store:
         # therefore be trusted, even after a power cut.
         self._new: dict[bytes, str] = {}
         self._staging = root / "staging"
+        self.sweeps, self.kept = 0, set[str]()  # how often `keep_only` has run, and its last trees
 
     def _path(self, digest: bytes) -> str:
         return self._new.get(digest) or f"{self._objects}/{digest.hex()}"
@@ -155,8 +156,12 @@ class Store:
 
     def keep_only(self, trees: Iterable[str]) -> None:
         """Delete every object that none of these snapshots needs."""
-        for name in set(os.listdir(self._objects)) - self._needed_by(trees):
+        self.sweeps, self.kept = self.sweeps + 1, set(trees)
+        for name in set(os.listdir(self._objects)) - self._needed_by(self.kept):
             os.unlink(self._objects / name)
+
+    def digests(self) -> set[bytes]:
+        return set(map(bytes.fromhex, os.listdir(self._objects)))
 
     def share(self, trees: Iterable[str], other: "Store") -> None:
         """Give another store these snapshots. Objects never change, so links will do."""

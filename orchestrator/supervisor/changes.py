@@ -48,9 +48,9 @@ def record_change(journal: Journal, new: Task) -> None:
         )
     if not state.created.rehearsal:
         preflight.check_price(new)
-    if new.budget.cost and state.spent.cost is None and state.spent.tokens:
+    if (new.budget.cost or new.reset.cost) and state.spent.cost is None and state.spent.tokens:
         raise InputError(
-            "Part of this run had no known price, so budget.cost cannot be kept. Limit tokens."
+            "Part of this run had no known price, so a limit on cost cannot be kept. Limit tokens."
         )
     journal.append(e.TaskChanged(new.dump(), differences(state.task, new)))
     write_whole(journal.folder.task, to_yaml(new).encode())

@@ -10,7 +10,6 @@ from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow
 from orchestrator.supervisor import checklist
 from orchestrator.supervisor.lane import LiveLane
-from orchestrator.supervisor.opening import with_rules
 from orchestrator.supervisor.reading import failure_of
 from orchestrator.supervisor.scoring import OUTPUT_KEPT
 from orchestrator.supervisor.stage import graded_tree, run_check, staged, tampered_with
@@ -79,8 +78,8 @@ async def _review(
             workdir=stage.shell.sandbox.workdir,
             steps=REVIEW_STEPS,
         )
-        reviewer.begin(with_rules(run, run.templates.render("review_system")), question)
-        with suppress(BudgetSpent, Overflow, CutOff):
+        reviewer.begin(run.with_rules(run.templates.render("review_system")), question)
+        with suppress(BudgetSpent, Overflow, CutOff), lane.clock.running():
             said = await unless(after(done.timeout), _deliberate(lane, reviewer))
     output = clip(said, OUTPUT_KEPT) or "It reached no verdict."
     return lane.record(e.DoneChecked("reviewer", tree, _verdict(said) == "DONE", output))

@@ -47,6 +47,12 @@ class Desk:
             async with self._busy:
                 await asyncio.sleep(_TIME_TO_PRINT)
 
+    async def tidy(self) -> None:
+        """Between steps, drop the snapshots of past scorings; but never wait for one."""
+        if not self._busy.locked():
+            async with self._busy:
+                await self._lane.run.drop_unkept_snapshots()
+
     async def close(self) -> None:
         self._closed = True
         await self.quiet()

@@ -17,7 +17,6 @@ from orchestrator.records import Prompt
 from orchestrator.supervisor import window
 from orchestrator.supervisor.digest import digest
 from orchestrator.supervisor.lane import LiveLane
-from orchestrator.supervisor.opening import with_rules
 from orchestrator.text import clip
 from orchestrator.waiting import CutOff, unless
 
@@ -27,7 +26,7 @@ _EXCERPT = 12_000  # bytes
 async def ask(lane: LiveLane, question: str, /, **values: object) -> str:
     """Put prompts/judge/QUESTION.j2 to a fresh judge. Empty if no answer can be had or paid for."""
     run, state = lane.run, lane.run.state
-    system = with_rules(run, run.templates.render("judge/system"))
+    system = run.with_rules(run.templates.render("judge/system"))
     text = run.templates.render(f"judge/{question}", **{"goal": run.task.goal} | values)
     opened = e.ThreadOpened("judge", run.task.judge_model.name, system, (), (Prompt(text),))
     opened.thread, opened.why = state.threads_opened + 1, question

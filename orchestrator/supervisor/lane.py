@@ -85,10 +85,9 @@ class LiveLane:
         if name == "memory":
             return extras.memory(self.run.journal, self.number)
 
-        def brief(task: str) -> str:
-            return self.run.templates.render(
-                "delegate", task=task, workdir=self.shell.sandbox.workdir
-            )
+        def brief(task: str) -> tuple[str, str]:
+            render, workdir = self.run.templates.render, self.shell.sandbox.workdir
+            return self.run.with_rules(render("delegate", workdir=workdir)), task
 
         return extras.delegate(
             self.run.journal, self.number, self.agent("delegate", self.shell), brief
@@ -136,7 +135,7 @@ class LiveLane:
             yield shell
         finally:
             shell.close()
-            with suppress(SandboxDown):  # the next use, or `clean`, gets it
+            with suppress(SandboxDown, OSError):  # the next use, or `clean`, gets it
                 await (self.demolish(plan) if own_files else in_thread(shell.sandbox.remove))
 
     async def discard_sandbox(self) -> None:
@@ -150,8 +149,8 @@ class LiveLane:
         sandbox = self.run.backend.sandbox(replace(plan, network=False))
         if sandbox.folder.exists():
             await in_thread(sandbox.remove)
-        try:
-            await in_thread(remove, plan.workspace)
+        try:  # in turn with the store, since a cancelled checkout may still be writing there
+            await self.run.with_store(lambda: remove(plan.workspace))
         except PermissionError:
             await give_back(sandbox)  # root made files there, and only root can give them away
             await in_thread(remove, plan.workspace)

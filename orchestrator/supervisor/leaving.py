@@ -45,7 +45,8 @@ async def _pack_up(lane: LiveLane, ended: e.RunEnded) -> None:
     assert state.setup
     lane.shell.close()
     needed = {state.setup.base} if ended.state in ("stopped", "interrupted") else set()
-    if ended.reason.startswith("budget") and state.instances and not state.created.rehearsal:
+    may_go_on = ended.reason.startswith("budget") or ended.reason == "target"  # with a higher one
+    if may_go_on and state.instances and not state.created.rehearsal:
         needed.add(state.setup.base)
         if run.task.restore == "none":
             lane.record(e.SandboxSaved(await in_thread(sandbox.save)))

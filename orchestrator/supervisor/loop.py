@@ -20,7 +20,7 @@ from orchestrator.supervisor.lane import Lanes, LiveLane
 from orchestrator.supervisor.preparation import take_up
 from orchestrator.supervisor.shift import Shift
 from orchestrator.supervisor.triggers import is_nightly, lane_over
-from orchestrator.waiting import CutOff, unless
+from orchestrator.waiting import CutOff, both, unless
 
 
 async def supervise(lanes: Lanes) -> e.Ending:
@@ -61,10 +61,8 @@ async def hand_off(lane: LiveLane) -> None:
     run, task, attempt = lane.run, lane.run.task, None
     if "work" in lane.instance.threads:
         lane.agent().close_calls()
-    # The note comes first, while the prompt cache is still warm.
-    draft = await notes.draft(lane) if notes.is_wanted(lane) else None
-
-    snapshot = await lane.snapshot()
+    # The note comes before any scoring, while the prompt cache is still warm.
+    draft, snapshot = await both(notes.draft(lane), lane.snapshot())
     with suppress(CutOff):
         last_call = window.reaches(run.state, window.LAST_CALL)
         attempt = await unless(last_call, scoring.score_if_changed(lane, snapshot))

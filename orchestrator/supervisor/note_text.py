@@ -10,22 +10,32 @@ BYTES_PER_TOKEN = 4  # of prose
 
 Sections = dict[str, str]
 
-_OTHER = re.compile(rf"\s*(##\s|(#+\s*|\*\*)(next steps|measured|{PERSON})\b)", re.IGNORECASE)
+_MARKED = re.compile(r" {0,3}(#{1,4}) +\**(?:\d\. *)?(.*?)\** *(?::\** *(.*))?")
+_BOLD = re.compile(r" {0,3}(\*\*)(?:\d\. *)?([^*:]+)(?:\*\*|:\*\* *(.*)|\*\*: *(.*))")
+_UNWANTED = ("next steps", "measured", PERSON.lower())
 
 
 def parse(text: str, headings: Sequence[str]) -> Sections:
     """The sections that were asked for. All else goes, such as a forgery of the measured lines."""
-    known = {heading.lower(): heading for heading in headings}
-    names = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
-    ours = re.compile(rf"\s*(?:#+\s*\**|\*\*)(?:\d\.\s*)?({names})\b(.*)", re.IGNORECASE)
     fenced = re.fullmatch(r"\s*```\w*\n(.*)\n```\s*", text, re.DOTALL)
+    text = printable(fenced[1] if fenced else text)
+    # Bold words head a section only where there are no proper headings.
+    marked = _split(text, headings, (_MARKED,))
+    return marked if len(marked) == len(headings) else _split(text, headings, (_MARKED, _BOLD))
+
+
+def _split(text: str, headings: Sequence[str], forms: Sequence[re.Pattern[str]]) -> Sections:
     lines: dict[str, list[str]] = {}
     current: list[str] = []
-    for line in printable(fenced[1] if fenced else text).splitlines():
-        if heading := ours.fullmatch(line):
-            current = lines.setdefault(known[heading[1].lower()], [])
-            current.append(heading[2].partition(":")[2].lstrip("* "))
-        elif _OTHER.match(line):
+    for line in map(str.rstrip, text.splitlines()):
+        found = next(filter(None, (form.fullmatch(line) for form in forms)), None)
+        title = found[2].lower() if found else ""
+        name = next((h for h in headings if re.match(rf"{re.escape(h.lower())}\b", title)), None)
+        # Inside a section, `### Performance of X` or a shell's `# comment` is just text.
+        if found and name and (found[1] == "##" or title == name.lower() or not lines):
+            current = lines.setdefault(name, [])
+            current += filter(None, found.groups()[2:])
+        elif found and (found[1] == "##" or title in _UNWANTED):
             current = []
         else:
             current.append(line)

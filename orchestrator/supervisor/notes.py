@@ -19,11 +19,12 @@ from orchestrator.supervisor.digest import digest, readable_bytes
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.measured import measured
 from orchestrator.supervisor.note_text import Sections
-from orchestrator.supervisor.opening import with_rules
 from orchestrator.text import size
 from orchestrator.waiting import CutOff, once, unless
 
 _DIGEST_SYSTEM = "You write short, factual hand-over notes."
+_NOTHING = "Nothing was recorded."
+_INHERITED = "From earlier notes, unchecked:"
 _CHECKED = "\n- A judge checked the claims above against the log (model-labelled)."
 
 
@@ -34,15 +35,17 @@ class Draft:
     checked: bool = False
 
 
-def is_wanted(lane: LiveLane) -> bool:
+def _is_wanted(lane: LiveLane) -> bool:
     task, instance = lane.run.task, lane.instance
     # With resets off a note only closes the run, and a fork is not its close.
     is_for_nobody = not task.reset.enabled and instance.ended_by not in ENDINGS
     return "note" in task.carry and instance.note is None and not is_for_nobody
 
 
-async def draft(lane: LiveLane) -> Draft:
+async def draft(lane: LiveLane) -> Draft | None:
     """Replies are journalled, so after a crash this pays for none of them again."""
+    if not _is_wanted(lane):
+        return None
     if lane.instance.spent.steps or lane.instance.ended_by == "inherited":
         lane.record(e.Busy("asking for the note"))
         if sections := await _from_agent(lane):
@@ -111,7 +114,7 @@ async def _from_agent(lane: LiveLane) -> Sections | None:
 async def _from_digest(lane: LiveLane) -> Sections | None:
     writer = lane.agent("note")
     if "note" not in lane.instance.threads or writer.thread.parent:
-        system = with_rules(lane.run, _DIGEST_SYSTEM)
+        system = lane.run.with_rules(_DIGEST_SYSTEM)
         if (question := _affordable_digest(lane, system)) is None:
             return None
         writer.begin(system, question)
@@ -177,7 +180,7 @@ def _from_code(lane: LiveLane) -> Sections:
     for attempt in [a for a in lane.instance.attempts if a.by == "agent"][-10:]:
         heading = "Failures" if attempt.error and "Failures" in lines else headings[0]
         lines[heading].append(f"- Scored: {describe_attempt(attempt)}")
-    return {
-        heading: "\n".join([*own, inherited.get(heading, "")]).strip() or "Nothing was recorded."
-        for heading, own in lines.items()
-    }
+    for heading, claims in inherited.items():
+        kept = [line for line in claims.splitlines() if line not in (_NOTHING, _INHERITED)]
+        lines[heading] += [_INHERITED, *kept] if kept else []
+    return {heading: "\n".join(own) or _NOTHING for heading, own in lines.items()}

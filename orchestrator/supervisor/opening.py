@@ -5,10 +5,11 @@ import re
 from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.prompting import Templates
+from orchestrator.sandbox.shell import CHORE_TIMEOUT
 from orchestrator.supervisor import gauges
 from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.reading import failure_of
 from orchestrator.supervisor.restoring import restore_best
-from orchestrator.supervisor.run import Run
 from orchestrator.task.schema import Task
 from orchestrator.task.units import format_score, format_size, limits_in_words
 from orchestrator.text import size
@@ -40,7 +41,12 @@ async def start_instance(lane: LiveLane) -> e.EndedBy | None:
 
 async def briefing(lane: LiveLane) -> str:
     command = lane.run.task.briefing
-    return (await lane.shell.run(command, limit=_BRIEFING)).text.strip() if command else ""
+    if command is None:
+        return ""
+    outcome = await lane.shell.run(command, limit=_BRIEFING)
+    if error := failure_of(outcome, CHORE_TIMEOUT):
+        lane.record(e.Warned(f"briefing: {error}. The agent gets its output all the same."))
+    return outcome.text.strip()
 
 
 def going_on(lane: LiveLane) -> str:
@@ -72,14 +78,9 @@ def first_words(lane: LiveLane, briefing: str) -> tuple[str, str]:
         for instance in state.instances
     )
     return (
-        with_rules(run, run.templates.render("system", **values)),
+        run.with_rules(run.templates.render("system", **values)),
         run.templates.render("first" if is_first else "instance", **values),
     )
-
-
-def with_rules(run: Run, system: str) -> str:
-    """Added by code, so that no custom prompt can drop them."""
-    return f"{system}\n\n{run.templates.render('rules', rules=run.state.rules)}".strip()
 
 
 def task_values(task: Task) -> dict[str, object]:

@@ -31,14 +31,13 @@ def deliver(folder: RunFolder, wish: inbox.Wish, timeout: float = 10) -> bool:
             continue
         try:
             with Journal(folder, secrets()) as journal:
-                read_inbox(journal, working=False)
+                read_inbox(journal)
         except Occupied:
             continue
     return not inbox.is_waiting(folder, name)
 
 
-def read_inbox(journal: Journal, working: bool = True) -> None:
-    """A stop or a reset that finds nothing working is dropped: it was meant for an earlier hour."""
+def read_inbox(journal: Journal) -> None:
     state = journal.state
     for name, wish in inbox.collect(journal.folder):
         match wish:
@@ -48,9 +47,11 @@ def read_inbox(journal: Journal, working: bool = True) -> None:
                 journal.append(e.Steered(wish.text, wish.pinned, name))
             case inbox.EditNote():
                 _revise(journal, wish.number, wish.text, name)
-            case inbox.StopRun() if working:
+            case inbox.StopRun() if (
+                inbox.left_at(name) > journal.opened_at
+            ):  # else for another hour
                 journal.append(e.RunEnding("stop"))
-            case inbox.ResetNow() if working:
+            case inbox.ResetNow():
                 instance = state.instances[wish.instance - 1]
                 if instance.ended_by is None and instance.threads and state.task.reset.enabled:
                     journal.append(e.Triggered("reset", lane=instance.lane))

@@ -9,7 +9,7 @@ from orchestrator.files import remove
 from orchestrator.journal import events as e
 from orchestrator.journal.threads import without_thinking
 from orchestrator.snapshots.trees import check_out, matches_anything
-from orchestrator.supervisor import inheritance, scoring, window
+from orchestrator.supervisor import scoring, window
 from orchestrator.supervisor.completion import run_acceptance
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.reading import failure_of
@@ -35,9 +35,8 @@ async def prepare(lane: LiveLane) -> None:
         await lane.snapshot()
         await _warn_of_idle_patterns(lane)
     if not (state.instances or state.rounds):
+        await lane.shell.ready()
         await _measure_the_start(lane)
-    if state.inherited:
-        await inheritance.take_over(lane, state.inherited)
     await scoring.publish_best(run)
 
 

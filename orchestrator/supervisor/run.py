@@ -29,10 +29,15 @@ class Run:
         self.templates = Templates({name: self.folder.given(f"{name}.j2") for name in own})
         self.store = Store(self.folder.snapshots)
         self._store_lock = threading.Lock()
+        self._swept = 0  # snapshots
 
     @property
     def task(self) -> Task:
         return self.state.task
+
+    def with_rules(self, system: str) -> str:
+        """Every system prompt passes through here, so that no custom one can drop the rules."""
+        return f"{system}\n\n{self.templates.render('rules', rules=self.state.rules)}".strip()
 
     async def with_store(self, work: Callable[[], T]) -> T:
         """Use the snapshot store, in a thread and alone."""
@@ -44,10 +49,17 @@ class Run:
         return await in_thread(alone)
 
     async def drop_unkept_snapshots(self) -> None:
-        if self.state.round:  # another lane may be in the middle of a scoring
+        """Call it only while no check is under way."""
+        state = self.state
+        if state.round and self.task.fork and self.task.fork.jobs > 1:
+            return  # another lane may be in the middle of a scoring
+        if self._swept == len(state.snapshots):
             return
-        kept = self.state.trees_in_use
-        await self.with_store(lambda: self.store.keep_only(kept))
+        # The latest of last time was kept only for being the latest.
+        taken = list(state.snapshots.values())[max(self._swept - 1, 0) :]
+        kept, self._swept = state.trees_in_use, len(state.snapshots)
+        if any(snapshot.tree not in kept for snapshot in taken):
+            await self.with_store(lambda: self.store.keep_only(kept))
 
 
 def owner_of(folder: RunFolder, state: RunState) -> Owner:

@@ -5,7 +5,7 @@ import errno
 import os
 import socket
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 from structlog.typing import FilteringBoundLogger
 
@@ -20,6 +20,7 @@ from orchestrator.sandbox.base import SandboxDown
 from orchestrator.settings import load_settings
 from orchestrator.supervisor import changes, people, preflight, window
 from orchestrator.supervisor.creation import VERSION
+from orchestrator.supervisor.inheritance import take_over
 from orchestrator.supervisor.lane import Lanes
 from orchestrator.supervisor.leaving import leave
 from orchestrator.supervisor.logbook import logbook
@@ -27,7 +28,7 @@ from orchestrator.supervisor.loop import supervise
 from orchestrator.supervisor.metering import metered
 from orchestrator.supervisor.preparation import prepare
 from orchestrator.supervisor.run import Run, owner_of
-from orchestrator.waiting import CutOff, alongside, in_thread, once, unless
+from orchestrator.waiting import CutOff, alongside, both, in_thread, once, unless
 
 _HEARTBEAT = 0.2
 _TICK = 10.0
@@ -85,20 +86,27 @@ async def _conduct(run: Run, night: e.WindowOpened | None, log: FilteringBoundLo
 
 async def _work(lanes: Lanes) -> e.Ending:
     run, state = lanes.run, lanes.run.state
-    people.read_inbox(run.journal, working=False)
+    people.read_inbox(run.journal)
     if not state.instances:
         for warning in preflight.warnings(run.task, state.created.rehearsal):
             run.journal.append(e.Warned(warning))
-    async with alongside(_attend(run.journal)), metered(run):
+
+    async def get_ready() -> None:
+        await window.opens(run.journal)
+        await prepare(lanes.leader)
+
+    async with alongside(_attend(run.journal)), AsyncExitStack() as stack:
         try:
             # Only a live instance has anything to hand off first.
             called_off = once(
                 lambda: state.is_called_off and not any(n.instance for n in state.lanes.values())
             )
-            await unless(called_off, window.opens(run.journal))
-            await unless(called_off, prepare(lanes.leader))
+            # An SDK takes about as long to import as a container to start.
+            await both(stack.enter_async_context(metered(run)), unless(called_off, get_ready()))
         except CutOff:
             return state.ending or "stop"
+        if state.inherited:
+            await take_over(lanes.leader, state.inherited)
         return await supervise(lanes)
 
 

@@ -73,6 +73,7 @@ class Shift:
     async def _between_steps(self) -> None:
         """Look for signals, shorten the thread if it is time, and pass on any notices."""
         task, instance, lookout = self._state.task, self._instance, self._lookout
+        await self._desk.tidy()
         await lookout.look()
         if task.reset.enabled and lookout.raised(task.reset.signals, instance.spent.steps):
             self._trigger("stuck")
@@ -93,8 +94,8 @@ class Shift:
         except Overflow as error:
             if all(isinstance(message, Prompt) for message in self._instance.thread.messages):
                 raise Rejected(
-                    f"Even a fresh context does not fit the model's window. {error} Shorten the "
-                    "goal or briefing, lower model.max_tokens, or give the server a larger window."
+                    f"The provider does not take even a fresh context. {error} Shorten the goal or "
+                    "briefing, lower model.max_tokens, or give the server a larger window."
                 ) from None
             if self._state.task.reset.enabled:
                 self._trigger("overflow")

@@ -90,7 +90,8 @@ def _is_private(path: Path) -> bool:
     mode = path.lstat().st_mode
     if stat.S_ISDIR(mode):
         is_run = os.path.exists(path / "journal.jsonl") and os.path.isdir(path / ".state")
-        return is_run or os.path.exists(path / "pyvenv.cfg")
+        is_comparison = os.path.exists(path / "comparison.json") and os.path.isdir(path / "runs")
+        return is_run or is_comparison or os.path.exists(path / "pyvenv.cfg")
     return bool(_ENV_FILE.fullmatch(path.name)) or not (stat.S_ISREG(mode) or stat.S_ISLNK(mode))
 
 

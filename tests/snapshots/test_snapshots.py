@@ -104,3 +104,16 @@ def test_grafting_takes_exactly_what_the_patterns_match(
     (work / "t/gone").unlink()
     write(work, dict.fromkeys(["a.py", "t/x.py", "t/[id].txt", "n/b.py"], "new"))
     assert contents(store, graft(store, old, take(), patterns), tmp_path / "out") == expected
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_a_snapshot_that_was_never_kept_does_not_spoil_the_next(
+    store, work, take, tmp_path, restarted
+):
+    kept = take()
+    write(work, {"a": "new"})
+    time.sleep(0.1)
+    take()
+    store.keep_only([kept])
+    take = Camera(Store(store.root), work, "lane").take if restarted else take
+    assert contents(store, take(), tmp_path / "out") == {"a": "new"}

@@ -122,3 +122,24 @@ def test_whatever_is_admitted_fits_the_budget(name, tokens, cost, steps, note):
         assert 256 <= allowed <= 32_000
         assert left.tokens >= 0
         assert left.cost >= -1e-12
+
+
+def test_a_cost_limit_set_after_a_false_start_with_no_price_is_kept(lab):
+    lab.serve(WORDY, models=["qwen3"])
+    assert lab.run(model="qwen", budget={"steps": 200}, reset={"steps": 99})["state"] == "failed"
+    status = lab.resume("model=qwen3", "model.price={input: 2, output: 10}", "budget.cost=0.1")
+    assert status["reason"] == "budget_cost"
+    assert 0 < status["spent"]["cost"] <= 0.1
+
+
+def test_reviews_take_working_time_and_a_logging_job_does_not_hide_a_stall(lab):
+    logging = [bash("(while :; do date +%N >> log; sleep 0.01; done) &")]
+
+    def script(seen):
+        if "reviewer" in seen.system:
+            return say("VERDICT: NOT DONE", delay=0.3)
+        return logging.pop() if logging else say("All done.")
+
+    status = lab.run(working(script), budget={"time": "1h"}, reset={"steps": 99})
+    assert (status["reason"], status["spent"]["steps"]) == ("stalled", 9)
+    assert status["spent"]["seconds"] > 8 * 0.3

@@ -42,7 +42,7 @@ def test_when_no_model_writes_a_note_code_does_and_keeps_the_inherited_one(lab):
     last = status["instances"][1]
     assert last["note_origin"] == "code"
     assert '4, "four"' in last["note"]
-    assert "Inherited wisdom." in last["note"]
+    assert "unchecked:\n- Inherited wisdom." in last["note"]
 
 
 def test_a_note_that_never_comes_is_not_waited_for(lab):
@@ -112,3 +112,10 @@ def test_a_task_can_replace_prompts_but_not_drop_the_rules(lab):
     assert second.first == "Keep {{ this }} and $HOME // agent"
     assert second.system.startswith("Be terse.")
     assert "The rule." in second.system
+
+
+def test_bold_words_and_comments_inside_a_section_stay_where_they_are():
+    first = "**Performance** counters showed it.\n### Failures of X\n# performance test"
+    second = "**Measured** with perf: 3x slower\n**Performance:** poor"
+    text = f"## Strategies\n{first}\n## Failures\n{second}\n## Performance\nc"
+    assert list(note_text.parse(text, NoteSpec().sections).values()) == [first, second, "c"]

@@ -4,7 +4,10 @@ import pytest
 
 from orchestrator import InputError
 from orchestrator.journal import events as e
-from tests.fakes import bash, http_error
+from orchestrator.journal import inbox
+from orchestrator.journal.writing import Journal
+from orchestrator.supervisor import people
+from tests.fakes import bash, call, http_error
 from tests.harness import SCORE, VALUE, in_turn, wait_for, wants_note, working
 from tests.processes import exit_code, spawn
 
@@ -38,7 +41,6 @@ def test_steer_reset_and_stop_reach_a_running_agent(lab):
     assert ends == [("reset", "agent"), ("stop", "agent")]
 
     assert command("steer", "run", "Left overnight.") == 0
-    assert command("reset", "run") == 2
     count = len(provider.requests)
     assert len(lab.resume(f"budget.steps={status['spent']['steps'] + 1}")["instances"]) == 3
     assert provider.requests[count].turn == 0
@@ -100,3 +102,25 @@ def test_resume_refuses_a_change_that_makes_scores_incomparable(lab, change):
     with pytest.raises(InputError, match="comparable"):
         lab.resume("budget.steps=9", change)
     assert lab.folder.journal.read_bytes() == before
+
+
+def test_a_stopped_run_can_be_reset_and_a_pinned_rule_reaches_sub_agents(lab):
+    script = in_turn("true", http_error(402, "No credit"), call("delegate", {"task": "HELP"}))
+    lab.run(script, tools=["delegate"], reset={"steps": 9})
+    assert command("steer", "run", "The new rule.", "--pin") == 0
+    lab.resume("budget.steps=3")
+    assert "The new rule." in next(s for s in lab.provider.requests if s.first == "HELP").system
+
+    lab.serve(in_turn("true", http_error(402, "No credit")))
+    lab.resume("budget.steps=5")
+    assert command("reset", "run") == 0
+    assert [i["ended_by"] for i in lab.resume()["instances"]][1:] == ["reset", "budget_steps"]
+
+
+def test_a_stop_is_heeded_from_the_moment_that_the_lock_is_taken_and_not_before(lab):
+    lab.run(in_turn(http_error(402, "No credit")))
+    inbox.leave(lab.folder, inbox.StopRun())
+    with Journal(lab.folder) as journal:
+        inbox.leave(lab.folder, inbox.StopRun())
+        people.read_inbox(journal)
+    assert len(lab.events(e.RunEnding)) == 1

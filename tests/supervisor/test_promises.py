@@ -175,6 +175,7 @@ def test_setup_runs_once_and_its_work_reaches_the_agent_and_the_scorer(
     assert (status["baseline"], status["best"], status["reason"]) == (3, 12, "target")
     ours = {"label": f"orchestrate.folder={lab.folder.path}"}
     assert docker_client.containers.list(all=True, filters=ours) == []
+    lab.cli("clean")
     assert docker_client.images.list(filters=ours) == []
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.journal import events as e
 from tests.fakes import bash, call, calls, drop, http_error, say, silent_end, stall, stream_error
-from tests.harness import SCORE, VALUE, in_turn, note, wants_note
+from tests.harness import SCORE, VALUE, in_turn, note, wants_note, working
 
 QUOTA = http_error(
     429, "Usage limit reached", type="rate_limit_error", headers={"retry-after": "2"}
@@ -137,3 +137,19 @@ def test_a_change_of_model_opens_a_new_thread_without_thinking(lab):
     assert (after.body["model"], after.turn, len(status["instances"])) == ("claude-opus-5-6", 1, 2)
     assert "BEFORE" in after.raw
     assert "PRIVATE" not in after.raw
+
+
+@pytest.mark.usefixtures("quick_retries")
+def test_an_outage_of_broken_replies_pauses_before_it_drains_the_budget(lab):
+    broken = working(lambda seen: stream_error("overloaded_error") if seen.turn else bash("true"))
+    status = lab.run(broken, budget={"tokens": "100k"})
+    assert (status["state"], status["reason"]) == ("stopped", "outage")
+    assert status["spent"]["tokens"] < 15_000
+
+
+def test_a_conversation_that_a_filter_refuses_is_reset(lab):
+    agent = in_turn("echo FORBID''DEN")
+    status = lab.run(lambda s: http_error(400, "Filtered") if "FORBIDDEN" in s.raw else agent(s))
+    first = status["instances"][0]
+    assert (first["ended_by"], first["note_origin"]) == ("overflow", "code")
+    assert status["state"] == "finished"

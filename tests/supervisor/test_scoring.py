@@ -182,3 +182,15 @@ def test_an_agent_that_asks_whether_to_go_on_is_nudged_once_and_then_reset(lab):
     status = lab.run(in_turn(asks, asks), VALUE, score=SCORE, **NO_RESET)
     assert "Carry on" in lab.provider.requests[1].last
     assert [i["ended_by"] for i in status["instances"]] == ["idle", "budget_steps"]
+
+
+def test_snapshots_that_won_nothing_are_dropped_as_the_instance_goes_on(lab):
+    sizes = []
+
+    def step(seen):
+        objects = lab.folder.snapshots.glob("objects/*")
+        sizes.append(sum(path.stat().st_size for path in objects))
+        return bash("head -c 1000000 /dev/urandom > checkpoint; score; sleep 0.1")
+
+    lab.run(working(step), VALUE, strategy="continue", score=SCORE, budget={"steps": 7})
+    assert max(sizes) < 3_000_000
