@@ -8,7 +8,7 @@ from orchestrator.journal.reading import Reader
 from orchestrator.journal.state import RunState
 from orchestrator.signals import Finding, Trajectory, read
 from orchestrator.task.schema import Task
-from orchestrator.task.signals import JUDGED, SignalName
+from orchestrator.task.signals import JUDGED
 
 
 def diagnose_run(folder: RunFolder) -> Diagnosis:
@@ -19,10 +19,10 @@ def diagnose_run(folder: RunFolder) -> Diagnosis:
         task = reader.state.task
         if isinstance(event, e.InstanceStarted):
             trajectory = _trajectory(task, reader.state.instances[-1])
-            examinations[event.instance] = Examination(trajectory, _thresholds(task))
+            examinations[event.instance] = Examination(trajectory, task.thresholds)
         examinations[event.instance].add(event)
         if isinstance(event, e.Replied):  # a resume may have changed them since the last step
-            examinations[event.instance].thresholds = _thresholds(task)
+            examinations[event.instance].thresholds = task.thresholds
     state = reader.state
     instances = [examinations[i.number].finish(i.number, i.ended_by) for i in state.instances]
     for diagnosed, instance in zip(instances, state.instances, strict=True):
@@ -47,7 +47,7 @@ class Holding:
         trajectory.add(event)
         # Only between steps: half a step, with no results yet, repeats nothing.
         if isinstance(event, e.Requested) and event.purpose == "work" and instance.signals:
-            levels = _thresholds(state.task)
+            levels = state.task.thresholds
             judged = [
                 instance.signals[name]
                 for name in JUDGED
@@ -55,10 +55,6 @@ class Holding:
                 and (instance.judged[name].value or 0) >= levels[name]
             ]
             self.by_lane[event.lane] = [*read(trajectory, levels), *judged]
-
-
-def _thresholds(task: Task) -> dict[SignalName, float]:
-    return {watch.name: watch.level for watch in (*task.compact.signals, *task.reset.signals)}
 
 
 def _trajectory(task: Task, instance: Instance) -> Trajectory:

@@ -17,6 +17,7 @@ from orchestrator.experiments.contrasts import (
 from orchestrator.experiments.intervals import Estimate
 from orchestrator.experiments.outcomes import Outcome, measure_of
 from orchestrator.experiments.plan import Plan, Slot, Subject
+from orchestrator.experiments.rot import Rot, rot_of
 
 SHARES = (0.25, 0.5, 1.0)
 _CURVE_POINTS = 60
@@ -48,6 +49,7 @@ class ArmResult:
     compactions: float | None
     endings: dict[str, int]
     prompts: dict[str, str]
+    rot: list[Rot]
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,7 @@ def _arm_result(plan: Plan, subject: Subject, outcomes: Outcomes, arm: str) -> A
         compactions=_mean(run.compactions for run in runs),
         endings=dict(Counter(str(run.reason) for run in runs).most_common()),
         prompts=subject.prompts.get(arm, {}),
+        rot=rot_of([label for run in runs for label in run.labels]),
     )
 
 

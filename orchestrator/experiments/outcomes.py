@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from orchestrator.errors import InputError
 from orchestrator.experiments.contrasts import Measure
+from orchestrator.experiments.rot import Labelled, labelled
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reading import Reader
@@ -51,6 +52,7 @@ class Outcome:
     gpu: str | None = None
     version: str | None = None
     gains: list[Gain] = field(default_factory=list)
+    labels: list[Labelled] = field(default_factory=list)
 
     @property
     def value(self) -> float | None:
@@ -82,8 +84,11 @@ def read_outcome(folder: RunFolder) -> Outcome:
 def _read(folder: RunFolder) -> Outcome:
     supervised, reader = folder.is_locked(), Reader(folder.journal)
     gains, output, touched, versions = list[Gain](), 0, False, set[str]()
+    labels = []
     for event in reader.events():
         state = reader.state
+        if isinstance(event, e.Judged) and (label := labelled(event, state)):
+            labels.append(label)
         output += event.usage.output if isinstance(event, e.Charged) else 0
         touched |= isinstance(event, _BY_A_PERSON)
         touched |= isinstance(event, e.Triggered) and event.by in ("reset", "stop")
@@ -119,6 +124,7 @@ def _read(folder: RunFolder) -> Outcome:
         gpu=",".join(gpus) if isinstance(gpus, tuple) else None,
         version=" ".join(sorted(versions)),
         gains=gains,
+        labels=labels,
     )
 
 

@@ -81,5 +81,27 @@ def spending(task: TaskResult) -> Table:
     return Table("An average run", header, rows)
 
 
+def rot(task: TaskResult) -> Table:
+    def span(low: int, high: int | None) -> str:
+        if high is None:
+            return f"{rough_count(low)} or more" if low else "any"
+        return f"{rough_count(low)} to {rough_count(high)}"
+
+    rows = [
+        [
+            arm.arm,
+            span(x.context_from, x.context_below),
+            str(x.instances),
+            f"{x.rot_rate:.0%}",
+            f"{x.unfinished:.0%}",
+        ]
+        for arm in task.arms
+        for x in arm.rot
+    ]
+    header = ["arm", "context", "instances", "rot rate", "unfinished"]
+    return Table("How instances ended (model-labelled)", header, rows)
+
+
 def of_task(results: Results, task: TaskResult) -> list[Table]:
-    return [scores(results, task), against_control(results, task), by_budget(task), spending(task)]
+    usual = [scores(results, task), against_control(results, task), by_budget(task), spending(task)]
+    return [*usual, rot(task)] if any(arm.rot for arm in task.arms) else usual

@@ -264,6 +264,7 @@ class Picked(Event):
     """The lane of this event has won the round and leads. Every other lane is closed."""
 
     how: str
+    judged: bool = False  # by a model, at least in part
 
 
 # Instances

@@ -46,6 +46,7 @@ class Instance:
     unread: list[e.Event] = field(default_factory=list)  # by whoever looks for signals
     signals: dict[str, e.Signalled] = field(default_factory=dict)  # the latest of each
     judged: dict[str, e.Judged] = field(default_factory=dict)
+    own_steps: int = 0  # without those of sub-agents, as signals count them
     idles: int = 0
     announced: bool = False
     ended_by: e.EndedBy | None = None
@@ -71,6 +72,8 @@ class Instance:
                 self.signals[event.name] = event
             case e.Judged():
                 self.judged[event.question] = event
+            case e.Replied(purpose="work"):
+                self.own_steps += 1
             case e.ResetAnnounced():
                 self.announced = True
             case e.Idled():

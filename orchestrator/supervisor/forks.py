@@ -72,10 +72,9 @@ async def play_round(lanes: Lanes, work: Work) -> e.Ending | None:
     if ending and (ending in e.RESUMABLE or is_nightly(state, ending)):
         return ending  # the round goes on at the next start
     if any(state.lanes[number].spent.steps for number in numbers):
-        winner, how = await picking.pick(lanes, numbers)
+        lanes.run.journal.append(await picking.pick(lanes, numbers))
     else:
-        winner, how = state.leader, "no lane could pay for a step"
-    lanes[winner].record(e.Picked(how))
+        lanes.leader.record(e.Picked("no lane could pay for a step"))
     await clear_away(lanes)
     return ending
 

@@ -22,9 +22,10 @@ def kept_snapshots(state: RunState) -> list[int]:
 
 
 def bequest(source: RunFolder, snapshot: int | None = None) -> e.Inherited:
-    """What `source` had at a snapshot, by default its latest. Raises InputError."""
-    kept = kept_snapshots(replay(source.journal))
-    snapshot = max(kept, default=0) if snapshot is None else snapshot
+    """What `source` had at a snapshot, by default its leader's latest. Raises InputError."""
+    final = replay(source.journal)
+    kept, latest = kept_snapshots(final), final.lanes[final.leader].snapshot
+    snapshot = latest.number if latest and snapshot is None else snapshot or 0
     if snapshot not in kept:
         raise InputError(f"{source.name} has no snapshot {snapshot}. It keeps: {kept or 'none'}.")
 

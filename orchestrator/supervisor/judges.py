@@ -96,5 +96,5 @@ def _record(
 ) -> e.Judged:
     instance = lane.instance
     return lane.record(
-        e.Judged(question, value, label, instance.spent.steps, instance.thread.context)
+        e.Judged(question, value, label, instance.own_steps, instance.thread.context)
     )

@@ -17,8 +17,7 @@ class Lookout:
             trajectory = Trajectory(self._instance.best_at_start, direction)
             lane.trajectories = {self._instance.number: trajectory}
         self._trajectory = lane.trajectories[self._instance.number]
-        watches = (*self._task.compact.signals, *self._task.reset.signals)
-        self._levels = {watch.name: watch.level for watch in watches}
+        self._levels = self._task.thresholds
         self._holding: dict[SignalName, Finding] = {}
 
     async def look(self) -> None:
@@ -50,7 +49,7 @@ class Lookout:
         return finding.last_step > self._trajectory.length - steps
 
     async def _judged(self, name: SignalName) -> list[Finding]:
-        step, every = self._instance.spent.steps, self._task.judge.every
+        step, every = self._instance.own_steps, self._task.judge.every
         judged = self._instance.judged.get(name)
         if step - (judged.step if judged else 0) >= every:
             ask = judges.struggle if name == "struggle" else judges.no_alternative

@@ -7,26 +7,29 @@ from orchestrator.supervisor.lane import Lanes
 from orchestrator.text import clip
 
 
-async def pick(lanes: Lanes, numbers: list[int]) -> tuple[int, str]:
-    """The winner, and how it was chosen. Of equals, the first."""
+async def pick(lanes: Lanes, numbers: list[int]) -> e.Picked:
+    """Of equals, the first wins."""
     state, task = lanes.run.state, lanes.run.task
     assert task.fork
     played = [lane for number in numbers if (lane := state.lanes[number]).spent.steps]
     if state.done and state.done.lane in numbers:
-        return state.done.lane, "it finished the task"
+        return e.Picked("it finished the task", lane=state.done.lane)
     scores = {lane.number: lane.best.value for lane in played if lane.best}
     if task.score and scores:
         best = min if task.score.direction == "minimize" else max
-        return best(scores, key=lambda number: scores[number] or 0), "it has the best score"
+        return e.Picked("it has the best score", lane=best(scores, key=lambda n: scores[n] or 0))
 
     sure = [lane for lane in played if _label(lanes, lane) == "confident"]
     played = sure or [lane for lane in played if lane.answer] or played
     among = " among those that a judge labelled confident" if sure else ""
     if task.fork.pick == "majority" and (majority := await _majority(lanes, played)):
-        return majority, f"a judge found its answer to be the commonest{among}"
+        how = f"a judge found its answer to be the commonest{among}"
+        return e.Picked(how, judged=True, lane=majority)
     if task.fork.pick == "shortest":
-        return min(played, key=lambda lane: lane.length).number, f"it is the shortest{among}"
-    return min(played, key=lambda lane: lane.spent.steps).number, f"it took fewest turns{among}"
+        winner, how = min(played, key=lambda lane: lane.length), "it is the shortest"
+    else:
+        winner, how = min(played, key=lambda lane: lane.spent.steps), "it took fewest turns"
+    return e.Picked(how + among, judged=bool(sure), lane=winner.number)
 
 
 def _label(lanes: Lanes, lane: Lane) -> str | None:

@@ -75,7 +75,7 @@ class Shift:
         task, instance, lookout = self._state.task, self._instance, self._lookout
         await self._desk.tidy()
         await lookout.look()
-        if task.reset.enabled and lookout.raised(task.reset.signals, instance.spent.steps):
+        if task.reset.enabled and lookout.raised(task.reset.signals, instance.own_steps):
             self._trigger("stuck")
             return
         # An idle reply is dealt with first, and an outside agent compacts for itself.

@@ -12,6 +12,7 @@ from orchestrator.task.compare import Compare
 from orchestrator.task.sandbox_keys import SandboxSpec, Setup, Workspace
 from orchestrator.task.schedule import Schedule
 from orchestrator.task.section import Allowance, Section
+from orchestrator.task.signals import SignalName
 from orchestrator.task.strategy_keys import Compact, Fork, NoteSpec, Prompts, Reset
 from orchestrator.task.values import (
     Count,
@@ -158,6 +159,11 @@ class Task(Section):
     @property
     def models(self) -> list[ModelSpec]:
         return [self.model, *filter(None, [self.judge.model])]
+
+    @property
+    def thresholds(self) -> dict[SignalName, float]:
+        """Of the signals that the task acts on."""
+        return {watch.name: watch.level for watch in (*self.compact.signals, *self.reset.signals)}
 
     @property
     def judge_model(self) -> ModelSpec:

@@ -259,3 +259,24 @@ def test_every_run_gets_the_first_image_though_its_name_has_moved(
     assert [run["image"] for run in compared.runs.values()] == [first.id] * 4
     late = RunFolder(compared.folder.runs / "ours-2")
     assert lab.events(e.SetupFinished, folder=late)[0].base == first.id
+
+
+def test_rot_is_reported_by_arm_and_by_context(lab):
+    labels = {True: iter(["confident", "uncertain"]), False: iter(["no_answer"])}
+
+    def script(seen):
+        if "ENDING:" in seen.last:
+            return say(f"ENDING: {next(labels['OURS' in seen.system])}")
+        return bash("true")
+
+    lab.serve(working(script))
+    score, judge = SCORE | {"target": 99}, {"outcome": True, "votes": 1}
+    write_task(lab, budget={"steps": 4}, score=score, judge=judge)
+    compared = Compared(lab)
+    ours, control = (arm["rot"] for arm in compared.data["tasks"][0]["arms"])
+    assert [(x["context_below"], x["instances"], x["rot_rate"]) for x in ours] == [
+        (None, 2, 0.5),
+        (32_000, 2, 0.5),
+    ]
+    assert (control[0]["rot_rate"], control[0]["unfinished"]) == (0, 1)
+    assert "model-labelled" in (compared.folder.path / "report.html").read_text()
