@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import litellm.cost_calculator  # noqa: F401  (mini-swe-agent expects litellm to have imported it)
 import yaml
 from minisweagent import package_dir
 from minisweagent.agents.default import DefaultAgent

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def compare(
     tasks: Annotated[
-        list[Path], typer.Argument(metavar="TASK...", help="Task files, or their folders.")
+        list[Path], typer.Argument(metavar="TASK", help="Task files, or their folders.")
     ],
     arms: Annotated[
         str | None,

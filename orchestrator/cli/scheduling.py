@@ -28,7 +28,7 @@ class Service(StrEnum):
 
 def schedule(
     tasks: Annotated[
-        list[Path], typer.Argument(metavar="TASK...", help="Task files that have a `schedule`.")
+        list[Path], typer.Argument(metavar="TASK", help="Task files that have a `schedule`.")
     ],
     coming: Annotated[
         int | None,
