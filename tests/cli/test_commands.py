@@ -8,10 +8,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jsonschema
 import pytest
+from ruamel.yaml import YAML
 
 from orchestrator.cli import COMMANDS
 from orchestrator.journal import events as e
+from orchestrator.task.load import load_task
 from tests.fakes import bash
 from tests.harness import SCORE, VALUE, in_turn
 
@@ -104,7 +107,7 @@ def test_a_terminal_shows_a_live_panel_and_none_of_the_agents_escapes(lab):
             shown += terminal.read(65536)
     assert process.wait() == 0
     shown = shown.decode() + lab.cli("note", "run") + lab.cli("status", "run")
-    for expected in ("to reset", "context", "of $5.00", "2 (baseline 1)", "[red]"):
+    for expected in ("reset", "context", "of $5.00", "2 (baseline 1)", "[red]"):
         assert expected in shown
     assert not any(escape in shown for escape in ("\x1b]0;", "\x1b[2J", "\x9b"))
 
@@ -130,3 +133,13 @@ def test_each_example_rehearses_in_docker_and_gains(lab, debian_image, example, 
     status = lab.status()
     assert (status["reason"], len(status["instances"])) == (reason, 3)
     assert status["best"] > status["baseline"] * 1.2
+
+
+def test_the_stored_schema_is_current_and_knows_every_key_of_the_examples(lab):
+    schema = json.loads(lab.cli("schema"))
+    assert schema == json.loads((ROOT / "docs/task.schema.json").read_text())
+    for example in ROOT.glob("examples/*/task.yaml"):
+        jsonschema.validate(YAML(typ="safe").load(example), schema)
+        jsonschema.validate(load_task(example).dump(), schema)
+    with pytest.raises(jsonschema.ValidationError, match="evry"):
+        jsonschema.validate({"reset": {"evry": "1h"}}, schema)

@@ -138,7 +138,7 @@ def test_outages_are_ridden_out(lab, format, monkeypatch):
 
 @pytest.mark.slow
 def test_exit_0_after_an_api_error_is_not_success(lab):
-    lab.serve(in_turn("true", http_error(400, f"No such parameter, {KEY}.")))
+    lab.serve(in_turn(http_error(400, f"No such parameter, {KEY}.")))
     lab.task(**tiny())
     said = lab.cli("run", "task.yaml", code=1)
     assert "No such parameter" in said

@@ -229,3 +229,10 @@ async def test_five_gigabytes_of_output_never_take_much_disk(shell):
     assert flood.result().text.endswith("last\n")
     assert flood.result().cut > 4.5 * 2**30
     assert most < 500 * 2**20
+
+
+@only(*CONTAINERS)
+async def test_a_container_has_few_capabilities_and_cannot_gain_more(shell):
+    status = (await shell.run("cat /proc/self/status")).text
+    assert "CapBnd:\t00000000000000fb" in status
+    assert "NoNewPrivs:\t1" in status
