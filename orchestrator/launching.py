@@ -24,9 +24,12 @@ async def launch(
     sets: Sequence[str] = (),
     listeners: Sequence[Listener] = (),
     night: e.WindowOpened | None = None,
-    notify: bool = True,
+    in_comparison: bool = False,
 ) -> Status:
-    """Supervise a run. If cancelled, it pauses the run and returns. Raises InputError."""
+    """Supervise a run. If cancelled, it pauses the run and returns. Raises InputError.
+
+    A run in a comparison calls no webhook and keeps no image: there are too many.
+    """
     settings, is_news = load_settings(), False
 
     def notice_work(event: e.Event, state: RunState) -> None:
@@ -36,10 +39,15 @@ async def launch(
     async with AsyncExitStack() as stack:
         stack.enter_context(kept_awake())
         listeners = [*listeners, notice_work, await stack.enter_async_context(kept_current(folder))]
-        status = await resume_run(folder, sets, listeners, night)
+        status = await resume_run(folder, sets, listeners, night, extendable=not in_comparison)
         with suppress(asyncio.CancelledError):  # the run is over, and its status is still wanted
             url, notice = settings.webhook, webhook.ended(status) if is_news else None
-            if notify and url and notice and (problem := await webhook.post(url, notice)):
+            if (
+                not in_comparison
+                and url
+                and notice
+                and (problem := await webhook.post(url, notice))
+            ):
                 await _warn(folder, problem, listeners, settings.log_level)
             await stack.aclose()
     return status

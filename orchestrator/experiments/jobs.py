@@ -40,7 +40,7 @@ async def perform(job: Job, listeners: Sequence[Listener] = ()) -> None:
         if not await in_thread(_make_ready, job):
             return
         with suppress(Occupied):
-            status = await launch(run, listeners=listeners, notify=False)
+            status = await launch(run, listeners=listeners, in_comparison=True)
             break
     if status.reason == "stalled":  # final here, so nothing would ever wake its sandbox
         await in_thread(release, run)

@@ -12,7 +12,7 @@ from orchestrator.waiting import in_thread
 _LONGEST_PAUSING = 30  # seconds; an engine that hangs must not hold up Ctrl-C
 
 
-async def leave(lanes: Lanes, ended: e.RunEnded) -> None:
+async def leave(lanes: Lanes, ended: e.RunEnded, extendable: bool) -> None:
     """Best effort: whatever cannot be done now, `resume` or `clean` does later."""
     state = lanes.run.state
     if state.setup is None:
@@ -21,7 +21,7 @@ async def leave(lanes: Lanes, ended: e.RunEnded) -> None:
     is_last_night = nightly and state.task.schedule and state.task.schedule.mode == "fresh"
     if is_last_night or ended.state == "finished" or not (state.instances or state.round):
         with suppress(SandboxDown, OSError):
-            await _pack_up(lanes.leader, ended)
+            await _pack_up(lanes.leader, ended, extendable)
     else:
         await asyncio.gather(*(pause(lane) for lane in lanes.in_use))
 
@@ -39,17 +39,18 @@ async def pause(lane: LiveLane) -> None:
                 await in_thread(shell.sandbox.freeze)
 
 
-async def _pack_up(lane: LiveLane, ended: e.RunEnded) -> None:
+async def _pack_up(lane: LiveLane, ended: e.RunEnded, extendable: bool) -> None:
     """Leave nothing running. Where more budget could follow, keep what the agent installed."""
     run, state, sandbox = lane.run, lane.run.state, lane.shell.sandbox
     assert state.setup
     lane.shell.close()
     needed = {state.setup.base} if ended.state in ("stopped", "interrupted") else set()
     may_go_on = ended.reason.startswith("budget") or ended.reason == "target"  # with a higher one
-    if may_go_on and state.instances and not state.created.rehearsal:
+    if extendable and may_go_on and state.instances and not state.created.rehearsal:
         needed.add(state.setup.base)
         if run.task.restore == "none":
-            lane.record(e.SandboxSaved(await in_thread(sandbox.save)))
+            with suppress(SandboxDown, asyncio.CancelledError):  # the sandbox must go regardless
+                lane.record(e.SandboxSaved(await in_thread(sandbox.save)))
     if sandbox.foreign_owner:
         await in_thread(sandbox.kill)
     await give_back(sandbox)

@@ -40,10 +40,12 @@ async def resume_run(
     sets: Sequence[str] = (),
     listeners: Sequence[Listener] = (),
     night: e.WindowOpened | None = None,
+    extendable: bool = True,
 ) -> Status:
     """Supervise a run until it ends or pauses. If cancelled, it pauses the run and returns.
 
-    Raises InputError, and then has changed nothing.
+    Unless it is `extendable`, a finished run keeps no image. Raises InputError, and then has
+    changed nothing.
     """
     with await in_thread(Journal, folder) as journal:
         state = journal.state
@@ -58,11 +60,13 @@ async def resume_run(
         with logbook(journal, load_settings().log_level) as log:
             if task != state.task:
                 changes.record_change(journal, task)
-            await _conduct(run, night, log)
+            await _conduct(run, night, extendable, log)
         return status_of(folder, state, supervised=False)
 
 
-async def _conduct(run: Run, night: e.WindowOpened | None, log: FilteringBoundLogger) -> None:
+async def _conduct(
+    run: Run, night: e.WindowOpened | None, extendable: bool, log: FilteringBoundLogger
+) -> None:
     lanes, ballast = Lanes(run), run.folder.inner / "ballast"
     try:
         ballast.write_bytes(os.urandom(_BALLAST))
@@ -77,7 +81,7 @@ async def _conduct(run: Run, night: e.WindowOpened | None, log: FilteringBoundLo
             log.exception("unexpected_error")
     ballast.unlink(missing_ok=True)
     with suppress(asyncio.CancelledError):
-        await leave(lanes, ended)
+        await leave(lanes, ended, extendable)
     try:
         run.journal.append(ended)
     except OSError:
@@ -91,18 +95,20 @@ async def _work(lanes: Lanes) -> e.Ending:
         for warning in preflight.warnings(run.task, state.created.rehearsal):
             run.journal.append(e.Warned(warning))
 
+    def is_called_off() -> bool:
+        instances = filter(None, (lane.instance for lane in state.lanes.values()))
+        return state.is_called_off and all(i.parked for i in instances)  # others must hand off
+
     async def get_ready() -> None:
         await window.opens(run.journal)
         await prepare(lanes.leader)
 
     async with alongside(_attend(run.journal)), AsyncExitStack() as stack:
         try:
-            # Only a live instance has anything to hand off first.
-            called_off = once(
-                lambda: state.is_called_off and not any(n.instance for n in state.lanes.values())
-            )
             # An SDK takes about as long to import as a container to start.
-            await both(stack.enter_async_context(metered(run)), unless(called_off, get_ready()))
+            await both(
+                stack.enter_async_context(metered(run)), unless(once(is_called_off), get_ready())
+            )
         except CutOff:
             return state.ending or "stop"
         if state.inherited:
