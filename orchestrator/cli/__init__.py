@@ -1,11 +1,13 @@
 """The `orchestrate` command: parse, call, print. Commands import what they need when they run."""
 
 import gc
+import re
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from orchestrator.cli import (
     comparing,
@@ -53,8 +55,19 @@ COMMANDS: dict[str, Callable[..., None]] = {
     **scheduling.COMMANDS,
     **comparing.COMMANDS,
 }
+
+
+class _Command(TyperCommand):
+    def get_help(self, ctx: Any) -> str:
+        """Without the Python types and the braces that Typer puts around arguments."""
+        text = re.sub(r"\{([A-Z_]+)\}", r"\1", super().get_help(ctx))
+        return re.sub(
+            r"(?m)^(  [A-Z_]+)( <\S+>)", lambda found: found[1].ljust(len(found[0])), text
+        )
+
+
 for name, command in COMMANDS.items():
-    app.command(name)(command)
+    app.command(name, cls=_Command)(command)
 
 
 def _show_version(wanted: bool) -> None:

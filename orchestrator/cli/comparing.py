@@ -32,7 +32,8 @@ def compare(
         ),
     ] = None,
     jobs: Annotated[
-        int | None, typer.Option(metavar="J", min=1, help="Runs at once. Default: 1, or one a GPU.")
+        int | None,
+        typer.Option(metavar="J", min=1, help="Runs at once. Default: 1, or one a GPU or worker."),
     ] = None,
     starts: Annotated[
         list[str] | None,

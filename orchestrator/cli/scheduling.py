@@ -38,7 +38,7 @@ def schedule(
     ] = None,
     jobs: Annotated[
         int | None,
-        typer.Option(metavar="J", min=1, help="At most J runs at once. Default: one a task."),
+        typer.Option(metavar="J", min=1, help="At most J runs at once. Default: no limit."),
     ] = None,
     service: Annotated[
         Service | None,

@@ -13,7 +13,7 @@ from orchestrator.errors import InputError
 AnyRun = Annotated[
     str | None,
     typer.Argument(
-        metavar="[RUN]", help="A run's folder, or its name in the runs folder. Default: every run."
+        metavar="RUN", help="A run's folder, or its name in the runs folder. Default: every run."
     ),
 ]
 

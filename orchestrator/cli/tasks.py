@@ -11,7 +11,7 @@ from orchestrator.cli.terminal import complain, say, say_json
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Default: here.")] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
 ) -> None:
     """Write a starter task.yaml, or one that fits an autoresearch repository."""
     from orchestrator.task.starter import write_starter
@@ -21,7 +21,7 @@ def init(
 
 
 def check(task: TaskFile, as_json: AsJson = False, sets: Sets = None) -> None:
-    """Validate a task, and print it with every default filled in."""
+    """Validate a task, and print it as resolved."""
     from orchestrator.settings import load_settings
     from orchestrator.supervisor import preflight
     from orchestrator.task.load import load_task, to_yaml
@@ -40,7 +40,7 @@ def doctor(
     task: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[TASK]",
+            metavar="TASK",
             help="Also test this task's image, key and model, with one request of a few tokens.",
         ),
     ] = None,

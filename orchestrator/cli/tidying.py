@@ -11,7 +11,7 @@ from orchestrator.text import one_line
 
 
 def clean(
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run's.")] = None,
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="Only this run's.")] = None,
     yes: Annotated[
         bool, typer.Option("--yes", "-y", help="Also those that a resumable run needs, unasked.")
     ] = False,

@@ -30,7 +30,7 @@ def _instance(instance: InstanceDiagnosis, has_forked: bool) -> Iterator[str]:
     for episode in instance.episodes:
         yield from _episode(episode)
     if not instance.episodes:
-        yield "  No sign of inertia in what was measured."
+        yield "  No sign of being stuck in what was measured."
     reasons = defaultdict(list)
     for name, reason in instance.not_measured.items():
         reasons[reason].append(name)

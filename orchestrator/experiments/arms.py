@@ -76,8 +76,8 @@ def resolve(
         if not effective_differences(ours, theirs):
             raise InputError(
                 f"The arms {one} and {other} resolve alike in {base.name}, so there is nothing to "
-                "compare. A key in the task or in --set, such as carry or reset.enabled, overrides "
-                "every preset: remove it, or give it in the arm."
+                "compare. Either they are one strategy, or a key in the task or in --set, such as "
+                "carry or reset.enabled, overrides every preset: remove it, or give it in the arm."
             )
     return arms
 

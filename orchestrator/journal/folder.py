@@ -102,6 +102,12 @@ def find_run(run: str | Path, runs_dir: Path) -> RunFolder:
     for path in (Path(run).expanduser(), runs_dir / run):
         if (path / "journal.jsonl").is_file():
             return RunFolder(path.resolve())
-    names = [folder.name for folder in all_runs(runs_dir)]
-    hint = f"It has: {', '.join(names[-8:])}." if names else "It has no runs; is --runs-dir right?"
+        if (path / "comparison.json").is_file():
+            raise InputError(
+                f"{run} is a comparison, not a run. Its results are in {path / 'report.html'}; "
+                "Ctrl-C pauses it, and the same `orchestrate compare` command resumes it. "
+                f"Name one of its runs as {run}/runs/ARM-1."
+            )
+    names = [folder.name for folder in all_runs(runs_dir) if folder.path.parent == runs_dir]
+    hint = f"It has: {', '.join(names[-8:])}." if names else "It has none; is --runs-dir right?"
     raise InputError(f"There is no run {str(run)!r}, here or in {runs_dir}. {hint}")

@@ -27,7 +27,7 @@ def changed_task(task: Task, sets: Sequence[str]) -> Task:
     for key in differences(task, new):
         if not any(f"{key}.".startswith(f"{allowed}.") for allowed in _CHANGEABLE):
             raise InputError(
-                f"{key} cannot change in a run that has begun: earlier scores would no longer be "
+                f"{key} cannot change in a run that has begun: its scores would not be "
                 f"comparable. Start a new run for that. resume may set {', '.join(_CHANGEABLE)}."
             )
     is_other = (new.model.name, new.model.dialect) != (task.model.name, task.model.dialect)

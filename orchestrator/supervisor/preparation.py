@@ -134,7 +134,8 @@ async def _measure_the_start(lane: LiveLane) -> None:
             raise InputError(
                 f"The untouched workspace could not be scored: {baseline.error}. Mend "
                 "score.command or score.pattern; or, if no score is expected yet, set "
-                f"score.baseline: optional. The scorer's output:\n{baseline.output}"
+                f"score.baseline: optional. Then `run` again. The scorer printed:\n"
+                f"{baseline.output.strip() or '(nothing)'}"
             )
     if task.done and task.done.command:
         checked = await run_acceptance(lane, task.done, start)

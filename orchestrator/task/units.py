@@ -140,7 +140,7 @@ def limits_in_words(**limits: float | None) -> str:
         "context": lambda tokens: f"{tokens:,.0f} tokens of context",
     }
     return " or ".join(
-        words[name](limit) if name in words else f"{limit:,.0f} {name}"
+        words[name](limit) if name in words else f"{limit:,.0f} {name if limit != 1 else name[:-1]}"
         for name, limit in limits.items()
         if limit
     )
