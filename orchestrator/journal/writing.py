@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Self, TypeVar
 
@@ -13,6 +13,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.clock import WorkClock
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reading import Reader, decode
+from orchestrator.journal.redaction import secrets_of
 from orchestrator.journal.state import RunState
 
 E = TypeVar("E", bound=e.Event)
@@ -33,15 +34,15 @@ class Journal:
     Raises Occupied if another process is writing, and InputError if the journal is damaged.
     """
 
-    def __init__(self, folder: RunFolder, secrets: Sequence[str] = ()) -> None:
+    def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
-        self.secrets = list(secrets)
         self.listeners: list[Listener] = []
         self.opened_at = time.time()
         self._lock = folder.lock()
         try:
             reader = Reader(folder.journal)
             self.state = reader.read()
+            self.secrets = secrets_of(self.state.task)
             self._file = os.open(folder.journal, os.O_WRONLY | os.O_APPEND)
         except BaseException:
             os.close(self._lock)

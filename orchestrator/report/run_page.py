@@ -6,12 +6,12 @@ from typing import Literal
 
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.narration import REASONS
+from orchestrator.journal.redaction import secrets_of
 from orchestrator.journal.state import RunState
 from orchestrator.report import diffs, wording
 from orchestrator.report.history import History
 from orchestrator.report.page import TEMPLATES, render
 from orchestrator.report.plots import charts_of, strip_of
-from orchestrator.settings import secrets
 from orchestrator.snapshots.store import Store
 from orchestrator.task.load import to_yaml
 from orchestrator.text import clip
@@ -60,7 +60,7 @@ def _work(folder: RunFolder, state: RunState) -> Work | None:
     latest = state.lanes[state.leader].snapshot or start
     best = state.best if state.best is not state.baseline else None
     try:
-        store, keys = Store(folder.snapshots), secrets(state.task.model.api_key_env)
+        store, keys = Store(folder.snapshots), secrets_of(state.task)
         diff = diffs.between(store, start.tree, (best or latest).tree, keys)
     except (OSError, RecursionError):
         diff = None

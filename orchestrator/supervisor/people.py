@@ -10,7 +10,6 @@ from orchestrator.journal import inbox
 from orchestrator.journal.folder import Occupied, RunFolder
 from orchestrator.journal.lanes import Note
 from orchestrator.journal.writing import Journal
-from orchestrator.settings import secrets
 from orchestrator.supervisor.triggers import lane_over
 from orchestrator.task.units import rough_duration
 from orchestrator.text import printable
@@ -30,7 +29,7 @@ def deliver(folder: RunFolder, wish: inbox.Wish, timeout: float = 10) -> bool:
             time.sleep(0.05)
             continue
         try:
-            with Journal(folder, secrets()) as journal:
+            with Journal(folder) as journal:
                 read_inbox(journal)
         except Occupied:
             continue

@@ -1,16 +1,15 @@
 """What can be known to be wrong with a task before anything is started or spent."""
 
 import math
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from orchestrator import models
 from orchestrator.errors import InputError
+from orchestrator.journal.redaction import secrets_of
 from orchestrator.models.endpoint import login
 from orchestrator.models.wire import check_extra
 from orchestrator.records import Conversation
-from orchestrator.settings import secrets
 from orchestrator.supervisor.opening import check_templates
 from orchestrator.task.schema import ModelSpec, Task
 from orchestrator.task.signals import JUDGED
@@ -58,12 +57,6 @@ def does_without_key(task: Task) -> bool:
     except InputError:
         return True
     return False
-
-
-def secrets_of(task: Task) -> list[str]:
-    """A login can be a file's text, and then each token in it is a secret too."""
-    found = secrets(task.agent.login, *(model.api_key_env for model in task.models))
-    return found + [token for secret in found for token in re.findall(r'"([^"\s]{24,})"', secret)]
 
 
 def check_inheritance(task: Task, talk: Conversation | None) -> None:

@@ -13,6 +13,7 @@ from orchestrator import sandbox
 from orchestrator.errors import InputError, OrchestrateError, Paused
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.redaction import secrets_of
 from orchestrator.journal.status import Status, status_of
 from orchestrator.journal.writing import Journal, Listener
 from orchestrator.models.base import ModelError
@@ -54,7 +55,7 @@ async def resume_run(
             return status_of(folder, state, supervised=False)
         if not state.created.rehearsal:
             preflight.check_keys(task)
-        journal.secrets = preflight.secrets_of(task)
+        journal.secrets = secrets_of(task)
         run = Run(journal, await in_thread(sandbox.backend, task.sandbox, owner_of(folder, state)))
         journal.listeners += listeners
         with logbook(journal, load_settings().log_level) as log:

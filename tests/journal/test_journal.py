@@ -65,9 +65,10 @@ def test_a_journal_cut_anywhere_reads_as_its_whole_lines(tmp_path, cuts):
             )
 
 
-def test_writing_goes_on_after_a_torn_line(folder):
+def test_writing_goes_on_after_a_torn_line(folder, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "sk-a-secret-key")
     folder.journal.write_bytes(b"".join(LINES) + b'{"type":"rep\x00\x00')
-    with Journal(folder, ["sk-a-secret-key"]) as journal:
+    with Journal(folder) as journal:
         assert journal.append(e.Warned("a sk-a-secret-key")).text == "a [redacted]"
     assert replay(folder.journal).latest.seq == len(LINES) + 1
 
