@@ -32,7 +32,17 @@ def resets(rig: Rig) -> None:
         file = source / str(n // 100) / f"{n}.txt"
         file.write_text(os.urandom(2048).hex())
         os.utime(file, (time.time() - 3600,) * 2)
-    git = ["git", "-C", source, "-c", "user.name=b", "-c", "user.email=b@b.invalid"]
+    git = [
+        "git",
+        "-C",
+        source,
+        "-c",
+        "gc.auto=0",
+        "-c",
+        "user.name=b",
+        "-c",
+        "user.email=b@b.invalid",
+    ]
     for words in (["init"], ["add", "-A"], ["commit", "-m", "b"], ["gc"]):
         subprocess.run([*git, *words], capture_output=True, check=True)
     task = {"workspace": str(source), "reset": {"steps": 2}}

@@ -1,5 +1,6 @@
 """Reads a journal back, whole or as it grows."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,9 @@ from orchestrator.journal.state import RunState
 
 decode = msgspec.json.Decoder(e.AnyEvent).decode
 
+_READ_IN_FULL = 4 << 20  # bytes at a journal's end
+_ONLY_FOR_THREADS = (b'{"type":"call_', b'{"type":"requested"')
+
 
 class _Header(msgspec.Struct):
     format: int
@@ -20,8 +24,10 @@ class _Header(msgspec.Struct):
 class Reader:
     """Follows one journal. It never writes, so any number can run beside a supervisor."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, skim: bool = False) -> None:
+        """To `skim` is quicker on a long journal, and gives a state with no threads."""
         self.path = path
+        self._skim = skim
         self.offset = 0  # the end of the last whole line
         self._lines = 0
         self._state: RunState | None = None
@@ -41,15 +47,18 @@ class Reader:
 
     def events(self) -> Iterator[e.Event]:
         """The events written since the last call. A last line with no end is torn, or under way."""
-        with self.path.open("rb") as file:
+        with self.path.open("rb", buffering=1 << 20) as file:
             file.seek(self.offset)
+            skim_until = os.fstat(file.fileno()).st_size - _READ_IN_FULL if self._skim else 0
             for line in file:
                 if not line.endswith(b"\n"):
                     return
-                event = self._take(line)
+                is_skipped = self.offset < skim_until and line.startswith(_ONLY_FOR_THREADS)
+                event = None if is_skipped else self._take(line)
                 self.offset += len(line)
                 self._lines += 1
-                yield event
+                if event:
+                    yield event
 
     def _take(self, line: bytes) -> e.Event:
         try:
@@ -59,7 +68,7 @@ class Reader:
             if event.seq != self._lines + 1:
                 raise ValueError(f"it holds event {event.seq}, so a line is missing or repeated")
             if self._state is not None:
-                self._state.apply(event)
+                self._state.apply(event, with_threads=not self._skim)
             elif isinstance(event, e.RunCreated):
                 self._state = RunState(event)
         except (ValueError, LookupError, AssertionError) as error:

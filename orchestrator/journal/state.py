@@ -73,7 +73,7 @@ class RunState:
     def rules(self) -> list[str]:
         return [*self.task.rules, *self.pinned]
 
-    def apply(self, event: e.Event) -> None:
+    def apply(self, event: e.Event, with_threads: bool = True) -> None:
         lane = self.lanes[event.lane]
         accounts = [self.spent, lane.spent, *([lane.instance.spent] if lane.instance else [])]
         worked = event.clock - lane.spent.seconds
@@ -82,9 +82,9 @@ class RunState:
             if isinstance(event, e.Charged):
                 spent.add(event)
         lane.apply(event)
-        if event.thread is not None:
+        if event.thread is not None and with_threads:
             self._apply_to_threads(event, lane)
-        else:
+        elif event.thread is None:
             self._apply_to_run(event)
             self._apply_to_work(event, lane)
             self._apply_from_people(event)

@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.lanes import Spent
-from orchestrator.journal.reading import replay
+from orchestrator.journal.reading import Reader
 from orchestrator.journal.state import RunState
 
 SCHEMA = 1
@@ -87,4 +87,4 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
 def read_status(folder: RunFolder) -> Status:
     # The lock is probed first: a run that ends in between then reads as ended, not as crashed.
     supervised = folder.is_locked()
-    return status_of(folder, replay(folder.journal), supervised)
+    return status_of(folder, Reader(folder.journal, skim=True).read(), supervised)

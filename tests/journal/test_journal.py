@@ -12,6 +12,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.clock import WorkClock
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reading import Reader, replay
+from orchestrator.journal.status import read_status, status_of
 from orchestrator.journal.writing import Journal
 
 STORED = Path(__file__).parent / "stored"
@@ -105,3 +106,9 @@ def test_the_clock_counts_only_time_in_which_work_was_possible():
         assert wait(8 * 3600) == 103  # a sleep
         clock.rewind(102)
         assert wait(1) == 103
+
+
+def test_skimming_a_long_journal_gives_the_same_status(folder, monkeypatch):
+    monkeypatch.setattr("orchestrator.journal.reading._READ_IN_FULL", len(LINES[-1]))
+    assert len(list(Reader(folder.journal, skim=True).events())) < len(LINES) - 10
+    assert read_status(folder) == status_of(folder, replay(folder.journal), supervised=False)
