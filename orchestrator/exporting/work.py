@@ -15,7 +15,7 @@ from orchestrator.journal.state import RunState
 from orchestrator.snapshots.capture import Camera
 from orchestrator.snapshots.overlay import Overlay
 from orchestrator.snapshots.store import Store
-from orchestrator.snapshots.trees import descend, graft, split
+from orchestrator.snapshots.trees import descend, guard, split
 from orchestrator.task.units import format_score
 from orchestrator.task.values import is_url
 
@@ -112,8 +112,7 @@ def _latest(folder: RunFolder, state: RunState, store: Store) -> Work:
 
     work = Work(state, store, tree, tree, "The latest work of {run}", warnings)
     if score := state.task.score:
-        graded = graft(store, work.start, tree, score.editable) if score.editable else tree
-        graded = graft(store, graded, work.start, score.protect)
+        graded = guard(store, work.start, tree, score.editable, score.protect)
         guarded = differing(files_of(store, graded), work.files)
         warnings += naming(
             "This includes the agent's changes to files that scoring guards", guarded

@@ -113,6 +113,14 @@ def graft(store: Store, onto: str, source: str, patterns: Sequence[str]) -> str:
     return top.ref.hex()
 
 
+def guard(
+    store: Store, start: str, tree: str, editable: Sequence[str], protect: Sequence[str]
+) -> str:
+    """The snapshot as a check sees it: all that is kept from the agent is as it was at `start`."""
+    mixed = graft(store, start, tree, editable) if editable else tree
+    return graft(store, mixed, start, protect) if protect else mixed
+
+
 def matches_anything(store: Store, tree: str, pattern: str) -> bool:
     def search(entry: Entry, below: list[Pattern]) -> bool:
         children = _listing(store, entry).items() if below else ()

@@ -12,7 +12,7 @@ from orchestrator.files import remove
 from orchestrator.journal import events as e
 from orchestrator.sandbox.base import SandboxDown
 from orchestrator.sandbox.shell import Outcome, Shell
-from orchestrator.snapshots.trees import changes, check_out, graft
+from orchestrator.snapshots.trees import changes, check_out, guard
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.run import Run
 from orchestrator.task.check_keys import Check, Place, Score
@@ -31,14 +31,9 @@ class Stage:
 
 async def graded_tree(run: Run, check: Check, tree: str) -> str:
     """The snapshot, with all that the check keeps from the agent as it was after setup."""
-    base = run.state.snapshots[0].tree
-
-    def guard() -> str:
-        editable = check.editable if isinstance(check, Score) else ()
-        mixed = graft(run.store, base, tree, editable) if editable else tree
-        return graft(run.store, mixed, base, check.protect) if check.protect else mixed
-
-    return await run.with_store(guard)
+    start = run.state.snapshots[0].tree
+    editable = check.editable if isinstance(check, Score) else ()
+    return await run.with_store(lambda: guard(run.store, start, tree, editable, check.protect))
 
 
 async def tampered_with(run: Run, check: Check, tree: str, graded: str) -> str | None:
