@@ -1,0 +1,99 @@
+"""usage: python -m tests.released.surface   Adds what is new to surface.txt, for a release.
+
+The surface is all that users' programs and stored runs can depend on, one name to a line.
+"""
+
+import dataclasses
+import inspect
+from pathlib import Path
+from typing import get_args, get_type_hints
+
+import msgspec
+import typer
+
+import orchestrator
+from orchestrator.cli import app
+from orchestrator.diagnosis.episodes import Diagnosis
+from orchestrator.journal import events, inbox
+from orchestrator.journal.status import EXIT_CODES, Status
+from orchestrator.settings import Settings
+from orchestrator.task.keys import task_shape
+from orchestrator.task.strategies import presets
+
+FILE = Path(__file__).with_name("surface.txt")
+
+
+def released():
+    return set(FILE.read_text().splitlines())
+
+
+def current():
+    yield from _python()
+    yield from _commands()
+    yield from _keys("key ", task_shape())
+    yield from _json("json status", Status)
+    yield from _json("json diagnose", Diagnosis)
+    yield from _stored()
+    yield from (f"exit {state} {code}" for state, code in EXIT_CODES.items())
+    yield from (f"preset {name}" for name in presets())
+    yield from (f"variable ORCHESTRATE_{name.upper()}" for name in Settings.model_fields)
+
+
+def _python():
+    for name in orchestrator.__all__:
+        yield f"python {name}"
+        if inspect.isfunction(function := getattr(orchestrator, name)):
+            yield from (f"python {name}({p})" for p in inspect.signature(function).parameters)
+
+
+def _commands():
+    for name, command in typer.main.get_command(app).commands.items():
+        yield f"command {name}"
+        flags = (flag for option in command.params for flag in option.opts)
+        yield from (f"command {name} {flag}" for flag in flags if flag.startswith("-"))
+
+
+def _keys(prefix, shape):
+    for key, child in shape.keys.items():
+        yield prefix + key
+        for form in filter(None, [child, child.item]):
+            yield from (f"{prefix}{key}: {choice}" for choice in form.choices)
+            yield from _keys(f"{prefix}{key}.", form)
+
+
+def _json(path, kind):
+    if isinstance(kind, str):
+        yield f"{path}: {kind}"
+    elif dataclasses.is_dataclass(kind):
+        for name, hint in get_type_hints(kind).items():
+            yield f"{path}.{name}"
+            yield from _json(f"{path}.{name}", hint)
+    else:
+        for argument in get_args(kind):
+            yield from _json(path, argument)
+
+
+def stored_fields():
+    """Each field of an event, a record or a request in the inbox, with the name of its type."""
+    pending, seen = [*get_args(events.AnyEvent), *get_args(inbox.Wish)], set()
+    while pending:
+        kind = pending.pop()
+        if not (isinstance(kind, type) and issubclass(kind, msgspec.Struct)):
+            pending += get_args(kind)
+        elif kind not in seen:
+            seen.add(kind)
+            for field in msgspec.structs.fields(kind):
+                pending.append(field.type)
+                if field.name not in events.Event.__struct_fields__:
+                    yield f"stored {kind.__struct_config__.tag or kind.__name__}", field
+
+
+def _stored():
+    yield from (f"stored {kind.__struct_config__.tag}" for kind in get_args(events.AnyEvent))
+    for owner, field in stored_fields():
+        yield from (owner, f"{owner}.{field.encode_name}")
+        yield from _json(f"{owner}.{field.encode_name}", field.type)
+
+
+if __name__ == "__main__":
+    FILE.write_text("".join(f"{line}\n" for line in sorted(released() | {*current()})))
