@@ -1,9 +1,15 @@
 import os
+import signal
 
 import pytest
 
 from tests import images
 from tests.harness import Lab
+
+# Under `nohup` or `&` these are ignored, and every process that a test signals would inherit that.
+for number in (signal.SIGINT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")

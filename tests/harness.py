@@ -144,4 +144,4 @@ class Lab:
                     item.remove()
         self._stack.close()
         if self.provider:
-            assert self.provider.refusals == []
+            assert not self.provider.refusals, self.provider.refusals
