@@ -35,6 +35,13 @@ class Thinking(Record, frozen=True, tag="thinking"):
         keys = ("thinking", "reasoning_content", "reasoning")
         return next((str(self.native[key]) for key in keys if self.native.get(key)), "")
 
+    @property
+    def is_signed(self) -> bool:
+        """As on Anthropic's API, which takes no other thinking back."""
+        kind = self.native.get("type", "")
+        proof = {"thinking": "signature", "redacted_thinking": "data"}.get(kind)
+        return proof is not None and bool(self.native.get(proof))
+
 
 class Call(Record, frozen=True, tag="call"):
     """A tool call. One with a `problem` is answered with that problem, and never run."""

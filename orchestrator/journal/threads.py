@@ -126,8 +126,13 @@ def turns_of(messages: Sequence[Message]) -> list[list[Message]]:
     return turns
 
 
-def without_thinking(message: Message) -> Message:
-    """Thinking is bound to its model and to all that came before it, so it cannot be moved."""
+def without_thinking(message: Message, only_signed: bool = False) -> Message:
+    """Thinking is bound to its model, and signed thinking also to all that came before it."""
     if not isinstance(message, Reply):
         return message
-    return Reply(tuple(b for b in message.blocks if not isinstance(b, Thinking)), message.stop)
+    kept = (
+        block
+        for block in message.blocks
+        if not isinstance(block, Thinking) or (only_signed and not block.is_signed)
+    )
+    return Reply((*kept,), message.stop)

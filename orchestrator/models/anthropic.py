@@ -126,7 +126,7 @@ def _blocks(reply: Reply) -> Iterator[Json]:
         if isinstance(block, Text):
             yield _text(block.text)
         elif isinstance(block, Thinking):
-            if _is_signed(block.native):
+            if block.is_signed:
                 yield block.native
         else:
             yield {
@@ -149,11 +149,6 @@ def _result(result: Result) -> Json:
 def _id(id: str) -> str:
     """Other servers make ids such as `functions.bash:0`, which this API refuses."""
     return re.sub(r"[^A-Za-z0-9_-]", lambda found: f"-{ord(found[0]):x}-", id)
-
-
-def _is_signed(block: Json) -> bool:
-    proof = {"thinking": "signature", "redacted_thinking": "data"}.get(block.get("type", ""))
-    return proof is not None and bool(block.get(proof))
 
 
 class Reader:
@@ -188,8 +183,8 @@ class Reader:
                 # Some proxies send the whole input with the block's start, and no deltas.
                 arguments = block.get("partial_json") or json.dumps(block.get("input") or {})
                 yield DraftCall(str(block.get("id") or ""), str(block.get("name") or ""), arguments)
-            elif _is_signed(block):
-                yield Thinking(block)
+            elif (thinking := Thinking(block)).is_signed:
+                yield thinking
 
     def _count(self, usage: object) -> None:
         # Each count is a running total, and a later event may leave some out.

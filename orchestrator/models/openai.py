@@ -1,6 +1,7 @@
 """Chat completions: OpenAI, and the servers that follow it, such as vLLM and DeepSeek."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 
 import openai
@@ -117,7 +118,7 @@ def _assistant(reply: Reply, model: str) -> Json:
             }
             for call in calls
         ]
-        if "deepseek" in model.lower():
+        if re.search("deepseek|kimi", model, re.IGNORECASE):
             message.setdefault("reasoning_content", "")  # required with calls, even if empty
     return message
 

@@ -69,7 +69,9 @@ class Compactor:
         split = max(len(turns) - count, 0)
         older = [m for turn in turns[:split] for m in turn] if self._spec.drop == "results" else []
         latest = [message for turn in turns[split:] for message in turn]
-        return [*map(without_thinking, [*map(self._without_result, older), *latest])]
+        # Servers that give their reasoning as plain text can refuse a call that comes without it.
+        kept = [*map(self._without_result, older), *latest]
+        return [without_thinking(message, only_signed=True) for message in kept]
 
     def _without_result(self, message: Message) -> Message:
         if not isinstance(message, Result) or size(message.text) <= _NOT_WORTH_DROPPING:

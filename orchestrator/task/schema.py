@@ -171,8 +171,9 @@ class Task(Section):
 
     @property
     def server_clears(self) -> bool:
-        """Only Anthropic's API can; with any other, old results are dropped here."""
-        return self.compact.server and self.model.name.startswith("claude")
+        """Only Claude on Anthropic's API can; otherwise old results are dropped here."""
+        is_claude = self.model.name.startswith("claude")
+        return self.compact.server and is_claude and self.model.dialect == "anthropic"
 
     @property
     def wants_answers(self) -> bool:

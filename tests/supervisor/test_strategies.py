@@ -128,3 +128,21 @@ def test_a_run_can_start_from_the_snapshot_that_a_score_took(lab):
     assert inherited.conversation.messages[-1].text.startswith("5\nScore: 5")
     with pytest.raises(orchestrator.InputError, match="has no snapshot 99"):
         bequest(lab.folder, 99)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "model"),
+    [
+        ("memory", "claude-sonnet-5-6"),  # only Anthropic's API can clear results
+        ("keep-latest", "kimi-k2"),
+        pytest.param("discard", "glm", marks=pytest.mark.slow),
+        pytest.param("keep-latest-summary", "glm", marks=pytest.mark.slow),
+    ],
+)
+def test_on_the_chat_api_old_results_go_and_kept_calls_keep_their_reasoning(lab, strategy, model):
+    script = working(lambda seen: bash(f"seq 1500; echo out-$((0+{seen.turn}))", thinking="Hm."))
+    keys = {"model": {"name": model, "api": "openai"}, "budget": {"steps": 6}}
+    lab.run(script, strategy=strategy, compact={"context": "4k"}, **keys)
+    last = lab.provider.requests[-2]
+    assert "out-0" not in last.raw
+    assert {m["reasoning_content"] for m in last.body["messages"] if "tool_calls" in m} == {"Hm."}
