@@ -57,12 +57,17 @@ class RunState:
         before, overall = self._before_window[self.window.due], dict(self.task.budget)
         caps = {key: before[key] + cap for key, cap in self.window.budget.items()}
         lowered = {key: cap for key, cap in caps.items() if cap < (overall[key] or math.inf)}
-        return self.task.budget.model_copy(update=lowered)
+        return self.task.budget.but(**lowered)
 
     @property
     def trees_in_use(self) -> set[str]:
         latest = {lane.snapshot.tree for lane in self.lanes.values() if lane.snapshot}
         return self.kept_trees | latest
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether it has cost anything. An advisor is paid before the first instance starts."""
+        return bool(self.instances or self.spent.tokens)
 
     @property
     def is_called_off(self) -> bool:

@@ -9,6 +9,8 @@ from orchestrator.models.base import Completion, Limits, Progress, Request
 from orchestrator.records import Call, Reply, Result, Text, Usage
 from orchestrator.text import one_line
 
+_NOTHING_LEFT = "true  # the script is over"
+
 
 class StandIn:
     """Runs one command a step. `steps_done` is read from the journal."""
@@ -20,15 +22,12 @@ class StandIn:
         return Limits()
 
     async def complete(self, request: Request, progress: Progress) -> Completion:
-        step = self._steps_done()
-        if not request.is_step:
-            reply = Reply((Text(_note(request)),), "end")
-        elif step < len(self._commands):
-            reply = Reply(
-                (Call(f"step-{step}", "bash", {"command": self._commands[step]}),), "calls"
-            )
+        if request.is_step:
+            step = self._steps_done()
+            command = self._commands[step] if step < len(self._commands) else _NOTHING_LEFT
+            reply = Reply((Call(f"step-{step}", "bash", {"command": command}),), "calls")
         else:
-            reply = Reply((Text("The rehearsal has no more commands."),), "end")
+            reply = Reply((Text(_note(request)),), "end")
         sent = msgspec.json.encode((request.system, request.tools, request.messages))
         output = min(len(msgspec.json.encode(reply)) // 4, request.max_tokens)
         return Completion(reply, Usage(input=len(sent) // 4, output=output))

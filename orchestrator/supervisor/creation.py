@@ -18,6 +18,7 @@ from orchestrator.journal.writing import first_lines
 from orchestrator.sandbox.base import Owner
 from orchestrator.supervisor import preflight
 from orchestrator.supervisor.inheritance import copy_snapshots
+from orchestrator.supervisor.rehearsal import as_rehearsal
 from orchestrator.task.load import to_yaml
 from orchestrator.task.schema import Task
 from orchestrator.task.values import Name
@@ -36,10 +37,7 @@ def create_run(
     preflight.check_task(task)
     preflight.check_inheritance(task, inherited.conversation if inherited else None)
     if rehearse:
-        task = preflight.as_rehearsal(task)
-        mounts = (*task.sandbox.mounts, *task.sandbox.rehearsal_mounts)
-        rehearsed = task.sandbox.but(mounts=mounts, rehearsal_mounts=())
-        task = task.model_copy(update={"sandbox": rehearsed})
+        task = as_rehearsal(task)
     else:
         preflight.check_keys(task)
     sandbox.backend(task.sandbox, Owner("", runs_dir, runs_dir))
@@ -111,11 +109,11 @@ def _claim(draft: RunFolder, lines: bytes, path: Path) -> bool:
 
 
 def _is_false_start(folder: RunFolder) -> bool:
-    """A run that was refused before its first instance holds nothing worth keeping its name for."""
+    """A run that was refused before it had begun holds nothing worth keeping its name for."""
     try:
         if folder.journal.stat().st_size > 200_000 or folder.is_locked():
             return False
         state = replay(folder.journal)
     except (OSError, InputError):
         return False
-    return bool(state.ended and state.ended.reason == "bad_input" and not state.instances)
+    return bool(state.ended and state.ended.reason == "bad_input" and not state.has_begun)

@@ -100,7 +100,7 @@ class LiveLane:
             try:
                 return await attempt()
             except SandboxDown as error:
-                if not self.run.state.instances:
+                if not self.run.state.has_begun:
                     raise
                 if "no space left" in str(error).lower():
                     raise OSError(errno.ENOSPC, str(error)) from None

@@ -13,7 +13,6 @@ from orchestrator.supervisor import (
     people,
     scoring,
     window,
-    workers,
 )
 from orchestrator.supervisor.completion import check_done
 from orchestrator.supervisor.lane import Lanes, LiveLane
@@ -45,7 +44,6 @@ async def supervise(lanes: Lanes) -> e.Ending:
 async def work(lane: LiveLane) -> e.EndedBy:
     """Run instances in a lane, one after another, until no more may start there."""
     await take_up(lane)
-    await workers.check(lane)
     while True:
         if lane.state.instance is None or lane.instance.parked:
             await people.offer_note(lane)

@@ -10,8 +10,9 @@ from orchestrator.meter.meter import Meter
 from orchestrator.meter.sizes import Sizes
 from orchestrator.models.base import Clearing, Model
 from orchestrator.models.keyless import Keyless
-from orchestrator.models.rehearsal import Free, StandIn
+from orchestrator.models.rehearsal import Free
 from orchestrator.supervisor import preflight
+from orchestrator.supervisor.rehearsal import stand_in
 from orchestrator.supervisor.run import Run
 from orchestrator.task.schema import ModelSpec
 from orchestrator.waiting import in_thread
@@ -49,7 +50,7 @@ async def _check(run: Run, model: Model, priced: bool) -> None:
 def _connect(run: Run, spec: ModelSpec) -> tuple[Model, Prices | None]:
     task, state, compact = run.task, run.state, run.task.compact
     if state.created.rehearsal:
-        return StandIn(task.rehearsal, lambda: state.spent.steps), Free()
+        return stand_in(state), Free()
     if spec is task.model and preflight.does_without_key(task):
         return Keyless(spec.name), preflight.prices(task, spec)
     clears = spec is task.model and task.server_clears

@@ -1,6 +1,5 @@
 """What can be known to be wrong with a task before anything is started or spent."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,8 +22,6 @@ UNKNOWN_WINDOW = (
     "Set model.context_window."
 )
 _SHORT_CACHE = 240  # seconds that a pause may take, with a reply, inside a five-minute cache
-_REHEARSED_INSTANCES = 3
-_LOOK_AROUND = ("ls -la", "git log --oneline | head -n 5", 'score "nothing changed"')
 
 
 def has_long_pauses(task: Task) -> bool:
@@ -135,18 +132,3 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
         if any(map(folder.resolve().is_relative_to, mounted))
     ]
     return found
-
-
-def as_rehearsal(task: Task) -> Task:
-    """The task with its limits cut down to its `rehearsal` commands, over a few instances."""
-    commands = task.rehearsal or _LOOK_AROUND
-    steps = min(len(commands), task.budget.steps or len(commands))
-    each = min(math.ceil(len(commands) / _REHEARSED_INSTANCES), task.reset.steps or steps)
-    return task.model_copy(
-        update={
-            "rehearsal": commands,
-            "budget": task.budget.model_copy(update={"steps": steps}),
-            "reset": task.reset.model_copy(update={"steps": each}),
-            "note": task.note.model_copy(update={"review": None}),
-        }
-    )

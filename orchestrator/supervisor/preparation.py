@@ -9,7 +9,7 @@ from orchestrator.files import remove
 from orchestrator.journal import events as e
 from orchestrator.journal.threads import without_thinking
 from orchestrator.snapshots.trees import check_out, matches_anything
-from orchestrator.supervisor import scoring, window
+from orchestrator.supervisor import scoring, window, workers
 from orchestrator.supervisor.completion import run_acceptance
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.reading import failure_of
@@ -36,6 +36,7 @@ async def prepare(lane: LiveLane) -> None:
         await _warn_of_idle_patterns(lane)
     if not (state.instances or state.rounds):
         await lane.shell.ready()
+        await workers.check_program(lane)
         await _measure_the_start(lane)
     await scoring.publish_best(run)
 

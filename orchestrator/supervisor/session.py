@@ -77,7 +77,7 @@ async def _conduct(
         ending = await unless(window.reaches(run.state, window.SHUT), _work(lanes))
         ended = e.RunEnded("stopped" if ending in e.RESUMABLE else "finished", ending)
     except (Exception, asyncio.CancelledError) as error:
-        ended = _ended_by(error, spent=bool(run.state.instances))
+        ended = _end_for(error, run.state.has_begun)
         if ended.reason == "error":
             log.exception("unexpected_error")
     ballast.unlink(missing_ok=True)
@@ -130,7 +130,7 @@ async def _attend(journal: Journal) -> None:
                 journal.append(e.Tick(lane=number))
 
 
-def _ended_by(error: BaseException, spent: bool) -> e.RunEnded:
+def _end_for(error: BaseException, has_begun: bool) -> e.RunEnded:
     match error:
         case asyncio.CancelledError():
             return e.RunEnded("interrupted", "signal")
@@ -142,7 +142,7 @@ def _ended_by(error: BaseException, spent: bool) -> e.RunEnded:
             return e.RunEnded("stopped", "disk_full", "The disk is full. Free some space.")
         case ModelError():
             return e.RunEnded("failed", "rejected", str(error))
-        case InputError() | SandboxDown() if not spent:
+        case InputError() | SandboxDown() if not has_begun:
             return e.RunEnded("failed", "bad_input", str(error))
         case SandboxDown():
             return e.RunEnded("stopped", "sandbox_down", str(error))

@@ -27,8 +27,8 @@ def worker(lane: LiveLane) -> BuiltinAgent:
     return kind(Post(run.journal, run.meter, lane.number, lane.shell, run.templates, opening))
 
 
-async def check(lane: LiveLane) -> None:
-    """Before the first instance, see that its program is in the sandbox. Raises InputError."""
-    if is_outside(lane) and not lane.run.state.instances:
+async def check_program(lane: LiveLane) -> None:
+    """See that an outside agent's program is in the sandbox. Raises InputError."""
+    if is_outside(lane):
         agent = lane.run.task.agent
         await check_installed(lane.shell, PROGRAMS[agent.name].binary, agent.label)

@@ -143,7 +143,7 @@ def _with_default_triggers(task: Task, written: Tree) -> Task:
     }
     # None of them has a value, so any that was written was set to null.
     wanted = {key: value for key, value in defaults.items() if key not in written}
-    return task.model_copy(update={"reset": task.reset.model_copy(update=wanted)})
+    return task.but(reset=task.reset.but(**wanted))
 
 
 def _share(limit: float, per_unit: int = 1) -> int:

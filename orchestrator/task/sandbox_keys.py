@@ -102,9 +102,6 @@ class SandboxSpec(Machine):
                 )
         return self
 
-    def but(self, **changes: object) -> Self:
-        return self.model_copy(update=changes)
-
     def under(self, other: Machine | None) -> Self:
         """This sandbox, with whatever `other` sets."""
         if other is None:

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from orchestrator.journal import events as e
-from tests.fakes import http_error
-from tests.harness import VALUE, in_turn, wait_for
+from tests.fakes import http_error, say
+from tests.harness import SCORE, VALUE, in_turn, wait_for
 from tests.processes import exit_code, spawn
 
 SETUP = {"command": "echo from-setup > /opt/setup", "network": False}
@@ -89,24 +89,41 @@ class Relay(socketserver.ThreadingUnixStreamServer):
                 each.shutdown(socket.SHUT_RDWR)
 
 
-@pytest.mark.slow
-def test_nothing_is_paid_for_while_the_engine_restarts(lab, in_docker, docker_client, monkeypatch):
-    lab.serve(in_turn("touch begun; sleep 600", "echo back"))
+@pytest.fixture
+def relay(lab, docker_client, monkeypatch):
     with (
         tempfile.TemporaryDirectory() as short,
         Relay(f"{short}/s", docker_client.api._custom_adapter.socket_path) as relay,
         monkeypatch.context() as patch,
     ):
         patch.setenv("DOCKER_HOST", f"unix://{short}/s")
-        process = spawn("run", lab.task(sandbox=in_docker, budget={"steps": 2}))
-        wait_for((lab.workspace / "begun").exists)
-        relay.go_down()
-        container_of(lab, docker_client).kill()
-        wait_for(lambda: len(lab.events(e.Waiting)) >= 2)
-        assert len(lab.provider.requests) == 1
-        relay.is_up = True
-        assert exit_code(process) == 0
+        yield relay
         relay.shutdown()
+
+
+@pytest.mark.slow
+def test_an_engine_lost_after_the_advisor_is_paid_stops_the_run_resumably(lab, in_docker, relay):
+    def advise(seen):
+        relay.go_down()
+        return say("WORKER 1: go left")
+
+    lab.serve(advise)
+    task = lab.task(VALUE, sandbox=in_docker, strategy="sla", score=SCORE, patience="0s")
+    assert exit_code(spawn("run", task)) == 3
+    assert lab.status()["reason"] == "sandbox_down"
+
+
+@pytest.mark.slow
+def test_nothing_is_paid_for_while_the_engine_restarts(lab, in_docker, docker_client, relay):
+    lab.serve(in_turn("touch begun; sleep 600", "echo back"))
+    process = spawn("run", lab.task(sandbox=in_docker, budget={"steps": 2}))
+    wait_for((lab.workspace / "begun").exists)
+    relay.go_down()
+    container_of(lab, docker_client).kill()
+    wait_for(lambda: len(lab.events(e.Waiting)) >= 2)
+    assert len(lab.provider.requests) == 1
+    relay.is_up = True
+    assert exit_code(process) == 0
     assert "The shell died" in lab.provider.requests[1].last
     assert "restarted" in lab.provider.requests[1].last
     assert lab.provider.requests[2].last.startswith("back")

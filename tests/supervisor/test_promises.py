@@ -188,3 +188,11 @@ def test_a_larger_budget_goes_on_with_what_was_installed(lab, in_docker):
     assert "background job is gone" in lab.provider.requests[-3].last
     assert [i["ended_by"] for i in status["instances"]] == ["budget_steps"] * 2
     assert lab.events(e.TaskChanged)[0].changes == {"budget.steps": (2, 4)}
+
+
+@pytest.mark.slow
+def test_a_higher_target_goes_on_with_what_was_installed(lab, in_docker):
+    script = in_turn("echo 9 > /opt/x; echo 5 > value; score", "cp /opt/x value; score")
+    assert lab.run(script, VALUE, sandbox=in_docker, score=SCORE | {"target": 5})["best"] == 5
+    status = lab.resume("score.target=9")
+    assert (status["reason"], status["best"]) == ("target", 9)

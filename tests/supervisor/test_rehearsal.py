@@ -1,0 +1,27 @@
+"""A rehearsal takes its script through whatever the strategy does."""
+
+import pytest
+
+import orchestrator
+from orchestrator.journal import events as e
+from orchestrator.task.strategies import presets
+from tests.harness import SCORE, VALUE
+
+# Each command needs the one before, so none may be skipped, or run in another lane's files.
+SCRIPT = [f"[ $(cat value) = {n} ] && echo {n + 1} > value && score {n + 1}" for n in (1, 2, 3)]
+COMPACTING = {"summary", "discard", "keep-latest", "keep-latest-summary", "slipstream", "memory"}
+QUICK = {"best-of-n", "keep-latest-summary"}
+
+
+@pytest.mark.parametrize(
+    "preset", [pytest.param(p, marks=[] if p in QUICK else pytest.mark.slow) for p in presets()]
+)
+def test_every_preset_rehearses_the_whole_script(lab, preset):
+    keys = {"budget": {"time": "6h"}, "reset": {}, "rehearsal": SCRIPT}
+    file = lab.task(VALUE, strategy=preset, score=SCORE, **keys)
+    status = orchestrator.run(file, name="run", rehearse=True)
+
+    assert (status["state"], status["best"]) == ("finished", 4)
+    assert not any(answer.result.failed for answer in lab.events(e.CallAnswered))
+    compacted = any(thread.why == "steps" for thread in lab.events(e.ThreadOpened))
+    assert compacted == (preset in COMPACTING)
