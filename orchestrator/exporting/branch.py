@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from orchestrator.exporting.contents import naming
+from orchestrator.exporting.contents import warning_about
 from orchestrator.exporting.git import GitFailed, Tree
 from orchestrator.exporting.home import Home, check_branch_name, find_home
 from orchestrator.exporting.scratch import Scratch
@@ -25,7 +25,8 @@ def write_branch(work: Work, name: str, repo: Path | None, root: Path) -> tuple[
     scratch = Scratch(work, root)
     home = find_home(work, scratch, repo)
     check_branch_name(home.git, name)
-    scratch.borrow(home.git.text("rev-parse", "--path-format=absolute", "--git-path", "objects"))
+    scratch.borrow_objects(home.git)
+    scratch.adopt_rules(home.git, home.prefix)
     builder = _Builder(work, scratch, home)
     tip = builder.build()
     if tip != home.base:
@@ -52,20 +53,23 @@ class _Builder:
         had = {self._prefix + path for path in self._base.keys() - unseen}
         self._untouched = {path: about for path, about in whole.items() if path not in had}
         self._tip = home.base
-        self.warnings = naming(
+        self.warnings = warning_about(
             "The agent wrote its own version of files that were left out of its workspace",
             unseen & work.files.keys(),
         )
         if home.guessed:
             self.warnings.append(
-                "The run did not record a commit to start from, so the branch is on top of "
+                "The commit that the run started from is not known, so the base is a guess: "
                 f"{home.base}, the last on your current branch at the time."
             )
 
     def build(self) -> str:
         head = self._scratch.take_history()
-        committed = self._git.read_tree(head)
-        before, after, warnings = self._scratch.before_and_after(committed.keys())
+        before = self._scratch.before(tracked=self._base)
+        # The first commit of a copy without history can hold files that the user's git ignores.
+        private = (self._scratch.start_tree.keys() & self._work.start_files.keys()) - before.keys()
+        committed = self._git.read_tree(head).keys() - private
+        after, warnings = self._scratch.after(tracked=committed | before.keys())
         self.warnings += warnings
         before, after = self._as_stored(before, after)
 
@@ -75,7 +79,7 @@ class _Builder:
                 "They are the branch's first commit."
             )
         if head:
-            reached = self._replay(head, before)
+            reached = self._replay(head, before, private)
         else:
             reached = before
             self.warnings.append("The agent's git history is gone or damaged, so it is left out.")
@@ -92,11 +96,11 @@ class _Builder:
         changed = self._work.changed
         modules = tuple(p + b"/" for p, about in self._base.items() if about.startswith(_SUBMODULE))
         converted = self._scratch.converted(before.keys() | after.keys())
-        self.warnings += naming(
+        self.warnings += warning_about(
             "Changes inside submodules are left out. Use --patch or --folder for them",
             [path for path in changed if path.startswith(modules)],
         )
-        self.warnings += naming(
+        self.warnings += warning_about(
             "These are committed as they are, without the conversion that .gitattributes asks for",
             [
                 path
@@ -108,7 +112,7 @@ class _Builder:
         before, after = before | stored, after | {p: stored[p] for p in stored.keys() - changed}
         return _outside(modules, before), _outside(modules, after)
 
-    def _replay(self, head: str, before: Tree) -> Tree:
+    def _replay(self, head: str, before: Tree, private: set[bytes]) -> Tree:
         """Set the agent's commits on the tip, and return the last one's files.
 
         A commit that needs no change keeps its id.
@@ -120,7 +124,7 @@ class _Builder:
         copies: dict[str, str] = {}
         for line in self._git.text(*order, *scratch.since_start(head)).splitlines():
             commit, *parents = line.split()
-            files = self._git.read_tree(commit)
+            files = {p: x for p, x in self._git.read_tree(commit).items() if p not in private}
             files |= {p: about for p, about in given.items() if files.get(p) == first.get(p)}
             # History that the agent rewrote, or began anew, also goes on top of the start.
             onto = dict.fromkeys([copies.get(parent, anchor) for parent in parents] or [anchor])

@@ -57,7 +57,7 @@ def write_folder(store: Store, tree: str, target: Path) -> None:
     check_out(store, disarm(bytes.fromhex(tree)).hex(), target)
 
 
-def naming(what: str, paths: Iterable[bytes]) -> list[str]:
+def warning_about(what: str, paths: Iterable[bytes]) -> list[str]:
     """A warning about some paths, or none if there are none."""
     names = [one_line(path.decode(errors="replace")) for path in sorted(paths)]
     more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""

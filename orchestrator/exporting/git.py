@@ -1,6 +1,7 @@
 """Runs git's plumbing, in the user's repository or in a scratch one of ours."""
 
 import os
+import re
 import subprocess
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -64,6 +65,20 @@ class Git:
 
     def commit_named(self, name: str) -> str | None:
         return self.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+
+    def path_of(self, name: str) -> Path:
+        """Where a part of .git is, which in a worktree may be elsewhere."""
+        return Path(self.text("rev-parse", "--path-format=absolute", "--git-path", name))
+
+    def prefix(self) -> str:
+        """This folder's place in its repository: empty, or ending in a slash."""
+        return self.ask("rev-parse", "--show-prefix") or ""
+
+    def head_at(self, moment: int) -> str | None:
+        """The commit that was checked out at this Unix time, if the reflog reaches back to it."""
+        log = self.ask("log", "-g", "--no-show-signature", "--date=unix", "--format=%gd %H", "HEAD")
+        moves = re.findall(r"(?m)@\{(\d+)\} (\w+)$", log or "")  # the latest first
+        return next((commit for time, commit in moves if int(time) <= moment), None)
 
     def read_tree(self, commit: str | None) -> Tree:
         listed = self.run("ls-tree", "-rz", "--full-tree", commit) if commit else b""

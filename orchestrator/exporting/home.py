@@ -14,7 +14,7 @@ class Home:
     git: Git
     base: str | None  # the commit to build on; None in a repository that has none
     prefix: str  # the workspace's folder in the repository: empty, or ending in a slash
-    guessed: bool  # the run did not record its base
+    guessed: bool  # neither the run nor the reflog says what the base was
 
 
 def find_home(work: Work, scratch: Scratch, repo: Path | None) -> Home:
@@ -44,17 +44,21 @@ def find_home(work: Work, scratch: Scratch, repo: Path | None) -> Home:
         return Home(git, scratch.start_commit, "", guessed=False)  # it began from another run
 
     # The copy came without history, so its first commit says when it was made.
-    made = scratch.git.ask("log", "-1", "--no-show-signature", "--format=%cI")
-    when = made or work.state.created.time.isoformat()
-    base = git.ask("rev-list", "-1", "--first-parent", f"--before={when}", "HEAD")
-    base = base or git.commit_named("HEAD")
-    prefix = here.ask("rev-parse", "--show-prefix") or ""
-    if prefix and not repo and not git.ask("rev-parse", "--verify", f"{base}:{prefix}"):
+    made = scratch.git.ask("log", "-1", "--no-show-signature", "--format=%ct")
+    copied_at = int(made or work.state.created.time.timestamp())
+    source = Git(work.source or folder)
+    if work.source and (head := source.head_at(copied_at)) and git.commit_named(head):
+        home = Home(git, head, source.prefix(), guessed=False)
+    else:
+        base = git.ask("rev-list", "-1", "--first-parent", f"--min-age={copied_at}", "HEAD")
+        base = base or git.commit_named("HEAD")
+        home = Home(git, base, here.prefix(), guessed=base is not None)
+    if home.prefix and not (repo or git.ask("rev-parse", "--verify", f"{home.base}:{home.prefix}")):
         raise InputError(
             f"The repository around {folder} did not track that folder when the run began. Use "
             f"--patch or --folder; or, to add it on a branch all the same, --repo {folder}."
         )
-    return Home(git, base, prefix, guessed=base is not None)
+    return home
 
 
 def check_branch_name(git: Git, name: str) -> None:

@@ -11,9 +11,10 @@ from orchestrator.text import one_line
 def write_patch(work: Work, target: Path, root: Path) -> list[str]:
     """Returns warnings."""
     scratch = Scratch(work, root)
-    before, after, warnings = scratch.before_and_after()
+    before = scratch.before(tracked=scratch.start_tree)
+    after, warnings = scratch.after(tracked=before)
     # In a subfolder of a repository, `git apply` silently skips paths that lack the subfolder.
-    prefix = (Git(work.source).ask("rev-parse", "--show-prefix") if work.source else None) or ""
+    prefix = Git(work.source).prefix() if work.source else ""
     prefixes = f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}"
     trees = scratch.write_tree(before), scratch.write_tree(after)
     if before == after:

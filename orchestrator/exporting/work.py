@@ -9,7 +9,7 @@ from functools import cached_property, reduce
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.exporting.contents import Files, differing, files_of, naming
+from orchestrator.exporting.contents import Files, differing, files_of, warning_about
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.state import RunState
 from orchestrator.snapshots.capture import Camera
@@ -77,7 +77,7 @@ def _best(state: RunState, store: Store) -> Work:
     work = Work(state, store, best.tree, state.snapshots[best.snapshot].tree, label, [])
     if best.by == "baseline":
         work.warnings.append("Nothing beat the baseline. --latest gives what the agent did.")
-    work.warnings += naming(
+    work.warnings += warning_about(
         "The agent changed files that scoring guards. They are exported as they were scored, "
         "without its changes",
         work.put_back,
@@ -98,7 +98,7 @@ def _latest(folder: RunFolder, state: RunState, store: Store) -> Work:
         camera = Camera(store, workspace, "export")
         tree = camera.take()
         unread = map(str.encode, camera.skipped)
-        warnings = naming("These could not be read, and are missing from the export", unread)
+        warnings = warning_about("These could not be read, and are missing from the export", unread)
     else:
         tree = (leader.snapshot or state.snapshots[0]).tree
         warnings = [f"{workspace} is gone, so this is its last snapshot."]
@@ -114,7 +114,7 @@ def _latest(folder: RunFolder, state: RunState, store: Store) -> Work:
     if score := state.task.score:
         graded = guard(store, work.start, tree, score.editable, score.protect)
         guarded = differing(files_of(store, graded), work.files)
-        warnings += naming(
+        warnings += warning_about(
             "This includes the agent's changes to files that scoring guards", guarded
         )
         attempt = next((a for a in reversed(state.attempts) if a.tree == graded), None)
@@ -131,20 +131,20 @@ def _doubts(work: Work) -> list[str]:
     hidden = [path.resolve() for path in task.hidden_folders.values()]
     guarded = [str(p.relative_to(source)) for p in hidden if source and p.is_relative_to(source)]
     guarded += task.done.protect if task.done else ()
-    doubts = naming(
+    doubts = warning_about(
         "This includes the agent's changes under done.protect, or where a hidden folder belongs",
         _matching(guarded, work.changed),
     )
     if task.score and not task.score.editable:
         named = {os.path.normpath(word) for word in re.findall(r"[\w./-]+", task.score.command)}
-        doubts += naming(
+        doubts += warning_about(
             "The agent changed files that score.command names, so check that the score is honest",
             work.changed.intersection(map(os.fsencode, named)),
         )
         if work.changed and not (task.score.protect or task.score.hidden):
             doubts.append("The task guards no file, so the agent could have changed its scorer.")
     links = [path for path in work.changed if _leads_out(path, work.files)]
-    return doubts + naming("The agent made symlinks that lead out of the workspace", links)
+    return doubts + warning_about("The agent made symlinks that lead out of the workspace", links)
 
 
 def _matching(patterns: Sequence[str], paths: Iterable[bytes]) -> list[bytes]:

@@ -79,8 +79,18 @@ def test_work_in_a_subfolder_goes_back_to_its_place(lab, source, monkeypatch):
     work(lab, COMMIT, workspace="./source/pkg")
     monkeypatch.setenv("GIT_COMMITTER_DATE", "2090-01-01T00:00:00Z")
     git(source, "commit", "--allow-empty", "-m", "Later")
-    assert f"on top of {start}" in export(lab, branch="out")
-    assert (subjects(source), changes(source)) == (["Two"], ["M pkg/value"])
+    git(lab.root, "clone", source, "clone")
+    git(source, "checkout", "--orphan", "elsewhere")
+    git(source, "commit", "-m", "Unrelated")
+    for repo in (None, Path("clone")):
+        assert "guess" not in export(lab, branch="out", repo=repo)
+        home = repo or source
+        assert git(home, "rev-parse", "out~") == start
+        assert (subjects(home), changes(home)) == (["Two"], ["M pkg/value"])
+
+    git(source, "checkout", "main")
+    git(source, "reflog", "expire", "--expire=all", "--all")
+    assert f"a guess: {start}" in export(lab, branch="late")
 
 
 @pytest.mark.parametrize(
@@ -158,3 +168,26 @@ def test_a_repository_made_after_the_run_can_take_the_branch(lab, source):
     git(source, "init", "--initial-branch=main")
     export(lab, branch="out")
     assert git(source, "log", "--format=%s", "out").splitlines() == ["Two", GIVEN]
+
+
+def test_the_repositorys_rules_hold_for_work_in_a_subfolder(lab, source):
+    rules = {".gitignore": "*.secret\n*.o\n", ".gitattributes": "*.bat eol=crlf\n"}
+    forced = {"pkg/.gitignore": "kept\n", "pkg/kept": "x", "pkg/kept.o": "x"}
+    repository(source, rules | forced | {"pkg/value": "1\n", "pkg/a.bat": "x\r\n"})
+    (source / ".git/info/exclude").write_text("/pkg/mine\n")
+    for name in ("cloud.secret", "mine"):
+        (source / "pkg" / name).write_text("private")
+    work(lab, COMMIT, "touch built.o new; echo more >> mine", workspace="./source/pkg")
+    assert "use --folder: built.o, mine." in export(lab, branch="out")
+    assert subjects(source) == ["Two", REST]
+    assert changes(source, new="out~") == ["M pkg/value"]
+    assert changes(source) == ["A pkg/new", "M pkg/value"]
+
+
+def test_a_folder_that_the_repository_ignores_comes_home_only_on_request(lab, source):
+    repository(source, {".gitignore": "pkg/\n"})
+    work(lab, "touch new", files={"pkg/value": "1\n"}, workspace="./source/pkg")
+    with pytest.raises(InputError, match="did not track that folder"):
+        export(lab, branch="out")
+    export(lab, branch="out", repo=source / "pkg")
+    assert changes(source) == ["A pkg/new", "A pkg/value"]
