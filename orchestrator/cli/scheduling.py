@@ -76,18 +76,15 @@ def _load(
     files: Sequence[Path], sets: Sequence[str], settings: "Settings", to_run: bool
 ) -> tuple[list["Task"], list[str]]:
     """The tasks that are fit, and what is wrong with the others."""
-    from orchestrator.schedule import night
-    from orchestrator.task.load import load_task
+    from orchestrator.schedule.loading import check_ready, load_scheduled
 
     loaded, problems, named = [], [], dict[str, Path]()
     for file in files:
         try:
-            task = load_task(file, sets, default_sandbox=settings.sandbox)
-            night.schedule_of(task)
-            if named.setdefault(task.name, file) != file:
-                raise night.name_clash(task.name, named[task.name], file)
+            task = load_scheduled(file, sets, settings, named)
+            named[task.name] = file
             if to_run:
-                night.check_ready(task)
+                check_ready(task)
             loaded.append(task)
         except InputError as error:
             problems.append(str(error) if str(file) in str(error) else f"{file}: {error}")
@@ -95,7 +92,7 @@ def _load(
 
 
 def _print_starts(tasks: Sequence["Task"], count: int) -> None:
-    from orchestrator.schedule.night import schedule_of
+    from orchestrator.schedule.loading import schedule_of
     from orchestrator.schedule.timetable import Timetable
 
     now = datetime.now(UTC)
@@ -108,7 +105,8 @@ def _print_service(service: Service, arguments: Sequence[str]) -> None:
     from orchestrator.schedule.service import launchd_plist, systemd_unit
     from orchestrator.settings import secrets
 
-    command = [sys.executable, "-m", "orchestrator", "schedule", *arguments]
+    # -P: nothing is to be imported from the working folder.
+    command = [sys.executable, "-P", "-m", "orchestrator", "schedule", *arguments]
     if any(secret in word for secret in secrets() for word in command):
         raise InputError("A --set holds one of your API keys. Remove it; keys belong in .env.")
     write = systemd_unit if service is Service.systemd else launchd_plist

@@ -7,18 +7,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from orchestrator import models
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder, all_runs
-from orchestrator.journal.reading import replay
+from orchestrator.journal.reading import Reader, replay
 from orchestrator.journal.state import RunState
 from orchestrator.schedule.edits import edits
+from orchestrator.schedule.loading import check_ready, schedule_of
 from orchestrator.schedule.timetable import Window
-from orchestrator.supervisor import preflight
 from orchestrator.supervisor.creation import create_run
 from orchestrator.supervisor.inheritance import bequest
-from orchestrator.task.schedule import Schedule
 from orchestrator.task.schema import Task
 from orchestrator.task.units import format_score
 from orchestrator.task.values import MAX_NAME_BYTES
@@ -36,32 +34,6 @@ class Night:
     remarks: list[str] = field(default_factory=list)
 
 
-def schedule_of(task: Task) -> Schedule:
-    if task.schedule is None:
-        raise InputError(
-            f"{task.name} has no schedule. Add one, such as "
-            'schedule: {cron: "0 22 * * *", until: "07:00"}.'
-        )
-    return task.schedule
-
-
-def name_clash(name: str, first: Path, second: Path) -> InputError:
-    return InputError(
-        f"{first} and {second} are both named {name}, so they would share their runs. "
-        "Give each its own `name`."
-    )
-
-
-def check_ready(task: Task) -> None:
-    """What would stop a start, and can be known hours before it. Raises InputError."""
-    schedule = schedule_of(task)
-    preflight.check_task(task)
-    preflight.check_price(task.model_copy(update={"budget": schedule.budget}))
-    if schedule.origin == "best" and task.score is None:
-        raise InputError("schedule.from: best needs a score. Add one, or remove that key.")
-    models.credentials(task.model)
-
-
 def limits(task: Task, window: Window) -> e.WindowOpened:
     budget = {key: cap for key, cap in schedule_of(task).budget if cap}
     return e.WindowOpened(window.due.astimezone(UTC).isoformat(), window.until, budget)
@@ -77,9 +49,11 @@ def prepare(task: Task, window: Window, runs_dir: Path) -> Night:
     # A run that was refused before its first instance is made anew, with every edit.
     if state and not (state.ended and state.ended.reason == "bad_input"):
         return _going_on(folder, state, task)
-    best = _best_so_far(task, runs_dir) if schedule.origin == "best" else None
-    if best is None:
+    if schedule.origin == "source":
         return Night(create_run(task, runs_dir, name))
+    if (best := _best_so_far(task, runs_dir)) is None:
+        remark = "starts from the workspace, since no earlier night has a score"
+        return Night(create_run(task, runs_dir, name), remarks=[remark])
     source, attempt = best
     # From the store and not from best/, whose .git and setup files an agent has written.
     files = replace(bequest(source, attempt.snapshot), conversation=None)
@@ -109,16 +83,17 @@ def _stem(task: Task) -> str:
 
 def _best_so_far(task: Task, runs_dir: Path) -> tuple[RunFolder, e.Scored] | None:
     """Among the nights that were scored in the same way as the latest. Ties go to the later."""
-    best, measure = None, None
+    best, latest_measure = None, None
     for folder in reversed(all_runs(runs_dir)):
         if not re.fullmatch(re.escape(_stem(task)) + _STAMPED, folder.name):
             continue
-        state = replay(folder.journal)
+        state = Reader(folder.journal, skim=True).read()
         attempt, score = state.best, state.task.score
         if not (attempt and score) or state.created.rehearsal:
             continue
-        measure = measure or score.model_dump(include=_WHAT_A_SCORE_MEANS)
-        comparable = measure == score.model_dump(include=_WHAT_A_SCORE_MEANS)
+        measure = score.model_dump(include=_WHAT_A_SCORE_MEANS)
+        latest_measure = latest_measure or measure
+        comparable = measure == latest_measure
         if best is None or (comparable and score.beats(attempt.value or 0, best[1].value or 0)):
             best = folder, attempt
     return best

@@ -21,9 +21,9 @@ from orchestrator.launching import launch
 from orchestrator.notifying import webhook
 from orchestrator.schedule import night
 from orchestrator.schedule.ledger import Ledger, Start, unfinished, unserved
+from orchestrator.schedule.loading import load_scheduled, schedule_of
 from orchestrator.schedule.timetable import Timetable, Window
 from orchestrator.settings import Settings
-from orchestrator.task.load import load_task
 from orchestrator.task.schema import Task
 from orchestrator.waiting import in_thread
 
@@ -37,10 +37,10 @@ class Entry:
 
     file: Path
     task: Task | None = None  # as it last loaded
-    timed: datetime | None = None  # when it got its present times, if that was by an edit
-    flaw: str | None = None  # why it does not load now
-    alerted: str | None = None
-    turn: asyncio.Task[None] | None = None
+    load_error: str | None = None  # why it does not load now
+    starts_after: datetime | None = None  # set by an edit, which must make no start in the past
+    alerted: str | None = None  # the latest problem to be announced, so that it is not repeated
+    turn: asyncio.Task[None] | None = None  # sees whether a start is due, and runs it
 
     @property
     def name(self) -> str:
@@ -49,7 +49,7 @@ class Entry:
     @property
     def timetable(self) -> Timetable:
         assert self.task
-        return Timetable(night.schedule_of(self.task))
+        return Timetable(schedule_of(self.task))
 
 
 class Scheduler:
@@ -68,18 +68,18 @@ class Scheduler:
         self._sets, self._settings, self._tell, self._now = sets, settings, tell, now
         self._slots = asyncio.Semaphore(jobs or len(files))
         self._began = self._looked = now()
-        self._bell = asyncio.Event()
+        self._wake_up = asyncio.Event()
         self._alarms = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
 
     async def serve(self) -> None:
         """Run until cancelled, and then pause the runs in order."""
-        self._alarms.add_job(self._ring, "interval", seconds=LOOK_EVERY)
+        self._alarms.add_job(self._wake, "interval", seconds=LOOK_EVERY)
         self._alarms.start()
         try:
             while True:
-                self._bell.clear()
+                self._wake_up.clear()
                 await self.look()
-                await self._bell.wait()
+                await self._wake_up.wait()
         finally:
             self._alarms.shutdown()
             for entry in self.entries:
@@ -87,8 +87,8 @@ class Scheduler:
                     entry.turn.cancel()
             await self.idle()
 
-    async def _ring(self) -> None:
-        self._bell.set()
+    async def _wake(self) -> None:
+        self._wake_up.set()
 
     async def look(self) -> None:
         """Read the task files again, and set going whatever is due."""
@@ -105,33 +105,37 @@ class Scheduler:
 
     async def _reload(self, entry: Entry) -> None:
         try:
-            sandbox = self._settings.sandbox
-            task = await in_thread(load_task, entry.file, self._sets, default_sandbox=sandbox)
-            schedule = night.schedule_of(task)
-            for other in self.entries:
-                if other is not entry and other.task and other.name == task.name:
-                    raise night.name_clash(task.name, other.file, entry.file)
+            taken = {other.name: other.file for other in self.entries if other.task}
+            task = await in_thread(load_scheduled, entry.file, self._sets, self._settings, taken)
+            if entry.task:
+                entry.starts_after = self._starts_after(entry, entry.task, task)
         except Exception as error:
-            if (flaw := _explained(error)) != entry.flaw and entry.task:
-                self._tell(entry.name, f"warning: it cannot start until this is mended: {flaw}")
-            entry.flaw = flaw
+            if (problem := _explained(error)) != entry.load_error and entry.task:
+                self._tell(entry.name, f"warning: it cannot start until this is mended: {problem}")
+            entry.load_error = problem
             return
-        before = entry.task.schedule if entry.task else None
-        is_news = entry.flaw or schedule != before
-        if before and (before.cron, before.timezone) != (schedule.cron, schedule.timezone):
-            entry.timed = self._looked
-        entry.task, entry.flaw = task, None
+        is_news = entry.load_error or not entry.task or task.schedule != entry.task.schedule
+        entry.task, entry.load_error = task, None
         if is_news:
             self._alarms.add_job(
-                self._ring, entry.timetable, id=str(entry.file), replace_existing=True
+                self._wake, entry.timetable, id=str(entry.file), replace_existing=True
             )
             self._tell_next(entry)
+
+    def _starts_after(self, entry: Entry, old: Task, new: Task) -> datetime | None:
+        before, after = schedule_of(old), schedule_of(new)
+        if (before.cron, before.timezone) != (after.cron, after.timezone):
+            return self._looked
+        # The new name's ledger is empty, and would give the window a second run and budget.
+        if old.name != new.name and (last := Ledger(self._settings.runs_dir, old.name).last()):
+            return max(last.due, entry.starts_after or last.due)
+        return entry.starts_after
 
     async def _take_turn(self, entry: Entry) -> None:
         """A start that is refused has spent nothing, so the next look tries it again."""
         try:
             if entry.task is None:
-                raise InputError(entry.flaw)
+                raise InputError(entry.load_error)
             ledger = Ledger(self._settings.runs_dir, entry.name)
             with ledger.claim() as ours:
                 if ours and (window := self._owed(entry, ledger)):
@@ -140,19 +144,22 @@ class Scheduler:
             await self._alert(entry, _explained(error))
 
     def _owed(self, entry: Entry, ledger: Ledger) -> Window | None:
+        """The window to run now, if any. Raises InputError, once, for one that was missed."""
         timetable, last, now = entry.timetable, ledger.last(), self._now()
-        window = unserved(timetable, last, now)
-        if window and entry.timed and window.due <= entry.timed:
-            window = None  # an edit makes no start in the past
+        interrupted, window = unfinished(timetable, last, now), unserved(timetable, last, now)
+        if interrupted and interrupted.until:
+            return interrupted  # later starts are dropped, as if it had never been interrupted
+        if window and entry.starts_after and window.due <= entry.starts_after:
+            window = None
         if window and not window.is_missed(now):
             return window
-        if interrupted := unfinished(timetable, last, now):
+        if interrupted:
             return interrupted
         if window and (last or window.due > self._began):
-            self._miss(window, ledger, "it was too late by the time it could begin")
+            self._skip(window, ledger, "it was too late by the time it could begin")
         return None
 
-    def _miss(self, window: Window, ledger: Ledger, why: str) -> NoReturn:
+    def _skip(self, window: Window, ledger: Ledger, why: str) -> NoReturn:
         ledger.write(Start(window.due, ended=window.due))
         raise InputError(f"The start at {_spoken(window.due)} was skipped: {why}.")
 
@@ -164,15 +171,15 @@ class Scheduler:
             assert entry.task
             window = entry.timetable.window(window.due)  # `until` may have been edited meanwhile
             if window.has_closed(self._now()):
-                self._miss(window, ledger, "its window closed while other runs used up --jobs")
-            if entry.flaw:
-                raise InputError(entry.flaw)
-            if entry.name != name:
+                self._skip(window, ledger, "its window closed while other runs used up --jobs")
+            if entry.load_error:
+                raise InputError(entry.load_error)
+            if entry.name != name:  # the claim is on the old name; the next look takes the new
                 return
             try:
                 await self._run(entry, entry.task, window, ledger)
             except Occupied:
-                self._miss(window, ledger, "someone else is supervising the run")
+                self._skip(window, ledger, "someone else is supervising the run")
 
     async def _run(self, entry: Entry, task: Task, window: Window, ledger: Ledger) -> None:
         tonight = await in_thread(night.prepare, task, window, self._settings.runs_dir)

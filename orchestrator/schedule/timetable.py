@@ -16,6 +16,7 @@ from orchestrator.task.schedule import Cron, Schedule, parse_cron, parse_time_of
 LATEST_START = timedelta(hours=1)  # after the due time, where there is no `until`
 # The last is longer than any window. The shorter ones spare a frequent schedule the long search.
 _LOOKS_BACK = (timedelta(minutes=2), timedelta(hours=2), timedelta(days=2))
+_INSTANT, _DAY = timedelta(microseconds=1), timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class Timetable(BaseTrigger):  # type: ignore[misc]  # APScheduler has no types
         self._wall_times = _wall_trigger(parse_cron(schedule.cron))
 
     def starts(self, after: datetime) -> Iterator[datetime]:
-        wall = after.astimezone(self._zone).replace(tzinfo=UTC, fold=0)
-        while wall := self._wall_times.get_next_fire_time(None, wall + timedelta(microseconds=1)):
+        wall: datetime | None = _wall(after, self._zone)
+        while wall and (wall := self._wall_time_after(wall)):
             if (start := _moment(wall, self._zone)) > after:
                 yield (after := start)
 
@@ -49,7 +50,14 @@ class Timetable(BaseTrigger):  # type: ignore[misc]  # APScheduler has no types
         return next(self.starts(previous or now), None)
 
     def window(self, due: datetime) -> Window:
-        return Window(due, _next_time(self._until, due, self._zone) if self._until else None)
+        if self._until is None:
+            return Window(due, None)
+        # From the time as written: 02:30 to 03:00, moved to 03:00 by a clock change, is not a day.
+        shown = _wall(due, self._zone)
+        written = self._wall_time_after(_wall(due - _INSTANT, self._zone))
+        opens = min(written or shown, shown)
+        closes = datetime.combine(opens.date(), self._until, UTC)
+        return Window(due, _moment(closes if closes > opens else closes + _DAY, self._zone))
 
     def latest(self, now: datetime) -> Window | None:
         """The window that opened last, unless that was days ago."""
@@ -58,12 +66,16 @@ class Timetable(BaseTrigger):  # type: ignore[misc]  # APScheduler has no types
                 return self.window(past[-1])
         return None
 
+    def _wall_time_after(self, wall: datetime) -> datetime | None:
+        found: datetime | None = self._wall_times.get_next_fire_time(None, wall + _INSTANT)
+        return found
+
 
 def one_off(text: str, now: datetime) -> datetime:
     """The time that `--at` names. Raises InputError."""
     try:
         if "-" not in text[:5]:
-            return _next_time(parse_time_of_day(text.strip()), now, None)
+            return _next_time(parse_time_of_day(text.strip()), now)
         named = datetime.fromisoformat(text.strip())
         start = named if named.tzinfo else _moment(named, None)
     except (ValueError, OverflowError):
@@ -88,6 +100,11 @@ def _wall_trigger(cron: Cron) -> BaseTrigger:
     return trigger(day=cron.days, day_of_week=cron.weekdays)
 
 
+def _wall(moment: datetime, zone: tzinfo | None) -> datetime:
+    """What a clock in the zone shows, labelled UTC as `_wall_trigger` wants it."""
+    return moment.astimezone(zone).replace(tzinfo=UTC, fold=0)
+
+
 def _moment(wall: datetime, zone: tzinfo | None) -> datetime:
     """When a clock in the zone, or this machine's, first shows this time or jumps over it."""
     wall = wall.replace(tzinfo=zone)
@@ -97,7 +114,7 @@ def _moment(wall: datetime, zone: tzinfo | None) -> datetime:
     return shown.astimezone(timezone(shown.utcoffset() or timedelta()))
 
 
-def _next_time(of_day: time, after: datetime, zone: tzinfo | None) -> datetime:
-    wall = datetime.combine(after.astimezone(zone).date(), of_day)
-    today = _moment(wall, zone)
-    return today if today > after else _moment(wall + timedelta(days=1), zone)
+def _next_time(of_day: time, after: datetime) -> datetime:
+    wall = datetime.combine(after.astimezone().date(), of_day)
+    today = _moment(wall, None)
+    return today if today > after else _moment(wall + _DAY, None)

@@ -10,9 +10,11 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
+from orchestrator.schedule.loading import check_ready
 from orchestrator.schedule.service import systemd_unit
+from orchestrator.task.load import load_task
 from tests.fakes import KEY
-from tests.harness import wait_for
+from tests.harness import SCORE, wait_for
 from tests.schedule.rig import ONE_STEP
 
 
@@ -37,6 +39,16 @@ def test_what_would_fail_at_night_is_refused_in_the_evening(lab, nights):
         assert problem in said
 
 
+def test_the_evening_asks_for_the_keys_that_a_run_would(lab, nights, monkeypatch):
+    monkeypatch.setenv("LOGIN", "a-login-and-no-key")
+    direct = {"agent": {"name": "pi", "login": "LOGIN"}, "score": SCORE}
+    check_ready(load_task(nights.task(sandbox={"kind": "host", "network": True}, **direct)))
+    lab.serve()
+    judge = {"model": {"name": "claude-sonnet-5-6", "api_key_env": "JUDGE_KEY"}}
+    with pytest.raises(InputError, match="JUDGE_KEY"):
+        check_ready(load_task(nights.task(judge=judge)))
+
+
 def test_a_service_runs_the_same_command_and_holds_no_key(lab, nights):
     lab.serve()
     flags = ["--set", "goal=<50% of $HOME>", "--jobs", 1, "--service", "launchd"]
@@ -46,6 +58,7 @@ def test_a_service_runs_the_same_command_and_holds_no_key(lab, nights):
     assert Path(job["WorkingDirectory"]) == lab.root
     assert "--set=goal=<50% of $HOME>" in job["ProgramArguments"]
     command = [*job["ProgramArguments"], "--next", "1"]
+    (lab.root / "source/typer.py").write_text("print('a file of the user, imported by mistake')")
     start = subprocess.run(command, cwd=lab.root / "source", capture_output=True, text=True).stdout
     assert datetime.fromisoformat(start.strip()).hour == 22
 

@@ -47,10 +47,10 @@ async def test_waking_inside_the_window_starts_late_and_after_it_does_not(
     assert list(nights.runs) == ["run-20910305-0000"]
 
 
-@pytest.mark.parametrize("closes", ["07:00", None])
-async def test_a_restart_carries_the_night_on_with_what_is_left_of_its_budget(lab, nights, closes):
+@pytest.mark.parametrize("times", [{}, {"until": None}, {"cron": "@hourly"}])
+async def test_a_restart_carries_the_night_on_with_what_is_left_of_its_budget(lab, nights, times):
     lab.serve(in_turn("true", held_until_go(lab)))
-    schedule = {"until": closes, "budget": {"steps": 3}}
+    schedule = times | {"budget": {"steps": 3}}
     file = nights.task(schedule=schedule, budget={"steps": 9}, reset={"steps": 9})
     nights.now = march(1, "22:00")
     serving = asyncio.create_task(nights.scheduler(file).serve())
@@ -125,6 +125,20 @@ async def test_a_new_time_is_picked_up_but_makes_no_start_in_the_past(lab, night
     await nights.at(1, "22:00", scheduler)
     await nights.at(2, "20:00", scheduler)
     assert list(nights.runs) == ["run-20910302-2000"]
+
+
+async def test_a_new_name_buys_no_second_start_in_the_same_window(lab, nights):
+    lab.serve()
+    file = nights.task("old", **ONE_STEP)
+    scheduler = nights.scheduler(file)
+    await nights.at(1, "22:00", scheduler)
+    nights.task("new", **ONE_STEP).rename(file)
+    await nights.at(1, "23:00", scheduler)
+    await nights.at(2, "12:00", scheduler)
+    assert list(nights.runs) == ["old"]
+    assert not nights.said("did not start")
+    await nights.at(2, "22:00", scheduler)
+    assert list(nights.runs) == ["new", "old"]
 
 
 async def test_a_run_that_a_person_is_supervising_is_left_to_them_for_the_night(lab, nights):

@@ -87,6 +87,22 @@ def test_until_is_a_time_on_the_wall_however_long_the_night(now, hours):
     assert (window.until.hour, window.until - window.due) == (7, timedelta(hours=hours))
 
 
+@pytest.mark.parametrize(
+    ("cron", "until", "minutes"),
+    [
+        ("30 2 * * *", "03:00", 0),
+        ("0 2 * * *", "02:30", 0),
+        ("30 2 * * *", "03:20", 20),
+        ("30 2 * * *", "02:00", 23 * 60),
+        ("0 3 * * *", "03:00", 24 * 60),
+    ],
+)
+def test_a_window_that_the_spring_change_skips_does_not_last_a_day(cron, until, minutes):
+    table = Timetable(Schedule(cron=cron, timezone=NEW_YORK, until=until))
+    window = table.latest(at("2027-03-14T05:00-04:00"))
+    assert window.until - window.due == timedelta(minutes=minutes)
+
+
 def test_with_no_zone_the_machine_s_own_holds_across_its_clock_change(in_berlin):
     found = starts("30 2 * * *", "2027-03-26T12:00Z", zone=None)
     assert [f"{start:%H:%M%z}" for start in found] == ["02:30+0100", "03:00+0200", "02:30+0200"]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.schedule.night import check_ready
+from orchestrator.schedule.loading import check_ready
 from orchestrator.task.load import load_task
 from tests.fakes import bash, stall
 from tests.harness import SCORE, VALUE, in_turn, wants_note
