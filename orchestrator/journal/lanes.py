@@ -6,7 +6,9 @@ from orchestrator.journal import events as e
 from orchestrator.journal.threads import Thread
 from orchestrator.task.check_keys import Check
 
-_TELLING = (e.Replied, e.CallAnswered, e.Scored, e.Steered)  # of how an instance is doing
+_SEEN_BY_SIGNALS = {e.Replied, e.CallAnswered, e.Scored, e.Steered}
+# Three lines in four of a journal. Passing them by keeps a long one quick to replay.
+_OF_THREADS_ONLY = {e.Requested, e.CallStarted, e.CallAnswered}
 
 
 @dataclass
@@ -17,8 +19,8 @@ class Spent:
     steps: int = 0
 
     def add(self, charge: e.Charged) -> None:
-        if charge.usage.tokens:
-            self.tokens += charge.usage.tokens
+        if tokens := charge.usage.tokens:
+            self.tokens += tokens
             self.cost = (
                 None if self.cost is None or charge.cost is None else self.cost + charge.cost
             )
@@ -66,14 +68,14 @@ class Instance:
 
     def apply(self, event: e.Event) -> None:
         match event:
+            case e.Replied(purpose="work"):
+                self.own_steps += 1
             case e.Scored(by="agent" | "supervisor"):
                 self.attempts.append(event)
             case e.Signalled():
                 self.signals[event.name] = event
             case e.Judged():
                 self.judged[event.question] = event
-            case e.Replied(purpose="work"):
-                self.own_steps += 1
             case e.ResetAnnounced():
                 self.announced = True
             case e.Idled():
@@ -92,8 +94,6 @@ class Instance:
                 self.compactions += event.why not in ("model", "restarted")
             case e.Spliced():
                 self.splices.append(event)
-        if isinstance(event, _TELLING):
-            self.unread.append(event)
 
 
 @dataclass
@@ -127,9 +127,16 @@ class Lane:
         return check.where == "clean" or unmoved
 
     def apply(self, event: e.Event) -> None:
+        if self.instance and type(event) in _SEEN_BY_SIGNALS:
+            self.instance.unread.append(event)
+        if type(event) in _OF_THREADS_ONLY:
+            return
         if self.instance:
             self.instance.apply(event)
         match event:
+            case e.Replied(purpose="work"):
+                self.answer = "" if event.reply.calls else event.reply.text
+                self.length = event.usage.tokens
             case e.SandboxSaved():
                 self.image = event.image
             case e.Restored():
@@ -147,9 +154,6 @@ class Lane:
                 self.notices.clear()
             case e.NoteWritten() if self.instance:
                 self.note = self.instance.note
-            case e.Replied(purpose="work"):
-                self.answer = "" if event.reply.calls else event.reply.text
-                self.length = event.usage.tokens
             case e.Idled():
                 self._count_idle(event.tree)
 

@@ -84,7 +84,8 @@ class RunState:
         worked = event.clock - lane.spent.seconds
         for spent in accounts:
             spent.seconds += worked
-            if isinstance(event, e.Charged):
+        if isinstance(event, e.Charged):
+            for spent in accounts:
                 spent.add(event)
         lane.apply(event)
         if event.thread is not None and with_threads:
