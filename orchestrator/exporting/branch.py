@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from orchestrator.exporting.contents import warning_about
 from orchestrator.exporting.git import GitFailed, Tree
 from orchestrator.exporting.home import Home, check_branch_name, find_home
 from orchestrator.exporting.scratch import Scratch
+from orchestrator.exporting.wording import warning_about
 from orchestrator.exporting.work import Work
 
 _GIVEN = """The workspace as the run was given it

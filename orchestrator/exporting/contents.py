@@ -1,16 +1,13 @@
 """Reads a run's snapshots as plain files, and never writes to its store."""
 
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.snapshots.store import Entry, Listing, Store
 from orchestrator.snapshots.trees import check_out
-from orchestrator.text import one_line
 
 Files = dict[bytes, Entry]  # files and symlinks, by path
-
-_LISTED = 8
 
 
 def _is_content(name: bytes, entry: Entry) -> bool:
@@ -55,10 +52,3 @@ def write_folder(store: Store, tree: str, target: Path) -> None:
 
     store.begin()
     check_out(store, disarm(bytes.fromhex(tree)).hex(), target)
-
-
-def warning_about(what: str, paths: Iterable[bytes]) -> list[str]:
-    """A warning about some paths, or none if there are none."""
-    names = [one_line(path.decode(errors="replace")) for path in sorted(paths)]
-    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return [f"{what}: {', '.join(names[:_LISTED])}{more}."] if names else []

@@ -12,8 +12,9 @@ import uuid
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from orchestrator.exporting.contents import Files, walk, warning_about
+from orchestrator.exporting.contents import Files, walk
 from orchestrator.exporting.git import Git, GitFailed, Tree, terminated
+from orchestrator.exporting.wording import warning_about
 from orchestrator.exporting.work import Work
 from orchestrator.files import remove
 from orchestrator.snapshots.store import Entry

@@ -9,7 +9,8 @@ from functools import cached_property, reduce
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.exporting.contents import Files, differing, files_of, warning_about
+from orchestrator.exporting.contents import Files, differing, files_of
+from orchestrator.exporting.wording import warning_about
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.state import RunState
 from orchestrator.snapshots.capture import Camera
@@ -62,18 +63,16 @@ def choose(folder: RunFolder, state: RunState, latest: bool, scratch: Path) -> W
     if not state.snapshots:
         raise InputError(f"{folder.name} has no work to export: it has not got past its setup.")
     store = Overlay(scratch / "store", Store(folder.snapshots))
-    work = _latest(folder, state, store) if latest or not state.best else _best(state, store)
-    rehearsal = "rehearsal " if state.created.rehearsal else ""
-    work.label = work.label.format(run=f"{rehearsal}{folder.name}")
+    work = (_latest if latest or not state.best else _best)(folder, state, store)
     work.warnings += _doubts(work)
     return work
 
 
-def _best(state: RunState, store: Store) -> Work:
+def _best(folder: RunFolder, state: RunState, store: Store) -> Work:
     best, score = state.best, state.task.score
     assert best
     assert score
-    label = f"The best work of {{run}}, which scored {format_score(best.value)}"
+    label = f"The best work of {_name(folder, state)}, which scored {format_score(best.value)}"
     work = Work(state, store, best.tree, state.snapshots[best.snapshot].tree, label, [])
     if best.by == "baseline":
         work.warnings.append("Nothing beat the baseline. --latest gives what the agent did.")
@@ -110,7 +109,7 @@ def _latest(folder: RunFolder, state: RunState, store: Store) -> Work:
     if folder.is_locked():
         warnings.append("The run is going on, so a file may have been caught half written.")
 
-    work = Work(state, store, tree, tree, "The latest work of {run}", warnings)
+    work = Work(state, store, tree, tree, f"The latest work of {_name(folder, state)}", warnings)
     if score := state.task.score:
         graded = guard(store, work.start, tree, score.editable, score.protect)
         guarded = differing(files_of(store, graded), work.files)
@@ -123,6 +122,10 @@ def _latest(folder: RunFolder, state: RunState, store: Store) -> Work:
         else:
             work.label += ", which has no score as it stands"
     return work
+
+
+def _name(folder: RunFolder, state: RunState) -> str:
+    return f"rehearsal {folder.name}" if state.created.rehearsal else folder.name
 
 
 def _doubts(work: Work) -> list[str]:

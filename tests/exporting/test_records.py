@@ -113,6 +113,7 @@ def test_a_compaction_stays_in_its_instance_and_other_threads_are_aside(lab):
     assert tokens([only]) == status["spent"]["tokens"]
 
 
+@pytest.mark.slow
 def test_a_rehearsal_is_labelled_in_every_form(lab):
     lab.cli("run", lab.task(VALUE, score=SCORE), "--rehearse", "--name", "run")
     export(lab, csv=OUT, atif=Path("atif"), patch=Path("patch"))

@@ -34,8 +34,7 @@ def sla(lab):
     [
         voted,
         folded,
-        struggling,
-        *(pytest.param(r, marks=pytest.mark.slow) for r in (sla, inherited)),
+        *(pytest.param(r, marks=pytest.mark.slow) for r in (struggling, sla, inherited)),
     ],
 )
 def test_tables_and_trajectories_add_up_to_the_bill(lab, run):
@@ -64,6 +63,7 @@ def test_the_latest_work_is_the_leaders(lab):
     assert Path("again/value").read_text() == "10\n"
 
 
+@pytest.mark.slow
 def test_the_latest_work_in_an_open_round_is_from_before_the_fork(lab):
     race(lab)
     cut = lab.events(e.Picked)[0].seq - 1

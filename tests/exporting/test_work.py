@@ -45,6 +45,7 @@ def test_changes_to_checks_that_scoring_does_not_guard_are_announced(lab):
     assert "hidden folder belongs: accept.sh" in said
 
 
+@pytest.mark.slow
 def test_the_latest_of_a_running_run_is_read_from_its_workspace_and_nothing_is_written(lab):
     lab.serve(in_turn("echo 7 > value; until [ -e go ]; do sleep 0.1; done"))
     process = lab.start("run", lab.task(VALUE, score=SCORE))
