@@ -4,7 +4,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 
 from orchestrator.cli.summary import REHEARSAL, limits, short
@@ -28,7 +28,7 @@ class _Plain:
     def keeps(self, event: e.Event) -> bool:
         return True
 
-    def print(self, text: str) -> None:
+    def print(self, text: str, style: str = "") -> None:
         say(text)
 
     def update(self, event: e.Event, state: RunState) -> None:
@@ -50,19 +50,21 @@ class _Display:
 
     def show(self, event: e.Event, state: RunState) -> None:
         if isinstance(event, e.SupervisorStarted):
-            self._screen.print(heading(self._folder, state))
+            self._screen.print(_heading(self._folder, state))
         elif line := self._line(event, state):
-            self._screen.print(line)
+            self._screen.print(line, _style(event, state))
         self._screen.update(event, state)
 
     def catch_up(self, reader: Reader) -> None:
         """Read what has happened so far, and show only the last of it."""
-        recent: deque[str] = deque(maxlen=_RECENT_LINES)
+        recent: deque[tuple[str, str]] = deque(maxlen=_RECENT_LINES)
         for event in reader.events():
             self._screen.update(event, reader.state)
-            recent.extend(filter(None, [self._line(event, reader.state)]))
-        for text in (heading(self._folder, reader.state), *recent):
-            self._screen.print(text)
+            if line := self._line(event, reader.state):
+                recent.append((line, _style(event, reader.state)))
+        self._screen.print(_heading(self._folder, reader.state))
+        for line, style in recent:
+            self._screen.print(line, style)
 
     def close(self) -> None:
         self._screen.close()
@@ -79,7 +81,7 @@ class _Display:
 @contextmanager
 def display(folder: RunFolder) -> Iterator[Listener]:
     """A listener for a journal's events."""
-    with closing(_Display(folder)) as shown, suppress(BrokenPipeError):
+    with closing(_Display(folder)) as shown:
         yield shown.show
 
 
@@ -97,12 +99,18 @@ def follow(folder: RunFolder) -> Status:
             time.sleep(_POLL)
 
 
+def _style(event: e.Event, state: RunState) -> str:
+    if isinstance(event, e.Scored) and event.by in ("agent", "supervisor"):
+        return "green" if state.best is event else ""
+    return "yellow" if isinstance(event, e.Warned) else ""
+
+
 def _is_starting(state: RunState) -> bool:
     untouched = isinstance(state.latest, e.RunCreated | e.Inherited)
     return untouched and abs(datetime.now(UTC) - state.latest.time) < _STARTING
 
 
-def heading(folder: RunFolder, state: RunState) -> str:
+def _heading(folder: RunFolder, state: RunState) -> str:
     task = state.task
     model = REHEARSAL if state.created.rehearsal else f"model     {task.model.name}"
     where = f"run       {short(folder.path)} ({task.strategy}, in {task.sandbox.kind})"

@@ -65,8 +65,7 @@ class LivePanel:
             lane = f"lane {event.lane}: " if state.round and event.lane != state.leader else ""
             self._action, self._action_began = lane + action, event.time
 
-    def print(self, text: str) -> None:
-        style = "yellow" if "  warning: " in text else "green" if "(new best)" in text else ""
+    def print(self, text: str, style: str = "") -> None:
         line = Text(printable(text), style)
         line.highlight_regex(r"^\d\d:\d\d:\d\d", "dim")
         with suppress(OSError):

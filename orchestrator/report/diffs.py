@@ -17,6 +17,7 @@ _ALL_LINES = 8000
 _LARGEST_FILE = 500_000
 _LONGEST_LINE = 400
 _SECONDS = 2.0
+_NOT_SHOWN = {".git", "__pycache__"}
 
 
 @dataclass
@@ -43,7 +44,7 @@ def between(store: Store, old: str, new: str, secrets: Sequence[str] = ()) -> Di
         # Edits come before additions, and shallow before deep, so that a cache hides no source.
         nonlocal changed
         for path, before, after in changes(store, old, new):
-            if ".git" not in path.split("/"):
+            if _NOT_SHOWN.isdisjoint(path.split("/")):
                 changed += 1
                 yield not (before and after), path.count("/"), path, changed, before, after
 

@@ -15,8 +15,8 @@ from orchestrator.journal.reading import Reader
 from orchestrator.journal.state import RunState
 from orchestrator.journal.status import status_of
 from orchestrator.records import Usage
-from orchestrator.report.rounds import Tree
-from orchestrator.report.transcripts import Transcripts
+from orchestrator.report.rounds import Forks
+from orchestrator.report.transcripts import Transcripts, is_compaction
 from orchestrator.report.wording import outcome
 
 E = TypeVar("E", bound=e.Event)
@@ -30,7 +30,7 @@ class Attempt:
     number: int
     scored: e.Scored
     spent: Spent  # by the whole run, until then
-    is_record: bool  # the best so far
+    is_new_best: bool
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,15 @@ class Moment(Generic[E]):
 
 
 @dataclass(frozen=True)
+class Night:
+    """How the run stood when a schedule's window opened."""
+
+    began: datetime
+    spent: Spent
+    best: float | None
+
+
+@dataclass(frozen=True)
 class Remark:
     time: datetime
     instance: int | None
@@ -70,7 +79,8 @@ class History:
         self.resets: list[Reset] = []
         self.compactions: list[Moment[e.ThreadOpened]] = []
         self.signals: dict[int | None, list[Moment[e.Signalled]]] = defaultdict(list)  # by instance
-        self.tree = Tree()
+        self.nights: dict[str, Night] = {}  # by when each was due
+        self.forks = Forks()
         self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
         self.remarks_seen = 0
         self.transcripts = Transcripts()
@@ -80,28 +90,37 @@ class History:
         reader = Reader(folder.journal)
         for event in reader.events():
             self._take(event, reader.state)
-            self.tree.take(event, reader.state)
+            self.forks.take(event, reader.state)
             self.transcripts.take(event, reader.state)
         self.state, self.bytes_read = reader.state, reader.offset
         self.status = status_of(folder, self.state, supervised)
+
+    @property
+    def latest_night(self) -> Night | None:
+        """None unless a schedule ran it last, and the night is not the whole of the run."""
+        night = self.nights[self.state.window.due] if self.state.window else None
+        return night if night and night.spent.steps else None
 
     def _take(self, event: e.Event, state: RunState) -> None:
         match event:
             case e.Replied() if state.spent.steps > len(self.steps):
                 where = state.spent.steps, event.lane, event.instance
                 self.steps.append(Step(*where, event.usage, event.purpose == "delegate"))
-            case e.ThreadOpened(purpose="work", why=str()) if event.why != "model":
+            case e.ThreadOpened() if is_compaction(event):
                 compacted = msgspec.structs.replace(event, messages=())  # they can be megabytes
                 self.compactions.append(Moment(compacted, replace(state.spent)))
             case e.Signalled():
                 self._signal(event, state)
             case e.Scored() if len(state.attempts) > len(self.attempts):
-                spent, is_record = replace(state.spent), state.best is event
-                self.attempts.append(Attempt(len(self.attempts), event, spent, is_record))
+                spent, is_new_best = replace(state.spent), state.best is event
+                self.attempts.append(Attempt(len(self.attempts), event, spent, is_new_best))
             case e.InstanceEnded():
                 self._wiped_lanes.add(event.lane)
             case e.InstanceStarted() if event.lane in self._wiped_lanes:
                 self.resets.append(Reset(len(state.instances), replace(state.spent)))
+            case e.WindowOpened():
+                best = state.best.value if state.best else None
+                self.nights.setdefault(event.due, Night(event.time, replace(state.spent), best))
             case e.RunEnded():
                 self._remark(event, f"the run {outcome(event.state, event.reason)}")
             case e.SupervisorStarted() if state.instances:

@@ -12,6 +12,7 @@ from orchestrator.report.cards import Card, card_of
 from orchestrator.report.page import TEMPLATES, render
 
 REPORT = "report.html"
+COMPARISON = "comparison.json"  # marks a comparison's folder
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Comparison:
 
 def index_page(runs_dir: Path) -> bytes:
     # Runs by the folder that holds them: the runs folder itself, or a comparison.
-    groups: dict[Path, list[Row]] = {t.parent: [] for t in runs_dir.glob("*/results.csv")}
+    groups: dict[Path, list[Row]] = {t.parent: [] for t in runs_dir.glob(f"*/{COMPARISON}")}
     for folder in all_runs(runs_dir):
         holder = runs_dir if folder.path.parent == runs_dir else folder.path.parent.parent
         groups.setdefault(holder, []).append(_row(folder, runs_dir))

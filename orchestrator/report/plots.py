@@ -1,7 +1,6 @@
 """The charts of a run's report."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from orchestrator.journal.lanes import Spent
 from orchestrator.journal.narration import describe_attempt, narrate
@@ -19,26 +18,6 @@ _RESETS = "reset, with the new instance's number"
 _ROUNDS = "fork, with its round's number"
 
 
-@dataclass(frozen=True)
-class Strip:
-    """The one scale on which every round shows its lanes' scores."""
-
-    ends: tuple[float, float]  # the worst and the best
-
-    def place(self, value: float) -> float:
-        worst, best = (end / 2 for end in self.ends)  # halved, so that no distance overflows
-        return round((value / 2 - worst) / (best - worst) * 100, 1) if best != worst else 50
-
-
-def strip_of(history: History) -> Strip | None:
-    lanes = (lane for one in history.tree.rounds for lane in one.entrants.values())
-    values = [lane.value for lane in lanes if lane.value is not None]
-    if not (values and (score := history.state.task.score)):
-        return None
-    low, high = min(values), max(values)
-    return Strip((high, low) if score.direction == "minimize" else (low, high))
-
-
 def charts_of(history: History) -> list[Chart]:
     charts = []
     if (score := history.state.task.score) and history.attempts:
@@ -54,22 +33,22 @@ def charts_of(history: History) -> list[Chart]:
 
 def _scores(history: History, score: Score, name: str, axis: Axis, measure: Measure) -> Chart:
     def point(attempt: Attempt) -> Point:
-        lane = f" in lane {attempt.scored.lane}" if history.tree.rounds else ""
+        lane = f" in lane {attempt.scored.lane}" if history.forks.rounds else ""
         label = one_line(f"Attempt {attempt.number}{lane}: {describe_attempt(attempt.scored)}", 160)
         anchor = f"attempt-{attempt.number}"
         return Point(measure(attempt.spent), attempt.scored.value, label, anchor)
 
     points = [point(attempt) for attempt in history.attempts]
-    records = [points[attempt.number] for attempt in history.attempts if attempt.is_record]
+    new_bests = [points[attempt.number] for attempt in history.attempts if attempt.is_new_best]
     now = measure(history.state.spent)
-    best = [*records, *(Point(now, last.y) for last in records[-1:])]
+    best = [*new_bests, *(Point(now, last.y) for last in new_bests[-1:])]
     target = [] if score.target is None else [Point(0, score.target), Point(now, score.target)]
     series = [
         Series("attempt", [p for p in points if p.y is not None], "points", colour="muted"),
         Series("failed", [p for p in points if p.y is None], "points", colour="bad"),
         Series("target", target, "dashed", colour=2),
         Series("best so far", best, "step", colour=0),
-        Series("", records, "points", colour=0),
+        Series("", new_bests, "points", colour=0),
     ]
     better = "lower" if score.direction == "minimize" else "higher"
     return Chart(
@@ -78,7 +57,7 @@ def _scores(history: History, score: Score, name: str, axis: Axis, measure: Meas
         Axis(f"{better} is better", log=True),
         [one for one in series if one.points],
         _marks(history, measure),
-        _ROUNDS if history.tree.rounds else _RESETS,
+        _ROUNDS if history.forks.rounds else _RESETS,
     )
 
 
@@ -86,7 +65,7 @@ def _marks(history: History, measure: Measure) -> list[Mark]:
     """Where there are rounds, the resets inside their lanes would only hide them."""
     marks = [
         Mark(measure(one.began), str(one.forked.round), f"Round {one.forked.round} begins")
-        for one in history.tree.rounds
+        for one in history.forks.rounds
     ] or [
         Mark(measure(reset.spent), str(reset.instance), f"Instance {reset.instance} starts")
         for reset in history.resets

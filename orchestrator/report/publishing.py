@@ -11,7 +11,7 @@ from orchestrator.files import write_whole
 from orchestrator.journal.folder import RunFolder, all_runs
 from orchestrator.report import cards
 from orchestrator.report.history import History
-from orchestrator.report.index_page import REPORT, index_page
+from orchestrator.report.index_page import COMPARISON, REPORT, index_page
 from orchestrator.report.run_page import run_page
 
 _INDEX = "index.html"
@@ -50,7 +50,7 @@ def write_index(runs_dir: Path) -> Path:
 def runs_dir_of(folder: RunFolder) -> Path:
     """The folder whose index lists this run. A comparison's runs lie two folders deeper."""
     holder = folder.path.parent
-    in_comparison = holder.name == "runs" and (holder.parent / "results.csv").is_file()
+    in_comparison = holder.name == "runs" and (holder.parent / COMPARISON).is_file()
     return holder.parent.parent if in_comparison else holder
 
 

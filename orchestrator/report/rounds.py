@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from orchestrator.journal import events as e
 from orchestrator.journal.lanes import Instance, Spent
 from orchestrator.journal.state import RunState
+from orchestrator.task.check_keys import Score
 
 
 @dataclass
@@ -44,7 +45,18 @@ class Round:
         return self.entrants.get(self.picked.lane) if self.picked else None
 
 
-class Tree:
+@dataclass(frozen=True)
+class Strip:
+    """The one scale on which every round shows its lanes' scores."""
+
+    ends: tuple[float, float]  # the worst and the best
+
+    def place(self, value: float) -> float:
+        worst, best = (end / 2 for end in self.ends)  # halved, so that no distance overflows
+        return round((value / 2 - worst) / (best - worst) * 100, 1) if best != worst else 50
+
+
+class Forks:
     def __init__(self) -> None:
         self.rounds: list[Round] = []
         self.steps_before = 0  # which the first lane took alone
@@ -75,6 +87,14 @@ class Tree:
         for instance in instances:
             groups.setdefault(made.get(instance.lane, 0), []).append(instance)
         return groups
+
+    def strip(self, score: Score | None) -> Strip | None:
+        lanes = (lane for one in self.rounds for lane in one.entrants.values())
+        values = [lane.value for lane in lanes if lane.value is not None]
+        if not (values and score):
+            return None
+        low, high = min(values), max(values)
+        return Strip((high, low) if score.direction == "minimize" else (low, high))
 
     def _open(self, forked: e.Forked, state: RunState) -> None:
         entrants = {}

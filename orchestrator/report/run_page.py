@@ -10,8 +10,9 @@ from orchestrator.journal.redaction import secrets_of
 from orchestrator.journal.state import RunState
 from orchestrator.report import diffs, wording
 from orchestrator.report.history import History
+from orchestrator.report.outline import outline
 from orchestrator.report.page import TEMPLATES, render
-from orchestrator.report.plots import charts_of, strip_of
+from orchestrator.report.plots import charts_of
 from orchestrator.snapshots.store import Store
 from orchestrator.task.load import to_yaml
 from orchestrator.text import clip
@@ -21,7 +22,7 @@ _ALL_OUTPUT = 2_000_000  # bytes of scorers' output
 
 
 @dataclass(frozen=True)
-class Work:
+class Changes:
     """What the run made of its workspace."""
 
     which: Literal["best", "latest"]
@@ -32,7 +33,7 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
     """`index` is the address of the index page, relative to this one."""
     state, status = history.state, history.status
     attempts = history.attempts
-    in_view = attempts if len(attempts) <= _ROWS else [a for a in attempts if a.is_record]
+    in_view = attempts if len(attempts) <= _ROWS else [a for a in attempts if a.is_new_best]
     output_limit = min(4000, _ALL_OUTPUT // max(len(attempts), 1))
     return render(
         TEMPLATES / "run.html",
@@ -44,16 +45,17 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
         index=index,
         run=shlex.quote(str(folder.path)),
         charts=charts_of(history),
-        strip=strip_of(history),
+        strip=history.forks.strip(state.task.score),
         in_view={attempt.number for attempt in (in_view or attempts)[-_ROWS:]},
         clipped=lambda output: clip(output, output_limit),
-        work=_work(folder, state),
+        changes=_changes(folder, state),
         reasons=REASONS,
         wording=wording,
+        outline=outline,
     )
 
 
-def _work(folder: RunFolder, state: RunState) -> Work | None:
+def _changes(folder: RunFolder, state: RunState) -> Changes | None:
     if not state.snapshots:
         return None
     start = state.snapshots[min(state.snapshots)]
@@ -64,4 +66,4 @@ def _work(folder: RunFolder, state: RunState) -> Work | None:
         diff = diffs.between(store, start.tree, (best or latest).tree, keys)
     except (OSError, RecursionError):
         diff = None
-    return Work("best" if best else "latest", diff)
+    return Changes("best" if best else "latest", diff)

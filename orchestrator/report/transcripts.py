@@ -71,10 +71,8 @@ class Transcripts:
                 headline = f"a {event.purpose} thread opens with {model}{why}"
                 if event.purpose != "work":
                     self._asides[event.thread] = _ASIDES.get(event.purpose, event.purpose)
-                is_compaction = event.purpose == "work" and event.why not in (None, "model")
-                self._add(
-                    event, state, "compaction" if is_compaction else "prompt", headline, parts
-                )
+                label = "compaction" if is_compaction(event) else "prompt"
+                self._add(event, state, label, headline, parts)
             case e.Signalled():
                 self._add(event, state, "signal", narrate(event, state) or "", [])
             case e.Prompted():
@@ -145,6 +143,10 @@ class Transcripts:
 
     def _all_parts(self) -> Iterator[_Part]:
         return (part for xs in self.by_instance.values() for x in xs for part in x.parts)
+
+
+def is_compaction(opened: e.ThreadOpened) -> bool:
+    return opened.purpose == "work" and opened.why not in (None, "model", "restarted")
 
 
 def _parts(message: Message) -> Iterator[_Part]:

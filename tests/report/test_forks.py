@@ -40,6 +40,7 @@ def test_a_lane_is_shown_as_it_stood_when_its_round_closed(lab):
     assert 'href="#lane-3"' in re.search(r'id="attempt-6".*?</tr>', page, re.S)[0]
 
 
+@pytest.mark.slow
 def test_an_open_round_has_no_winner(lab):
     race(lab)
     cut = lab.events(e.LaneFinished)[0].seq - 1
@@ -91,6 +92,7 @@ def test_the_panel_shows_only_the_lane_at_work_and_status_names_lanes(lab):
     assert re.search(r"instance +lane +ended by.*\n1 +1 +fork.*\n2 +2", lab.cli("status", "run"))
 
 
+@pytest.mark.slow
 def test_the_panel_shows_a_signal_only_while_it_holds(lab):
     script = in_turn(*[STUCK] * 8, *(f"echo {n} > file-{n}; python3 -c {n}" for n in range(4)))
     lab.run(script, strategy="continue", budget={"steps": 12})

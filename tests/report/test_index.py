@@ -15,7 +15,7 @@ def test_the_index_links_to_runs_and_comparisons_and_survives_a_damaged_run(tmp_
     publish(write_journal(tmp_path / "a #1", steps=3))
     write_journal(tmp_path / "damaged", steps=3).journal.write_text("rubbish\n")
     inner = write_journal(tmp_path / "trial" / "runs" / "memento-1", steps=3)
-    (tmp_path / "trial" / "results.csv").touch()
+    (tmp_path / "trial" / "comparison.json").touch()
     (tmp_path / "trial" / "report.html").touch()
     publish(inner)
     page = (tmp_path / "index.html").read_text()

@@ -1,13 +1,17 @@
 import re
 import shutil
 
+import msgspec
 import pytest
 
 from orchestrator.journal import events as e
+from orchestrator.records import Prompt
 from orchestrator.report import diffs, transcripts
 from orchestrator.report.history import History
+from orchestrator.report.outline import outline
 from orchestrator.report.plots import charts_of
-from orchestrator.report.wording import gain, outline
+from orchestrator.report.wording import gain
+from tests.fakes import http_error
 from tests.harness import SCORE, VALUE, in_turn
 from tests.report import pages
 from tests.report.journals import write_journal
@@ -63,6 +67,32 @@ def test_a_flood_of_new_files_and_no_time_to_compare_hide_no_edit(lab, monkeypat
     assert "And 51 more files." in text
 
 
+def test_pythons_caches_are_not_shown_as_work(lab):
+    lab.run(in_turn("touch a.py; mkdir __pycache__; touch __pycache__/a.pyc"), budget={"steps": 1})
+    assert re.findall(r"<code>(\S*a\.pyc?)</code>", report(lab.folder)) == ["a.py"]
+
+
+def test_an_unseen_score_is_not_called_missing_or_beaten_before_the_end(lab):
+    script = in_turn("echo 7 > value", http_error(402))
+    lab.run(script, VALUE, score=SCORE | {"visible": False})
+    text = words(report(lab.folder))
+    assert "; only its final state will be scored." in text
+    assert "nothing beat" not in text
+
+
+def test_an_outside_agent_that_was_restarted_has_not_compacted(tmp_path):
+    folder = write_journal(tmp_path / "run", steps=2, each=1)
+    *lines, _, _, _, _ = folder.journal.read_bytes().splitlines(keepends=True)
+    for thread, why in enumerate(["restarted", "compacted", "model"], 3):
+        opened = e.ThreadOpened("work", "made-up", "", (), (Prompt("Go."),), why=why)
+        opened.seq, opened.instance, opened.thread = len(lines) + 1, 2, thread
+        lines.append(msgspec.json.encode(opened) + b"\n")
+    folder.journal.write_bytes(b"".join(lines))
+    page = report(folder)
+    assert re.findall(r"\d compactions?", words(page)) == ["1 compaction"] * 2
+    assert [row[1] for row in pages.transcripts(page)["2"][-3:]].count("compaction") == 1
+
+
 def test_a_run_that_could_not_start_says_why(lab):
     lab.run(score=SCORE | {"command": "echo no such bench; exit 1"}, files=VALUE)
     text = words(report(lab.folder))
@@ -70,6 +100,7 @@ def test_a_run_that_could_not_start_says_why(lab):
     assert "no such bench" in text
 
 
+@pytest.mark.slow
 def test_a_rehearsal_is_labelled_and_a_score_that_never_moved_is_said_so(lab):
     lab.cli("run", lab.task(VALUE, score=SCORE), "--rehearse", "--name", "run")
     lab.cli("report")

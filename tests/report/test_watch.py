@@ -1,10 +1,15 @@
 import os
 import pty
+import re
 import select
 import signal
+import sys
 
+import pytest
+
+from orchestrator.cli.display import follow
 from tests.fakes import bash
-from tests.harness import in_turn, wait_for
+from tests.harness import SCORE, VALUE, in_turn, wait_for
 from tests.report.journals import write_journal
 
 
@@ -28,6 +33,7 @@ def test_watch_shows_the_recent_past_then_follows_the_run_to_its_end(lab):
     assert watch.wait(60) == 0
 
 
+@pytest.mark.slow
 def test_on_a_terminal_watch_draws_the_panel_and_ctrl_c_leaves_the_run_going(lab):
     run = held_run(lab)
     screen, terminal = pty.openpty()
@@ -48,6 +54,18 @@ def test_on_a_terminal_watch_draws_the_panel_and_ctrl_c_leaves_the_run_going(lab
     os.close(terminal)
     (lab.root / "go").touch()
     assert run.wait(60) == 0
+
+
+@pytest.mark.slow
+def test_an_agent_cannot_colour_a_poor_score_as_a_new_best(lab, monkeypatch, capsys):
+    script = in_turn("echo 5 > value; score good", "echo 2 > value; score 'poor (new best)'")
+    lab.run(script, VALUE, score=SCORE, budget={"steps": 2}, carry=[])
+    for name, value in {"TERM": "xterm", "FORCE_COLOR": "1"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    follow(lab.folder)
+    assert re.findall(r"\x1b\[32m +score: (\d)", capsys.readouterr().out) == ["5"]
 
 
 def test_watching_a_long_run_that_was_killed_shows_its_last_lines_and_returns(lab):

@@ -7,6 +7,7 @@ from orchestrator.schedule.edits import edits
 from orchestrator.task.load import amend, load_task
 from tests.fakes import bash
 from tests.harness import SCORE, VALUE, in_turn, note, wants_note, working
+from tests.report.pages import report, words
 from tests.schedule.rig import ONE_STEP
 
 FROM_BEST = {"mode": "fresh", "from": "best"}
@@ -43,6 +44,20 @@ async def test_a_night_s_cost_is_capped_notes_included(lab, nights):
         assert (run.reason, run.instances[-1].note_origin) == ("night_budget", "agent")
         assert 0 < run.spent.cost - before <= 0.25
         before = run.spent.cost
+
+
+async def test_the_morning_s_report_sets_the_last_night_apart(lab, nights):
+    lab.serve(in_turn("echo 4 > value", "echo 9 > value"))
+    schedule = {"budget": {"steps": 1}}
+    scheduler = nights.scheduler(nights.task(files=VALUE, score=SCORE, schedule=schedule, carry=[]))
+    await nights.at(1, "22:00", scheduler)
+    first = nights.runs["run"].spent.cost
+    assert "The latest night" not in report(lab.folder)
+    await nights.at(2, "22:00", scheduler)
+    text, cost = words(report(lab.folder)), nights.runs["run"].spent.cost - first
+    assert "to move the score from 1 to 9." in text
+    assert f"and ${cost:.4f}, and moved the score from 4 to 9." in text
+    assert "To go on now, without the schedule's limits: orchestrate resume" in text
 
 
 async def test_a_cap_on_cost_is_refused_where_there_is_no_price(lab, nights):
