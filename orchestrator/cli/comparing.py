@@ -11,8 +11,8 @@ from orchestrator.cli.options import AsJson, RunsDir, Sets
 from orchestrator.cli.terminal import complain, say, say_json, table
 
 if TYPE_CHECKING:
-    from orchestrator.experiments.analysis import Outcomes
     from orchestrator.experiments.conducting import Conclusion
+    from orchestrator.experiments.outcomes import Outcomes
     from orchestrator.experiments.plan import Plan
     from orchestrator.experiments.tables import Table
 
@@ -122,7 +122,7 @@ def _announce(
 
 def _show(conclusion: "Conclusion") -> None:
     from orchestrator.cli.summary import short
-    from orchestrator.experiments import tables, verdict
+    from orchestrator.experiments import caveats, tables, verdict
 
     results, folder = conclusion.results, conclusion.folder.path
     for task in results.tasks:
@@ -131,7 +131,7 @@ def _show(conclusion: "Conclusion") -> None:
             say("\n".join(map(_laid_out, tables.of_task(results, task))))
     if len(results.tasks) > 1:
         say(_laid_out(tables.against_control(results)))
-    say("\n".join([*verdict.verdicts(results), *verdict.caveats(results)]))
+    say("\n".join([*verdict.verdicts(results), *caveats.caveats(results)]))
     say(f"\nThe report is {short(folder / 'report.html')}, beside results.csv and results.json.")
     if not results.is_complete:
         say("The same command again goes on from here.")

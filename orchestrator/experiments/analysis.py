@@ -1,7 +1,7 @@
 """From the outcomes of a comparison's runs to its results. What is unknown is None, never 0."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from operator import methodcaller
 from statistics import fmean
@@ -10,19 +10,18 @@ from orchestrator.experiments.contrasts import (
     Contrast,
     Measure,
     Sample,
+    arm_mean,
     contrasts,
     difference,
-    level,
+    mostly_tied,
 )
 from orchestrator.experiments.intervals import Estimate
-from orchestrator.experiments.outcomes import Outcome, measure_of
+from orchestrator.experiments.outcomes import Outcome, Outcomes, measure_of
 from orchestrator.experiments.plan import Plan, Slot, Subject
 from orchestrator.experiments.rot import Rot, rot_of
 
 SHARES = (0.25, 0.5, 1.0)
 _CURVE_POINTS = 60
-
-Outcomes = Mapping[Slot, Outcome]
 
 
 @dataclass(frozen=True)
@@ -76,6 +75,9 @@ class Results:
     def counted(self, task: str, arm: str | None = None) -> dict[Slot, Outcome]:
         return _counted(self.outcomes, task, arm)
 
+    def mostly_tied(self, task: str) -> bool:
+        return mostly_tied(_samples(self.plan.subject(task), self.outcomes, lambda run: run.value))
+
 
 def analyse(plan: Plan, outcomes: Outcomes) -> Results:
     order = [subject.name for subject in plan.tasks]
@@ -110,10 +112,12 @@ def _counted(outcomes: Outcomes, task: str, arm: str | None = None) -> dict[Slot
 def _samples(
     subject: Subject, outcomes: Outcomes, value: Callable[[Outcome], float | None]
 ) -> list[Sample]:
-    strata: dict[str | None, dict[str, list[float | None]]] = {}
+    """One for each start, even if none of its runs has ended."""
+    strata: dict[str | None, dict[str, list[float | None]]] = {
+        start: {arm: [] for arm in subject.arms} for start in subject.start_names
+    }
     for slot, outcome in _counted(outcomes, subject.name).items():
-        arms = strata.setdefault(slot.start, {arm: [] for arm in subject.arms})
-        arms[slot.arm].append(value(outcome))
+        strata[slot.start][slot.arm].append(value(outcome))
     measure = measure_of(subject.task())
     return [Sample(subject.name, measure, arms) for arms in strata.values()]
 
@@ -124,7 +128,7 @@ def _arm_result(plan: Plan, subject: Subject, outcomes: Outcomes, arm: str) -> A
             subject, outcomes, lambda run: run.value_at("share", share) if share < 1 else run.value
         )
         gap = None if arm == plan.control else difference(samples, arm, plan.control)
-        return Checkpoint(share, level(samples, arm), gap)
+        return Checkpoint(share, arm_mean(samples, arm), gap)
 
     runs = _counted(outcomes, subject.name, arm).values()
     checkpoints = [checkpoint(share) for share in SHARES]
@@ -169,6 +173,6 @@ def curves(results: Results, task: str) -> dict[str, dict[str, list[tuple[float,
             spent = max(totals) * step / _CURVE_POINTS * (1 + 1e-6)
             samples = _samples(subject, runs, methodcaller("value_at", axis, spent))
             for arm, points in found[axis].items():
-                if mean := level(samples, arm):
+                if mean := arm_mean(samples, arm):
                     points.append((spent, mean))
     return found

@@ -90,6 +90,14 @@ def effective_differences(old: Task, new: Task) -> dict[str, tuple[Any, Any]]:
     return {key: pair for key, pair in differences(old, new).items() if key not in inert}
 
 
+def differ_only_at_resets(one: Task, other: Task) -> bool:
+    """Whether all that tells them apart is what would cross a reset, of which they have none."""
+    if any(task.reset.enabled or task.fork for task in (one, other)):
+        return False
+    sections = {key.partition(".")[0] for key in effective_differences(one, other)}
+    return sections <= {"carry", "restore", "note"}
+
+
 def overridden(task: Task) -> list[str]:
     """The keys that its strategy sets one way and the task, or the arm, another."""
     try:

@@ -30,7 +30,7 @@ _LEASH_CHECK = 1.0  # seconds; the folder is on a network
 
 class Cluster:
     def __init__(self, client: Any, leash: IO[bytes], at_once: int) -> None:
-        self._client, self._leash, self.jobs = client, leash, at_once
+        self._client, self._leash, self.at_once = client, leash, at_once
 
     def check_keys(self, plan: Plan) -> None:
         """Workers have keys of their own. None is sent through the scheduler."""

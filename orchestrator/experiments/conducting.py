@@ -5,17 +5,18 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass
 
+from orchestrator.errors import InputError
 from orchestrator.experiments import cluster, planning
-from orchestrator.experiments.analysis import Outcomes, Results
+from orchestrator.experiments.analysis import Results, analyse
 from orchestrator.experiments.dispatch import Dispatcher
 from orchestrator.experiments.folder import ComparisonFolder
 from orchestrator.experiments.freezing import freeze
 from orchestrator.experiments.jobs import Tell, release
-from orchestrator.experiments.outcomes import Outcome, read_outcome
+from orchestrator.experiments.outcomes import Outcome, Outcomes, read_outcome
 from orchestrator.experiments.places import Here, Place
 from orchestrator.experiments.plan import Plan, Slot
 from orchestrator.experiments.planning import Request
-from orchestrator.experiments.publishing import publish
+from orchestrator.experiments.publishing import publish, rendered, write_files
 from orchestrator.files import remove
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.status import EXIT_CODES
@@ -40,7 +41,7 @@ class Conclusion:
         if self.interrupted:
             return EXIT_CODES["interrupted"]
         if all(outcome.never_began for outcome in outcomes):
-            return 2
+            return InputError.exit_code
         return EXIT_CODES["failed" if any(o.state == "failed" for o in outcomes) else "stopped"]
 
 
@@ -50,7 +51,7 @@ def preview(request: Request, announce: Announce) -> None:
     folder = _folder_of(wanted, request)
     folder.check_is_ours()
     plan, outcomes, _ = _settle(wanted, folder, request)
-    announce(plan, outcomes, request.jobs or len(request.gpus) or 1)
+    announce(plan, outcomes, request.at_once)
 
 
 async def conduct(request: Request, announce: Announce, tell: Tell) -> Conclusion:
@@ -65,7 +66,12 @@ async def conduct(request: Request, announce: Announce, tell: Tell) -> Conclusio
         async with _place(request, folder, tell) as place:
             place.check_keys(plan)
             runs = Dispatcher(folder, plan, outcomes, place, request.gpus, request.max_cost, tell)
-            announce(plan, outcomes, place.jobs)
+            announce(plan, outcomes, place.at_once)
+            if request.repeats and request.repeats < plan.repeats:
+                tell(
+                    f"--repeats {request.repeats} does not lower the {plan.repeats} that were "
+                    "planned. To spend less, stop this and give --max-cost, or a new --name."
+                )
             if is_new:
                 await _set_up(plan, folder, place, tell)
             else:
@@ -87,8 +93,11 @@ async def _keep_published(plan: Plan, outcomes: Outcomes, folder: ComparisonFold
         await asyncio.sleep(_PUBLISHING_PAUSE)
         if shown != outcomes:
             shown = dict(outcomes)
+            # With many tasks this takes seconds, which the runs in this loop would be charged.
+            results = await in_thread(analyse, plan, shown)
+            files = await in_thread(rendered, results, folder)
             with suppress(OSError):  # no page is worth a run
-                publish(plan, shown, folder)
+                write_files(files, folder)
 
 
 def _folder_of(plan: Plan, request: Request) -> ComparisonFolder:
@@ -104,9 +113,9 @@ def _settle(
     """
     is_new = not (folder.plan.exists() and any(map(_has_spent, _runs_in(folder))))
     if is_new:
-        plan = planning.begun(wanted, request)
+        plan = planning.new_plan(wanted, request)
         return plan, {slot: Outcome() for slot in plan.slots()}, True
-    plan = planning.continued(folder.read(), wanted, request)
+    plan = planning.resumed_plan(folder.read(), wanted, request)
     return plan, {slot: read_outcome(folder.run(slot)) for slot in plan.slots()}, False
 
 
@@ -115,7 +124,7 @@ def _runs_in(folder: ComparisonFolder) -> list[RunFolder]:
 
 
 def _has_spent(run: RunFolder) -> bool:
-    outcome = read_outcome(run)  # a damaged journal gives None, and may have
+    outcome = read_outcome(run)  # the tokens of a damaged journal are None: it may have spent
     return outcome.counted or outcome.tokens != 0 or bool(outcome.cost) or run.is_locked()
 
 
@@ -123,7 +132,7 @@ def _place(
     request: Request, folder: ComparisonFolder, tell: Tell
 ) -> AbstractAsyncContextManager[Place]:
     if request.cluster is None:
-        return nullcontext(Here(request.jobs, request.gpus, tell))
+        return nullcontext(Here(request.at_once, tell))
     return cluster.connected(request.cluster, folder, request.jobs, request.gpus, tell)
 
 

@@ -1,8 +1,10 @@
 """Each arm against the control, from nothing but the runs' values."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Literal
 
 from orchestrator.experiments import inference, intervals
@@ -12,6 +14,8 @@ from orchestrator.experiments.intervals import ALPHA, Estimate
 Measure = Literal["minimize", "maximize", "success"]
 Finding = Literal["better", "worse", "cannot_tell"]
 Values = Sequence[float | None]  # None for a run that never got a valid score
+
+_MOSTLY = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -44,9 +48,13 @@ class Contrast:
     repeats_needed: int | None = None
 
 
-def level(samples: Sequence[Sample], arm: str) -> Estimate | None:
-    """An arm's mean or success rate on one task. A run with no score leaves it unknown."""
-    strata = _known([sample.arms[arm] for sample in samples if sample.arms[arm]])
+def arm_mean(samples: Sequence[Sample], arm: str) -> Estimate | None:
+    """An arm's mean or success rate on one task. A run with no score leaves it unknown.
+
+    Starts differ, so one at which some arm has no run yet is left out for all of them.
+    """
+    begun = {name for sample in samples for name, values in sample.arms.items() if values}
+    strata = _known([sample.arms[arm] for sample in _with_runs_of(samples, arm, *begun)])
     if not strata:
         return None
     return intervals.rate(strata) if samples[0].measure == "success" else intervals.mean(strata)
@@ -54,14 +62,32 @@ def level(samples: Sequence[Sample], arm: str) -> Estimate | None:
 
 def difference(samples: Sequence[Sample], arm: str, control: str) -> Estimate | None:
     """None across tasks, whose scores have no unit in common, and where a run has no score."""
-    samples = _with_both(samples, arm, control)
-    ours, theirs = (_known([sample.arms[name] for sample in samples]) for name in (arm, control))
+    shared = _with_runs_of(samples, arm, control)
+    ours, theirs = (_known([sample.arms[name] for sample in shared]) for name in (arm, control))
     if not ours or not theirs:
         return None
     if all(sample.measure == "success" for sample in samples):
         return intervals.rate_difference(ours, theirs)
     is_one_task = len({sample.task for sample in samples}) == 1
     return intervals.mean_difference(ours, theirs) if is_one_task else None
+
+
+def mostly_tied(samples: Sequence[Sample]) -> bool:
+    """Whether one task's scores, of any arm or of all together, are too alike for an interval.
+
+    All together, since a paired design may have but one run of an arm at each start.
+    """
+    if samples[0].measure == "success":  # its intervals are made for ties
+        return False
+    each = [[sample.arms[arm] for sample in samples] for arm in samples[0].arms]
+    together = [list(chain(*sample.arms.values())) for sample in samples]
+    return _mostly_tied(together) or any(map(_mostly_tied, each))
+
+
+def _mostly_tied(strata: Sequence[Values]) -> bool:
+    commonest = (max(Counter(values).values(), default=0) for values in strata)
+    tied = sum(count for count in commonest if count > 1)
+    return tied > max(_MOSTLY * sum(map(len, strata)), 2)
 
 
 def contrasts(
@@ -79,7 +105,7 @@ def _contrast(
     samples: Sequence[Sample], arm: str, control: str, tests: int
 ) -> tuple[Contrast, float]:
     """Before any correction, and with the arm's lead."""
-    strata = [sample.stratum(arm, control) for sample in _with_both(samples, arm, control)]
+    strata = [sample.stratum(arm, control) for sample in _with_runs_of(samples, arm, control)]
     if not strata:
         return Contrast(arm), 0
     gap = difference(samples, arm, control)
@@ -106,8 +132,8 @@ def _decided(contrast: Contrast, lead: float, p_holm: float) -> Contrast:
     return replace(contrast, p_holm=p_holm, finding=finding, repeats_needed=None)
 
 
-def _with_both(samples: Sequence[Sample], arm: str, control: str) -> list[Sample]:
-    return [sample for sample in samples if sample.arms[arm] and sample.arms[control]]
+def _with_runs_of(samples: Sequence[Sample], *arms: str) -> list[Sample]:
+    return [sample for sample in samples if all(sample.arms[arm] for arm in arms)]
 
 
 def _known(strata: Sequence[Values]) -> list[list[float]] | None:

@@ -1,4 +1,4 @@
-"""Starts planned runs in order, as jobs, devices and money allow."""
+"""Starts planned runs in order, as --jobs, devices and money allow."""
 
 import asyncio
 import math
@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import get_args
 
 from orchestrator.errors import InputError, OrchestrateError, PauseReason
+from orchestrator.experiments.costs import most_costs
 from orchestrator.experiments.folder import ComparisonFolder
 from orchestrator.experiments.jobs import Job, Tell
 from orchestrator.experiments.outcomes import Outcome, read_outcome
@@ -35,7 +36,7 @@ class Dispatcher:
     ) -> None:
         self._folder, self._plan, self._outcomes, self._place = folder, plan, outcomes, place
         self._gpus, self._max_cost, self._tell = gpus, max_cost, tell
-        self._budgets = {subject.name: subject.task().budget.cost or 0 for subject in plan.tasks}
+        self._most_costs = {} if max_cost is None else most_costs(plan, outcomes)
         # Runs that have begun go first: their paused sandboxes hold memory, and perhaps a device.
         unfinished = (slot for slot in plan.slots() if not outcomes[slot].counted)
         self._queue = sorted(unfinished, key=lambda slot: outcomes[slot].never_began)
@@ -76,7 +77,7 @@ class Dispatcher:
             self._outcomes[job.slot] = read_outcome(self._folder.run(job.slot))
 
     def _next(self) -> Job | None:
-        if self._halted or len(self._running) >= self._place.jobs:
+        if self._halted or len(self._running) >= self._place.at_once:
             return None
         for slot in self._queue:
             devices = self._free_devices(slot)
@@ -94,9 +95,8 @@ class Dispatcher:
         """The least used first. On a cluster an id stands for one device on each worker."""
         leased, pinned = [job.gpu for job in self._running.values()], self._pinned(slot)
         wanted = sorted([pinned] if pinned else self._gpus, key=leased.count)
-        return [
-            g for g in wanted if leased.count(g) < math.ceil(self._place.jobs / len(self._gpus))
-        ]
+        workers = math.ceil(self._place.at_once / max(len(self._gpus), 1))
+        return [gpu for gpu in wanted if leased.count(gpu) < workers]
 
     def _can_pay_for(self, slot: Slot) -> bool:
         """In full: a run that the cap cut short would have had less than the other arms."""
@@ -104,7 +104,7 @@ class Dispatcher:
             return True
         live = {slot, *(job.slot for job in self._running.values())}
         committed = sum(
-            self._budgets[each.task] if each in live or outcome.cost is None else outcome.cost
+            self._most_costs[each] if each in live or outcome.cost is None else outcome.cost
             for each, outcome in self._outcomes.items()
             if each in live or not outcome.never_began
         )
@@ -113,6 +113,8 @@ class Dispatcher:
     async def _attend(self, job: Job) -> None:
         slot, problem = job.slot, None
         verb = "starts" if self._outcomes[slot].never_began else "resumes"
+        if self._folder.run(slot).is_locked():
+            verb = "waits for the other process that is running it"
         self._tell(f"{slot.run} {verb}" + ("" if job.gpu is None else f" on GPU {job.gpu}"))
         try:
             await self._place.perform(job)

@@ -1,17 +1,18 @@
 """What is said before anything is spent: how the arms differ, the cost, and what can be shown."""
 
 import json
+import math
 from collections.abc import Iterator
 
-from orchestrator.experiments.analysis import Outcomes
-from orchestrator.experiments.arms import effective_differences, overridden
+from orchestrator.experiments.arms import differ_only_at_resets, effective_differences, overridden
+from orchestrator.experiments.costs import most_costs
 from orchestrator.experiments.inference import fewest_repeats, smallest_p
 from orchestrator.experiments.intervals import ALPHA
+from orchestrator.experiments.outcomes import Outcomes, is_judged_by_reviewer
 from orchestrator.experiments.plan import Plan, Subject
 from orchestrator.experiments.tables import Table
 from orchestrator.experiments.wording import plural
 from orchestrator.supervisor import preflight
-from orchestrator.task.schema import Task
 from orchestrator.task.units import limits_in_words, rough_money
 from orchestrator.text import one_line
 
@@ -45,21 +46,11 @@ def terms(plan: Plan, subject: Subject) -> list[tuple[str, str]]:
     return found + [("from", f"{start.run}, snapshot {start.snapshot}") for start in subject.starts]
 
 
-def most_cost(task: Task) -> float | None:
-    """A bound for one run. A limit on time or steps alone gives none."""
-    if task.budget.cost:
-        return task.budget.cost
-    prices = preflight.prices(task, task.model) if task.budget.tokens else None
-    if prices is None or task.budget.tokens is None:
-        return None
-    rate = max(max(t.input, t.output, t.cache_read, t.cache_write) for t in prices.tiers)
-    return rate * task.budget.tokens / 1e6
-
-
 def outlook(plan: Plan, outcomes: Outcomes, max_cost: float | None) -> list[tuple[str, str]]:
     left = sum(not outcome.counted for outcome in outcomes.values())
     runs = f"{len(outcomes):,}: {len(plan.arms)} arms, {plural(plan.repeats, 'repeat')}"
-    runs += f" from each of {plan.strata} starts" if plan.strata > 1 else ""
+    if plan.strata > 1:
+        runs += f" for each of {plan.strata} {'starts' if plan.tasks[0].starts else 'tasks'}"
     runs += f"; {left:,} left" if left < len(outcomes) else ""
     tests = len(plan.challengers)
     least = smallest_p(plan.repeats, plan.strata, tests)
@@ -81,16 +72,16 @@ def outlook(plan: Plan, outcomes: Outcomes, max_cost: float | None) -> list[tupl
 def _most_to_come(plan: Plan, outcomes: Outcomes, max_cost: float | None) -> str:
     if plan.rehearsal:
         return "nothing: this is a rehearsal"
-    bounds = {(s.name, arm): most_cost(s.task(arm)) for s in plan.tasks for arm in plan.arms}
-    total = spent = sum(outcome.cost or 0 for outcome in outcomes.values())
-    for slot, outcome in outcomes.items():
-        if not outcome.counted:
-            if (bound := bounds[slot.task, slot.arm]) is None:
-                return "unknown: only budget.cost, or budget.tokens with a known price, bounds it"
-            total += max(bound - (outcome.cost or 0), 0)
+    most = most_costs(plan, outcomes)
+    spent = sum(run.cost or 0 for run in outcomes.values())
+    total = spent + sum(
+        max(most[slot] - (run.cost or 0), 0) for slot, run in outcomes.items() if not run.counted
+    )
+    if total == math.inf:
+        return "unknown: only budget.cost, or budget.tokens with a known price, bounds it"
     words = rough_money(total)
     if max_cost is not None and max_cost < total:
-        words = f"{rough_money(max(max_cost, spent))} by --max-cost; every run may take {words}"
+        words = f"{rough_money(max(max_cost, spent))} by --max-cost ({words} without it)"
     return words + (f", of which {rough_money(spent)} is spent" if spent else "")
 
 
@@ -100,11 +91,22 @@ def warnings(plan: Plan, at_once: int) -> list[str]:
 
 
 def _warnings(plan: Plan, subject: Subject, at_once: int) -> Iterator[str]:
-    task = subject.task()
-    yield from preflight.warnings(task)
-    for arm in plan.arms:
-        if keys := overridden(subject.task(arm)):
+    arms = {arm: subject.task(arm) for arm in plan.arms}
+    task = arms[plan.control]
+    for arm, own in arms.items():
+        yield from preflight.warnings(own, plan.rehearsal)
+        if keys := overridden(own):
             yield f"{arm} departs from its strategy: the task or the arm sets {', '.join(keys)}."
+        if arm != plan.control and differ_only_at_resets(task, own):
+            yield (
+                f"{arm} and {plan.control} differ only in what crosses a reset, and neither ever "
+                "resets. Look for reset.enabled in the task."
+            )
+        if is_judged_by_reviewer(own) and own.model.name != task.model.name:
+            yield (
+                "With no score or done.command, each arm is judged by its own model, and a "
+                "lenient one would win. Add a score or done.command."
+            )
     if task.setup and task.setup.network:
         yield (
             "setup runs again for each run, with the network, so runs can differ in what it "

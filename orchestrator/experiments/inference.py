@@ -4,19 +4,19 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
+from itertools import combinations
 from statistics import fmean, variance
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from orchestrator.experiments.intervals import ALPHA
+from orchestrator.experiments.intervals import ALPHA, average
 from orchestrator.task.compare import MOST_REPEATS
 
 POWER = 0.8
 _RELABELLINGS = 20_000  # up to this many are all tried; of more, this many are drawn
-
-Array = NDArray[np.float64]
+_ROUNDING = 1e-9  # scaled leads that are this close are equal
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Stratum:
 
     @property
     def lead(self) -> float:
-        return fmean(self.arm) - fmean(self.control)
+        return average(self.arm) - average(self.control)
 
     @property
     def both(self) -> list[float]:
@@ -36,56 +36,61 @@ class Stratum:
 
     def ranked(self) -> "Stratum":
         """Free of units, and defined for a run with no score, which is given as -inf."""
-        ranks = (stats.rankdata(self.both) / (len(self.both) + 1)).tolist()
-        return Stratum(ranks[: len(self.arm)], ranks[len(self.arm) :])
+        return self.with_values((stats.rankdata(self.both) / (len(self.both) + 1)).tolist())
+
+    def with_values(self, both: Sequence[float]) -> "Stratum":
+        return Stratum(both[: len(self.arm)], both[len(self.arm) :])
 
 
 def lead(strata: Sequence[Stratum]) -> float:
-    return fmean(stratum.lead for stratum in strata)
+    return average(stratum.lead for stratum in strata)
 
 
 def p_value(strata: Sequence[Stratum]) -> float:
-    """A two-sided permutation test of the lead. Runs swap arms only within their stratum."""
-    # Centred, so that rounding in scores like 1e9 + 0.001 cannot pass for a difference.
-    values = [np.array(stratum.both, dtype=float) - stratum.both[0] for stratum in strata]
-    sizes = [(len(stratum.arm), len(stratum.control)) for stratum in strata]
-    leads = [_relabellings(*size) @ v for size, v in zip(sizes, values, strict=True)]
-    seen = sum(v[:n].mean() - v[n:].mean() for (n, _), v in zip(sizes, values, strict=True))
-    is_exact = _ways(sizes) <= _RELABELLINGS
-    if is_exact:
+    """A two-sided permutation test of the lead. Runs swap arms only within their stratum.
+
+    With one stratum this is SciPy's permutation_test, which has no strata.
+    """
+    strata = _scaled(strata)
+    leads, seen = [_relabelled_leads(stratum) for stratum in strata], lead(strata) * len(strata)
+    if _ways((len(stratum.arm), len(stratum.control)) for stratum in strata) <= _RELABELLINGS:
         null = reduce(np.add.outer, leads).ravel()
     elif len(leads) == 1:
         null = np.append(leads[0], seen)
     else:
         rng = np.random.default_rng(0)
         null = np.append(sum(rng.choice(each, _RELABELLINGS) for each in leads), seen)
-    slack = 1e-9 * max(np.abs(v).max() for v in values)
-    tail = min(np.mean(null >= seen - slack), np.mean(null <= seen + slack))
+    tail = min(np.mean(null >= seen - _ROUNDING), np.mean(null <= seen + _ROUNDING))
     return min(1.0, 2 * float(tail))
 
 
-@lru_cache(maxsize=16)
-def _relabellings(arm: int, control: int) -> Array:
-    """A row for each way to deal out the runs. A row times the values is that deal's lead.
+def _scaled(strata: Sequence[Stratum]) -> list[Stratum]:
+    """Moved and scaled into -1 to 1, so that _ROUNDING suits 1e9 + 0.001 and 1e-200 alike."""
+    moved = [np.array(stratum.both, dtype=float) - stratum.both[0] for stratum in strata]
+    unit = max(np.abs(values).max() for values in moved) or 1
+    return [
+        s.with_values((values / unit).tolist()) for s, values in zip(strata, moved, strict=True)
+    ]
 
-    SciPy's test has no strata, so it is run on unit vectors and its deals are combined here.
-    """
-    if arm == control == 1:  # too few for SciPy
-        return np.array([[1.0, -1.0], [-1.0, 1.0]])
-    runs = np.eye(arm + control)
-    if 1 in (arm, control):
-        alone = runs - (1 - runs) / (arm + control - 1)
-        return alone if arm == 1 else -alone
-    result = stats.permutation_test(
-        (runs[:, :arm], runs[:, arm:]),
-        lambda ours, theirs, axis: ours.mean(axis) - theirs.mean(axis),
-        vectorized=True,
-        n_resamples=_RELABELLINGS,
-        batch=200,
-        axis=-1,
-        rng=np.random.default_rng(0),
-    )
-    return np.asarray(result.null_distribution)
+
+def _relabelled_leads(stratum: Stratum) -> NDArray[np.float64]:
+    arm, control, values = len(stratum.arm), len(stratum.control), np.array(stratum.both)
+    # Unlike `@`, this makes no copy of the table in floats.
+    ours: NDArray[np.float64] = np.einsum("ij,j->i", _relabellings(arm, control), values)
+    return ours / arm - (float(values.sum()) - ours) / control
+
+
+@lru_cache(maxsize=8)
+def _relabellings(arm: int, control: int) -> NDArray[np.bool_]:
+    """A row for each way to share out the runs, or for a sample of ways. The arm's are True."""
+    runs, ways, rng = arm + control, _ways([(arm, control)]), np.random.default_rng(0)
+    picks: Iterable[Iterable[int]] = combinations(range(runs), arm)
+    if ways > _RELABELLINGS:
+        picks = (rng.permutation(runs)[:arm].tolist() for _ in range(_RELABELLINGS))
+    table = np.zeros((min(ways, _RELABELLINGS), runs), dtype=bool)
+    for row, picked in zip(table, picks, strict=True):
+        row[list(picked)] = True
+    return table
 
 
 def _ways(sizes: Iterable[tuple[int, int]]) -> int:
@@ -122,8 +127,9 @@ def fewest_repeats(strata: int, tests: int) -> int:
 
 def repeats_needed(strata: Sequence[Stratum], tests: int) -> int | None:
     """To find the lead that was seen 4 times in 5, were it the true one. None if there is none."""
+    strata = _scaled(strata)
     seen = lead(strata)
-    if abs(seen) <= 1e-9 * max(max(s.both) - min(s.both) for s in strata):
+    if abs(seen) <= _ROUNDING:
         return None
     spreads = [variance(runs) for s in strata for runs in (s.arm, s.control) if len(runs) > 1]
     if not spreads and len(strata) > 1:

@@ -4,9 +4,9 @@ A stratum holds runs that began alike. Each stratum has the same weight, whateve
 """
 
 import math
-from collections.abc import Sequence
+import statistics
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean, variance
 
 from scipy import stats
 
@@ -24,23 +24,30 @@ class Estimate:
     high: float | None = None
 
 
+def average(values: Iterable[float]) -> float:
+    """Exact, so that no sum of huge scores overflows."""
+    return float(statistics.mean(values))
+
+
 def mean(strata: Strata) -> Estimate:
     """Student's interval."""
     if _is_replicated(strata):
-        return _student(_average(strata), strata, weight=1 / len(strata))
-    return _of_means([fmean(runs) for runs in strata])
+        return _student(_over_strata(strata), strata, weight=1 / len(strata))
+    return _of_means([average(runs) for runs in strata])
 
 
 def mean_difference(arm: Strata, control: Strata) -> Estimate:
     """Welch's interval; or the paired one, where a stratum has a single run of an arm."""
     if _is_replicated([*arm, *control]):
-        return _student(_average(arm) - _average(control), [*arm, *control], weight=1 / len(arm))
-    return _of_means([fmean(a) - fmean(c) for a, c in zip(arm, control, strict=True)])
+        return _student(
+            _over_strata(arm) - _over_strata(control), [*arm, *control], weight=1 / len(arm)
+        )
+    return _of_means([average(a) - average(c) for a, c in zip(arm, control, strict=True)])
 
 
 def rate(strata: Strata) -> Estimate:
     """Clopper and Pearson's interval, for values that are 0 or 1."""
-    share, runs = _average(strata), len(strata) ** 2 / sum(1 / len(runs) for runs in strata)
+    share, runs = _over_strata(strata), len(strata) ** 2 / sum(1 / len(runs) for runs in strata)
     wins, losses = share * runs, (1 - share) * runs
     low = stats.beta.ppf(ALPHA / 2, wins, losses + 1) if wins else 0
     high = stats.beta.ppf(1 - ALPHA / 2, wins + 1, losses) if losses else 1
@@ -61,8 +68,8 @@ def _margins(estimate: Estimate) -> tuple[float, float]:
     return estimate.value - estimate.low, estimate.high - estimate.value
 
 
-def _average(strata: Strata) -> float:
-    return fmean(map(fmean, strata))
+def _over_strata(strata: Strata) -> float:
+    return average(map(average, strata))
 
 
 def _is_replicated(strata: Strata) -> bool:
@@ -70,15 +77,16 @@ def _is_replicated(strata: Strata) -> bool:
 
 
 def _of_means(means: Sequence[float]) -> Estimate:
-    return _student(fmean(means), [means], weight=1) if len(means) > 1 else Estimate(means[0])
+    return _student(average(means), [means], weight=1) if len(means) > 1 else Estimate(means[0])
 
 
 def _student(centre: float, groups: Strata, weight: float) -> Estimate:
     """For a sum of the groups' means, each times `weight` or minus that."""
-    parts = [weight**2 * variance(group) / len(group) for group in groups]
-    total = sum(parts)
-    if not total:
+    errors = [weight * statistics.stdev(group) / math.sqrt(len(group)) for group in groups]
+    error = math.hypot(*errors)
+    if not error:
         return Estimate(centre)
-    freedom = 1 / sum((p / total) ** 2 / (len(g) - 1) for p, g in zip(parts, groups, strict=True))
-    margin = float(stats.t.ppf(1 - ALPHA / 2, freedom)) * math.sqrt(total)
-    return Estimate(centre, centre - margin, centre + margin)
+    freedom = 1 / sum((e / error) ** 4 / (len(g) - 1) for e, g in zip(errors, groups, strict=True))
+    margin = float(stats.t.ppf(1 - ALPHA / 2, freedom)) * error
+    low, high = centre - margin, centre + margin
+    return Estimate(centre, low, high) if math.isfinite(high - low) else Estimate(centre)

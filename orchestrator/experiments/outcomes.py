@@ -1,10 +1,12 @@
 """What became of one planned run, read from its journal."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from orchestrator.errors import InputError
 from orchestrator.experiments.contrasts import Measure
+from orchestrator.experiments.plan import Slot
 from orchestrator.experiments.rot import Labelled, labelled
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
@@ -44,9 +46,11 @@ class Outcome:
     output_tokens: int | None = None
     seconds: float | None = None
     steps: int | None = None
+    share: float = 0  # as in a Gain, at its end
     resets: int | None = None
     compactions: int | None = None
     touched: bool = False  # by a person
+    changed_task: Task | None = None  # by `resume --set`
     model: str | None = None
     image: str | None = None
     gpu: str | None = None
@@ -68,8 +72,16 @@ class Outcome:
         return [gain.value for gain in self.gains if getattr(gain, axis) <= amount][-1]
 
 
+Outcomes = Mapping[Slot, Outcome]
+
+
 def measure_of(task: Task) -> Measure:
     return task.score.direction if task.score else "success"
+
+
+def is_judged_by_reviewer(task: Task) -> bool:
+    """An acceptance command comes first, since only some arms may have a reviewer."""
+    return not (task.score or (task.done and task.done.command))
 
 
 def read_outcome(folder: RunFolder) -> Outcome:
@@ -84,7 +96,7 @@ def read_outcome(folder: RunFolder) -> Outcome:
 def _read(folder: RunFolder) -> Outcome:
     supervised, reader = folder.is_locked(), Reader(folder.journal)
     gains, output, touched, versions = list[Gain](), 0, False, set[str]()
-    labels = []
+    labels, changed_task = [], None
     for event in reader.events():
         state = reader.state
         if isinstance(event, e.Judged) and (label := labelled(event, state)):
@@ -92,6 +104,8 @@ def _read(folder: RunFolder) -> Outcome:
         output += event.usage.output if isinstance(event, e.Charged) else 0
         touched |= isinstance(event, _BY_A_PERSON)
         touched |= isinstance(event, e.Triggered) and event.by in ("reset", "stop")
+        if isinstance(event, e.TaskChanged):
+            changed_task = state.task
         if isinstance(event, e.RunCreated | e.SupervisorStarted):
             versions.add(event.version)
         if not gains or _best_so_far(state) != gains[-1].value:
@@ -116,9 +130,11 @@ def _read(folder: RunFolder) -> Outcome:
         output_tokens=output,
         seconds=status.spent.seconds,
         steps=spent.steps,
+        share=_gain(state, output).share,
         resets=sum(i.ended_by is not None and i.ended_by not in ENDINGS for i in state.instances),
         compactions=sum(instance.compactions for instance in state.instances),
         touched=touched,
+        changed_task=changed_task,
         model=task.model.name,
         image=state.setup.image if state.setup else None,
         gpu=",".join(gpus) if isinstance(gpus, tuple) else None,
@@ -141,9 +157,7 @@ def _best_so_far(state: RunState) -> float | None:
 
 
 def _has_succeeded(state: RunState) -> bool:
-    """By the acceptance command where there is one, since only some arms may have a reviewer."""
-    done = state.task.done
-    judge = "command" if done and done.command else "reviewer"
+    judge = "reviewer" if is_judged_by_reviewer(state.task) else "command"
     return any(check.passed and check.by == judge for check in state.done_checks)
 
 

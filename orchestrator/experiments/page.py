@@ -4,9 +4,10 @@ from pathlib import Path
 
 from orchestrator.experiments import forecast, tables
 from orchestrator.experiments.analysis import Results, TaskResult, curves
+from orchestrator.experiments.caveats import caveats
 from orchestrator.experiments.folder import ComparisonFolder
 from orchestrator.experiments.intervals import Estimate
-from orchestrator.experiments.verdict import caveats, verdicts
+from orchestrator.experiments.verdict import verdicts
 from orchestrator.experiments.wording import result_of
 from orchestrator.report.charts import Axis, Band, Chart, Point, Series
 from orchestrator.report.page import render

@@ -1,11 +1,9 @@
 """Where a comparison's runs are carried out."""
 
 import resource
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Protocol
 
-from orchestrator import models
 from orchestrator.experiments import jobs
 from orchestrator.experiments.folder import ComparisonFolder
 from orchestrator.experiments.jobs import Job, Tell
@@ -13,16 +11,17 @@ from orchestrator.experiments.plan import Plan, Subject
 from orchestrator.journal import events as e
 from orchestrator.journal.narration import narrate
 from orchestrator.journal.state import RunState
+from orchestrator.supervisor import preflight
 from orchestrator.waiting import in_thread
 
 _FILES_PER_RUN = 64
 
 
 class Place(Protocol):
-    jobs: int  # runs at once
+    at_once: int  # how many runs it takes
 
     def check_keys(self, plan: Plan) -> None:
-        """Raises InputError if an arm's model is known to be out of reach."""
+        """Raises InputError if a key that an arm needs is known to be missing."""
 
     async def find_image(self, subject: Subject, folder: ComparisonFolder) -> str: ...
 
@@ -33,10 +32,10 @@ class Place(Protocol):
 class Here:
     """This process: every run is a task in the one event loop."""
 
-    def __init__(self, at_once: int | None, gpus: Sequence[str], tell: Tell) -> None:
-        self.jobs, self._tell = at_once or len(gpus) or 1, tell
+    def __init__(self, at_once: int, tell: Tell) -> None:
+        self.at_once, self._tell = at_once, tell
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = _FILES_PER_RUN * self.jobs
+        wanted = _FILES_PER_RUN * at_once
         if 0 <= soft < wanted:
             with suppress(ValueError, OSError):
                 most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
@@ -45,7 +44,7 @@ class Here:
     def check_keys(self, plan: Plan) -> None:
         for subject in () if plan.rehearsal else plan.tasks:
             for arm in plan.arms:
-                models.credentials(subject.task(arm).model)
+                preflight.check_keys(subject.task(arm))
 
     async def find_image(self, subject: Subject, folder: ComparisonFolder) -> str:
         return await in_thread(jobs.find_image, subject, folder, self._tell)

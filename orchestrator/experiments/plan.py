@@ -32,6 +32,11 @@ class Subject(Struct):
     commit: str | None = None
     prompts: dict[str, dict[str, str]] = {}  # by arm, the digests of its own templates
 
+    @property
+    def start_names(self) -> list[str | None]:
+        """None stands for the task's own workspace."""
+        return [start.written for start in self.starts] or [None]
+
     def task(self, arm: str | None = None) -> Task:
         """With no arm, any one's: enough for what the arms must share."""
         return Task.model_validate(self.arms[arm] if arm else next(iter(self.arms.values())))
@@ -79,7 +84,8 @@ class Plan(Struct):
 
     @property
     def strata(self) -> int:
-        return sum(len(subject.starts) or 1 for subject in self.tasks)
+        """How many groups of runs begin alike: one for each start of each task."""
+        return sum(len(subject.start_names) for subject in self.tasks)
 
     def subject(self, name: str) -> Subject:
         return next(subject for subject in self.tasks if subject.name == name)
@@ -95,9 +101,8 @@ class Plan(Struct):
 
     def _round(self, repeat: int) -> Iterator[Slot]:
         for subject in self.tasks:
-            starts: list[str | None] = [start.written for start in subject.starts]
-            for number, start in enumerate(starts or [None], 1):
+            for number, start in enumerate(subject.start_names, 1):
                 prefix = f"{subject.name}-" if len(self.tasks) > 1 else ""
-                prefix += f"start{number}-" if len(starts) > 1 else ""
+                prefix += f"start{number}-" if len(subject.starts) > 1 else ""
                 for arm in self.arms:
                     yield Slot(f"{prefix}{arm}-{repeat}", subject.name, start, arm, repeat)

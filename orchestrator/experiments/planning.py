@@ -42,6 +42,11 @@ class Request:
     max_cost: float | None = None
     cluster: str | None = None
 
+    @property
+    def at_once(self) -> int:
+        """How many runs go at once, unless a cluster's workers say otherwise."""
+        return self.jobs or len(self.gpus) or 1
+
 
 def parse_gpus(text: str) -> tuple[str, ...]:
     ids = [part.strip() for part in text.split(",")]
@@ -109,10 +114,17 @@ def _check_flags(request: Request, task: Task) -> None:
         )
 
 
-def begun(wanted: Plan, request: Request) -> Plan:
-    """A new comparison's plan. Raises InputError."""
-    tasks = {subject.name: subject.task() for subject in wanted.tasks}
-    starts = find_starts(request.starts, tasks, request.settings.runs_dir, request.rehearse)
+def new_plan(wanted: Plan, request: Request) -> Plan:
+    """With its starts, and checked for what would spoil it. Raises InputError."""
+    for subject in wanted.tasks:
+        for arm in wanted.arms:
+            task = subject.task(arm)
+            if task.wants_answers and not task.score:
+                raise InputError(
+                    f"The arm {arm} could never succeed in {subject.name}: it picks an answer, "
+                    "which nothing checks. Give the task a score or `done`."
+                )
+    starts = find_starts(request.starts, wanted.tasks, request.settings.runs_dir, request.rehearse)
     plan = replace(wanted, tasks=tuple(replace(s, starts=(*starts[s.name],)) for s in wanted.tasks))
     # Some file systems take no notice of case.
     for name, count in Counter(slot.run.casefold() for slot in plan.slots()).items():
@@ -121,7 +133,7 @@ def begun(wanted: Plan, request: Request) -> Plan:
     return plan
 
 
-def continued(stored: Plan, wanted: Plan, request: Request) -> Plan:
+def resumed_plan(stored: Plan, wanted: Plan, request: Request) -> Plan:
     """The stored plan, with any repeats added. None are ever taken away. Raises InputError."""
     if change := next(_changes(stored, wanted, request), None):
         raise InputError(

@@ -1,5 +1,6 @@
 """Writes a comparison's results: results.csv, results.json and report.html."""
 
+import io
 import json
 from contextlib import suppress
 from dataclasses import asdict
@@ -8,12 +9,13 @@ from typing import Any
 import msgspec
 
 from orchestrator.errors import InputError
-from orchestrator.experiments.analysis import Outcomes, Results, analyse
+from orchestrator.experiments.analysis import Results, analyse
+from orchestrator.experiments.caveats import caveats
 from orchestrator.experiments.folder import ComparisonFolder
-from orchestrator.experiments.outcomes import Outcome
+from orchestrator.experiments.outcomes import Outcome, Outcomes
 from orchestrator.experiments.page import render_page
 from orchestrator.experiments.plan import Plan, Slot
-from orchestrator.experiments.verdict import caveats, verdicts
+from orchestrator.experiments.verdict import verdicts
 from orchestrator.exporting.spreadsheet import write_csv
 from orchestrator.files import write_whole
 from orchestrator.report.publishing import write_index
@@ -30,14 +32,26 @@ COLUMNS = (
 
 def publish(plan: Plan, outcomes: Outcomes, folder: ComparisonFolder) -> Results:
     results = analyse(plan, outcomes)
-    data = as_data(results)
-    rows = ([_cell(run[column]) for column in COLUMNS] for run in data["runs"])
-    write_csv(folder.path / "results.csv", COLUMNS, rows)
-    write_whole(folder.path / "results.json", json.dumps(data, indent=2).encode() + b"\n")
-    write_whole(folder.path / "report.html", render_page(results, folder))
+    write_files(rendered(results, folder), folder)
+    return results
+
+
+def rendered(results: Results, folder: ComparisonFolder) -> dict[str, bytes]:
+    """By file name."""
+    data, csv = as_data(results), io.StringIO()
+    write_csv(csv, COLUMNS, ([_cell(run[column]) for column in COLUMNS] for run in data["runs"]))
+    return {
+        "results.csv": csv.getvalue().encode(),
+        "results.json": json.dumps(data, indent=2).encode() + b"\n",
+        "report.html": render_page(results, folder),
+    }
+
+
+def write_files(files: dict[str, bytes], folder: ComparisonFolder) -> None:
+    for name, content in files.items():
+        write_whole(folder.path / name, content)
     with suppress(InputError):  # someone else's index.html is in the way
         write_index(folder.path.parent)
-    return results
 
 
 def _cell(value: str | float | None) -> str | float | None:

@@ -1,14 +1,16 @@
 """`--from`: the stuck runs that a paired comparison goes on from."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.experiments.freezing import digests
-from orchestrator.experiments.plan import Start
+from orchestrator.experiments.plan import Start, Subject
 from orchestrator.journal.folder import RunFolder, find_run
 from orchestrator.journal.reading import replay
+from orchestrator.records import Conversation
+from orchestrator.supervisor import preflight
 from orchestrator.supervisor.inheritance import bequest
 from orchestrator.task.load import differences
 from orchestrator.task.schema import Task
@@ -18,31 +20,42 @@ _HARMLESS = ("score.target", "score.confirm", "score.exclusive", "score.hidden")
 
 
 def find_starts(
-    written: Sequence[str], tasks: Mapping[str, Task], runs_dir: Path, rehearse: bool
+    written: Sequence[str], subjects: Sequence[Subject], runs_dir: Path, rehearse: bool
 ) -> dict[str, list[Start]]:
     """Each task's starts: the runs that had its goal and its score. Raises InputError."""
-    starts: dict[str, list[Start]] = {name: [] for name in tasks}
+    starts: dict[str, list[Start]] = {subject.name: [] for subject in subjects}
     for text in written:
         numbered = re.fullmatch(r"(.+)@(\d{1,9})", text)
         source = find_run(numbered[1] if numbered else text, runs_dir)
         state = replay(source.journal)
         if state.created.rehearsal and not rehearse:
             raise InputError(f"{source.name} is a rehearsal. Start from a real run, or --rehearse.")
-        snapshot = bequest(source, int(numbered[2]) if numbered else None).snapshot
-        misfits = {name: _misfit(task, source, state.task) for name, task in tasks.items()}
+        inherited = bequest(source, int(numbered[2]) if numbered else None)
+        snapshot = inherited.snapshot
+        misfits = {each.name: _misfit(each.task(), source, state.task) for each in subjects}
         if all(misfits.values()):
             found = ", ".join(f"{key} in {name}" for name, key in misfits.items())
             raise InputError(
                 f"{source.name} had another goal or score (see {found}), so its results would not "
                 f"be comparable. Use the goal and score in {source.task}."
             )
-        for name in (name for name, key in misfits.items() if not key):
-            if any((s.run, s.snapshot) == (str(source.path), snapshot) for s in starts[name]):
+        for subject in (each for each in subjects if not misfits[each.name]):
+            _check_arms_can_take_over(subject, inherited.conversation)
+            its_own = starts[subject.name]
+            if any((s.run, s.snapshot) == (str(source.path), snapshot) for s in its_own):
                 raise InputError(f"--from gives {source.name}@{snapshot} twice. Keep one.")
-            starts[name].append(Start(text, str(source.path), snapshot))
-    if written and (idle := [name for name in tasks if not starts[name]]):
+            its_own.append(Start(text, str(source.path), snapshot))
+    if written and (idle := [name for name in starts if not starts[name]]):
         raise InputError(f"No --from is a run of {idle[0]}. Add one, or leave that task out.")
     return starts
+
+
+def _check_arms_can_take_over(subject: Subject, conversation: Conversation | None) -> None:
+    for arm in subject.arms:
+        try:
+            preflight.check_inheritance(subject.task(arm), conversation)
+        except InputError as error:
+            raise InputError(f"In the arm {arm}: {error}") from None
 
 
 def _misfit(task: Task, source: RunFolder, theirs: Task) -> str | None:

@@ -1,12 +1,9 @@
-"""The answer in plain sentences, and what a reader must know before quoting it."""
-
-from collections.abc import Iterator
+"""The answer in plain sentences."""
 
 from orchestrator.experiments import wording
 from orchestrator.experiments.analysis import Results
 from orchestrator.experiments.contrasts import Contrast
 from orchestrator.experiments.inference import fewest_repeats
-from orchestrator.experiments.intervals import ALPHA
 from orchestrator.experiments.wording import plural
 from orchestrator.task.compare import MOST_REPEATS
 
@@ -30,10 +27,11 @@ def _verdict(results: Results, contrast: Contrast) -> str:
         return f"We cannot tell {arm} from {control}: too few runs have ended to compare them."
     p = wording.p_value(contrast.p_holm)
     evidence = _gap(results, contrast) + (f"p < {p[1:]}" if p[0] == "<" else f"p = {p}")
+    evidence += " after Holm's correction" if len(plan.challengers) > 1 else ""
     if contrast.finding != "cannot_tell":
         return (
             f"{arm} did {contrast.finding} than {control} ({evidence}). One run of {arm} beats "
-            f"one of {control} {contrast.chance_to_win:.0%} of the time."
+            f"one of {control} {contrast.chance_to_win:.0%} of the time, counting a tie as half."
         )
     opening = f"We cannot tell {arm} from {control}"
     fewest = fewest_repeats(plan.strata, len(plan.challengers))
@@ -45,9 +43,11 @@ def _verdict(results: Results, contrast: Contrast) -> str:
         return f"{opening}: all their runs{alike} had the same result. {advice}."
     needed = contrast.repeats_needed
     if needed is None:
-        return f"{opening} ({evidence}). They came out level, so no number of repeats is in sight."
+        return f"{opening} ({evidence}). They came out level."
+    if needed <= fewest:  # the test's own floor, and no estimate from the runs
+        return f"{opening} ({evidence}). A finding takes at least {plural(fewest, 'repeat')}."
     about = f"over {MOST_REPEATS:,}" if needed >= MOST_REPEATS else f"about {needed}"
-    return f"{opening} ({evidence}). If the gap seen is real, {about} repeats would show it."
+    return f"{opening} ({evidence}). If the gap seen is real, {about} repeats should show it."
 
 
 def _gap(results: Results, contrast: Contrast) -> str:
@@ -60,37 +60,3 @@ def _gap(results: Results, contrast: Contrast) -> str:
     return f"difference in {what} {value}{way}; " + (
         f"95% interval {interval}; " if interval else ""
     )
-
-
-def caveats(results: Results) -> list[str]:
-    return [*_of_the_runs(results), *_of_the_terms(results)]
-
-
-def _of_the_runs(results: Results) -> Iterator[str]:
-    runs = results.outcomes
-    if waiting := sum(outcome.state == "pending" for outcome in runs.values()):
-        yield f"Still to come: {waiting} of {plural(len(runs), 'run')}."
-    for slot, outcome in runs.items():
-        if not outcome.counted and outcome.state != "pending":
-            yield f"Not counted: {slot.run} {wording.how_it_ended(outcome)}"
-    if unscored := [s.run for s, o in runs.items() if o.counted and o.value is None]:
-        yield (
-            f"No valid score: {', '.join(unscored)}. Such a run ranks below all others, and "
-            "leaves its arm's mean unknown."
-        )
-    if touched := [slot.run for slot, outcome in runs.items() if outcome.touched]:
-        yield f"A person stopped, reset, steered or changed {', '.join(touched)}."
-
-
-def _of_the_terms(results: Results) -> Iterator[str]:
-    sittings = results.plan.sittings
-    if len(looks := sorted({sitting.repeats for sitting in sittings})) > 1:
-        yield (
-            f"Repeats were raised after the start ({', then '.join(map(str, looks))}). If that was "
-            f"because of the results, hold p to {ALPHA / len(looks):.2g} instead of {ALPHA}."
-        )
-    versions = {v for run in results.outcomes.values() for v in (run.version or "").split()}
-    if len(versions) > 1:
-        yield f"The runs were made by several versions: {', '.join(sorted(versions))}."
-    if any(sitting.prompts != sittings[0].prompts for sitting in sittings):
-        yield "The built-in prompts changed after the comparison began."

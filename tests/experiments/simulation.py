@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orchestrator.experiments.contrasts import Sample, contrasts, level
+from orchestrator.experiments.contrasts import Sample, arm_mean, contrasts, mostly_tied
 
 EFFECT = 1.5  # standard deviations
 
@@ -33,6 +33,12 @@ SCORES = {
     "tied": Scores(lambda rng, n: rng.binomial(4, 0.5, n).astype(float), 2, 1),
 }
 MOSTLY_STUCK = Scores(lambda rng, n: rng.binomial(1, 0.2, n).astype(float), 0.2, 0.4)
+# The runs that leave the baseline gain a log-normal amount.
+SELDOM_GAINS = Scores(
+    lambda rng, n: MOSTLY_STUCK.draw(rng, n) * SCORES["log-normal"].draw(rng, n),
+    0.2 * math.exp(0.125),
+    math.sqrt(0.2 * math.exp(0.5) - 0.04 * math.exp(0.25)),
+)
 
 
 def covers(estimate, truth):
@@ -65,9 +71,11 @@ def simulate(scores, repeats, trials, effect=0.0, measure="maximize", arms=1, st
         (found,) = contrasts([samples], names, "control")
         counts[found[0].finding] += 1
         counts["any"] += any(each.finding != "cannot_tell" for each in found)
-        counts["difference"] += covers(found[0].difference, shift)
         truth = scores.mean + 5 * (starts - 1)
-        counts["mean"] += covers(level(samples[:starts], "control"), truth)
+        mean = covers(arm_mean(samples[:starts], "control"), truth)
+        difference, warned = covers(found[0].difference, shift), mostly_tied(samples[:starts])
+        counts.update(mean=int(mean), difference=int(difference), warned=int(warned))
+        counts["missed unwarned"] += not (warned or mean)
     return Counter({name: count / trials for name, count in counts.items()})
 
 
@@ -83,7 +91,7 @@ def looking_again(trials, looks=(5, 10, 15, 20)):
 
 def row(label, scores, repeats, trials, **design):
     same = simulate(scores, repeats, trials, **design)
-    cells = [same["any"], same["mean"], same["difference"] or None]
+    cells = [same["any"], same["mean"], same["difference"] or None, same["warned"]]
     if design.get("measure") == "success":
         cells += [None] * 3
     else:
@@ -98,8 +106,8 @@ def row(label, scores, repeats, trials, **design):
 
 def main(trials):
     print(
-        "| scores | repeats | false alarm | mean covered | difference covered "
-        "| found, maximize | found, minimize | wrong way |\n" + "| --- " * 8 + "|"
+        "| scores | repeats | false alarm | mean covered | difference covered | ties warned of "
+        "| found, maximize | found, minimize | wrong way |\n" + "| --- " * 9 + "|"
     )
     for name, scores in SCORES.items():
         for repeats in (5, 10):
@@ -112,6 +120,9 @@ def main(trials):
     row("log-normal, 2 tasks", SCORES["log-normal"], 5, trials, tasks=2)
     row("success, 1 in 5", MOSTLY_STUCK, 10, trials, measure="success")
     row("4 in 5 runs tied", MOSTLY_STUCK, 5, trials)
+    for scores in (MOSTLY_STUCK, SELDOM_GAINS):
+        missed = (simulate(scores, repeats, trials)["missed unwarned"] for repeats in (5, 10))
+        print("\nMeans missed with no warning, at 5 and 10 repeats:", *map("{:.1%}".format, missed))
     print(f"\nFalse alarms, looking at 5, 10, 15 and 20 repeats: {looking_again(trials):.1%}")
 
 

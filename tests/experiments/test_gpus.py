@@ -17,7 +17,7 @@ class Watching:
     """A place that notes which devices are in use whenever a run starts, and runs nothing."""
 
     def __init__(self, jobs):
-        self.jobs, self.live, self.given, self.together = jobs, [], {}, []
+        self.at_once, self.live, self.given, self.together = jobs, [], {}, []
 
     async def perform(self, job):
         self.live.append(job.gpu)

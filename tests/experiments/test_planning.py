@@ -7,15 +7,17 @@ import pytest
 from orchestrator.errors import InputError
 from orchestrator.experiments import conducting, forecast, planning
 from orchestrator.experiments.outcomes import Outcome
+from orchestrator.experiments.places import Here
 from orchestrator.task.load import load_task, to_yaml
 from tests.experiments.rig import request, write_task
+from tests.harness import SCORE, VALUE
 
 BARE = "goal: Go.\nmodel: claude-sonnet-5-6\nsandbox: host\nbudget: {steps: 8}\n"
 
 
 def plan_of(lab, **flags):
     asked = request(lab, **flags)
-    return planning.begun(planning.wanted_plan(asked), asked)
+    return planning.new_plan(planning.wanted_plan(asked), asked)
 
 
 def outlook(lab, max_cost=None, **flags):
@@ -99,6 +101,7 @@ def arm(**keys):
         ({}, {"arms": "continue,no-forget"}, "resolve alike"),
         ({"carry": []}, {"arms": "memento,blank"}, "resolve alike"),
         ({"budget": {"steps": 4, "instances": 2}}, {}, "budget.instances"),
+        ({"score": None}, {"arms": "best-of-n,continue"}, "best-of-n could never succeed"),
         ({}, {"arms": "mement,continue"}, "did you mean memento"),
         ({}, {"arms": "blank"}, "two or more"),
         ({}, {"arms": "blank,forget", "sets": ["compare.control=continue"]}, "leaves out"),
@@ -160,6 +163,7 @@ def test_the_outlook_gives_the_most_it_can_cost_and_the_smallest_p(lab):
     assert outlook(lab)["most it can cost"].startswith("unknown")
 
 
+@pytest.mark.slow
 def test_a_dry_run_needs_no_key_and_makes_nothing(lab):
     write_task(lab, setup="pip install x")
     said = lab.cli("compare", lab.file, "--dry-run", "--arms", "forget,continue")
@@ -179,3 +183,50 @@ async def test_a_missing_key_or_a_taken_name_leaves_things_as_they_were(lab):
     with pytest.raises(InputError, match="is no comparison"):
         await conducting.conduct(request(lab), print, print)
     assert [path.name for path in (lab.runs / "trial").iterdir()] == ["mine.json"]
+
+
+LOGIN = {"agent": {"name": "claude-code", "login": "THE_LOGIN"}}
+
+
+def test_every_arm_is_warned_of(lab):
+    arms = {"continue": {}, "direct": LOGIN}
+    write_task(lab, compare={"arms": arms}, sandbox={"kind": "host", "network": True})
+    assert any("a budget can be passed" in said for said in forecast.warnings(plan_of(lab), 1))
+
+
+def test_arms_that_are_judged_by_different_reviewers_are_warned_of(lab):
+    write_task(lab, score=None, **arm(model="claude-opus-5-6"))
+    assert any("judged by its own model" in said for said in forecast.warnings(plan_of(lab), 1))
+
+
+def test_arms_that_differ_only_at_a_reset_that_never_comes_are_warned_of(lab):
+    write_task(lab, reset={"enabled": False})
+    said = forecast.warnings(plan_of(lab, arms="memento,blank"), 1)
+    assert any("memento and blank differ only in what crosses a reset" in text for text in said)
+
+
+def test_the_keys_asked_for_are_those_that_the_runs_need(lab, monkeypatch):
+    monkeypatch.setenv("THE_LOGIN", "a-made-up-login")
+    write_task(lab, **LOGIN, sandbox={"kind": "host", "network": True})
+    here = Here(1, print)
+    here.check_keys(plan_of(lab))
+
+    lab.serve()
+    judge = {"model": {"name": "claude-opus-5-6", "api_key_env": "JUDGES_KEY"}}
+    write_task(lab, **arm(judge=judge))
+    with pytest.raises(InputError, match="JUDGES_KEY"):
+        here.check_keys(plan_of(lab))
+
+
+@pytest.mark.slow
+def test_an_arm_that_cannot_take_over_a_conversation_is_refused_before_any_run(lab):
+    lab.run(files=VALUE, score=SCORE, budget={"steps": 1})
+    write_task(lab, **arm(agent={"command": "true"}))
+    with pytest.raises(InputError, match="In the arm odd: Only the built-in agent"):
+        plan_of(lab, starts=["run"])
+
+
+def test_a_limit_on_tokens_is_priced_at_the_dearest_model(lab):
+    model, judge = ({"name": "m", "price": {"input": 1, "output": rate}} for rate in (3, 10))
+    write_task(lab, budget={"tokens": "1M"}, model=model, judge={"model": judge})
+    assert outlook(lab)["most it can cost"] == "$20.00"

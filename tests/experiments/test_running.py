@@ -10,6 +10,7 @@ import pytest
 
 import orchestrator
 from orchestrator.errors import InputError
+from orchestrator.experiments import conducting
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.supervisor.cleaning import leftovers
@@ -24,7 +25,8 @@ def test_a_clear_lead_is_found_and_written_down(lab):
     compared = Compared(lab, repeats=4, jobs=4)
     data = compared.data
     assert data["verdict"].startswith("ours did better than continue (difference in mean best +9.0")
-    assert (compared.exit_code, data["complete"], data["caveats"]) == (0, True, [])
+    assert (compared.exit_code, data["complete"]) == (0, True)
+    assert [text[:29] for text in data["caveats"]] == ["No run of ours was ever reset"]
     assert data["contrasts"][0]["p_holm"] == pytest.approx(2 / 70)
     assert [arm["mean"]["value"] for arm in data["tasks"][0]["arms"]] == [12.5, 3.5]
 
@@ -50,6 +52,7 @@ def test_rankings_are_given_at_each_share_of_the_budget(lab):
     assert (ours["resets"], control["resets"]) == (1, 0)
 
 
+@pytest.mark.slow
 def test_added_repeats_redo_nothing_and_start_from_the_frozen_files(lab):
     provider = lab.serve(working(lambda seen: bash("true")))
     (lab.root / "grader").mkdir()
@@ -131,6 +134,7 @@ def test_an_arm_that_cannot_take_a_step_halts_the_spending(lab):
     assert len(provider.requests) <= 3
 
 
+@pytest.mark.slow
 def test_stalling_is_a_result_and_later_work_on_the_run_is_not(lab):
     lab.serve(working(lambda s: say("Shall I?") if "OURS" in s.system else bash("echo 7 > value")))
     write_task(lab, budget={"steps": 7}, reset={"steps": 20})
@@ -149,6 +153,7 @@ def test_stalling_is_a_result_and_later_work_on_the_run_is_not(lab):
     assert Compared(lab).runs["ours-1"] == run
 
 
+@pytest.mark.slow
 def test_the_cap_starts_only_runs_that_it_can_pay_for_in_full(lab):
     provider = lab.serve()
     model = {"name": "claude-sonnet-5-6", "price": {"input": 0, "output": 1000}, "max_tokens": 100}
@@ -156,7 +161,7 @@ def test_the_cap_starts_only_runs_that_it_can_pay_for_in_full(lab):
     capped = Compared(lab, repeats=2, jobs=4, max_cost=1)
     assert (capped.exit_code, len(provider.requests)) == (3, 1)
     assert "--max-cost $1.00 cannot pay" in capped.told[-1]
-    assert capped.data["caveats"] == ["Still to come: 3 of 4 runs."]
+    assert capped.data["caveats"][0] == "Still to come: 3 of 4 runs."
     assert Compared(lab, repeats=2, jobs=4, max_cost=2).exit_code == 0
 
 
@@ -168,6 +173,7 @@ def test_the_confirmed_score_is_the_result(lab):
     assert (run["best"], run["best_seen"]) == (5, 9)
 
 
+@pytest.mark.slow
 def test_tasks_with_only_done_compare_success_rates_and_are_pooled_with_others(lab):
     lab.serve(scoring(itertools.repeat(5), itertools.repeat(2)))
     second = write_task(lab, name="pass", score=None, done="grep 5 value").rename("pass.yaml")
@@ -280,3 +286,48 @@ def test_rot_is_reported_by_arm_and_by_context(lab):
     ]
     assert (control[0]["rot_rate"], control[0]["unfinished"]) == (0, 1)
     assert "model-labelled" in (compared.folder.path / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_arms_that_could_not_spend_alike_are_pointed_out(lab):
+    lab.serve(working(lambda seen: bash("seq 3000")))
+    write_task(lab, budget={"cost": 0.3})
+    compared = Compared(lab, arms="blank,continue", jobs=2)
+    blank, control = (run["cost"] / 0.3 for run in compared.runs.values())
+    (caveat,) = compared.data["caveats"]
+    assert f"unequal shares of their budget: blank {blank:.0%}, continue {control:.0%}" in caveat
+
+
+@pytest.mark.slow
+def test_a_budget_that_a_person_raised_is_in_the_cost_shown_and_under_the_cap(lab):
+    def step(seen):
+        return http_error(503, "Down.") if "OURS" in seen.system and seen.turn else bash("true")
+
+    provider = lab.serve(working(step))
+    write_task(lab, budget={"steps": 2, "cost": 1}, patience=0)
+    paused = Compared(lab, jobs=2).folder.runs / "ours-1"
+    orchestrator.resume(paused, settings=["budget.cost=50"])
+    before = len(provider.requests)
+    capped = Compared(lab, max_cost=2)
+    assert "$50.0" in capped.outlook["most it can cost"]
+    assert len(provider.requests) == before
+
+
+@pytest.mark.slow
+def test_results_are_published_while_runs_go_on(lab, monkeypatch):
+    def step(seen):
+        if len(provider.requests) > 1:
+            wait_for(lambda: "true" in [row["counted"] for row in csv_rows(lab)])
+        return bash("true")
+
+    monkeypatch.setattr(conducting, "_PUBLISHING_PAUSE", 0.05)
+    provider = lab.serve(working(step))
+    write_task(lab, carry=[])
+    assert Compared(lab).exit_code == 0
+
+
+def test_a_mistyped_number_of_repeats_is_not_kept_in_silence(lab):
+    lab.serve()
+    write_task(lab, budget={"steps": 1, "cost": 1})
+    Compared(lab, repeats=50, max_cost=1)
+    assert "--repeats 5 does not lower the 50" in Compared(lab, repeats=5, max_cost=1).told[0]

@@ -1,6 +1,7 @@
 """The statistics, against SciPy's own answers and against simulations whose truth is known."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from scipy import stats
 from orchestrator.experiments import inference, intervals
 from orchestrator.experiments.contrasts import Sample, contrasts
 from orchestrator.experiments.inference import Stratum
-from tests.experiments.simulation import EFFECT, SCORES, simulate
+from tests.experiments.simulation import EFFECT, MOSTLY_STUCK, SCORES, SELDOM_GAINS, simulate
 
 OURS, THEIRS = [3.1, 4.7, 2.2, 5.9, 4.4], [2.0, 1.1, 3.3, 2.8, 0.4]
 
@@ -42,6 +43,27 @@ def test_single_runs_from_several_starts_give_the_paired_test_and_interval():
     assert found.p == pytest.approx(paired.pvalue)
     interval = stats.ttest_rel(OURS, THEIRS).confidence_interval()
     assert (found.difference.low, found.difference.high) == pytest.approx(interval)
+
+
+def test_a_sampled_p_is_scipys_with_the_same_seed():
+    ours, theirs = np.random.default_rng(1).normal([[0.5], [0]], size=(2, 12)).tolist()
+    options = {"n_resamples": 20_000, "rng": np.random.default_rng(0), "vectorized": True}
+    sampled = stats.permutation_test(
+        (ours, theirs), lambda a, b, axis: a.mean(axis) - b.mean(axis), **options
+    )
+    assert contrast(ours, theirs).p == pytest.approx(sampled.pvalue)
+
+
+@pytest.mark.slow
+def test_many_repeats_take_little_memory():
+    tracemalloc.start()
+    try:
+        found = contrast(list(range(200, 400)), list(range(200)))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert found.finding == "better"
+    assert peak < 50e6
 
 
 def test_a_lone_run_can_be_any_of_the_runs():
@@ -131,6 +153,13 @@ def test_a_large_effect_is_found_in_the_right_direction(scores, measure):
     shares = simulate(SCORES[scores], 10, 400, EFFECT, measure)
     assert shares["better"] >= 0.8
     assert shares["worse"] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("repeats", [5, 10])
+@pytest.mark.parametrize("scores", [MOSTLY_STUCK, SELDOM_GAINS])
+def test_where_most_runs_tie_a_mean_is_seldom_missed_without_a_warning(scores, repeats):
+    assert simulate(scores, repeats, 400)["missed unwarned"] <= 0.05
 
 
 @pytest.mark.slow

@@ -1,0 +1,30 @@
+"""The most that a comparison's runs can cost: what is shown beforehand, and what the cap counts."""
+
+import math
+
+from orchestrator.experiments.outcomes import Outcomes
+from orchestrator.experiments.plan import Plan, Slot
+from orchestrator.supervisor import preflight
+from orchestrator.task.schema import Task
+
+
+def most_costs(plan: Plan, outcomes: Outcomes) -> dict[Slot, float]:
+    """For each run, with what it has spent so far. Infinite where nothing bounds it."""
+    planned = {(s.name, arm): _most_cost(s.task(arm)) for s in plan.tasks for arm in plan.arms}
+    return {
+        slot: _most_cost(run.changed_task) if run.changed_task else planned[slot.task, slot.arm]
+        for slot, run in outcomes.items()
+    }
+
+
+def _most_cost(task: Task) -> float:
+    if task.budget.cost:
+        return task.budget.cost
+    if not task.budget.tokens:
+        return math.inf
+    rates = []
+    for model in task.models:  # a judge draws on the same budget
+        if (prices := preflight.prices(task, model)) is None:
+            return math.inf
+        rates += [max(t.input, t.output, t.cache_read, t.cache_write) for t in prices.tiers]
+    return max(rates) * task.budget.tokens / 1e6
