@@ -127,21 +127,31 @@ def many_runs(rig: Rig) -> None:
     row("peak memory", f"{whole.peak_mb:.0f} MB")
 
 
-def small_things(rig: Rig) -> None:
-    def first_byte(folder: Path) -> float:
-        return float((folder / "first-byte-ms").read_text())
+def _first_bytes(rig: Rig, kilobytes: int) -> tuple[list[float], list[float]]:
+    """Milliseconds to each reply's first byte: straight from the provider, and by the gateway."""
+    source = rig.folder()
+    program = shutil.copy(HERE / "contenders/first_byte.py", source)
+    direct = rig.measure([sys.executable, program, str(kilobytes)], rig.folder(), rig.script("true"))
+    agent = {"command": f"python3 first_byte.py {kilobytes}"}
+    task = {"agent": agent, "workspace": str(source), "carry": [], "budget": {"steps": 100}}
+    relayed = rig.run(rig.script("true"), **task)
+    folders = direct.folder, relayed.folder / "runs/run/workspace"
+    return tuple(json.loads((folder / "first-byte-ms.json").read_text()) for folder in folders)
 
-    knocker, source = HERE / "contenders/knocker.py", rig.folder()
-    shutil.copy(knocker, source)
-    direct = rig.measure([sys.executable, str(knocker)], rig.folder(), rig.script("true"))
-    agent = {"agent": {"command": "python3 knocker.py"}, "workspace": str(source), "carry": []}
-    relayed = rig.run(rig.script("true"), budget={"steps": 100}, **agent)
-    added = first_byte(relayed.folder / "runs/run/workspace") - first_byte(direct.folder)
+
+def small_things(rig: Rig) -> None:
+    heading("", "measured")
+    for kilobytes in (0, 600):
+        direct, relayed = _first_bytes(rig, kilobytes)
+        usual, least = (pick(relayed) - pick(direct) for pick in (statistics.median, min))
+        row(
+            f"the gateway adds to the first byte at {kilobytes}-{kilobytes + 80} kB: "
+            "between medians, and between minima",
+            f"{usual:.1f} ms, {least:.1f} ms",
+        )
     helps = []
     for _ in range(9):
         began = time.perf_counter()
         subprocess.run([*ORCHESTRATE, "--help"], capture_output=True, check=True)
         helps.append(time.perf_counter() - began)
-    heading("", "measured")
-    row("the gateway adds to the first byte", f"{added:.1f} ms")
     row("`orchestrate --help`", f"{statistics.median(helps):.2f} s")
