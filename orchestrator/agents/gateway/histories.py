@@ -7,9 +7,9 @@ from typing import Any
 
 import msgspec
 
-from orchestrator.agents.gateway.vetting import tools_of
 from orchestrator.journal import events as e
-from orchestrator.journal.native import Native
+from orchestrator.journal import native
+from orchestrator.journal.native import Item, Native, decoded, encoded
 from orchestrator.models.relay import format_at
 from orchestrator.models.relay.format import end_of, text_of
 from orchestrator.models.wire import Json, encode
@@ -18,9 +18,10 @@ from orchestrator.records import Call, Prompt, Reply
 _IMAGE = 8000  # tokens, at most: providers scale a picture down, however many bytes it has
 
 
-def _bare(item: Json) -> Json:
+def _bare(item: Item) -> Json:
     """Without what a client changes freely: cache marks, and how it spells plain text."""
-    content = item.get("content")
+    fields = decoded(item)
+    content = fields.get("content")
     if isinstance(content, str):
         content = [{"type": "text", "text": content}]
     if isinstance(content, list):
@@ -30,21 +31,18 @@ def _bare(item: Json) -> Json:
             else part
             for part in content
         ]
-    return item | {"content": content}
+    return fields | {"content": content}
 
 
-def shared(earlier: Sequence[Json], later: Sequence[Json]) -> int:
+def shared(earlier: Sequence[Item], later: Sequence[Item]) -> int:
     """How many items the two begin with in common."""
-    for number, (a, b) in enumerate(zip(earlier, later, strict=False)):
-        if a != b and _bare(a) != _bare(b):
-            return number
-    return min(len(earlier), len(later))
+    return native.shared(earlier, later, _bare)
 
 
 def last_reply(request: Native) -> int:
     """Its place in the history, or -1."""
-    is_reply = format_at(request.path).is_reply
-    return next((n for n in reversed(range(len(request.items))) if is_reply(request.items[n])), -1)
+    is_reply, items = format_at(request.path).is_reply, request.items
+    return next((n for n in reversed(range(len(items))) if is_reply(decoded(items[n]))), -1)
 
 
 def continues(earlier: Native, later: Native) -> bool:
@@ -54,13 +52,20 @@ def continues(earlier: Native, later: Native) -> bool:
     return shared(earlier.items[at : at + 1], later.items[at : at + 1]) == 1
 
 
+def tools_of(settings: Json, items: Sequence[Item]) -> list[Any]:
+    """Codex lists them in an item of the history."""
+    holders = [settings, *(decoded(item) for item in items if b'"tools"' in bytes(item))]
+    lists = (holder.get("tools") for holder in holders)
+    return [tool for tools in lists if isinstance(tools, list) for tool in tools]
+
+
 def has_tools(request: Native) -> bool:
     return bool(tools_of(request.settings, request.items))
 
 
 def persona(request: Native) -> tuple[object, ...]:
     """What an agent keeps when it compacts its history: its instructions and its tools."""
-    settings, first = request.settings, request.items[0]
+    settings, first = request.settings, decoded(request.items[0])
     system = first.get("content") if first.get("role") in ("system", "developer") else None
     texts = map(text_of, (system, settings.get("system"), settings.get("instructions")))
     return (*texts, tools_of(settings, request.items))
@@ -69,10 +74,10 @@ def persona(request: Native) -> tuple[object, ...]:
 def weight(value: Any) -> int:
     """A bound on the tokens in part of a request."""
     data = encode(value)
-    return len(data) - (sum(_surplus(value)) if b"image" in data else 0)
+    return len(data) - (sum(_surplus(msgspec.json.decode(data))) if b"image" in data else 0)
 
 
-def echoed(reply: Reply, items: Sequence[Json]) -> int:
+def echoed(reply: Reply, items: Sequence[Item]) -> int:
     """How many bytes of these items only repeat a reply."""
     said: list[object] = [block.text for block in reply.blocks if not isinstance(block, Call)]
     said += [value for call in reply.calls for value in call.arguments.values()]
@@ -101,9 +106,9 @@ def spliced(request: Native, splices: Iterable[e.Spliced]) -> Native:
     items = list(request.items)
     for one in splices:
         if one.at <= len(items) and _anchor(items[one.at - 1]) == one.after:
-            items[one.at : one.at] = format_at(request.path).items([Prompt(one.text)])
+            items[one.at : one.at] = map(encoded, format_at(request.path).items([Prompt(one.text)]))
     return replace(request, items=items)
 
 
-def _anchor(item: Json) -> str:
+def _anchor(item: Item) -> str:
     return hashlib.sha256(msgspec.json.encode(_bare(item), order="sorted")).hexdigest()[:16]

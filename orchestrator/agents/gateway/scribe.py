@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from orchestrator.agents.gateway import histories
 from orchestrator.journal import events as e
 from orchestrator.journal.lanes import Instance
-from orchestrator.journal.native import Native
+from orchestrator.journal.native import Native, decoded
 from orchestrator.journal.threads import Thread
 from orchestrator.journal.writing import Journal
 from orchestrator.models.relay import format_at
@@ -55,8 +55,9 @@ class Scribe:
     def follow(self, thread: Thread, request: Native, quietly: bool = False) -> None:
         self.answer_calls(thread, request)
         if not quietly:
-            known = histories.shared(thread.native.items, request.items) if thread.native else 0
-            news = _heard(request, max(known, histories.last_reply(request) + 1))
+            since, before = histories.last_reply(request) + 1, thread.native or Native()
+            since += histories.shared(before.items[since:], request.items[since:])
+            news = _heard(request, since)
             text = "\n\n".join(m.text for m in news if isinstance(m, Prompt))
             if text or thread.last_reply:  # or the thread would look idle
                 self.record(thread, e.Prompted("agent", text))
@@ -85,7 +86,9 @@ class Scribe:
     def _store(self, thread: Thread, request: Native) -> None:
         before = thread.native or Native()
         change = before.difference(request)
-        same = change.kept + histories.shared(before.items[change.kept :], change.items)
+        same = change.kept + histories.shared(
+            before.items[change.kept :], request.items[change.kept :]
+        )
         change.added = histories.weight([change.settings, request.items[same:]])
         if thread.counted_reply:
             change.added -= histories.echoed(thread.counted_reply, request.items[same:])
@@ -95,4 +98,4 @@ class Scribe:
 
 def _heard(request: Native, since: int) -> Sequence[Prompt | Result]:
     heard = format_at(request.path).heard
-    return [message for item in request.items[since:] for message in heard(item)]
+    return [message for item in request.items[since:] for message in heard(decoded(item))]

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from orchestrator.agents.gateway.server import Exchange
-from orchestrator.journal.native import Native
+from orchestrator.journal.native import Native, encoded
 from orchestrator.journal.writing import REDACTED
 from orchestrator.models.relay import PATHS, format_at
 from orchestrator.models.wire import REPRICING, Json, well_formed
@@ -56,7 +56,7 @@ def vet(exchange: Exchange, token: str, dialect: Api, secrets: Sequence[str]) ->
         f"{path}?{query}" if query == "beta=true" else path,
         {k: v for k, v in headers.items() if k not in _NOT_PASSED_ON and v.isascii()},
         {key: value for key, value in settings.items() if key not in REPRICING},
-        items,
+        [*map(encoded, items)],
     )
 
 

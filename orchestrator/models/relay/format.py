@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
+from orchestrator.journal.native import Item, decoded
 from orchestrator.models.base import Progress
 from orchestrator.models.draft import Draft
 from orchestrator.models.wire import Json
@@ -52,9 +53,9 @@ def lowered(asked: object, most: int) -> int:
     return min(asked, most) if isinstance(asked, int) and asked > 0 else most
 
 
-def end_of(items: Sequence[Json]) -> int:
+def end_of(items: Sequence[Item]) -> int:
     """Where words can be added to a history. A system message must stay next to its reply."""
     end = len(items)
-    while end > 1 and items[end - 1].get("role") == "system":
+    while end > 1 and decoded(items[end - 1]).get("role") == "system":
         end -= 1
     return end

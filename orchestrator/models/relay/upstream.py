@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing
 
 import httpx2
 
-from orchestrator.journal.native import Native
+from orchestrator.journal.native import Item, Native
 from orchestrator.models.base import Completion, Limits, Model, Progress, Request, Tap
 from orchestrator.models.claude import Ttl
 from orchestrator.models.draft import finish
@@ -47,9 +48,9 @@ class Upstream:
             return await self._model.complete(request, progress)
         reader = format_at(native.path).reader(progress)
         url, headers = self._address(native)
-        content = self._content(native, request)
+        post = httpx2.Request("POST", url, content=self._content(native, request), headers=headers)
         try:
-            async with self._http.stream("POST", url, content=content, headers=headers) as response:
+            async with aclosing(await self._http.send(post, stream=True)) as response:
                 progress.accepted = response.is_success
                 progress.refused = not response.is_success
                 if progress.accepted and native.settings.get("stream"):
@@ -85,10 +86,11 @@ class Upstream:
         format.limit(body, request.max_tokens, self._endpoint.official)
         content = encode(body)
         # The price of a cache write depends on its lifetime, so the task's is the one asked for.
-        first = content.find(b'"cache_control"') if self._spec.dialect == "anthropic" else -1
+        first = content.find(b"cache_control") if self._spec.dialect == "anthropic" else -1
         if first < 0:
             return content
-        return content[:first] + _CACHE_MARK.sub(self._mark, content[first:])
+        view = memoryview(content)  # a long history is searched and copied only once
+        return b"".join((view[: first - 1], _CACHE_MARK.sub(self._mark, view[first - 1 :])))
 
     async def _read_whole(
         self, response: httpx2.Response, reader: Reader, native: Native, tap: Tap | None
@@ -134,7 +136,7 @@ class Upstream:
         raise classify(self._endpoint, name, response.status_code, body, response.headers)
 
 
-def _extended(native: Native, unsent: Sequence[Message]) -> list[Json]:
+def _extended(native: Native, unsent: Sequence[Message]) -> list[Item | Json]:
     format = format_at(native.path)
     added = format.items(unsent)
     at = len(native.items) if added and format.is_reply(added[0]) else end_of(native.items)
