@@ -131,7 +131,8 @@ def _first_bytes(rig: Rig, kilobytes: int) -> tuple[list[float], list[float]]:
     """Milliseconds to each reply's first byte: straight from the provider, and by the gateway."""
     source = rig.folder()
     program = shutil.copy(HERE / "contenders/first_byte.py", source)
-    direct = rig.measure([sys.executable, program, str(kilobytes)], rig.folder(), rig.script("true"))
+    command = [sys.executable, program, str(kilobytes)]
+    direct = rig.measure(command, rig.folder(), rig.script("true"))
     agent = {"command": f"python3 first_byte.py {kilobytes}"}
     task = {"agent": agent, "workspace": str(source), "carry": [], "budget": {"steps": 100}}
     relayed = rig.run(rig.script("true"), **task)

@@ -10,7 +10,7 @@ from pathlib import Path
 from orchestrator.agents.gateway import histories
 from orchestrator.agents.gateway.scribe import Scribe
 from orchestrator.agents.gateway.server import Exchange, Server
-from orchestrator.agents.gateway.vetting import Refusal, vet
+from orchestrator.agents.gateway.vetting import Refusal, Vetter
 from orchestrator.journal import events as e
 from orchestrator.journal.native import Native
 from orchestrator.journal.threads import Thread
@@ -42,8 +42,9 @@ class Gateway:
         self.is_over: Callable[[], bool] = bool  # no further request may be made
         self.refused = ""  # why the latest request that was turned away was
         self.failure: Exception | None = None  # of a side request, where it concerns the run
-        self._journal, self._meter, self._scribe = journal, meter, scribe
+        self._meter, self._scribe = meter, scribe
         self._hint, self._stir = hint, stir
+        self._vetter = Vetter(self.token, journal.state.task.model.dialect, journal.secrets)
         self._server = Server(socket, self._receive)
         self._arrived: deque[tuple[Exchange, Native]] = deque()
         self._main: Exchange | None = None
@@ -105,9 +106,8 @@ class Gateway:
         return True
 
     def _receive(self, exchange: Exchange) -> None:
-        dialect = self._journal.state.task.model.dialect
         try:
-            request = vet(exchange, self.token, dialect, self._journal.secrets)
+            request = self._vetter.vet(exchange)
         except Refusal as refusal:
             self.refused = str(refusal)
             exchange.refuse(refusal.status, self.refused)

@@ -22,15 +22,14 @@ class Exchange:
     def __init__(self, connection: "_Connection", head: h11.Request) -> None:
         self.method, self.target = head.method.decode(), head.target.decode()
         self.headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
-        self.body = bytearray()
+        self.body = b""
         self.content_type = "application/json"
         self.began = False
         self.over = asyncio.Event()  # it is answered, or its client has left
         self._connection, self._held = connection, b""
 
     def send(self, data: bytes) -> None:
-        self._begin(200)
-        self._connection.send(h11.Data(data))
+        self._connection.send(*self._head(200), h11.Data(data))
 
     def hold(self, data: bytes) -> None:
         self._held += data
@@ -38,10 +37,9 @@ class Exchange:
     def discard(self) -> None:
         self._held = b""
 
-    def finish(self) -> None:
+    def finish(self, status: int = 200) -> None:
         """Send what was held back, and end the response."""
-        self.send(self._held)
-        self._connection.send(h11.EndOfMessage())
+        self._connection.send(*self._head(status), h11.Data(self._held), h11.EndOfMessage())
         self.over.set()
         self._connection.next_request()
 
@@ -51,24 +49,25 @@ class Exchange:
             self._connection.close()
             return
         error = {"type": "invalid_request_error", "message": message, "code": code}
-        self.content_type, self._held = (
-            "application/json",
-            encode({"type": "error", "error": error}),
-        )
-        self._begin(status)
-        self.finish()
+        self.content_type = "application/json"
+        self._held = encode({"type": "error", "error": error})
+        self.finish(status)
 
-    def _begin(self, status: int) -> None:
-        if not self.began:
-            self.began = True
-            headers, reason = [("content-type", self.content_type)], HTTPStatus(status).phrase
-            self._connection.send(h11.Response(status_code=status, headers=headers, reason=reason))
+    def _head(self, status: int) -> list[h11.Event]:
+        """The response's head, if it has yet to be sent."""
+        if self.began:
+            return []
+        self.began = True
+        headers, reason = [("content-type", self.content_type)], HTTPStatus(status).phrase
+        return [h11.Response(status_code=status, headers=headers, reason=reason)]
 
 
 class _Connection(asyncio.Protocol):
     def __init__(self, server: "Server") -> None:
         self._server, self._http = server, h11.Connection(h11.SERVER)
         self._exchange: Exchange | None = None
+        self._pieces: list[bytes] = []  # of the body that is arriving
+        self._size = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         assert isinstance(transport, asyncio.Transport)
@@ -97,17 +96,21 @@ class _Connection(asyncio.Protocol):
             self._exchange = Exchange(self, event)
             if self._http.they_are_waiting_for_100_continue:
                 self.send(h11.InformationalResponse(status_code=100, headers=[]))
-        elif self._exchange and isinstance(event, h11.Data):
-            self._exchange.body += event.data
-            if len(self._exchange.body) > _LARGEST_BODY:
+        elif isinstance(event, h11.Data):
+            self._pieces.append(event.data)
+            self._size += len(event.data)
+            if self._size > _LARGEST_BODY:
                 raise h11.RemoteProtocolError("too large")
         elif self._exchange and isinstance(event, h11.EndOfMessage):
+            self._exchange.body, self._pieces, self._size = b"".join(self._pieces), [], 0
             self._server.receive(self._exchange)
 
-    def send(self, event: h11.Event) -> None:
-        is_head = self._exchange and self._exchange.method == "HEAD"
-        if not (self._transport.is_closing() or (is_head and isinstance(event, h11.Data))):
-            self._transport.write(self._http.send(event) or b"")
+    def send(self, *events: h11.Event) -> None:
+        """In one write, since each one wakes the relay in the sandbox and then the agent."""
+        if self._exchange and self._exchange.method == "HEAD":
+            events = tuple(event for event in events if not isinstance(event, h11.Data))
+        if not self._transport.is_closing():
+            self._transport.write(b"".join(self._http.send(event) or b"" for event in events))
 
     def next_request(self) -> None:
         if self._http.our_state is h11.DONE and self._http.their_state is h11.DONE:
