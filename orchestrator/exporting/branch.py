@@ -26,7 +26,7 @@ def write_branch(work: Work, name: str, repo: Path | None, root: Path) -> tuple[
     home = find_home(work, scratch, repo)
     check_branch_name(home.git, name)
     scratch.borrow_objects(home.git)
-    scratch.adopt_rules(home.git, home.prefix)
+    scratch.rules.adopt(home.git, home.prefix)
     builder = _Builder(work, scratch, home)
     tip = builder.build()
     if tip != home.base:
@@ -95,7 +95,9 @@ class _Builder:
         """Leave alone what git does not store as plain files: submodules, LFS and the like."""
         changed = self._work.changed
         modules = tuple(p + b"/" for p, about in self._base.items() if about.startswith(_SUBMODULE))
-        converted = self._scratch.converted(before.keys() | after.keys())
+        converted = self._scratch.rules.converted(
+            self._work.start_files, before.keys() | after.keys()
+        )
         self.warnings += warning_about(
             "Changes inside submodules are left out. Use --patch or --folder for them",
             [path for path in changed if path.startswith(modules)],

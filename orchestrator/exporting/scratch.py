@@ -14,9 +14,9 @@ from pathlib import Path
 
 from orchestrator.exporting.contents import Files, walk
 from orchestrator.exporting.git import Git, GitFailed, Tree, terminated
+from orchestrator.exporting.rules import Rules
 from orchestrator.exporting.wording import warning_about
 from orchestrator.exporting.work import Work
-from orchestrator.files import remove
 from orchestrator.snapshots.store import Entry
 
 _HISTORY = re.compile(
@@ -24,7 +24,6 @@ _HISTORY = re.compile(
     rb"|objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w-]+\.(pack|idx))"
 )
 _FORMAT = re.compile(rb"(?im)^\s*(objectformat = sha256|refstorage = reftable)$")
-_RULES = (".gitignore", ".gitattributes")
 _ENV = {
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_AUTHOR_NAME": "orchestrate",
@@ -41,27 +40,12 @@ class Scratch:
         self._work, self._store, self.root = work, work.store, root
         self._given = self._git_files(work.start)
         self.git = self._create("ours", self._given)
-        self._excluded = b"__pycache__/\n" + self._given_text(b"info/exclude")
-        self._prefix = b""  # where the workspace lies among the rules
-        self._outer_rules: dict[Path, bytes] = {}
+        self.rules = Rules(self.git, self._store, self._given_text(b"info/exclude"))
         self.start_commit = self.git.commit_named("HEAD")
         self.start_tree = self.git.read_tree(self.start_commit)
 
     def borrow_objects(self, home: Git) -> None:
         self._put("ours/.git/objects/info/alternates", bytes(home.path_of("objects")) + b"\n")
-
-    def adopt_rules(self, home: Git, prefix: str) -> None:
-        """Ignore and convert files as the user's repository does, with the workspace at `prefix`.
-
-        A workspace that was a subfolder was copied without the rules of the folders above it.
-        """
-        own = self._prefix, self._outer_rules, self._excluded
-        above = (folder / name for folder in Path(prefix).parents for name in _RULES)
-        self._prefix = os.fsencode(prefix)
-        self._outer_rules = {path: _read(home.folder / path) for path in above}
-        self._excluded += b"\n" + _read(home.path_of("info/exclude"))
-        if self._ignored({}, [b"any file"]):  # the whole folder is, and nothing would be left
-            self._prefix, self._outer_rules, self._excluded = own
 
     def take_history(self) -> str | None:
         """The agent's HEAD, with all that leads to it. None if it has none that is whole."""
@@ -84,28 +68,19 @@ class Scratch:
     def before(self, tracked: Collection[bytes]) -> Tree:
         """The workspace at the start, as `git add --all` would take it."""
         files = self._work.start_files
-        return self._add(files, files.keys() - self._ignored(files, files.keys() - tracked))
+        return self._add(files, files.keys() - self.rules.ignored(files, files.keys() - tracked))
 
     def after(self, tracked: Collection[bytes]) -> tuple[Tree, list[str]]:
         """The work in the same way, and a warning of the changes that this leaves out."""
         files = self._work.files
         # What was ignored at the start and is untouched stays out, whatever became of the rules.
         untracked = (self._work.changed & files.keys()).difference(tracked)
-        ignored = self._ignored(files, untracked)
+        ignored = self.rules.ignored(files, untracked)
         warnings = warning_about(
             "Changed files that git ignores are left out. If the score needs them, use --folder",
             ignored,
         )
         return self._add(files, (files.keys() & tracked) | (untracked - ignored)), warnings
-
-    def converted(self, paths: Iterable[bytes]) -> set[bytes]:
-        """The paths that the user's git stores in another form than a checkout has, as LFS does."""
-        self._lay_out(self._work.start_files)
-        asked = ("filter", "ident", "working-tree-encoding", "eol")
-        words = self._ask_about(paths, "check-attr", *asked)
-        plain = (b"unspecified", b"unset", b"lf")
-        values = zip(words[::3], words[2::3], strict=True)
-        return {self._unplaced(path) for path, value in values if value not in plain}
 
     def write_tree(self, tree: Tree) -> str:
         """Where a file and a folder clash, the later wins. Unsafe paths are dropped."""
@@ -126,31 +101,6 @@ class Scratch:
             return self._store.file(entry.ref)
         return self._put(f"links/{uuid.uuid4().hex}", entry.ref)
 
-    def _ignored(self, files: Files, paths: Iterable[bytes]) -> set[bytes]:
-        self._lay_out(files)
-        return set(map(self._unplaced, self._ask_about(paths, "check-ignore", "--no-index")))
-
-    def _ask_about(self, paths: Iterable[bytes], command: str, *arguments: str) -> list[bytes]:
-        # After ./ a leading colon is no magic.
-        placed = terminated(b"./" + self._prefix + path for path in paths)
-        said = self.git.run(command, "-z", "--stdin", *arguments, stdin=placed, fine=(0, 1))
-        return said.split(b"\0")[:-1]
-
-    def _unplaced(self, path: bytes) -> bytes:
-        return path.removeprefix(b"./" + self._prefix)
-
-    def _lay_out(self, files: Files) -> None:
-        """Make the working tree hold the rules for these files, and nothing else."""
-        for child in self.git.folder.iterdir():
-            if child.name != ".git":
-                remove(child)
-        self._put("ours/.git/info/exclude", self._excluded)
-        for place, rules in self._outer_rules.items():
-            self._put(f"ours/{place}", rules)
-        for path, entry in files.items():
-            if entry.is_file and os.fsdecode(os.path.basename(path)) in _RULES:
-                self._copy(entry, self.git.folder / os.fsdecode(self._prefix + path))
-
     def _git_files(self, tree: str) -> Files:
         git = self._store.listing(bytes.fromhex(tree)).get(b".git")
         found = walk(self._store, git.ref) if git and git.is_folder else ()
@@ -170,23 +120,17 @@ class Scratch:
         (git / "HEAD").write_text("ref: refs/heads/main\n")
         for path, entry in files.items():
             if _HISTORY.fullmatch(path):
-                self._copy(entry, git / os.fsdecode(path))
+                target = git / os.fsdecode(path)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(self._store.file(entry.ref), target)
         # With GIT_DIR, a broken HEAD cannot send git looking in the folders above.
         return Git(git.parent, _ENV | {"GIT_DIR": str(git)})
-
-    def _copy(self, entry: Entry, target: Path) -> None:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(self._store.file(entry.ref), target)
 
     def _put(self, path: str, data: bytes) -> Path:
         target = self.root / path
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(data)
         return target
-
-
-def _read(path: Path) -> bytes:
-    return path.read_bytes() if path.is_file() else b""
 
 
 def _mode(entry: Entry) -> bytes:
