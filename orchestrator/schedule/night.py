@@ -32,6 +32,7 @@ class Night:
     folder: RunFolder
     sets: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    has_ended: bool = False  # its last supervisor came to an end, and was not interrupted
 
 
 def limits(task: Task, window: Window) -> e.WindowOpened:
@@ -74,7 +75,8 @@ def _going_on(folder: RunFolder, state: RunState, task: Task) -> Night:
         f"warning: {', '.join(found.refused)} cannot change in a run that has begun, so it goes "
         "on with what it had. To start a run with these edits, change the task's name."
     )
-    return Night(folder, found.sets, [remark] if found.refused else [])
+    has_ended = state.ended is not None and state.ended.state != "interrupted"
+    return Night(folder, found.sets, [remark] if found.refused else [], has_ended)
 
 
 def _stem(task: Task) -> str:

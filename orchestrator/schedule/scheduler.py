@@ -184,6 +184,10 @@ class Scheduler:
     async def _run(self, entry: Entry, task: Task, window: Window, ledger: Ledger) -> None:
         tonight = await in_thread(night.prepare, task, window, self._settings.runs_dir)
         run, remarks = tonight.folder.name, tonight.remarks
+        if tonight.has_ended and ledger.last() == Start(window.due):
+            # It ended tonight, under a person or under a scheduler that died before saying so.
+            ledger.write(Start(window.due, ended=window.due))
+            return
 
         def listen(event: e.Event, state: RunState) -> None:
             if isinstance(event, e.SupervisorStarted):

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from orchestrator.journal import events as e
+from orchestrator.schedule.ledger import Ledger, Start
 from tests.fakes import bash, http_error
 from tests.harness import in_turn, working
 from tests.schedule.rig import ONE_STEP, march, until
@@ -61,6 +62,17 @@ async def test_a_restart_carries_the_night_on_with_what_is_left_of_its_budget(la
     await nights.at(2, "03:00", nights.scheduler(file))
     run = nights.runs["run"]
     assert (run.reason, run.spent.steps, len(run.instances)) == ("night_budget", 3, 1)
+
+
+async def test_a_night_that_ended_stays_over_if_the_scheduler_died_before_noting_it(lab, nights):
+    lab.serve(in_turn(http_error(402)))
+    file = nights.task(**ONE_STEP)
+    await nights.at(1, "22:00", nights.scheduler(file))
+    Ledger(lab.runs, "run").write(Start(march(1, "22:00")))
+    await nights.at(1, "23:00", nights.scheduler(file))
+    assert nights.runs["run"].reason == "no_credit"
+    await nights.at(2, "22:00", nights.scheduler(file))
+    assert nights.runs["run"].state == "finished"
 
 
 async def test_jobs_limits_the_runs_at_once_and_a_window_can_close_in_the_queue(lab, nights):
