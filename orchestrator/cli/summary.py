@@ -5,7 +5,7 @@ from pathlib import Path
 
 from orchestrator.cli.terminal import table
 from orchestrator.journal.folder import RunFolder
-from orchestrator.journal.narration import REASONS
+from orchestrator.journal.narration import describe_state
 from orchestrator.journal.status import Status
 from orchestrator.task.schema import Task
 from orchestrator.task.units import (
@@ -42,8 +42,6 @@ def spending(status: Status) -> str:
 
 
 def summary(status: Status, folder: RunFolder) -> str:
-    why = f", because {REASONS[status.reason]}" if status.reason else ""
-    verb = {"running": "is running", "interrupted": "paused"}.get(status.state, status.state)
     confirmed = (
         "" if status.confirmed is None else f", confirmed at {format_score(status.confirmed)}"
     )
@@ -57,13 +55,15 @@ def summary(status: Status, folder: RunFolder) -> str:
         "best files": folder.best,
         "workspace": folder.workspace(),
         "notes": folder.note(1).parent,
-        "report": folder.path / "report.html",
+        "report": folder.report,
     }
     rows += [(label, short(path)) for label, path in places.items() if path.exists()]
     resume = f"orchestrate resume {shlex.quote(short(folder.path))}"
     if status.reason and status.reason.startswith("budget") and not status.rehearsal:
         rows.append(("to go on", f"{resume} --set {status.reason.replace('_', '.')}=MORE"))
+    elif status.reason in ("until", "night_budget"):
+        rows.append(("to go on", f"wait for the schedule; or, with no night's limits: {resume}"))
     elif status.state not in ("running", "finished"):
         rows.append(("to go on", resume))
-    lines = [f"{status.name} {verb}{why}.", table(rows)]
+    lines = [f"{status.name} {describe_state(status.state, status.reason)}.", table(rows)]
     return "\n".join([*lines, REHEARSAL] if status.rehearsal else lines)

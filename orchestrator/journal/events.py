@@ -369,6 +369,10 @@ class ThreadOpened(Event):
     why: str | None = None  # what caused it, unless it is the plain start of an instance
     side: bool = False  # one of any number that an outside agent keeps beside its main thread
 
+    @property
+    def is_compaction(self) -> bool:
+        return self.purpose == "work" and self.why not in (None, "model", "restarted")
+
 
 class Prompted(Event):
     why: PromptKind

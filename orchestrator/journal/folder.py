@@ -9,6 +9,8 @@ from pathlib import Path
 from orchestrator.errors import InputError
 from orchestrator.files import try_lock
 
+REPORT = "report.html"  # in the folder of a run, or of a comparison
+COMPARISON = "comparison.json"  # marks a comparison's folder
 _LOCK_WAIT = 1.5  # outlasts a reader's probe and a `steer` on a run that is not running
 
 
@@ -39,6 +41,10 @@ class RunFolder:
     @property
     def best(self) -> Path:
         return self.path / "best"
+
+    @property
+    def report(self) -> Path:
+        return self.path / REPORT
 
     @property
     def inner(self) -> Path:
@@ -102,9 +108,9 @@ def find_run(run: str | Path, runs_dir: Path) -> RunFolder:
     for path in (Path(run).expanduser(), runs_dir / run):
         if (path / "journal.jsonl").is_file():
             return RunFolder(path.resolve())
-        if (path / "comparison.json").is_file():
+        if (path / COMPARISON).is_file():
             raise InputError(
-                f"{run} is a comparison, not a run. Its results are in {path / 'report.html'}; "
+                f"{run} is a comparison, not a run. Its results are in {path / REPORT}; "
                 "Ctrl-C pauses it, and the same `orchestrate compare` command resumes it. "
                 f"Name one of its runs as {run}/runs/ARM-1."
             )

@@ -52,6 +52,7 @@ class Instance:
     idles: int = 0
     announced: bool = False
     ended_by: e.EndedBy | None = None
+    ended_by_night: bool = False  # the budget that ran out was the night's, and not the task's
     note: Note | None = None
     compactions: int = 0
     reviewed: bool = False
@@ -90,8 +91,8 @@ class Instance:
                 self.parked = self.announced = False
                 self.ended_by = self.note = None
                 self.judged.pop("outcome", None)
-            case e.ThreadOpened(purpose="work", why=str()):
-                self.compactions += event.why not in ("model", "restarted")
+            case e.ThreadOpened():
+                self.compactions += event.is_compaction
             case e.Spliced():
                 self.splices.append(event)
 

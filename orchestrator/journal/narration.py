@@ -1,6 +1,7 @@
 """Each event in a line of plain words, for the terminal and the log."""
 
 from orchestrator.journal import events as e
+from orchestrator.journal.lanes import Instance
 from orchestrator.journal.state import RunState
 from orchestrator.records import Call
 from orchestrator.task.units import format_score, rough_duration
@@ -47,6 +48,17 @@ REASONS: dict[e.Reason | e.Trigger, str] = {
 }
 
 
+def describe_state(state: e.State, reason: e.Reason | None) -> str:
+    """What follows a run's name, such as "finished, because the task is done"."""
+    verb = {"running": "is running", "interrupted": "paused"}.get(state, state)
+    return f"{verb}, because {REASONS[reason]}" if reason else verb
+
+
+def why_ended(instance: Instance) -> str:
+    assert instance.ended_by
+    return REASONS["night_budget" if instance.ended_by_night else instance.ended_by]
+
+
 def describe_call(call: Call) -> str:
     given = call.arguments
     if call.name.lower() in ("bash", "exec_command"):
@@ -81,8 +93,8 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             return f"{label}: {describe_attempt(event)}{' (new best)' if is_best else ''}"
         case e.DoneChecked():
             return f"the {event.by} says: {'done' if event.passed else 'not done'}"
-        case e.Triggered():
-            return f"instance {event.instance} ends, because {REASONS[event.by]}"
+        case e.Triggered(instance=int(number)):
+            return f"instance {number} ends, because {why_ended(state.instances[number - 1])}"
         case e.NoteWritten():
             return f"note {event.instance} written by: {event.origin}"
         case e.ThreadOpened(purpose="work", why=str()):

@@ -59,6 +59,11 @@ class RunState:
         lowered = {key: cap for key, cap in caps.items() if cap < (overall[key] or math.inf)}
         return self.task.budget.but(**lowered)
 
+    def is_nightly(self, ending: e.EndedBy) -> bool:
+        """Whether it was the window's budget that ran out, and not the task's."""
+        key = ending.removeprefix("budget_")
+        return key != ending and getattr(self.budget, key) != getattr(self.task.budget, key)
+
     @property
     def trees_in_use(self) -> set[str]:
         latest = {lane.snapshot.tree for lane in self.lanes.values() if lane.snapshot}
@@ -146,6 +151,8 @@ class RunState:
                 lane.instance = Instance(len(self.instances) + 1, lane.number, event, best)
                 self.instances.append(lane.instance)
                 lane.restored = False
+            case e.Triggered() if lane.instance:
+                lane.instance.ended_by_night = self.is_nightly(event.by)
             case e.InstanceEnded():
                 self._close_threads(lane, keep=None)
             case e.InstanceParked():

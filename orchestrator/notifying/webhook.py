@@ -4,7 +4,7 @@ import asyncio
 import html
 from typing import Any
 
-from orchestrator.journal.narration import REASONS
+from orchestrator.journal.narration import describe_state
 from orchestrator.journal.status import Status
 from orchestrator.journal.writing import REDACTED
 from orchestrator.settings import secrets
@@ -22,8 +22,7 @@ Notice = dict[str, Any]
 
 def outcome(status: Status) -> str:
     """How a run ended, as the rest of a sentence that opens with its name."""
-    why = f", because {REASONS[status.reason]}" if status.reason else ""
-    parts = [f"{status.state}{why}."]
+    parts = [f"{describe_state(status.state, status.reason)}."]
     if status.best is not None:
         parts.append(f"Best {format_score(status.best)}, from {format_score(status.baseline)}.")
     if status.instances:

@@ -10,14 +10,13 @@ import msgspec
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.lanes import Spent
-from orchestrator.journal.narration import narrate
+from orchestrator.journal.narration import describe_state, narrate
 from orchestrator.journal.reading import Reader
 from orchestrator.journal.state import RunState
 from orchestrator.journal.status import status_of
 from orchestrator.records import Usage
 from orchestrator.report.rounds import Forks
-from orchestrator.report.transcripts import Transcripts, is_compaction
-from orchestrator.report.wording import outcome
+from orchestrator.report.transcripts import Transcripts
 
 E = TypeVar("E", bound=e.Event)
 
@@ -106,7 +105,7 @@ class History:
             case e.Replied() if state.spent.steps > len(self.steps):
                 where = state.spent.steps, event.lane, event.instance
                 self.steps.append(Step(*where, event.usage, event.purpose == "delegate"))
-            case e.ThreadOpened() if is_compaction(event):
+            case e.ThreadOpened(is_compaction=True):
                 compacted = msgspec.structs.replace(event, messages=())  # they can be megabytes
                 self.compactions.append(Moment(compacted, replace(state.spent)))
             case e.Signalled():
@@ -122,7 +121,7 @@ class History:
                 best = state.best.value if state.best else None
                 self.nights.setdefault(event.due, Night(event.time, replace(state.spent), best))
             case e.RunEnded():
-                self._remark(event, f"the run {outcome(event.state, event.reason)}")
+                self._remark(event, f"the run {describe_state(event.state, event.reason)}")
             case e.SupervisorStarted() if state.instances:
                 self._remark(event, "the run resumed")
             case _ if isinstance(event, _REMARKABLE):

@@ -6,13 +6,9 @@ from pathlib import Path
 from urllib.parse import quote
 
 from orchestrator.errors import InputError
-from orchestrator.journal.folder import RunFolder, all_runs
-from orchestrator.report import wording
+from orchestrator.journal.folder import COMPARISON, REPORT, RunFolder, all_runs
 from orchestrator.report.cards import Card, card_of
 from orchestrator.report.page import TEMPLATES, render
-
-REPORT = "report.html"
-COMPARISON = "comparison.json"  # marks a comparison's folder
 
 
 @dataclass(frozen=True)
@@ -47,7 +43,6 @@ def index_page(runs_dir: Path) -> bytes:
         comparisons=comparisons,
         folder=runs_dir,
         now=datetime.now(UTC),
-        wording=wording,
     )
 
 

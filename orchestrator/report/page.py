@@ -13,6 +13,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from orchestrator.journal.narration import describe_state
 from orchestrator.report.charts import Chart, lay_out
 from orchestrator.task import units
 from orchestrator.text import one_line, printable
@@ -54,6 +55,19 @@ def _plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def gain_over(baseline: float | None, best: float | None) -> str:
+    """As "21% higher" or "14x lower". Empty where a ratio would mean nothing."""
+    if baseline is None or best is None or best == baseline or min(baseline, best) <= 0:
+        return ""
+    ratio = max(best, baseline) / min(best, baseline)
+    size = (
+        f"{ratio:,.1f}\N{MULTIPLICATION SIGN}"
+        if ratio >= 2
+        else f"{abs(best / baseline - 1) * 100:.3g}%"
+    )
+    return f"{size} {'higher' if best > baseline else 'lower'}"
+
+
 def _without_controls(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
@@ -78,4 +92,5 @@ def _environment(folder: Path) -> Environment:
         "plural": _plural,
         "score": units.format_score,
     }
+    environment.globals |= {"describe_state": describe_state, "gain_over": gain_over}
     return environment

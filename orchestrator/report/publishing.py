@@ -8,10 +8,10 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.files import write_whole
-from orchestrator.journal.folder import RunFolder, all_runs
+from orchestrator.journal.folder import COMPARISON, RunFolder, all_runs
 from orchestrator.report import cards
 from orchestrator.report.history import History
-from orchestrator.report.index_page import COMPARISON, REPORT, index_page
+from orchestrator.report.index_page import index_page
 from orchestrator.report.run_page import run_page
 
 _INDEX = "index.html"
@@ -28,9 +28,9 @@ def write_report(folder: RunFolder) -> Path:
     index = os.path.relpath(runs_dir_of(folder) / _INDEX, folder.path)
     with _in_turn(folder.path):
         history = History(folder)
-        write_whole(folder.path / REPORT, run_page(folder, history, index))
+        write_whole(folder.report, run_page(folder, history, index))
         cards.save(folder, history.state, history.status, history.bytes_read)
-    return folder.path / REPORT
+    return folder.report
 
 
 def write_index(runs_dir: Path) -> Path:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from orchestrator.journal.folder import RunFolder
-from orchestrator.journal.narration import REASONS
+from orchestrator.journal.narration import why_ended
 from orchestrator.journal.redaction import secrets_of
 from orchestrator.journal.state import RunState
-from orchestrator.report import diffs, wording
+from orchestrator.report import diffs
 from orchestrator.report.history import History
 from orchestrator.report.outline import outline
 from orchestrator.report.page import TEMPLATES, render
@@ -49,8 +49,7 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
         in_view={attempt.number for attempt in (in_view or attempts)[-_ROWS:]},
         clipped=lambda output: clip(output, output_limit),
         changes=_changes(folder, state),
-        reasons=REASONS,
-        wording=wording,
+        why_ended=why_ended,
         outline=outline,
     )
 

@@ -71,7 +71,7 @@ class Transcripts:
                 headline = f"a {event.purpose} thread opens with {model}{why}"
                 if event.purpose != "work":
                     self._asides[event.thread] = _ASIDES.get(event.purpose, event.purpose)
-                label = "compaction" if is_compaction(event) else "prompt"
+                label = "compaction" if event.is_compaction else "prompt"
                 self._add(event, state, label, headline, parts)
             case e.Signalled():
                 self._add(event, state, "signal", narrate(event, state) or "", [])
@@ -143,10 +143,6 @@ class Transcripts:
 
     def _all_parts(self) -> Iterator[_Part]:
         return (part for xs in self.by_instance.values() for x in xs for part in x.parts)
-
-
-def is_compaction(opened: e.ThreadOpened) -> bool:
-    return opened.purpose == "work" and opened.why not in (None, "model", "restarted")
 
 
 def _parts(message: Message) -> Iterator[_Part]:

@@ -12,7 +12,7 @@ from orchestrator.supervisor import advice, picking, scoring
 from orchestrator.supervisor.lane import Lanes, LiveLane
 from orchestrator.supervisor.leaving import pause
 from orchestrator.supervisor.restoring import best_files, rebuild
-from orchestrator.supervisor.triggers import is_nightly, run_over
+from orchestrator.supervisor.triggers import run_over
 from orchestrator.waiting import together
 
 Work = Callable[[LiveLane], Awaitable[e.EndedBy]]
@@ -69,7 +69,7 @@ async def play_round(lanes: Lanes, work: Work) -> e.Ending | None:
 
     await together(*(play(lanes[number]) for number in numbers))
     ending = run_over(state)
-    if ending and (ending in e.RESUMABLE or is_nightly(state, ending)):
+    if ending and (ending in e.RESUMABLE or state.is_nightly(ending)):
         return ending  # the round goes on at the next start
     if any(state.lanes[number].spent.steps for number in numbers):
         lanes.run.journal.append(await picking.pick(lanes, numbers))

@@ -18,7 +18,7 @@ from orchestrator.supervisor.completion import check_done
 from orchestrator.supervisor.lane import Lanes, LiveLane
 from orchestrator.supervisor.preparation import take_up
 from orchestrator.supervisor.shift import Shift
-from orchestrator.supervisor.triggers import is_nightly, lane_over
+from orchestrator.supervisor.triggers import lane_over
 from orchestrator.waiting import CutOff, both, unless
 
 
@@ -33,7 +33,7 @@ async def supervise(lanes: Lanes) -> e.Ending:
             await forks.open_round(lanes.leader)
         else:
             ending = cast(e.Ending, why)
-    if is_nightly(state, ending):
+    if state.is_nightly(ending):
         return "night_budget"
     if ending not in ("stop", "until"):
         await scoring.score_the_end(lanes.leader)

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from orchestrator.journal import events as e
-from orchestrator.journal.narration import REASONS
+from orchestrator.journal.narration import why_ended
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.task.units import format_score, rough_duration
 from orchestrator.text import one_line
@@ -14,11 +14,10 @@ _LISTED = 4
 
 async def measured(lane: LiveLane, attempt: e.Scored | None) -> str:
     instance, rehearsal = lane.instance, lane.run.state.created.rehearsal
-    assert instance.ended_by
     lines = [
         f"Instance {instance.number}{' of a rehearsal' if rehearsal else ''} took "
         f"{instance.spent.steps} step(s) in {rough_duration(instance.spent.seconds)}, "
-        f"and ended because {REASONS[instance.ended_by]}.",
+        f"and ended because {why_ended(instance)}.",
         *_scores(lane, attempt),
         await _commits(lane),
         _jobs(await lane.persist(lambda: in_thread(lane.shell.sandbox.jobs))),

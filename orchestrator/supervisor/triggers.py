@@ -42,12 +42,6 @@ def run_over(state: RunState) -> e.Ending | None:
     return _ending(state, 0) or ("budget_instances" if out_of_instances else None)
 
 
-def is_nightly(state: RunState, ending: e.Ending) -> bool:
-    """Whether it was the window's budget that ran out, and not the task's."""
-    key = ending.removeprefix("budget_")
-    return key != ending and getattr(state.budget, key) != getattr(state.task.budget, key)
-
-
 def _fork_due(state: RunState) -> bool:
     fork, held = state.task.fork, len(state.rounds)
     if fork is None or state.round:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.files import remove
+from orchestrator.journal.folder import COMPARISON
 from orchestrator.snapshots.trees import descend, split
 from orchestrator.task.sandbox_keys import Workspace
 from orchestrator.task.values import is_url
@@ -90,7 +91,7 @@ def _is_private(path: Path) -> bool:
     mode = path.lstat().st_mode
     if stat.S_ISDIR(mode):
         is_run = os.path.exists(path / "journal.jsonl") and os.path.isdir(path / ".state")
-        is_comparison = os.path.exists(path / "comparison.json") and os.path.isdir(path / "runs")
+        is_comparison = os.path.exists(path / COMPARISON) and os.path.isdir(path / "runs")
         return is_run or is_comparison or os.path.exists(path / "pyvenv.cfg")
     return bool(_ENV_FILE.fullmatch(path.name)) or not (stat.S_ISREG(mode) or stat.S_ISLNK(mode))
 

@@ -9,8 +9,8 @@ from orchestrator.records import Prompt
 from orchestrator.report import diffs, transcripts
 from orchestrator.report.history import History
 from orchestrator.report.outline import outline
+from orchestrator.report.page import gain_over
 from orchestrator.report.plots import charts_of
-from orchestrator.report.wording import gain
 from tests.fakes import http_error
 from tests.harness import SCORE, VALUE, in_turn
 from tests.report import pages
@@ -24,7 +24,7 @@ def test_the_report_tells_the_outcome_the_notes_the_attempts_and_the_diff_to_the
     assert lab.cli("report", "run").strip() == "runs/run/report.html"
     page = (lab.folder.path / "report.html").read_text()
     text = words(page)
-    assert "The run finished because the step budget is spent." in text
+    assert "The run finished, because the step budget is spent." in text
     assert f"${status['spent']['cost']:.4f} to move the score from 1 to 7." in text
     assert "Instance 1 ended because it had used its steps found the best" in text
     assert text.count("Tried things.") == 2
@@ -96,7 +96,7 @@ def test_an_outside_agent_that_was_restarted_has_not_compacted(tmp_path):
 def test_a_run_that_could_not_start_says_why(lab):
     lab.run(score=SCORE | {"command": "echo no such bench; exit 1"}, files=VALUE)
     text = words(report(lab.folder))
-    assert "The run failed because it could not start." in text
+    assert "The run failed, because it could not start." in text
     assert "no such bench" in text
 
 
@@ -116,7 +116,7 @@ def test_a_killed_run_with_a_torn_line_still_has_a_report(tmp_path):
     whole = folder.journal.read_bytes()
     folder.journal.write_bytes(whole[: len(whole) // 2])
     text = words(report(folder))
-    assert "The run paused because its supervisor was killed." in text
+    assert "The run paused, because its supervisor was killed." in text
     assert f"orchestrate resume {folder.path}" in text
 
 
@@ -171,7 +171,7 @@ def test_a_damaged_journal_is_an_error_that_keeps_the_last_report(lab):
 
 
 def test_a_gain_is_given_only_where_a_ratio_means_something():
-    assert [gain(100, 79), gain(2, 2.5), gain(-1, 4), gain(0, 4), gain(None, 4)] == (
+    assert [gain_over(100, 79), gain(2, 2.5), gain(-1, 4), gain(0, 4), gain(None, 4)] == (
         ["21% lower", "25% higher", "", "", ""]
     )
 

@@ -29,6 +29,8 @@ async def test_resume_goes_on_from_the_last_note_under_both_budgets(lab, nights)
     first, second = (seen.first for seen in lab.provider.requests if seen.turn == 0)
     assert "Written on day 1." in second
     assert "Written on" not in first
+    assert "ended because the night's budget" in second
+    assert "ended because the step budget" in run.instances[1].note
     assert len(nights.said("has already finished")) == 1
 
 
