@@ -76,6 +76,7 @@ def test_the_zero_of_a_crash_is_no_score(tmp_path, printed, read):
     assert (found and found[1]) == read
 
 
+@pytest.mark.slow
 def test_a_pi_session_is_scored_by_its_own_metric_and_checks(lab):
     commands = ["printf aa > text; score", "true > .auto/checks.sh; printf b > text; score"]
     assert rehearse(lab, SESSION, commands, "sandbox=host") == [4, 2, None]

@@ -1,10 +1,12 @@
 """What a Harbor folder becomes, and what is refused."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from orchestrator.errors import InputError
+from orchestrator.task.harbor import config
 from orchestrator.task.load import load_task, to_yaml
 from tests import harbor_env
 from tests.harbor import samples
@@ -75,6 +77,9 @@ def test_no_variable_is_taken_from_this_machine(load, monkeypatch):
         ('[[environment.mcp_servers]]\nname = "a"', {}, "MCP servers"),
         ('[environment.healthcheck]\ncommand = "true"', {}, "health checks"),
         ('[verifier]\nnetwork_mode = "allowlist"', {}, "verifier.network_mode: network allow"),
+        ('[environment]\nallowed_hosts = ["a.invalid"]', {}, "allowed_hosts: network allow"),
+        ('[agent]\nallowed_hosts = ["a.invalid"]', {}, "agent.allowed_hosts: network allow"),
+        ('[verifier]\nenvironment_mode = "shared"\nenvironment = {}', {}, "has no environment"),
         ('[[verifier.collect]]\ncommand = "true"', {}, "collection hooks"),
         ('schema_version = "2.0"', {}, "other than 1.x"),
         (None, {"environment/docker-compose.yaml": ""}, "docker-compose.yaml: Compose"),
@@ -140,3 +145,26 @@ def test_harbor_reads_the_samples_and_its_own_template_as_we_do(tmp_path):
         [t.goal, t.budget.time, t.score.timeout, t.sandbox.network, t.score.where == "separate"]
         for t in tasks
     ]
+
+
+LIST_KEYS = """
+import json
+from harbor.models.task import config as c
+tables = (c.TaskConfig, c.EnvironmentConfig, c.AgentConfig, c.VerifierConfig, c.SolutionConfig,
+    c.ArtifactConfig)
+print(json.dumps([list(table.model_fields) for table in tables]))
+"""
+
+
+@pytest.mark.slow
+def test_each_of_harbors_keys_is_read_or_is_listed_in_the_manual_as_ignored():
+    ours = ("Config", "Environment", "Agent", "Verifier", "Solution", "Artifact")
+    theirs = json.loads(harbor_env.run(LIST_KEYS).stdout)
+    unread = {
+        key
+        for table, keys in zip(ours, theirs, strict=True)
+        for key in set(keys) - set(getattr(config, table).model_fields)
+    }
+    manual = (Path(__file__).parents[2] / "docs" / "harbor.md").read_text()
+    ignored = manual.partition("\nIgnored:")[2].partition("\n\n")[0]
+    assert [key for key in unread if f"`{key}`" not in ignored] == []

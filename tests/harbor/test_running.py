@@ -14,6 +14,7 @@ from tests.fakes import say
 from tests.harbor import samples
 from tests.harbor.samples import MODEL, SECRET
 from tests.harness import in_turn
+from tests.outside.rig import HERE
 
 SOLVE = "echo 42 > answer"
 FINISH = say("I have finished.")
@@ -40,6 +41,7 @@ def results(lab):
     return [event.result.text for event in lab.events(e.CallAnswered)]
 
 
+@pytest.mark.slow
 def test_a_rehearsal_runs_the_solution_on_the_images_own_files(lab, harbor):
     assert "(baseline 0.1875)" in lab.cli("run", harbor(), "--rehearse", "--name", "run", *MODEL)
     assert lab.status()["best"] == 1
@@ -75,6 +77,7 @@ def test_with_results_shown_the_run_goes_on_until_the_reward_is_1(lab, harbor):
     assert SECRET not in results(lab)[0]
 
 
+@pytest.mark.slow
 def test_a_separate_verifier_gets_only_the_artifacts_and_no_link_out_of_them(lab, harbor):
     make = (
         f"{SOLVE}; touch stray /logs/artifacts/log; mkdir -p /opt/out; cd /opt/out; "
@@ -119,7 +122,6 @@ def test_live_grading_sees_the_agents_jobs_and_ends_the_run_for_good(lab, harbor
 
 @pytest.mark.slow
 def test_compare_takes_a_harbor_folder(lab, harbor):
-
     flags = ("--arms", "continue,best-of-n", "--repeats", "1", "--name", "c", *MODEL)
     lab.cli("compare", harbor(), "--rehearse", *flags)
     with (lab.runs / "c" / "results.csv").open() as file:
@@ -130,3 +132,15 @@ def test_compare_takes_a_harbor_folder(lab, harbor):
 def test_with_a_prebuilt_image_the_environment_folder_is_uploaded(lab, harbor):
     answers = ["echo $(($(cat question))) > answer", FINISH]
     assert run(lab, harbor(samples.PREBUILT), answers)["best"] == 1
+
+
+@pytest.mark.slow
+def test_an_outside_agent_works_on_it_and_sees_no_test(lab, harbor, debian_image):
+    files = {
+        "environment/Dockerfile": f"FROM {debian_image}\nWORKDIR /app\nCOPY agent.py /opt/\n",
+        "environment/agent.py": (HERE / "tiny_agent.py").read_text(),
+    }
+    agent = "agent.command=python3 /opt/agent.py messages"
+    status = run(lab, harbor(files), [f"ls /tests; {SOLVE}", FINISH], agent)
+    assert (status["reason"], status["best"]) == ("done", 1)
+    assert "No such file" in results(lab)[0]

@@ -20,10 +20,11 @@ class Table(BaseModel):
 
 class Phase(Table):
     network_mode: Literal["public", "no-network", "allowlist"] | None = None
-    env: dict[str, str] = {}
+    allowed_hosts: object = None
 
 
 class Environment(Phase):
+    env: dict[str, str] = {}
     docker_image: str | None = None
     os: str = "linux"
     workdir: str | None = None
@@ -49,6 +50,7 @@ class Agent(Phase):
 
 class Verifier(Phase):
     timeout_sec: float = 600
+    env: dict[str, str] = {}
     user: str | None = None
     environment_mode: Literal["shared", "separate"] | None = None
     environment: Environment | None = None
@@ -58,6 +60,10 @@ class Verifier(Phase):
     def is_separate(self) -> bool:
         mode = self.environment_mode
         return mode == "separate" if mode else self.environment is not None
+
+
+class Solution(Table):
+    env: dict[str, str] = {}
 
 
 class Artifact(Table):
@@ -71,7 +77,7 @@ class Config(Table):
     environment: Environment = Field(default_factory=Environment)
     agent: Agent = Field(default_factory=Agent)
     verifier: Verifier = Field(default_factory=Verifier)
-    solution: Phase = Field(default_factory=Phase)
+    solution: Solution = Field(default_factory=Solution)
     artifacts: list[str | Artifact] = []
     steps: object = None
 
@@ -89,6 +95,9 @@ def read_config(file: Path) -> Config:
     else:
         for key, feature in _unsupported(config, file.parent):
             problems.add(str(file), key, f"{feature} are not supported; run this task with Harbor")
+        if config.verifier.environment and not config.verifier.is_separate:
+            advice = 'a shared verifier has no environment; remove it, or make the mode "separate"'
+            problems.add(str(file), ("verifier", "environment"), advice)
     problems.raise_if_any()
     return config
 
@@ -119,6 +128,8 @@ def _unsupported(config: Config, folder: Path) -> Iterator[tuple[KeyPath, str]]:
 
 def _in_table(table: KeyPath, phase: Phase) -> Iterator[tuple[KeyPath, str]]:
     found = {"network_mode": phase.network_mode == "allowlist" and "network allow-lists"}
+    if not found["network_mode"]:  # to ignore the list would open the whole network
+        found["allowed_hosts"] = bool(phase.allowed_hosts) and "network allow-lists"
     if isinstance(phase, Environment):
         found |= {
             "os": phase.os.lower() != "linux" and "Windows containers",

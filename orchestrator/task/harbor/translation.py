@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator.task.decoding import read_text
 from orchestrator.task.document import Tree
-from orchestrator.task.harbor.config import Config, Environment, Phase, read_config
+from orchestrator.task.harbor.config import Config, Environment, Phase, Solution, read_config
 from orchestrator.task.layers import located
 from orchestrator.task.limits import MAX_GOAL_FILE_BYTES
 from orchestrator.task.problems import Problems, dotted, refusal
@@ -151,7 +151,7 @@ def _score(config: Config, folder: Path, problems: Problems, label: str) -> dict
     }
 
 
-def _solve(solution: Phase) -> str:
+def _solve(solution: Solution) -> str:
     env = _with_defaults(solution.env)
     known = [f"{name}={value}" for name, value in env.items() if not _FROM_HOST.fullmatch(value)]
     return shlex.join([*(["env", *known] if known else []), "bash", "/solution/solve.sh"])
