@@ -126,6 +126,15 @@ class Copier:
                     self.read[path] += len(line)
 
 
+def bypassing_proxies(env):
+    """A proxy cannot reach the relay, and must not be sent the conversation."""
+    listed = env.get("no_proxy") or env.get("NO_PROXY")
+    if listed == "*" or not any(name.lower().endswith("_proxy") for name in env):
+        return env
+    hosts = f"{listed},127.0.0.1" if listed else "127.0.0.1"
+    return dict(env, no_proxy=hosts, NO_PROXY=hosts)
+
+
 def start(orders):
     here = os.getcwd()
     os.chdir(os.path.dirname(os.path.abspath(__file__)))  # a socket's address must be short
@@ -138,7 +147,7 @@ def start(orders):
     return subprocess.Popen(
         [shutil.which("bash") or "sh", "-c", orders["command"]],
         cwd=here,
-        env=dict(os.environ, **env),
+        env=bypassing_proxies(dict(os.environ, **env)),
         stdin=subprocess.DEVNULL,
         start_new_session=True,
     )

@@ -112,7 +112,7 @@ def test_an_agent_that_exits_early_is_started_again_with_a_nudge(lab, resumes):
     assert "Make it better." in nudged.first
 
 
-@pytest.mark.parametrize("format", ["messages", "responses"])
+@pytest.mark.parametrize("format", ["messages", pytest.param("responses", marks=pytest.mark.slow)])
 def test_steering_reaches_it_and_stays_in_its_history(lab, format):
     def step(seen):
         if seen.turn == 1:
@@ -134,6 +134,7 @@ def test_outages_are_ridden_out(lab, format, monkeypatch):
     assert ends(status) == [("budget_steps", "agent")]
     assert len(lab.events(e.Waiting)) == 3
     assert [seen.turn for seen in steps(lab.provider)] == [0, 0, 0, 1, 1]
+    assert lab.provider.requests[-1].headers["connection"] == "close"  # as llama.cpp needs
 
 
 @pytest.mark.slow

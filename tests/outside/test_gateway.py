@@ -1,12 +1,17 @@
 """What the gateway lets through, and what a task with an outside agent is refused."""
 
 import json
+import socket
+import time
 
 import pytest
 
-from orchestrator.agents.gateway.histories import weight
+from orchestrator.agents.gateway.bounds import unbounded, weight
+from orchestrator.agents.gateway.histories import splice, spliced
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
+from orchestrator.journal.native import Native, encoded
+from orchestrator.journal.writing import Journal
 from orchestrator.supervisor.creation import create_run
 from orchestrator.supervisor.inheritance import bequest
 from orchestrator.task.load import load_task
@@ -35,6 +40,11 @@ for probe in json.load(open("probes.json")):
     answers.append([answer.status, answer.read().decode()])
     json.dump(answers, open("answers.json", "w"))
 """
+HI = {"role": "user", "content": "Hi."}
+
+
+def user(*parts):
+    return {"role": "user", "content": list(parts)}
 
 
 def probe(lab, probes, script=None, steps=1, **keys):
@@ -47,6 +57,7 @@ def probe(lab, probes, script=None, steps=1, **keys):
 
 
 def test_only_bounded_model_requests_with_the_instances_key_pass(lab):
+    linked = user({"type": "document", "source": {"type": "file", "file_id": "a"}})
     refused = [
         (401, {"key": "wrong"}),
         (404, {"path": "/v1/files"}),
@@ -61,6 +72,7 @@ def test_only_bounded_model_requests_with_the_instances_key_pass(lab):
         (400, {"body": {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}}),
         (400, {"body": {"mcp_servers": [{"name": "any"}]}}),
         (400, {"body": {"n": 5}}),
+        *[(400, {"body": {"messages": [HI, linked, HI]}})] * 2,  # a repeat is not taken as vetted
     ]
     dear = {"model": "the-dearest", "max_tokens": 10**6, "speed": "fast"}
     answers = probe(lab, [*(request for _, request in refused), {"body": dear}])
@@ -70,6 +82,51 @@ def test_only_bounded_model_requests_with_the_instances_key_pass(lab):
     assert (passed.body["model"], passed.body["max_tokens"]) == ("claude-sonnet-5-6", 25_000)
     assert "speed" not in passed.body
     assert "gateway-" not in str(passed.headers)
+
+
+@pytest.mark.parametrize(
+    ("settings", "item", "named"),
+    [
+        ({"thread": {"type": "continue", "previous_message_id": "a"}}, HI, "thread"),
+        ({"compaction": {"type": "summarize"}}, HI, "compaction"),
+        ({"context_management": {"edits": [{"type": "compact_20260112"}]}}, HI, "compaction"),
+        ({"context_management": [{"type": "compaction"}]}, HI, "compaction"),
+        ({}, {"type": "compaction_trigger"}, "compaction"),
+        ({"multi_agent": {"enabled": True}}, HI, "multi_agent"),
+        ({"prediction": {"type": "content", "content": "a"}}, HI, "prediction"),
+        ({"web_search_options": {}}, HI, "web_search_options"),
+        ({"plugins": [{"id": "web"}]}, HI, "plugins"),
+        ({"tools": [{"type": "tool_search_tool_bm25_20251119"}]}, HI, "tool_search_tool"),
+        ({"tools": [{"type": "tool_search"}]}, HI, "tool_search"),
+        ({"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]}, HI, "shell"),
+        ({"tools": [{"type": "not_invented_yet"}]}, HI, "not_invented_yet"),
+        ({}, {"tools": [{"type": "web_search"}]}, "web_search"),
+        ({}, {"type": "item_reference", "id": "a"}, "by its id"),
+        ({}, {"id": "a"}, "by its id"),
+        ({}, user({"type": "input_file", "file_url": "a"}), "a file"),
+        ({}, user({"type": "file", "file": {"file_id": "a"}}), "a file"),
+        ({}, {"output": [{"type": "input_file", "file_id": "a"}]}, "a file"),
+        ({}, user({"content": [{"type": "document", "source": {"type": "url"}}]}), "a file"),
+    ],
+)
+def test_what_would_cost_more_than_the_request_shows_is_named(settings, item, named):
+    assert named in unbounded(settings, [encoded(item)])
+
+
+def test_what_the_agent_runs_or_sends_itself_has_a_bound():
+    kinds = ("function", "custom", "bash_20250124", "text_editor_20250728", "local_shell", "shell")
+    tools = [{"name": "a"}, {"type": "tool_search", "execution": "client"}]
+    settings = {
+        "tools": [*tools, *({"type": kind} for kind in kinds)],
+        "context_management": {"edits": [{"type": "clear_thinking_20251015"}]},
+        "thread": {"type": "create"},
+    }
+    item = user(
+        {"type": "document", "source": {"type": "text", "data": "a"}},
+        {"type": "image", "source": {"type": "file", "file_id": "a"}},
+        {"type": "tool_use", "input": {"type": "input_file", "file_id": "a"}},
+    )
+    assert unbounded(settings, [encoded(item)]) is None
 
 
 def test_a_key_dies_with_its_instance(lab):
@@ -112,7 +169,48 @@ def test_thinking_and_cache_lifetimes_are_fitted_to_the_task(lab):
 
 def test_a_picture_weighs_what_a_provider_would_count_and_not_its_bytes():
     picture = {"type": "image", "source": {"data": "A" * 2_000_000}}
-    assert 5000 < weight([{"role": "user", "content": [picture]}]) < 10_000
+    assert 5000 < weight([encoded(user(picture))]) < 10_000
+    assert weight([encoded(user({"type": "tool_use", "input": picture}))]) > 2_000_000
+
+
+def test_words_that_two_like_sub_agents_were_both_given_are_put_back_once():
+    request = Native("/v1/messages", items=[encoded(HI)])
+    twice = [splice(request, "Be kind."), splice(request, "Be kind.")]
+    assert len(spliced(request, twice).items) == 2
+
+
+def test_a_side_request_that_extends_the_main_thread_is_not_weighed_by_its_bytes(lab):
+    history = [{"role": "user", "content": "word " * 20_000}]
+    reply = {"role": "assistant", "content": "Hello."}
+    warming = {"messages": [*history, reply, HI], "max_tokens": 1}
+    probes = [{"body": body} for body in ({"messages": history}, warming)]
+    probes.append({"body": {"messages": [*history, reply, HI]}})
+    probe(lab, probes, lambda seen: say("Hello."), steps=2, reset={"steps": 9})
+    first, aside, *_ = lab.events(e.Requested)
+    assert aside.purpose == "aside"
+    assert lab.provider.requests[1].usage.context <= aside.input < first.input / 2
+
+
+def test_a_call_is_journalled_before_the_agent_can_run_it(lab, monkeypatch):
+    def slowly(journal, event):
+        if isinstance(event, e.CallStarted):
+            time.sleep(0.3)
+            ran.append((lab.workspace / "ran").exists())
+        return append(journal, event)
+
+    append, ran = Journal.append, []
+    monkeypatch.setattr(Journal, "append", slowly)
+    lab.run(lambda seen: bash("touch ran"), budget={"steps": 1}, carry=[], **tiny())
+    assert ran == [False]
+
+
+def test_a_proxy_in_the_sandbox_is_not_asked_for_the_gateway(lab):
+    with socket.socket() as proxy:  # it never listens
+        proxy.bind(("127.0.0.1", 0))
+        env = {"http_proxy": f"http://127.0.0.1:{proxy.getsockname()[1]}", "no_proxy": "inside"}
+        script = working(lambda seen: bash("echo $no_proxy"))
+        lab.run(script, sandbox={"kind": "host", "env": env}, budget={"steps": 1}, **tiny())
+    assert lab.events(e.CallAnswered)[0].result.text == "inside,127.0.0.1\n"
 
 
 @pytest.mark.parametrize(
@@ -164,6 +262,7 @@ def test_it_can_be_asked_aside_without_hearing_of_it(lab):
     assert lab.provider.requests[2].headers["x-tiny"] == "agent"
 
 
+@pytest.mark.slow
 def test_an_agent_that_keeps_hanging_up_pauses_the_run(lab):
     files = {
         "probe.py": PROBE.replace("(request)", "(request, timeout=0.2)"),

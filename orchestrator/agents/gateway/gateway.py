@@ -1,4 +1,7 @@
-"""Takes an outside agent's requests. The main thread's wait for a step; the others go at once."""
+"""Takes an outside agent's requests.
+
+A request of the main thread waits until the supervisor allows a step. Side requests go at once.
+"""
 
 import asyncio
 import secrets
@@ -8,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.agents.gateway import histories
-from orchestrator.agents.gateway.scribe import Scribe
+from orchestrator.agents.gateway.recorder import Recorder
 from orchestrator.agents.gateway.server import Exchange, Server
 from orchestrator.agents.gateway.vetting import Refusal, Vetter
 from orchestrator.journal import events as e
@@ -27,33 +30,33 @@ Hint = Callable[[Mapping[str, str]], e.Purpose | None]
 
 
 class Gateway:
-    """Serves one process of an agent, with a token of its own. `stir` is called at any news."""
+    """Serves one process of an agent, with a token of its own. `notify` is called at any news."""
 
     def __init__(
         self,
         journal: Journal,
         meter: Meter,
-        scribe: Scribe,
+        recorder: Recorder,
         socket: Path,
         hint: Hint,
-        stir: Callable[[], None],
+        notify: Callable[[], None],
     ) -> None:
         self.token = f"gateway-{secrets.token_hex(24)}"
         self.is_over: Callable[[], bool] = bool  # no further request may be made
-        self.refused = ""  # why the latest request that was turned away was
+        self.refused = ""  # the reason given for the latest refusal
         self.failure: Exception | None = None  # of a side request, where it concerns the run
-        self._meter, self._scribe = meter, scribe
-        self._hint, self._stir = hint, stir
+        self._meter, self._recorder = meter, recorder
+        self._hint, self._notify = hint, notify
         self._vetter = Vetter(self.token, journal.state.task.model.dialect, journal.secrets)
         self._server = Server(socket, self._receive)
         self._arrived: deque[tuple[Exchange, Native]] = deque()
         self._main: Exchange | None = None
-        self._resting: deque[Thread] = deque(maxlen=_SIDES_REMEMBERED)
-        self._sides: set[asyncio.Task[None]] = set()
+        self._answered_sides: deque[Thread] = deque(maxlen=_SIDES_REMEMBERED)
+        self._serving: set[asyncio.Task[None]] = set()
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._sides)
+        return bool(self._serving)
 
     @property
     def has_been_asked(self) -> bool:
@@ -70,9 +73,9 @@ class Gateway:
     async def settle(self) -> None:
         """Take no more requests, and charge those that are under way."""
         self.is_over = lambda: True
-        for side in self._sides:
+        for side in self._serving:
             side.cancel()
-        await asyncio.gather(*self._sides, return_exceptions=True)
+        await asyncio.gather(*self._serving, return_exceptions=True)
 
     def close(self) -> None:
         self._server.close()
@@ -82,14 +85,14 @@ class Gateway:
         if not self._arrived:
             return False
         is_first, (self._main, request) = self._main is None, self._arrived.popleft()
-        self._scribe.follow_main(request, is_first)
+        self._recorder.follow_main(request, is_first)
         return True
 
     async def relay(
         self, exchange: Exchange, thread: Thread, patience: Patience | None = None
     ) -> bool:
-        """Whether the agent got a reply. Raises what Meter.request does, and leaves it waiting."""
-        self._scribe.splice_untold(thread)
+        """Whether the agent got a reply. If Meter.request raises, the exchange is left open."""
+        self._recorder.splice_untold(thread)
         try:
             asking = self._meter.request(thread, thread.purpose, exchange, patience)
             reply = await unless(exchange.over.wait, asking)
@@ -100,9 +103,9 @@ class Gateway:
         except Unavailable as error:  # part of a reply has gone out, so the agent must ask again
             exchange.refuse(502, str(error))
             return False
-        exchange.finish()
         for call in reply.calls:
-            self._scribe.record(thread, e.CallStarted(call.id))
+            self._recorder.record(thread, e.CallStarted(call.id))
+        exchange.finish()
         return True
 
     def _receive(self, exchange: Exchange) -> None:
@@ -114,24 +117,24 @@ class Gateway:
             return
         if request.settings.get("stream"):
             exchange.content_type = "text/event-stream"
-        request = histories.spliced(request, self._scribe.instance.splices)
+        request = histories.spliced(request, self._recorder.instance.splices)
         purpose = self._hint(exchange.headers) or self._guess(request)
         if purpose == "work":
             self._arrived.append((exchange, request))
-            self._stir()
+            self._notify()
         else:
-            self._sides.add(side := asyncio.create_task(self._serve(exchange, request, purpose)))
+            self._serving.add(side := asyncio.create_task(self._serve(exchange, request, purpose)))
             side.add_done_callback(self._side_ended)
 
     def _guess(self, request: Native) -> e.Purpose:
-        main = self._scribe.instance.thread.native
+        main = self._recorder.instance.thread.native
         if request.settings.get("max_tokens") == 1:  # it only keeps a cache warm
             return "aside"
         is_free = not (self._arrived or self.held)  # a conversation asks one thing at a time
         if is_free and self._is_main(main, request):
             return "work"
-        is_a_chore = main and histories.has_tools(main) and not histories.has_tools(request)
-        return "aside" if is_a_chore else "delegate"
+        lacks_tools = main and histories.has_tools(main) and not histories.has_tools(request)
+        return "aside" if lacks_tools else "delegate"
 
     def _is_main(self, main: Native | None, request: Native) -> bool:
         if main is None or not self.has_been_asked or histories.continues(main, request):
@@ -143,7 +146,7 @@ class Gateway:
         return takes_over or histories.persona(main) == histories.persona(request)
 
     def _side_of(self, request: Native) -> Thread | None:
-        for thread in reversed(self._resting):
+        for thread in reversed(self._answered_sides):
             items = thread.native.items if thread.native else []
             if histories.shared(items, request.items) == len(items):
                 return thread
@@ -153,24 +156,24 @@ class Gateway:
         if self.is_over():
             raise CutOff
         if purpose == "summary":  # the last results are in no request of the old thread
-            self._scribe.answer_calls(self._scribe.instance.thread, request)
+            self._recorder.answer_calls(self._recorder.instance.thread, request)
         if (thread := self._side_of(request)) and thread.purpose == purpose:
-            self._resting.remove(thread)
-            self._scribe.follow(thread, request)
+            self._answered_sides.remove(thread)
+            self._recorder.follow(thread, request)
         else:
-            thread = self._scribe.open(purpose, request)
+            thread = self._recorder.open(purpose, request)
         try:
             await self.relay(exchange, thread)
         except (Rejected, Overflow) as error:
             pass_on(error, exchange)
-        self._resting.append(thread)
+        self._answered_sides.append(thread)
 
     def _side_ended(self, side: asyncio.Task[None]) -> None:
-        self._sides.discard(side)
+        self._serving.discard(side)
         with suppress(asyncio.CancelledError):
             if isinstance(error := side.exception(), Exception):
                 self.failure = self.failure or error
-        self._stir()
+        self._notify()
 
 
 def pass_on(error: Rejected | Overflow, exchange: Exchange) -> None:

@@ -1,4 +1,4 @@
-"""Compares and measures the histories that requests carry. Pure functions."""
+"""Compares the histories that requests carry, and adds our words to them. Pure functions."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -12,10 +12,8 @@ from orchestrator.journal import native
 from orchestrator.journal.native import Item, Native, decoded, encoded
 from orchestrator.models.relay import format_at
 from orchestrator.models.relay.format import end_of, text_of
-from orchestrator.models.wire import Json, encode
-from orchestrator.records import Call, Prompt, Reply
-
-_IMAGE = 8000  # tokens, at most: providers scale a picture down, however many bytes it has
+from orchestrator.models.wire import Json
+from orchestrator.records import Prompt
 
 
 def _bare(item: Item) -> Json:
@@ -71,30 +69,6 @@ def persona(request: Native) -> tuple[object, ...]:
     return (*texts, tools_of(settings, request.items))
 
 
-def weight(value: Any) -> int:
-    """A bound on the tokens in part of a request."""
-    data = encode(value)
-    return len(data) - (sum(_surplus(msgspec.json.decode(data))) if b"image" in data else 0)
-
-
-def echoed(reply: Reply, items: Sequence[Item]) -> int:
-    """How many bytes of these items only repeat a reply."""
-    said: list[object] = [block.text for block in reply.blocks if not isinstance(block, Call)]
-    said += [value for call in reply.calls for value in call.arguments.values()]
-    sent = rest = encode(items)
-    for words in (encode(text)[1:-1] for text in said if isinstance(text, str)):
-        rest = rest.replace(words, b"", 1)
-    return len(sent) - len(rest)
-
-
-def _surplus(value: Any) -> Iterable[int]:
-    if isinstance(value, dict) and value.get("type") in ("image", "input_image", "image_url"):
-        yield len(encode(value)) - _IMAGE
-    elif isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _surplus(part)
-
-
 def splice(request: Native, text: str) -> e.Spliced:
     """Words of ours, to stand at what is now the end of this history."""
     at = end_of(request.items)
@@ -104,9 +78,10 @@ def splice(request: Native, text: str) -> e.Spliced:
 def spliced(request: Native, splices: Iterable[e.Spliced]) -> Native:
     """The agent does not know of our words, so they are put back into each of its requests."""
     items = list(request.items)
-    for one in splices:
-        if one.at <= len(items) and _anchor(items[one.at - 1]) == one.after:
-            items[one.at : one.at] = map(encoded, format_at(request.path).items([Prompt(one.text)]))
+    # Sub-agents that begin alike, and at once, each leave the same splice.
+    for at, after, text in dict.fromkeys((one.at, one.after, one.text) for one in splices):
+        if at <= len(items) and _anchor(items[at - 1]) == after:
+            items[at:at] = map(encoded, format_at(request.path).items([Prompt(text)]))
     return replace(request, items=items)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from orchestrator.agents.gateway import histories
+from orchestrator.agents.gateway import bounds, histories
 from orchestrator.journal import events as e
 from orchestrator.journal.lanes import Instance
 from orchestrator.journal.native import Native, decoded
@@ -10,14 +10,14 @@ from orchestrator.journal.threads import Thread
 from orchestrator.journal.writing import Journal
 from orchestrator.models.relay import format_at
 from orchestrator.models.wire import encode
-from orchestrator.records import Prompt, Result
+from orchestrator.records import Prompt, Reply, Result
 from orchestrator.text import clip
 
 _OPENING = 20_000  # bytes of a new thread's first words that reports and digests get
 _NO_RESULT = "The agent sent no result for this call."
 
 
-class Scribe:
+class Recorder:
     def __init__(self, journal: Journal, lane: int, rules: Callable[[], str]) -> None:
         self._journal, self._lane, self._rules = journal, lane, rules
 
@@ -28,7 +28,7 @@ class Scribe:
         return instance
 
     def follow_main(self, request: Native, is_first: bool) -> None:
-        """`is_first` since the agent was started, and so it holds all that we had to tell it."""
+        """`is_first`: the agent was just started, with all that we had to tell it as its prompt."""
         thread = self.instance.thread
         if thread.native and thread.replies and not histories.continues(thread.native, request):
             self.answer_calls(thread, request)
@@ -43,9 +43,15 @@ class Scribe:
         system = self.instance.thread.system if is_main else ""
         opened = e.ThreadOpened(purpose, state.task.model.name, system, (), (first,), why=why)
         opened.lane, opened.thread, opened.side = self._lane, state.threads_opened + 1, not is_main
+        change, main = _difference(Native(), request), self.instance.thread
+        if main.native and not is_main:
+            # A request for a summary repeats the main thread, whose tokens have been counted.
+            beyond = _difference(main.native, request).added
+            if main.most_tokens + beyond < change.added:
+                opened.most_tokens, change.added = main.most_tokens, beyond
         self._journal.append(opened)
         thread = state.threads[opened.thread]
-        self._store(thread, request)
+        self.record(thread, change)
         if state.rules and (is_main or histories.has_tools(request)):
             sent = encode([request.settings, request.items])
             if not all(encode(rule)[1:-1] in sent for rule in state.rules):
@@ -84,16 +90,19 @@ class Scribe:
         self._journal.append(event)
 
     def _store(self, thread: Thread, request: Native) -> None:
-        before = thread.native or Native()
-        change = before.difference(request)
-        same = change.kept + histories.shared(
-            before.items[change.kept :], request.items[change.kept :]
-        )
-        change.added = histories.weight([change.settings, request.items[same:]])
-        if thread.counted_reply:
-            change.added -= histories.echoed(thread.counted_reply, request.items[same:])
-        change.dropped = histories.weight(before.items[same:]) if before.items[same:] else 0
+        change = _difference(thread.native or Native(), request, thread.counted_reply)
         self.record(thread, change)
+
+
+def _difference(before: Native, request: Native, counted: Reply | None = None) -> e.Relayed:
+    """`counted` is a reply whose tokens the provider has already counted."""
+    change = before.difference(request)
+    same = change.kept + histories.shared(before.items[change.kept :], request.items[change.kept :])
+    added, dropped = request.items[same:], before.items[same:]
+    change.added = len(encode(change.settings)) + bounds.weight(added)
+    change.added -= bounds.echoed(counted, added) if counted else 0
+    change.dropped = bounds.weight(dropped)
+    return change
 
 
 def _heard(request: Native, since: int) -> Sequence[Prompt | Result]:

@@ -4,11 +4,11 @@ import hmac
 from collections.abc import Sequence
 
 from orchestrator.agents.gateway.bodies import Body, parse
-from orchestrator.agents.gateway.histories import tools_of
+from orchestrator.agents.gateway.bounds import unbounded
 from orchestrator.agents.gateway.server import Exchange
-from orchestrator.journal.native import Item, Native
+from orchestrator.journal.native import Native
 from orchestrator.models.relay import PATHS, format_at
-from orchestrator.models.wire import REPRICING, Json
+from orchestrator.models.wire import REPRICING
 from orchestrator.records import Api
 
 # Those of one hop, and those that say who is asking.
@@ -17,12 +17,6 @@ _NOT_PASSED_ON = {
     *("content-length", "content-encoding", "accept-encoding", "proxy-authorization"),
     *("authorization", "x-api-key", "cookie", "openai-organization", "openai-project"),
 }
-# Each has the provider read, write or fetch more than the request shows.
-_UNBOUNDED = (
-    *("previous_response_id", "conversation", "prompt", "background", "mcp_servers"),
-    *("container", "web_search_options", "models", "fallbacks"),
-)
-_HOSTED_TOOLS = ("web_", "code_", "file_search", "mcp", "image_generation", "advisor")
 
 
 class Refusal(Exception):
@@ -65,14 +59,6 @@ class Vetter:
         fresh = body.items[body.repeated :]
         if not (fresh and all(bytes(item).startswith(b"{") for item in fresh)):
             raise Refusal(400, wanted)
-        if unbounded := _unbounded(body.settings, fresh):
-            raise Refusal(400, f"The gateway cannot bound the cost of {unbounded}. Leave it out.")
+        if feature := unbounded(body.settings, fresh):
+            raise Refusal(400, f"The gateway cannot bound the cost of {feature}. Leave it out.")
         return body
-
-
-def _unbounded(settings: Json, items: Sequence[Item]) -> str | None:
-    named = [key for key in _UNBOUNDED if settings.get(key) not in (None, False, [], "")]
-    named += [key for key in ("n", "best_of") if settings.get(key) not in (None, 1)]
-    kinds = (str(tool.get("type")) for tool in tools_of(settings, items) if isinstance(tool, dict))
-    named += [f"the hosted tool {kind}" for kind in kinds if kind.startswith(_HOSTED_TOOLS)]
-    return named[0] if named else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from orchestrator.agents.base import Oversight
 from orchestrator.agents.builtin import BuiltinAgent
-from orchestrator.agents.outside.process import Invocation, Process, obituary, state_folder
+from orchestrator.agents.outside.process import Invocation, Process, describe_exit, state_folder
 from orchestrator.agents.outside.programs import PROGRAMS, Start
 from orchestrator.errors import OrchestrateError
 from orchestrator.journal import events as e
@@ -84,26 +84,27 @@ class OutsideAgent(BuiltinAgent):
         self._news.clear()
         return heard
 
-    async def _end_silence(self, has_asked: bool) -> None:
+    async def _stop_for_silence(self, has_asked: bool) -> None:
         """It hangs in a command; or it has had its say, and only waits for a job."""
         assert self._process
         process, is_idle = self._process, self._is_idle
         await self.aclose()
         silent = format_duration(self._task.sandbox.command_timeout)
         if not has_asked:
-            self._never_asked(f"was stopped after {silent}, and {obituary(process.ended.result())}")
+            how = describe_exit(process.ended.result())
+            self._never_asked(f"was stopped after {silent}, and {how}")
         elif not is_idle:
             self.tell("nudge", self._post.templates.render("outside", silent=silent))
 
-    async def _bury(self, has_asked: bool, remark: str = "") -> None:
+    async def _note_exit(self, has_asked: bool, remark: str = "") -> None:
         """Its exit code says little: some exit with 0 after an error. Its thread says more."""
         assert self._process
         outcome, is_idle = self._process.ended.result(), self._is_idle
         await self.aclose()
         if not has_asked and outcome.code is not None:
-            self._never_asked(f"{obituary(outcome)}\n{remark}".strip())
+            self._never_asked(f"{describe_exit(outcome)}\n{remark}".strip())
         elif not (is_idle and outcome.ok):
-            warning = f"{self._task.agent.label} {obituary(outcome)}"
+            warning = f"{self._task.agent.label} {describe_exit(outcome)}"
             self._journal.append(e.Warned(warning, lane=self._lane))
 
     def _never_asked(self, how: str) -> None:

@@ -88,7 +88,7 @@ class DirectAgent(OutsideAgent):
             if thread.unanswered:  # its sub-agents are spending
                 self._meter.allowance(thread.most_tokens, "aside", self._lane)
             if not await self._wait_for_news(oversight):
-                return await self._end_silence(self._has_replied)
+                return await self._stop_for_silence(self._has_replied)
 
     def _start(self) -> asyncio.Task[None]:
         assert self._program.feed
@@ -138,7 +138,7 @@ class DirectAgent(OutsideAgent):
 
     async def _after_exit(self) -> None:
         if not (complaint := self._complaint.strip()) or self._is_idle:
-            await self._bury(self._has_replied)
+            await self._note_exit(self._has_replied)
             return
         await self.aclose()
         agent = self._task.agent

@@ -79,7 +79,7 @@ class Process:
             self._stop.unlink(missing_ok=True)
 
 
-def obituary(outcome: Outcome) -> str:
+def describe_exit(outcome: Outcome) -> str:
     how = (
         "was lost with its sandbox" if outcome.code is None else f"exited with code {outcome.code}"
     )

@@ -2,7 +2,7 @@
 
 from orchestrator.agents.base import Oversight
 from orchestrator.agents.gateway.gateway import Gateway, pass_on
-from orchestrator.agents.gateway.scribe import Scribe
+from orchestrator.agents.gateway.recorder import Recorder
 from orchestrator.agents.outside.base import OutsideAgent, Post
 from orchestrator.agents.outside.process import SOCKET
 from orchestrator.journal import events as e
@@ -17,7 +17,7 @@ class RelayedAgent(OutsideAgent):
     def __init__(self, post: Post) -> None:
         super().__init__(post)
         state = post.journal.state
-        self._scribe = Scribe(
+        self._recorder = Recorder(
             post.journal, post.lane, lambda: post.templates.render("rules", rules=state.rules)
         )
         self._gateway: Gateway | None = None
@@ -51,7 +51,7 @@ class RelayedAgent(OutsideAgent):
         post = self._post
         socket = post.shell.sandbox.folder / "bin" / SOCKET
         gateway = self._gateway = Gateway(
-            post.journal, post.meter, self._scribe, socket, self._program.hint, self._news.set
+            post.journal, post.meter, self._recorder, socket, self._program.hint, self._news.set
         )
         await gateway.open()
         self._launch(self._invocation(gateway.token, bool(self.thread.native)))
@@ -86,13 +86,13 @@ class RelayedAgent(OutsideAgent):
                 if self._rejections:
                     await self._give_up()
                 refused = gateway.refused and f"The gateway told it: {gateway.refused}"
-                return await self._bury(gateway.has_been_asked, refused)
+                return await self._note_exit(gateway.has_been_asked, refused)
             if not (await self._wait_for_news(oversight) or gateway.is_busy):
-                return await self._end_silence(gateway.has_been_asked)
+                return await self._stop_for_silence(gateway.has_been_asked)
         return None
 
     def _warn_of_reset(self, oversight: Oversight) -> None:
         """Only the warning is passed on: words in the user's role at every step would distract."""
-        instance = self._scribe.instance
+        instance = self._recorder.instance
         if not instance.announced and (footer := oversight.footer()) and instance.announced:
             self._journal.append(e.Noticed(footer, lane=self._lane))

@@ -32,6 +32,7 @@ class Upstream:
         """`model` takes the supervisor's own threads."""
         self._model, self._spec, self._endpoint = model, spec, credentials(spec)
         self._mark = b'"cache_control":' + encode(ttl and {"type": "ephemeral", "ttl": ttl})
+        self._headers = {"content-type": "application/json"}
         self._http = httpx2.AsyncClient(
             timeout=httpx2.Timeout(spec.stall_timeout, connect=CONNECT_SECONDS)
         )
@@ -59,7 +60,10 @@ class Upstream:
                     await self._read_whole(response, reader, native, request.tap)
             drafts = list(reader.drafts())
         except httpx2.HTTPError as error:
-            raise lost(self._endpoint, self._spec.stall_timeout, error, progress) from None
+            failure = lost(self._endpoint, self._spec.stall_timeout, error, progress)
+            if failure.trouble == "outage" and self._endpoint.base_url.startswith("http:"):
+                self._headers["connection"] = "close"  # llama.cpp drops one that is reused
+            raise failure from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise outage(self._endpoint, f"sent a reply that cannot be read ({error!r})") from None
         if reader.stop is None:
@@ -68,11 +72,10 @@ class Upstream:
 
     def _address(self, native: Native) -> tuple[str, dict[str, str]]:
         base, key = self._endpoint.base_url, self._endpoint.key or "none"
-        headers = native.headers | {"content-type": "application/json"}
+        headers = native.headers | self._headers
         if self._spec.dialect == "openai":
-            return base + native.path.removeprefix("/v1"), headers | {
-                "authorization": f"Bearer {key}"
-            }
+            headers["authorization"] = f"Bearer {key}"
+            return base + native.path.removeprefix("/v1"), headers
         return base + native.path, {"anthropic-version": "2023-06-01", **headers, "x-api-key": key}
 
     def _content(self, native: Native, request: Request) -> bytes:
