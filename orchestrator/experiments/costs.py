@@ -1,4 +1,4 @@
-"""The most that a comparison's runs can cost: what is shown beforehand, and what the cap counts."""
+"""What a comparison's runs have cost, and the most that they can."""
 
 import math
 
@@ -6,6 +6,11 @@ from orchestrator.experiments.outcomes import Outcomes
 from orchestrator.experiments.plan import Plan, Slot
 from orchestrator.supervisor import preflight
 from orchestrator.task.schema import Task
+
+
+def total_spent(outcomes: Outcomes) -> float:
+    """Of the runs whose cost is known."""
+    return sum(run.cost or 0 for run in outcomes.values())
 
 
 def most_costs(plan: Plan, outcomes: Outcomes) -> dict[Slot, float]:

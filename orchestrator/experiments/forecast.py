@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 
 from orchestrator.experiments.arms import differ_only_at_resets, effective_differences, overridden
-from orchestrator.experiments.costs import most_costs
+from orchestrator.experiments.costs import most_costs, total_spent
 from orchestrator.experiments.inference import fewest_repeats, smallest_p
 from orchestrator.experiments.intervals import ALPHA
 from orchestrator.experiments.outcomes import Outcomes, is_judged_by_reviewer
@@ -72,8 +72,7 @@ def outlook(plan: Plan, outcomes: Outcomes, max_cost: float | None) -> list[tupl
 def _most_to_come(plan: Plan, outcomes: Outcomes, max_cost: float | None) -> str:
     if plan.rehearsal:
         return "nothing: this is a rehearsal"
-    most = most_costs(plan, outcomes)
-    spent = sum(run.cost or 0 for run in outcomes.values())
+    most, spent = most_costs(plan, outcomes), total_spent(outcomes)
     total = spent + sum(
         max(most[slot] - (run.cost or 0), 0) for slot, run in outcomes.items() if not run.counted
     )

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 import signal
 import threading
@@ -14,6 +15,7 @@ from orchestrator.experiments import conducting
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.supervisor.cleaning import leftovers
+from orchestrator.task.units import rough_money
 from tests.experiments.rig import MARKED, Compared, csv_rows, scoring, write_task
 from tests.fakes import bash, http_error, say, stall
 from tests.harness import SCORE, VALUE, in_turn, wait_for, wants_note, working
@@ -331,3 +333,21 @@ def test_a_mistyped_number_of_repeats_is_not_kept_in_silence(lab):
     write_task(lab, budget={"steps": 1, "cost": 1})
     Compared(lab, repeats=50, max_cost=1)
     assert "--repeats 5 does not lower the 50" in Compared(lab, repeats=5, max_cost=1).told[0]
+
+
+@pytest.mark.slow
+def test_a_run_that_a_person_holds_is_waited_for_and_the_whole_bill_is_given(lab):
+    lab.serve()
+    write_task(lab, budget={"steps": 1, "cost": 1})
+    first = Compared(lab, max_cost=1)
+    (left,) = (name for name, run in first.runs.items() if not run["counted"])
+    held = RunFolder(first.folder.runs / left)
+    held.path.mkdir()
+    lock = held.lock()
+    process = lab.start("compare", lab.file, "--name", "trial")
+    assert any(line.startswith(f"{left} waits for the other") for line in process.stdout)
+    shutil.rmtree(held.path)
+    os.close(lock)
+    said = process.stdout.read()
+    spent = sum(float(row["cost"]) for row in csv_rows(lab))
+    assert (process.wait(), f"have cost {rough_money(spent)}." in said) == (0, True)
