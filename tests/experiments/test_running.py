@@ -44,6 +44,7 @@ def test_a_clear_lead_is_found_and_written_down(lab):
     assert page.index("By cost") < page.index("By working time") < page.index("By output tokens")
 
 
+@pytest.mark.slow
 def test_rankings_are_given_at_each_share_of_the_budget(lab):
     values = {True: iter([2, 3, 4, 9]), False: iter([5, 6, 6, 6])}
     lab.serve(working(lambda s: bash(f"echo {next(values['OURS' in s.system])} > value; score it")))
