@@ -171,9 +171,13 @@ def test_a_damaged_journal_is_an_error_that_keeps_the_last_report(lab):
 
 
 def test_a_gain_is_given_only_where_a_ratio_means_something():
-    assert [gain_over(100, 79), gain(2, 2.5), gain(-1, 4), gain(0, 4), gain(None, 4)] == (
-        ["21% lower", "25% higher", "", "", ""]
-    )
+    assert [
+        gain_over(100, 79),
+        gain_over(2, 2.5),
+        gain_over(-1, 4),
+        gain_over(0, 4),
+        gain_over(None, 4),
+    ] == (["21% lower", "25% higher", "", "", ""])
 
 
 def test_a_comment_in_a_notes_code_block_is_no_heading():
