@@ -8,6 +8,7 @@ from orchestrator.meter.sizes import NOTE_REQUEST, SHORTEST_REPLY
 from orchestrator.records import Usage
 
 _USUAL_RESULTS = 1000  # tokens; after a larger result, a digest may have to give the note
+_SHORT_DIGEST = 20_000  # tokens, at most
 
 Limit = Literal["budget_tokens", "budget_cost", "budget_steps", "share"]
 
@@ -32,16 +33,20 @@ class Left:
     cost: float | None
 
 
-def admit(left: Left, prices: Prices | None, prompt: int, wanted: int, note: int = 0) -> int:
+def admit(
+    left: Left, prices: Prices | None, prompt: int, wanted: int, note: int = 0, digest: bool = False
+) -> int:
     """The largest max_tokens, up to `wanted`, that fits even if nothing is read from the cache.
 
-    `note` is the length of a note that must still be affordable afterwards. Raises BudgetSpent.
+    `note` is the length of a note that must still be affordable afterwards: from the whole
+    conversation or, if `digest`, at least from a digest of it. Raises BudgetSpent.
     """
 
     def broken(reply: int) -> Limit | None:
         requests = [(prompt, reply)]
         if note:
-            requests.append((prompt + reply + _USUAL_RESULTS + NOTE_REQUEST, note))
+            asking = prompt + reply + _USUAL_RESULTS + NOTE_REQUEST
+            requests.append((min(asking, _SHORT_DIGEST) if digest else asking, note))
         if left.tokens is not None and sum(map(sum, requests)) > left.tokens:
             return "budget_tokens"
         cost = sum(prices.dearest(*request) for request in requests) if prices else 0

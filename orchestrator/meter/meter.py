@@ -53,7 +53,9 @@ class Meter:
             if state.spent.steps + coming >= state.budget.steps:
                 raise BudgetSpent("budget_steps")
         left = _left(dict(state.budget), state.spent, flying)
-        allowed = admit(left, self._prices, prompt, size.reply, note)
+        # With resets off no agent reads the note, so it is not worth a whole context's price.
+        digest = not state.task.reset.enabled
+        allowed = admit(left, self._prices, prompt, size.reply, note, digest)
         if purpose == "judge" or not (limits := state.lanes[lane].limits):
             return allowed
         left = _left(limits, state.lanes[lane].spent, [r for r in flying if r.lane == lane])

@@ -143,3 +143,12 @@ def test_reviews_take_working_time_and_a_logging_job_does_not_hide_a_stall(lab):
     status = lab.run(working(script), budget={"time": "1h"}, reset={"steps": 99})
     assert (status["reason"], status["spent"]["steps"]) == ("stalled", 9)
     assert status["spent"]["seconds"] > 8 * 0.3
+
+
+@pytest.mark.slow
+def test_with_resets_off_no_second_context_is_held_back_for_the_note(lab):
+    script = working(lambda seen: bash("seq 1 3000"))
+    status = lab.run(script, strategy="continue", budget={"cost": 1.5})
+    context = max(r.usage.context for r in lab.events(e.Replied))
+    assert 0 <= 1.5 - status["spent"]["cost"] < 1.5 * context * 4 / 1e6
+    assert status["instances"][0]["note_origin"] != "code"
