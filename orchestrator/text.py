@@ -28,3 +28,7 @@ def clip(text: str, limit: int) -> str:
     half = max(limit // 2, 1)
     head, tail = data[:half].decode(errors="ignore"), data[-half:].decode(errors="ignore")
     return f"{head}\n[... {len(data) - 2 * half:,} bytes cut ...]\n{tail}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -21,7 +21,7 @@ AnyRun = Annotated[
 def report(run: AnyRun = None, runs_dir: RunsDir = None) -> None:
     """Write a run's report.html and the index of all runs, and print where the page is."""
     from orchestrator.cli.summary import short
-    from orchestrator.report.publishing import runs_dir_of, write_index, write_report
+    from orchestrator.report.publishing import write_index, write_report
     from orchestrator.settings import load_settings
 
     if run is None:
@@ -30,7 +30,7 @@ def report(run: AnyRun = None, runs_dir: RunsDir = None) -> None:
     folder = locate(run, runs_dir)
     say(short(write_report(folder)))
     try:
-        write_index(runs_dir_of(folder))
+        write_index(folder.runs_dir)
     except (InputError, OSError) as error:
         complain(f"warning: {error}")
 

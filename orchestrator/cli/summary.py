@@ -15,7 +15,7 @@ from orchestrator.task.units import (
     rough_duration,
     rough_money,
 )
-from orchestrator.text import one_line
+from orchestrator.text import one_line, plural
 
 REHEARSAL = "REHEARSAL: a scripted stand-in, not a model. It says nothing about any strategy."
 _RESET_AMOUNTS = {"context", "tokens", "cost", "steps", "attempts"}
@@ -45,7 +45,7 @@ def summary(status: Status, folder: RunFolder) -> str:
     confirmed = (
         "" if status.confirmed is None else f", confirmed at {format_score(status.confirmed)}"
     )
-    rows = [("spent", f"{spending(status)}, in {len(status.instances)} instance(s)")]
+    rows = [("spent", f"{spending(status)}, in {plural(len(status.instances), 'instance')}")]
     if status.best is not None:
         baseline = format_score(status.baseline)
         rows.append(("best", f"{format_score(status.best)}{confirmed} (baseline {baseline})"))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from orchestrator.diagnosis.episodes import Diagnosis, Episode, Format, InstanceDiagnosis
-from orchestrator.text import one_line
+from orchestrator.text import one_line, plural
 
 _FORMATS: dict[Format, str] = {
     "run": "a run",
@@ -24,9 +24,8 @@ def in_words(diagnosis: Diagnosis) -> str:
 
 def _instance(instance: InstanceDiagnosis, has_forked: bool) -> Iterator[str]:
     ending = f", ended by {instance.ended_by}" if instance.ended_by else ""
-    plural = "" if instance.steps == 1 else "s"
     lane = f" in lane {instance.lane}" if has_forked else ""
-    yield f"Instance {instance.number}{lane}: {instance.steps} step{plural}{ending}"
+    yield f"Instance {instance.number}{lane}: {plural(instance.steps, 'step')}{ending}"
     for episode in instance.episodes:
         yield from _episode(episode)
     if not instance.episodes:

@@ -6,7 +6,7 @@ from statistics import fmean
 from orchestrator.experiments import wording
 from orchestrator.experiments.analysis import Results
 from orchestrator.experiments.intervals import ALPHA
-from orchestrator.experiments.wording import plural
+from orchestrator.text import plural
 
 _UNEQUAL_SHARES = 0.1  # of the budget
 

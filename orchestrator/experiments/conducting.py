@@ -16,7 +16,7 @@ from orchestrator.experiments.outcomes import Outcome, Outcomes, read_outcome
 from orchestrator.experiments.places import Here, Place
 from orchestrator.experiments.plan import Plan, Slot
 from orchestrator.experiments.planning import Request
-from orchestrator.experiments.publishing import publish, rendered, write_files
+from orchestrator.experiments.publishing import has_results, publish, rendered, write_files
 from orchestrator.files import remove
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.status import EXIT_CODES
@@ -113,6 +113,11 @@ def _settle(
     """
     is_new = not (folder.plan.exists() and any(map(_has_spent, _runs_in(folder))))
     if is_new:
+        if has_results(folder):
+            raise InputError(
+                f"The runs of {folder.path} are gone, and to start again would overwrite its "
+                "results. Choose another --name, or delete that folder."
+            )
         plan = planning.new_plan(wanted, request)
         return plan, {slot: Outcome() for slot in plan.slots()}, True
     plan = planning.resumed_plan(folder.read(), wanted, request)

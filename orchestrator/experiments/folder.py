@@ -11,7 +11,7 @@ import msgspec
 from orchestrator.errors import InputError
 from orchestrator.experiments.plan import FORMAT, Plan, Slot
 from orchestrator.files import remove, sync_folder, write_whole
-from orchestrator.journal.folder import Occupied, RunFolder
+from orchestrator.journal.folder import COMPARISON, Occupied, RunFolder
 
 
 class _Header(msgspec.Struct):
@@ -24,7 +24,7 @@ class ComparisonFolder:
 
     @property
     def plan(self) -> Path:
-        return self.path / "comparison.json"
+        return self.path / COMPARISON
 
     @property
     def runs(self) -> Path:

@@ -11,10 +11,9 @@ from orchestrator.experiments.intervals import ALPHA
 from orchestrator.experiments.outcomes import Outcomes, is_judged_by_reviewer
 from orchestrator.experiments.plan import Plan, Subject
 from orchestrator.experiments.tables import Table
-from orchestrator.experiments.wording import plural
 from orchestrator.supervisor import preflight
 from orchestrator.task.units import limits_in_words, rough_money
-from orchestrator.text import one_line
+from orchestrator.text import one_line, plural
 
 
 def how_arms_differ(plan: Plan, subject: Subject) -> Table:

@@ -8,14 +8,13 @@ from pathlib import Path
 
 import msgspec
 
-from orchestrator.errors import InputError
 from orchestrator.experiments.folder import ComparisonFolder
 from orchestrator.experiments.plan import Plan, Slot, Start, Subject
 from orchestrator.files import remove, write_whole
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.supervisor.inheritance import bequest, copy_snapshots
-from orchestrator.supervisor.workspace import copy_workspace
+from orchestrator.supervisor.workspace import copy_graders, copy_workspace
 from orchestrator.task.schema import Task
 
 _NOT_GRADED = (".env", "__pycache__")
@@ -36,11 +35,7 @@ def freeze(subject: Subject, folder: ComparisonFolder) -> list[str]:
     home, task = folder.frozen / subject.name, subject.task()
     remove(home)
     home.mkdir(parents=True)
-    for name, grader in task.hidden_folders.items():
-        try:
-            shutil.copytree(grader, home / name, ignore=shutil.ignore_patterns(".env"))
-        except shutil.Error as error:
-            raise InputError(f"{name}.hidden cannot be copied: {error.args[0][0][2]}") from None
+    copy_graders(task, home)
     subject.prompts = {arm: dict(_freeze_prompts(subject.task(arm), home)) for arm in subject.arms}
     for number, start in enumerate(subject.starts):
         _freeze_start(start, _start_folder(home, number, start))

@@ -42,7 +42,7 @@ def render_page(results: Results, folder: ComparisonFolder) -> bytes:
         overall=tables.against_control(results),
         sections=sections,
         result_of=result_of,
-        reported={s.run for s in results.outcomes if (folder.run(s).path / "report.html").exists()},
+        reported={s.run for s in results.outcomes if folder.run(s).report.exists()},
     )
 
 

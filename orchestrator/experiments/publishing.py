@@ -18,9 +18,11 @@ from orchestrator.experiments.plan import Plan, Slot
 from orchestrator.experiments.verdict import verdicts
 from orchestrator.exporting.spreadsheet import write_csv
 from orchestrator.files import write_whole
+from orchestrator.journal.folder import REPORT
 from orchestrator.report.publishing import write_index
 
 SCHEMA = 1
+_JSON = "results.json"
 
 # Scripts read these by name and by place: add to the end.
 COLUMNS = (
@@ -42,8 +44,8 @@ def rendered(results: Results, folder: ComparisonFolder) -> dict[str, bytes]:
     write_csv(csv, COLUMNS, ([_cell(run[column]) for column in COLUMNS] for run in data["runs"]))
     return {
         "results.csv": csv.getvalue().encode(),
-        "results.json": json.dumps(data, indent=2).encode() + b"\n",
-        "report.html": render_page(results, folder),
+        _JSON: json.dumps(data, indent=2).encode() + b"\n",
+        REPORT: render_page(results, folder),
     }
 
 
@@ -52,6 +54,14 @@ def write_files(files: dict[str, bytes], folder: ComparisonFolder) -> None:
         write_whole(folder.path / name, content)
     with suppress(InputError):  # someone else's index.html is in the way
         write_index(folder.path.parent)
+
+
+def has_results(folder: ComparisonFolder) -> bool:
+    """Whether what was last published counts any run."""
+    try:
+        return any(run["counted"] for run in json.loads((folder.path / _JSON).read_bytes())["runs"])
+    except (OSError, ValueError, LookupError):
+        return False
 
 
 def _cell(value: str | float | None) -> str | float | None:

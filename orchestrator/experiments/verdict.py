@@ -4,8 +4,8 @@ from orchestrator.experiments import wording
 from orchestrator.experiments.analysis import Results
 from orchestrator.experiments.contrasts import Contrast
 from orchestrator.experiments.inference import fewest_repeats
-from orchestrator.experiments.wording import plural
 from orchestrator.task.compare import MOST_REPEATS
+from orchestrator.text import plural
 
 REHEARSAL = (
     "This was a rehearsal: a scripted stand-in took the model's place, so it says nothing about "

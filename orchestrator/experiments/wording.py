@@ -16,10 +16,6 @@ def or_unknown(amount: float | None, spell: Callable[[float], str]) -> str:
     return UNKNOWN if amount is None else spell(amount)
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def p_value(p: float) -> str:
     if p < 0.001:
         return "<0.001"

@@ -27,6 +27,13 @@ class RunFolder:
         return self.path.name
 
     @property
+    def runs_dir(self) -> Path:
+        """The runs folder that it is in. A comparison's runs lie two folders deeper."""
+        holder = self.path.parent
+        in_comparison = holder.name == "runs" and (holder.parent / COMPARISON).is_file()
+        return holder.parent.parent if in_comparison else holder
+
+    @property
     def journal(self) -> Path:
         return self.path / "journal.jsonl"
 

@@ -16,7 +16,7 @@ from markupsafe import Markup
 from orchestrator.journal.narration import describe_state
 from orchestrator.report.charts import Chart, lay_out
 from orchestrator.task import units
-from orchestrator.text import one_line, printable
+from orchestrator.text import one_line, plural, printable
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -49,10 +49,6 @@ def _draw(chart: Chart) -> Markup:
 
 def _moment(time: datetime) -> str:
     return f"{time.astimezone():%Y-%m-%d %H:%M %Z}"
-
-
-def _plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def gain_over(baseline: float | None, best: float | None) -> str:
@@ -89,7 +85,7 @@ def _environment(folder: Path) -> Environment:
         "moment": _moment,
         "money": units.rough_money,
         "one_line": one_line,
-        "plural": _plural,
+        "plural": plural,
         "score": units.format_score,
     }
     environment.globals |= {"describe_state": describe_state, "gain_over": gain_over}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.files import write_whole
-from orchestrator.journal.folder import COMPARISON, RunFolder, all_runs
+from orchestrator.journal.folder import RunFolder, all_runs
 from orchestrator.report import cards
 from orchestrator.report.history import History
 from orchestrator.report.index_page import index_page
@@ -20,12 +20,12 @@ _OURS = b'<meta name="generator" content="orchestrate">'
 
 def publish(folder: RunFolder) -> None:
     write_report(folder)
-    write_index(runs_dir_of(folder))
+    write_index(folder.runs_dir)
 
 
 def write_report(folder: RunFolder) -> Path:
     """Raises InputError if the journal is damaged."""
-    index = os.path.relpath(runs_dir_of(folder) / _INDEX, folder.path)
+    index = os.path.relpath(folder.runs_dir / _INDEX, folder.path)
     with _in_turn(folder.path):
         history = History(folder)
         write_whole(folder.report, run_page(folder, history, index))
@@ -47,16 +47,9 @@ def write_index(runs_dir: Path) -> Path:
     return path
 
 
-def runs_dir_of(folder: RunFolder) -> Path:
-    """The folder whose index lists this run. A comparison's runs lie two folders deeper."""
-    holder = folder.path.parent
-    in_comparison = holder.name == "runs" and (holder.parent / COMPARISON).is_file()
-    return holder.parent.parent if in_comparison else holder
-
-
 def bytes_to_read(folder: RunFolder) -> int:
     """The size of the journals that `publish` would have to read."""
-    stale = {run for run in all_runs(runs_dir_of(folder)) if not cards.cached(run)}
+    stale = {run for run in all_runs(folder.runs_dir) if not cards.cached(run)}
     return sum(run.journal.stat().st_size for run in stale | {folder})
 
 

@@ -10,7 +10,7 @@ from orchestrator.signals.steps import Step
 from orchestrator.signals.trajectory import Trajectory
 from orchestrator.task.signals import DEFAULTS, SignalName
 from orchestrator.task.units import format_score, rough_count
-from orchestrator.text import one_line
+from orchestrator.text import one_line, plural
 
 LEAST_THINKING = 20  # tokens a step; from less there is nothing to fall
 _LEAST_EDIT = 5  # lines
@@ -26,10 +26,6 @@ class Finding:
     first_step: int
     last_step: int
     evidence: str
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def context(trajectory: Trajectory) -> Finding | None:
@@ -134,7 +130,7 @@ def plateau(trajectory: Trajectory) -> Finding | None:
     if not streak.count:
         return None
     missed = "gave no score" if best is None else f"did not beat {format_score(best)}"
-    evidence = f"{_count(streak.count, 'attempt')} in a row {missed}."
+    evidence = f"{plural(streak.count, 'attempt')} in a row {missed}."
     return Finding("plateau", streak.count, streak.first_step, streak.last_step, evidence)
 
 
@@ -151,7 +147,7 @@ def unverified(trajectory: Trajectory) -> Finding | None:
     streak = trajectory.unchecked
     if not streak.count:
         return None
-    evidence = f"{_count(streak.count, 'step')} changed files with nothing run or scored since."
+    evidence = f"{plural(streak.count, 'step')} changed files with nothing run or scored since."
     return Finding("unverified", streak.count, streak.first_step, streak.last_step, evidence)
 
 

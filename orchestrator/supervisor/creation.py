@@ -19,6 +19,7 @@ from orchestrator.sandbox.base import Owner
 from orchestrator.supervisor import preflight
 from orchestrator.supervisor.inheritance import copy_snapshots
 from orchestrator.supervisor.rehearsal import as_rehearsal
+from orchestrator.supervisor.workspace import copy_graders
 from orchestrator.task.load import to_yaml
 from orchestrator.task.schema import Task
 from orchestrator.task.values import Name
@@ -85,11 +86,7 @@ def _copy_given(task: Task, folder: RunFolder) -> None:
     for name, path in task.prompts:
         if path:
             shutil.copyfile(path, folder.given(f"{name}.j2"))
-    for name, path in task.hidden_folders.items():
-        try:
-            shutil.copytree(path, folder.given(name), ignore=shutil.ignore_patterns(".env"))
-        except shutil.Error as error:
-            raise InputError(f"{name}.hidden cannot be copied: {error.args[0][0][2]}") from None
+    copy_graders(task, folder.given(""))
 
 
 def _claim(draft: RunFolder, lines: bytes, path: Path) -> bool:

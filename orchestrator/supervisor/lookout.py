@@ -7,6 +7,7 @@ from orchestrator.signals import Finding, Trajectory, read
 from orchestrator.supervisor import judges
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.task.signals import JUDGED, SignalName, Watch
+from orchestrator.text import plural
 
 
 class Lookout:
@@ -59,7 +60,7 @@ class Lookout:
         evidence = (
             f"A judge marked {judged.value:.0%} of the latest steps as stuck."
             if name == "struggle"
-            else f"A judge found no real alternative in {judged.value:g} answer(s) in a row."
+            else f"A judge found no real alternative {plural(int(judged.value), 'time')} in a row."
         )
         return [Finding(name, judged.value, max(judged.step - every + 1, 1), judged.step, evidence)]
 

@@ -6,7 +6,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.narration import why_ended
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.task.units import format_score, rough_duration
-from orchestrator.text import one_line
+from orchestrator.text import one_line, plural
 from orchestrator.waiting import in_thread
 
 _LISTED = 4
@@ -16,7 +16,7 @@ async def measured(lane: LiveLane, attempt: e.Scored | None) -> str:
     instance, rehearsal = lane.instance, lane.run.state.created.rehearsal
     lines = [
         f"Instance {instance.number}{' of a rehearsal' if rehearsal else ''} took "
-        f"{instance.spent.steps} step(s) in {rough_duration(instance.spent.seconds)}, "
+        f"{plural(instance.spent.steps, 'step')} in {rough_duration(instance.spent.seconds)}, "
         f"and ended because {why_ended(instance)}.",
         *_scores(lane, attempt),
         await _commits(lane),

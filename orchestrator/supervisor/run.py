@@ -63,5 +63,5 @@ class Run:
 
 
 def owner_of(folder: RunFolder, state: RunState) -> Owner:
-    secret = (folder.path.parent, *state.task.hidden_folders.values())
+    secret = (folder.runs_dir, *state.task.hidden_folders.values())
     return Owner(state.created.id, folder.path, folder.sandboxes, secret)

@@ -1,4 +1,4 @@
-"""Makes a run's workspace from the user's source, which is only ever read."""
+"""Makes a run's copies of the user's workspace and graders, which are only ever read."""
 
 import os
 import re
@@ -16,6 +16,7 @@ from orchestrator.files import remove
 from orchestrator.journal.folder import COMPARISON
 from orchestrator.snapshots.trees import descend, split
 from orchestrator.task.sandbox_keys import Workspace
+from orchestrator.task.schema import Task
 from orchestrator.task.values import is_url
 
 _IDENTITY = ("-c", "user.name=orchestrate", "-c", "user.email=supervisor@orchestrate.invalid")
@@ -55,6 +56,15 @@ def copy_workspace(spec: Workspace, target: Path, graders: Sequence[Path]) -> Co
         commit = ("commit", "--quiet", "--allow-empty", "--no-gpg-sign")
         _git(target, *_IDENTITY, *commit, "-m", "The workspace as it was given")
     return copied
+
+
+def copy_graders(task: Task, target: Path) -> None:
+    """Each `hidden` folder goes in `target`, under the name of its check."""
+    for name, grader in task.hidden_folders.items():
+        try:
+            shutil.copytree(grader, target / name, ignore=shutil.ignore_patterns(".env"))
+        except shutil.Error as error:
+            raise InputError(f"{name}.hidden cannot be copied: {error.args[0][0][2]}") from None
 
 
 def _copy_folder(

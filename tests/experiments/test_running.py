@@ -352,3 +352,14 @@ def test_a_run_that_a_person_holds_is_waited_for_and_the_whole_bill_is_given(lab
     said = process.stdout.read()
     spent = sum(float(row["cost"]) for row in csv_rows(lab))
     assert (process.wait(), f"have cost {rough_money(spent)}." in said) == (0, True)
+
+
+def test_results_outlast_the_deletion_of_their_runs(lab):
+    lab.serve(working())
+    write_task(lab)
+    folder = Compared(lab).folder
+    results = (folder.path / "results.csv").read_text()
+    shutil.rmtree(folder.runs)
+    with pytest.raises(InputError, match="another --name"):
+        Compared(lab)
+    assert (folder.path / "results.csv").read_text() == results
