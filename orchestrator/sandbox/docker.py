@@ -26,7 +26,8 @@ _CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID"
 _DEFAULT_PIDS = 8192
 _SHARED_MEMORY = 8 << 30  # Docker's 64 MB breaks data loaders
 SAVED = "orchestrate-saved"
-_LEND = 'find "$WORKSPACE" ! -user "${0%:*}" -exec chown -h "$0" {} +'
+# An outside agent keeps its own files in io/agent.
+_LEND = 'find "$WORKSPACE" "$ORCHESTRATE_DIR/io/agent" ! -user "${0%:*}" -exec chown -h "$0" {} +'
 
 
 class DockerBackend:

@@ -135,12 +135,14 @@ class Shell:
         """Destroy every trace of past commands that the supervisor itself left in the sandbox."""
         holders = await self.run("ls -l /proc/[0-9]*/fd | grep -o '[0-9a-f]*\\.bg'", limit=1 << 20)
         held = set(re.findall(r"\w+\.bg", holders.text))
+        await self.hand_over()  # an agent in direct mode has written files since the snapshot
         for path in [*self._io.iterdir(), *(self.sandbox.folder / "mail").glob("*")]:
             if path.name != "sweeper":
                 _empty(path)
                 if path.name not in held:
                     with suppress(OSError):
                         remove(path)
+        await self.take_back()
 
     def close(self) -> None:
         while self._idle:

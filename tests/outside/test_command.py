@@ -9,7 +9,7 @@ import pytest
 from orchestrator.journal import events as e
 from tests.fakes import KEY, bash, call, drop, http_error, say
 from tests.harness import SCORE, VALUE, in_turn, note, wait_for, wants_note, working
-from tests.outside.rig import MODELS, ends, is_alive, steps, tiny
+from tests.outside.rig import HERE, MODELS, ends, is_alive, steps, tiny
 
 ONE_INSTANCE = {"reset": {"steps": 100}}
 SCORED = {"files": VALUE, "score": SCORE}
@@ -227,3 +227,12 @@ def test_with_resets_off_a_stop_asks_aside_and_the_session_goes_on(lab):
     assert resumed.turn > 0
     assert "has been extended" in resumed.last
     assert "## Strategies" not in resumed.raw
+
+
+@pytest.mark.slow
+def test_its_state_is_lent_back_to_its_user_after_a_snapshot(lab, in_docker, monkeypatch):
+    monkeypatch.setattr("os.geteuid", lambda: 1000)  # decides whether files are handed over
+    files = VALUE | {"agent.py": (HERE / "tiny_agent.py").read_text()}
+    keys = {"agent": {"command": "python3 agent.py messages"}, "score": SCORE, **ONE_INSTANCE}
+    lab.run(in_turn("score"), files, sandbox=in_docker | {"user": "nobody"}, **keys)
+    assert lab.events(e.Warned) == []
