@@ -15,9 +15,13 @@ _SPEAKS: dict[str | None, Api] = {"claude-code": "anthropic", "codex": "openai"}
 
 class AgentSpec(Section):
     name: Annotated[AgentName | None, choice(claude="claude-code")] = None
+    """An agent that orchestrate knows how to run."""
     command: Words | None = None
+    """Starts an agent of your own, in the sandbox."""
     resume: Words | None = None
+    """Goes on with that agent's session after an interruption."""
     login: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    """The variable with the agent's own credential, to go without the gateway."""
 
     @model_validator(mode="after")
     def _names_one_agent(self) -> Self:

@@ -28,10 +28,15 @@ class Check(Section):
     """What `score` and `done` share: a command, and how it is kept from the agent."""
 
     protect: Patterns = ()
+    """These paths are checked as they were after setup."""
     hidden: HostPath | None = None
+    """A folder of yours that is at $GRADER only while the check runs."""
     where: Annotated[Place, choice()] = Field("clean", alias="in")
+    """A snapshot in a new sandbox, a copy of the live one, the live one, or another image."""
     timeout: Duration = 600
+    """For each run of the command."""
     show_output: Flag | None = None
+    """Whether the agent sees the output. Default: yes, unless the grader is hidden."""
 
     @property
     def shows_output(self) -> bool:
@@ -45,24 +50,40 @@ class Check(Section):
 
 class Score(Check):
     command: Words
+    """Runs in the workspace, and prints a number."""
     direction: Annotated[
         Literal["minimize", "maximize"],
         choice(min="minimize", minimise="minimize", max="maximize", maximise="maximize"),
     ]
+    """Which way is better."""
     pattern: str | None = None
+    """A regular expression with one group. Default: the last line is a number or JSON."""
     metric: Words | None = None
+    """The JSON key to read."""
     require: dict[str, Json] = {}
+    """JSON keys that must have these values, as in {valid: true}."""
     editable: Patterns = ()
+    """Only these paths come from the agent. The rest is as it was after setup."""
     exit_codes: Annotated[tuple[Tally, ...], BeforeValidator(listed), Field(min_length=1)] = (0,)
+    """Any other code is a failed attempt."""
     repeats: Count = 1
+    """The score is the median of this many runs."""
     confirm: Tally = 0
+    """Score the winner this many more times at the end, unseen."""
     target: Number | None = None
+    """Reaching it ends the run."""
     exclusive: Flag = False
+    """One scoring at a time among the runs of a folder, for timings."""
     baseline: Annotated[Literal["required", "optional"], choice()] = "required"
-    visible: Flag = True  # if not, no agent learns a score, and only the final state counts
-    setup: Words | None = None  # as root, before the command
-    sandbox: Machine | None = None  # how the scorer's differs from the agent's
+    """Whether a failed first scoring stops the run before any spending."""
+    visible: Flag = True
+    """If false, no agent learns a score, and only the final state counts."""
+    setup: Words | None = None
+    """A command that runs as root before the scorer's."""
+    sandbox: Machine | None = None
+    """How the scorer's sandbox differs from the agent's."""
     artifacts: Annotated[tuple[Words, ...], BeforeValidator(listed)] = ()
+    """With `in: separate`, the paths that the scorer gets from the agent's sandbox."""
 
     @field_validator("pattern")
     @classmethod
@@ -102,7 +123,9 @@ class Score(Check):
 
 class Done(Check):
     command: Words | None = None
+    """Exit code 0 means that the task is done."""
     review: Flag = False
+    """A fresh reviewer must agree too."""
 
     @model_validator(mode="after")
     def _decides_somehow(self) -> Self:

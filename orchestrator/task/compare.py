@@ -50,8 +50,11 @@ class Compare(Section):
         "memento",
         USUAL_CONTROL,
     )
+    """A list of strategies, or a map from each arm's name to its keys."""
     control: Words | None = None
+    """The arm that the others are measured against."""
     repeats: Annotated[Count, Field(le=MOST_REPEATS)] = 5
+    """Runs of each arm."""
 
     @model_validator(mode="after")
     def _control_is_an_arm(self) -> Self:

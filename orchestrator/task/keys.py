@@ -24,6 +24,7 @@ class Shape:
     types: set[object] = field(default_factory=set)  # a single value
     choices: tuple[str, ...] = ()
     default: object = None
+    declared: tuple[type[BaseModel], str] | None = None  # its section, and its field there
 
     @property
     def is_free(self) -> bool:
@@ -69,7 +70,7 @@ def _shape(annotation: object) -> Shape:
         elif isinstance(option, type) and issubclass(option, BaseModel):
             for name, info in option.model_fields.items():
                 child = shape.keys[info.alias or name] = _shape(info.annotation)
-                child.default = info.default
+                child.default, child.declared = info.default, (option, name)
         elif option is not NoneType:
             shape.types.add(option)
     return shape

@@ -53,28 +53,43 @@ Mounts = Annotated[tuple[Mount, ...], BeforeValidator(listed)]
 
 class Workspace(Section):
     source: Source | None = None
-    from_image: Flag = False  # the image's files at the workdir, with `source` laid over them
+    """A folder or git URL."""
+    from_image: Flag = False
+    """Start from the image's files at the workdir, with the source laid over them."""
     exclude: Patterns = ()
+    """Patterns to leave out. One without a slash applies at any depth."""
 
 
 class Setup(Section):
     command: Words
+    """Its files and packages carry over, and its processes do not."""
     network: Flag = True
+    """Whether it has one."""
     timeout: Duration = 3600
+    """How long it may take."""
 
 
 class Machine(Section):
     """What may differ between the agent's sandbox and the scorer's."""
 
     image: Words | None = None
+    """A Docker image, pulled if it is missing."""
     build: HostPath | None = None
+    """A Dockerfile, in place of image."""
     workdir: Annotated[Words, AfterValidator(_workdir)] | None = None
+    """Where the workspace is mounted. Default: /workspace. `image` takes the image's own."""
     user: Annotated[Words, AfterValidator(_user)] | None = None
+    """Who runs commands. Default: root. `image` takes the image's own."""
     cpus: Annotated[Number, Field(gt=0)] | None = None
+    """A limit, such as 4."""
     memory: Size | None = None
+    """A limit, such as 8g."""
     gpus: Gpus | None = None
+    """all, a count, or a list of ids."""
     network: Flag | None = None
+    """Whether it has one."""
     env: Annotated[dict[str, str], AfterValidator(_variables)] = {}
+    """Variables for every command. Nothing else of your environment gets in."""
 
     @model_validator(mode="after")
     def _has_one_image(self) -> Self:
@@ -85,11 +100,17 @@ class Machine(Section):
 
 class SandboxSpec(Machine):
     kind: Annotated[Literal["docker", "bubblewrap", "host"], choice()] = "docker"
+    """host isolates nothing."""
     network: Flag = False
+    """For the agent and the scorer."""
     pids: Count | None = None
+    """The most processes and threads. Default: 8192."""
     mounts: Mounts = ()
-    rehearsal_mounts: Mounts = ()  # such as a known solution, which no real agent may see
+    """SOURCE:TARGET, read-only unless it ends in :rw."""
+    rehearsal_mounts: Mounts = ()
+    """For --rehearse only, such as a known solution that no real agent may see."""
     command_timeout: Duration = 600
+    """How long one command of the agent's may take."""
 
     @model_validator(mode="after")
     def _can_be_honoured(self) -> Self:

@@ -131,11 +131,17 @@ def _zone(value: object) -> object:
 
 class Schedule(Section):
     cron: Annotated[Words, AfterValidator(_cron_line)]
+    """When a night starts, as in crontab: '0 22 * * 1-5'."""
     timezone: Annotated[Words, BeforeValidator(_zone)] | None = None
+    """An IANA name. Default: the machine's."""
     until: Annotated[Words, AfterValidator(_time_of_day)] | None = None
+    """The time of day by which the run has stopped, such as '07:00'."""
     mode: Annotated[Literal["resume", "fresh"], choice()] = "resume"
+    """One run over many nights, or a fresh run each night."""
     origin: Annotated[Literal["source", "best"], choice()] = Field("source", alias="from")
+    """With mode: fresh, best starts from the files of the best earlier night."""
     budget: Allowance = Field(default_factory=Allowance)
+    """Limits for one night."""
 
     @model_validator(mode="after")
     def _starts_somewhere(self) -> Self:

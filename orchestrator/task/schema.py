@@ -32,23 +32,38 @@ class Price(Section):
     """US dollars per million tokens."""
 
     input: Rate
+    """For a million tokens that are not cached."""
     output: Rate
+    """For a million tokens of replies, thinking included."""
     cache_read: Rate | None = None
+    """Default: as much as input."""
     cache_write: Rate | None = None
+    """Default: input times 1.25 for a five-minute cache, and times 2 for an hour's."""
 
 
 class ModelSpec(Section):
     name: Words
+    """The model's id at the server."""
     api: Annotated[Api | None, choice()] = None
+    """Default: anthropic if the name starts with claude, else openai."""
     base_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
+    """The server. Default: ANTHROPIC_BASE_URL or OPENAI_BASE_URL, else the vendor."""
     api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    """The name of the variable that holds the key, never the key itself."""
     effort: Annotated[str, choice()] | None = None
+    """How hard the model thinks, such as high."""
     max_tokens: Count | None = None
+    """The longest reply, thinking included."""
     context_window: Count | None = None
+    """In tokens. Default: what the server says."""
     cache: Annotated[Literal["auto", "5m", "1h", "off"], choice(false="off")] = "auto"
+    """The lifetime of Anthropic's prompt cache. auto takes 1h if commands may be long."""
     stall_timeout: Duration = 300
+    """How long the server may send nothing."""
     extra: dict[str, Json] = {}
+    """More fields for the body of each request."""
     price: Price | None = None
+    """In US dollars. Default: the list price, where one is known."""
 
     @property
     def dialect(self) -> Api:
@@ -68,41 +83,72 @@ class Budget(Allowance):
 
 class Judge(Section):
     model: ModelSpec | None = None
-    every: Count = 10  # steps between two looks at a judged signal
+    """For judges and the advisor. Default: the task's model."""
+    every: Count = 10
+    """Steps between two looks at a judged signal."""
     outcome: Flag = False
+    """Have a model label how each instance ended."""
     votes: Count = 5
+    """How often that label is asked for."""
 
 
 class Task(Section):
     """A validated task: what to do, with which model, where, for how long, and how it is scored."""
 
     name: Name
+    """Names the run. Default: the folder's name."""
     goal: Words
+    """What the agent is to achieve."""
     rules: Annotated[tuple[Words, ...], BeforeValidator(listed)] = ()
+    """Sent word for word in every conversation."""
     workspace: Workspace = Field(default_factory=Workspace)
+    """A folder or git URL. It is copied, never changed."""
     setup: Setup | None = None
+    """A command that runs once, before the first instance."""
     briefing: Words | None = None
+    """A command whose output opens every instance."""
     model: ModelSpec
+    """The model's name, or a map."""
     agent: AgentChoice = Field(default_factory=lambda: AgentSpec(name="builtin"))
+    """Who does the work: builtin, pi, claude-code, codex, or a command of yours."""
     sandbox: SandboxSpec = Field(default_factory=SandboxSpec)
+    """Where the agent's commands run."""
     budget: Budget
+    """The first limit reached ends the run."""
     patience: Pause = 6 * 3600
+    """How long to wait out an outage before the run stops, resumably."""
     strategy: Words = "memento"
+    """A preset, or the path of a file of your own."""
     reset: Reset = Field(default_factory=Reset)
+    """The first trigger reached ends the instance. Default: a quarter of the budget."""
     carry: Annotated[tuple[Literal["note"], ...], BeforeValidator(listed)] = ("note",)
+    """What crosses a reset beside the workspace: [note] or []."""
     restore: Annotated[Literal["none", "best"], choice(false="none")] = "none"
+    """With best, each instance starts from the best files in a new sandbox."""
     note: NoteSpec = Field(default_factory=NoteSpec)
+    """What an instance leaves for the next."""
     compact: Compact = Field(default_factory=Compact)
+    """Shortens the conversation within an instance."""
     fork: Fork | None = None
+    """Splits the run into lanes, of which the best goes on."""
     tools: Annotated[tuple[Literal["delegate", "memory"], ...], BeforeValidator(listed)] = ()
+    """More tools for the built-in agent."""
     checklist: Words | None = None
+    """A Markdown file of `- [ ]` lines in the workspace, which may not shrink."""
     judge: Judge = Field(default_factory=Judge)
+    """Questions put to a model about the agent's work."""
     prompts: Prompts = Field(default_factory=Prompts)
+    """Jinja files of yours, in place of the shipped prompts."""
     score: Score | None = None
+    """Measures the workspace."""
     done: Done | None = None
+    """A command whose exit code 0 ends the run."""
     schedule: Schedule | None = None
+    """For `orchestrate schedule`."""
     compare: Compare = Field(default_factory=Compare)
+    """For `orchestrate compare`."""
     rehearsal: Annotated[tuple[Words, ...], BeforeValidator(listed)] = ()
+    """The commands that --rehearse runs in place of a model."""
 
     @model_validator(mode="after")
     def _has_what_its_strategy_needs(self) -> Self:

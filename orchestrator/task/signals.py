@@ -93,7 +93,9 @@ class Watch(Section):
     """A signal holds once its value is at least the threshold."""
 
     name: Annotated[SignalName, BeforeValidator(_spelled)]
+    """The signal."""
     threshold: float | None = None
+    """It holds once its value is at least this."""
 
     @field_validator("threshold", mode="before")
     @classmethod

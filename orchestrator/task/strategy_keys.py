@@ -43,38 +43,61 @@ Share = Annotated[float, BeforeValidator(_share), PlainSerializer(lambda x: f"{x
 
 class Reset(Section):
     enabled: Flag = True
+    """If false, every trigger is ignored, and a full context window is summarised."""
     every: Duration | None = None
+    """An instance's working time, such as 1.5h."""
     context: Count | None = None
+    """The size of the latest request, such as 200k."""
     tokens: Count | None = None
+    """All tokens that the instance has sent and received."""
     cost: Money | None = None
+    """US dollars that the instance has spent."""
     steps: Count | None = None
+    """Replies in the instance."""
     attempts: Count | None = None
+    """Scorings that the agent has asked for."""
     signals: Watches = ()
-    min_steps: Count = 20  # before a signal may reset an instance, or compact a thread
+    """Signs of being stuck that end the instance."""
+    min_steps: Count = 20
+    """Steps before a signal may cause a reset or a compaction."""
     grace: Pause = 300
+    """How long the step under way may go on after a trigger."""
 
 
 class NoteSpec(Section):
     max_tokens: Annotated[Count, Field(ge=50)] = 1000
+    """Bounds the note's text."""
     sections: Annotated[
         tuple[Annotated[Words, AfterValidator(_heading)], ...],
         BeforeValidator(listed),
         Field(min_length=1, max_length=10),
     ] = ("Strategies", "Failures", "Performance")
+    """The note's headings."""
     check: Flag = False
+    """Before the wipe, a judge repairs omissions and unsupported claims."""
     review: Duration | None = None
+    """How long to wait for a person's edit before each new instance."""
     timeout: Duration = 600
+    """How long one request for a note may take."""
 
 
 class Compact(Section):
     context: Count | None = None
+    """Compact once a request has this many tokens."""
     steps: Count | None = None
+    """Compact after this many steps."""
     signals: Watches = ()
+    """Signs of being stuck that cause a compaction."""
     drop: Annotated[Literal["turns", "results"], choice()] = "turns"
+    """Whole turns, or only their tool results."""
     keep: Tally = 0
+    """The latest turns to keep whole."""
     summary: Flag = True
+    """Whether the agent writes one."""
     background: Flag = False
+    """Write the summary while the agent goes on."""
     server: Flag = False
+    """Have Anthropic's API drop the results."""
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -87,12 +110,19 @@ class Compact(Section):
 
 class Fork(Section):
     lanes: Annotated[Count, Field(ge=2, le=64)]
+    """How many lanes each round has."""
     at: Annotated[tuple[Share, ...] | Literal["always"], BeforeValidator(_moments)] = (0.0,)
+    """When rounds begin: shares of the budget such as [0%, 50%], or always."""
     share: Annotated[Share, Field(gt=0)] | None = None
+    """Each lane's share of every budget limit, such as 25%."""
     instances: Count | None = None
+    """How many instances each lane may have."""
     advisor: Flag = False
+    """A fresh model reads the attempts, and directs each lane."""
     pick: Annotated[Literal["majority", "fewest_turns", "shortest"], choice()] = "majority"
+    """How to choose among answers where there is no score."""
     jobs: Count = 1
+    """Lanes at once. More than one distorts timings."""
 
     @model_validator(mode="after")
     def _bounds_its_lanes(self) -> Self:
@@ -107,6 +137,10 @@ class Fork(Section):
 
 class Prompts(Section):
     system: HostPath | None = None
+    """The system prompt. The rules are always added."""
     first: HostPath | None = None
+    """Opens the first instance."""
     instance: HostPath | None = None
+    """Opens every later one."""
     note: HostPath | None = None
+    """Asks for the note."""

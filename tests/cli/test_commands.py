@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 
 from orchestrator.cli import COMMANDS
 from orchestrator.journal import events as e
+from orchestrator.task.json_schema import json_schema
 from orchestrator.task.load import load_task
 from tests.fakes import bash
 from tests.harness import SCORE, VALUE, in_turn
@@ -143,3 +144,15 @@ def test_the_stored_schema_is_current_and_knows_every_key_of_the_examples(lab):
         jsonschema.validate(load_task(example).dump(), schema)
     with pytest.raises(jsonschema.ValidationError, match="evry"):
         jsonschema.validate({"reset": {"evry": "1h"}}, schema)
+
+
+def test_the_schema_describes_every_key_and_gives_its_default_as_written():
+    def keys(schema, path):
+        for key, child in schema.get("properties", {}).items():
+            yield f"{path}{key}", child
+            yield from keys(child.get("items", child), f"{path}{key}.")
+
+    found = dict(keys(json_schema(), ""))
+    assert [key for key, schema in found.items() if not schema["description"]] == []
+    assert (found["reset.grace"]["default"], found["score.in"]["default"]) == ("5m", "clean")
+    assert found["sandbox.network"]["description"] == "For the agent and the scorer."
