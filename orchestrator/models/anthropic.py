@@ -9,12 +9,13 @@ import anthropic
 from orchestrator.models.base import Clearing, Completion, Limits, Progress, Request
 from orchestrator.models.claude import Ttl, thinks_adaptively
 from orchestrator.models.client import Client
-from orchestrator.models.draft import Draft, DraftCall, finish
+from orchestrator.models.draft import Draft, DraftCall, completed
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.limits import find_limits
-from orchestrator.models.wire import Json, count, size, turns
+from orchestrator.models.wire import Json, count, turns
 from orchestrator.records import Message, Prompt, Reply, Result, Stop, Text, Thinking, Usage
 from orchestrator.task.schema import ModelSpec
+from orchestrator.text import size
 
 # A breakpoint finds a cached prefix among this many blocks, counting its own.
 _LOOK_BACK = 20
@@ -63,9 +64,7 @@ class AnthropicModel:
     async def complete(self, request: Request, progress: Progress) -> Completion:
         reader = Reader(progress)
         await self._client.stream("/v1/messages", self._body(request), progress, reader.take)
-        if not reader.stop:
-            raise self._client.outage("ended its stream before the reply was complete")
-        return Completion(finish(reader.drafts(), reader.stop, request.messages), progress.usage)
+        return completed(reader, self._client.endpoint, request, progress)
 
     async def close(self) -> None:
         await self._client.close()

@@ -15,7 +15,7 @@ import httpx2
 
 from orchestrator.models.base import ModelError, Progress, Rejected, Unavailable
 from orchestrator.models.endpoint import Endpoint
-from orchestrator.models.failures import CONNECT_SECONDS, classify, lost, outage
+from orchestrator.models.failures import CONNECT_SECONDS, classify, headers_after, lost, outage
 from orchestrator.models.wire import Json, check_extra, encode, with_extra
 from orchestrator.task.schema import ModelSpec
 
@@ -120,7 +120,5 @@ class Client:
 
     def _lost(self, cause: BaseException, progress: Progress) -> Unavailable:
         failure = lost(self.endpoint, self.spec.stall_timeout, cause, progress)
-        if failure.trouble == "outage" and self.endpoint.base_url.startswith("http:"):
-            # llama.cpp drops connections that are reused, and without TLS a new one is cheap.
-            self.headers["Connection"] = "close"
+        self.headers |= headers_after(self.endpoint, failure)
         return failure

@@ -6,7 +6,11 @@ import re
 import uuid
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
+from orchestrator.models.base import Completion, Progress, Request
+from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.failures import outage
 from orchestrator.models.wire import Json, replayable, well_formed
 from orchestrator.records import Block, Call, Message, Reply, Stop, Text, Thinking
 
@@ -32,6 +36,27 @@ class DraftCall:
 
 
 Draft = Text | Thinking | DraftCall
+
+
+class StreamReader(Protocol):
+    """Gathers a stream's events."""
+
+    @property
+    def stop(self) -> Stop | None:
+        """None until the reply is complete."""
+
+    def take(self, event: Json) -> None: ...
+
+    def drafts(self) -> Iterable[Draft]: ...
+
+
+def completed(
+    reader: StreamReader, endpoint: Endpoint, request: Request, progress: Progress
+) -> Completion:
+    """What a stream that has ended came to. Raises Unavailable if it ended too soon."""
+    if reader.stop is None:
+        raise outage(endpoint, "ended its stream before the reply was complete")
+    return Completion(finish(reader.drafts(), reader.stop, request.messages), progress.usage)
 
 
 def finish(drafts: Iterable[Draft], stop: Stop, history: Sequence[Message]) -> Reply:

@@ -87,6 +87,12 @@ def lost(
     return outage(endpoint, f"dropped the connection ({detail})")
 
 
+def headers_after(endpoint: Endpoint, failure: Unavailable) -> dict[str, str]:
+    """llama.cpp drops connections that are reused, and without TLS a new one is cheap."""
+    is_suspect = failure.trouble == "outage" and endpoint.base_url.startswith("http:")
+    return {"connection": "close"} if is_suspect else {}
+
+
 def retry_after(headers: Mapping[str, str]) -> float | None:
     """The seconds that a server asks us to wait. Not capped: patience is the caller's to set."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):

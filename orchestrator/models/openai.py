@@ -8,12 +8,13 @@ import openai
 
 from orchestrator.models.base import Completion, Limits, Progress, Request
 from orchestrator.models.client import Client
-from orchestrator.models.draft import Draft, DraftCall, finish
+from orchestrator.models.draft import Draft, DraftCall, completed
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.limits import find_limits
-from orchestrator.models.wire import Json, count, encode, size, turns
+from orchestrator.models.wire import Json, count, encode, turns
 from orchestrator.records import Message, Prompt, Reply, Stop, Text, Thinking, Usage
 from orchestrator.task.schema import ModelSpec
+from orchestrator.text import size
 
 _REASONING = ("reasoning_content", "reasoning")
 
@@ -55,9 +56,7 @@ class OpenAIModel:
         await self._client.stream("/chat/completions", self._body(request), progress, reader.take)
         if reader.finish_reason in _BREAKDOWNS:
             raise self._client.outage(f"gave up on the reply ({reader.finish_reason})")
-        if not reader.stop:
-            raise self._client.outage("ended its stream before the reply was complete")
-        return Completion(finish(reader.drafts(), reader.stop, request.messages), progress.usage)
+        return completed(reader, self._client.endpoint, request, progress)
 
     async def close(self) -> None:
         await self._client.close()

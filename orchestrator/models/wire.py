@@ -96,7 +96,3 @@ def count(data: Any, path: str) -> int | None:
     for key in path.split("."):
         data = data.get(key) if isinstance(data, dict) else None
     return data if type(data) is int and 0 <= data < 2**53 else None
-
-
-def size(text: str) -> int:
-    return len(text.encode(errors="replace"))

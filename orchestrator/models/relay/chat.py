@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.models import openai
 from orchestrator.models.base import Progress
-from orchestrator.models.relay.format import Reader, lowered, text_of
+from orchestrator.models.draft import StreamReader
+from orchestrator.models.relay.format import lowered, text_of
 from orchestrator.models.wire import OUTPUT_LIMITS, Json
 from orchestrator.records import Message, Prompt, Result
 
@@ -12,7 +13,7 @@ from orchestrator.records import Message, Prompt, Result
 class Chat:
     history = "messages"
 
-    def reader(self, progress: Progress) -> Reader:
+    def reader(self, progress: Progress) -> StreamReader:
         return openai.Reader(progress)
 
     def as_events(self, whole: Json) -> Iterator[Json]:

@@ -1,31 +1,19 @@
 """What must be known of a wire format, to relay it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
 from orchestrator.journal.native import Item, decoded
 from orchestrator.models.base import Progress
-from orchestrator.models.draft import Draft
+from orchestrator.models.draft import StreamReader
 from orchestrator.models.wire import Json
-from orchestrator.records import Message, Prompt, Result, Stop
-
-
-class Reader(Protocol):
-    """Gathers a stream's events."""
-
-    @property
-    def stop(self) -> Stop | None:
-        """None until the reply is complete."""
-
-    def take(self, event: Json) -> None: ...
-
-    def drafts(self) -> Iterable[Draft]: ...
+from orchestrator.records import Message, Prompt, Result
 
 
 class Format(Protocol):
     history: str  # the key of the body that holds it
 
-    def reader(self, progress: Progress) -> Reader: ...
+    def reader(self, progress: Progress) -> StreamReader: ...
 
     def as_events(self, whole: Json) -> Iterator[Json]:
         """A reply that was not streamed, as if it had been."""

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.models import anthropic
 from orchestrator.models.base import Progress
-from orchestrator.models.relay.format import Reader, lowered, text_of
+from orchestrator.models.draft import StreamReader
+from orchestrator.models.relay.format import lowered, text_of
 from orchestrator.models.wire import Json
 from orchestrator.records import Message, Prompt, Result
 
@@ -14,7 +15,7 @@ _LEAST_THINKING = 1024
 class Messages:
     history = "messages"
 
-    def reader(self, progress: Progress) -> Reader:
+    def reader(self, progress: Progress) -> StreamReader:
         return anthropic.Reader(progress)
 
     def as_events(self, whole: Json) -> Iterator[Json]:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from orchestrator.models.base import Progress
-from orchestrator.models.draft import Draft, DraftCall
-from orchestrator.models.relay.format import Reader, lowered, text_of
-from orchestrator.models.wire import Json, count, encode, size, turns
+from orchestrator.models.draft import Draft, DraftCall, StreamReader
+from orchestrator.models.relay.format import lowered, text_of
+from orchestrator.models.wire import Json, count, encode, turns
 from orchestrator.records import Message, Prompt, Reply, Result, Stop, Text, Thinking, Usage
+from orchestrator.text import size
 
 _INCOMPLETE: dict[str, Stop] = {"max_output_tokens": "length", "content_filter": "refusal"}
 
@@ -14,7 +15,7 @@ _INCOMPLETE: dict[str, Stop] = {"max_output_tokens": "length", "content_filter":
 class Responses:
     history = "input"
 
-    def reader(self, progress: Progress) -> Reader:
+    def reader(self, progress: Progress) -> StreamReader:
         return _Reader(progress)
 
     def as_events(self, whole: Json) -> Iterator[Json]:

@@ -10,11 +10,11 @@ import httpx2
 from orchestrator.journal.native import Item, Native
 from orchestrator.models.base import Completion, Limits, Model, Progress, Request, Tap
 from orchestrator.models.claude import Ttl
-from orchestrator.models.draft import finish
+from orchestrator.models.draft import StreamReader, completed
 from orchestrator.models.endpoint import credentials
-from orchestrator.models.failures import CONNECT_SECONDS, classify, lost, outage
+from orchestrator.models.failures import CONNECT_SECONDS, classify, headers_after, lost, outage
 from orchestrator.models.relay import format_at
-from orchestrator.models.relay.format import Reader, end_of
+from orchestrator.models.relay.format import end_of
 from orchestrator.models.wire import OUTPUT_LIMITS, Json, encode, with_extra
 from orchestrator.records import Message
 from orchestrator.task.schema import ModelSpec
@@ -58,17 +58,13 @@ class Upstream:
                     await self._read_stream(response, reader, native, request.tap)
                 else:
                     await self._read_whole(response, reader, native, request.tap)
-            drafts = list(reader.drafts())
+            return completed(reader, self._endpoint, request, progress)
         except httpx2.HTTPError as error:
             failure = lost(self._endpoint, self._spec.stall_timeout, error, progress)
-            if failure.trouble == "outage" and self._endpoint.base_url.startswith("http:"):
-                self._headers["connection"] = "close"  # llama.cpp drops one that is reused
+            self._headers |= headers_after(self._endpoint, failure)
             raise failure from None
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise outage(self._endpoint, f"sent a reply that cannot be read ({error!r})") from None
-        if reader.stop is None:
-            raise outage(self._endpoint, "ended its stream before the reply was complete")
-        return Completion(finish(drafts, reader.stop, request.messages), progress.usage)
 
     def _address(self, native: Native) -> tuple[str, dict[str, str]]:
         base, key = self._endpoint.base_url, self._endpoint.key or "none"
@@ -96,7 +92,7 @@ class Upstream:
         return b"".join((view[: first - 1], _CACHE_MARK.sub(self._mark, view[first - 1 :])))
 
     async def _read_whole(
-        self, response: httpx2.Response, reader: Reader, native: Native, tap: Tap | None
+        self, response: httpx2.Response, reader: StreamReader, native: Native, tap: Tap | None
     ) -> None:
         data = await response.aread()
         try:
@@ -110,7 +106,7 @@ class Upstream:
             tap.hold(data)
 
     async def _read_stream(
-        self, response: httpx2.Response, reader: Reader, native: Native, tap: Tap | None
+        self, response: httpx2.Response, reader: StreamReader, native: Native, tap: Tap | None
     ) -> None:
         wants_usage = bool(native.settings.get("stream_options"))
         async for raw in _events(response):
