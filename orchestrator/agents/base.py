@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from orchestrator.journal import events as e
+from orchestrator.journal.threads import Thread
 from orchestrator.records import Reply
 from orchestrator.waiting import Signal
 
@@ -25,6 +26,9 @@ class Oversight:
 
 class Agent(Protocol):
     """Keeps its conversation in the journal, so a new object can take over after a crash."""
+
+    @property
+    def thread(self) -> Thread: ...
 
     def begin(self, system: str, opening: str) -> None:
         """Open a thread that knows nothing but these."""

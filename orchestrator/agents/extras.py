@@ -7,7 +7,7 @@ import msgspec
 
 from orchestrator.agents.base import Oversight
 from orchestrator.agents.builtin import BuiltinAgent
-from orchestrator.agents.tools import Answer, Gadget, schema
+from orchestrator.agents.tools import Answer, ToolHandler, schema
 from orchestrator.journal import events as e
 from orchestrator.journal.writing import Journal
 from orchestrator.meter.admission import BudgetSpent
@@ -27,7 +27,7 @@ class _Delegate(msgspec.Struct):
 
 def delegate(
     journal: Journal, lane: int, helper: BuiltinAgent, brief: Callable[[str], tuple[str, str]]
-) -> Gadget:
+) -> ToolHandler:
     """`helper` has its parent's shell and none of its history. `brief` gives its first words."""
 
     async def use(call: Call, arguments: _Delegate, oversight: Oversight) -> Answer:
@@ -55,7 +55,7 @@ def delegate(
         "its summary. Use it for searches and experiments whose details you will not need."
     )
     arguments = schema(["task"], task=("string", "All that it needs: it knows nothing you know."))
-    return Gadget(Tool("delegate", description, arguments), _Delegate, use, resumable=True)
+    return ToolHandler(Tool("delegate", description, arguments), _Delegate, use, resumable=True)
 
 
 class _Memory(msgspec.Struct):
@@ -66,7 +66,7 @@ class _Memory(msgspec.Struct):
     new_str: str = ""
 
 
-def memory(journal: Journal, lane: int) -> Gadget:
+def memory(journal: Journal, lane: int) -> ToolHandler:
     """Files that live in the journal, outside the sandbox, and outlast any compaction."""
     files = journal.state.lanes[lane].memories
 
@@ -102,4 +102,4 @@ def memory(journal: Journal, lane: int) -> Gadget:
         old_str=("string", "For str_replace."),
         new_str=("string", "For str_replace."),
     )
-    return Gadget(Tool("memory", description, arguments), _Memory, use)
+    return ToolHandler(Tool("memory", description, arguments), _Memory, use)

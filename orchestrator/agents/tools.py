@@ -39,7 +39,7 @@ class _Edit(msgspec.Struct, forbid_unknown_fields=True):  # a misnamed old_text 
 
 
 @dataclass(frozen=True)
-class Gadget:
+class ToolHandler:
     """A tool, the type of its arguments, and what it does with them."""
 
     tool: Tool
@@ -58,7 +58,7 @@ def schema(required: list[str], **properties: tuple[str, str]) -> dict[str, Any]
 
 class Toolbox:
     def __init__(
-        self, shell: Shell, timeout: float, output_limit: int, extras: Sequence[Gadget] = ()
+        self, shell: Shell, timeout: float, output_limit: int, extras: Sequence[ToolHandler] = ()
     ) -> None:
         self.shell, self._timeout, self._limit = shell, timeout, output_limit
         bash, edit = (
@@ -85,15 +85,19 @@ class Toolbox:
                 ),
             ),
         )
-        gadgets = [Gadget(bash, _Bash, self._bash), Gadget(edit, _Edit, self._edit), *extras]
-        self.gadgets = {gadget.tool.name: gadget for gadget in gadgets}
-        self.tools = tuple(gadget.tool for gadget in gadgets)
+        handlers = [
+            ToolHandler(bash, _Bash, self._bash),
+            ToolHandler(edit, _Edit, self._edit),
+            *extras,
+        ]
+        self.handlers = {handler.tool.name: handler for handler in handlers}
+        self.tools = tuple(handler.tool for handler in handlers)
 
     def problem_with(self, call: Call) -> str | None:
-        if call.name not in self.gadgets:
-            return f"There is no tool {call.name!r}. The tools are {' and '.join(self.gadgets)}."
+        if call.name not in self.handlers:
+            return f"There is no tool {call.name!r}. The tools are {' and '.join(self.handlers)}."
         try:
-            self.gadgets[call.name].parse(call)
+            self.handlers[call.name].parse(call)
         except msgspec.ValidationError as error:
             return f"Not run, because the arguments are wrong: {error}."
         return None

@@ -40,7 +40,7 @@ class Compactor:
             self._open(summary, self._kept(turns_of(thread.messages), spec.keep), why)
         elif self._background is None:
             turns = len(turns_of(thread.messages))
-            self._lane.agent("summary").branch_from(thread)
+            self._lane.keeper("summary").branch_from(thread)
             self._background = (why, turns, asyncio.create_task(self._checked_summary(turns)))
 
     def adopt_background(self) -> None:
@@ -90,7 +90,7 @@ class Compactor:
 
     async def _summary(self, overflowed: bool = False, branched: bool = False) -> str:
         """From the conversation itself, else from a digest of it, else that digest."""
-        lane, writer = self._lane, self._lane.agent("summary")
+        lane, writer = self._lane, self._lane.keeper("summary")
         thread, render, words = lane.instance.thread, lane.run.templates.render, self._limit // 8
         if not overflowed:
             if not branched:
@@ -104,7 +104,7 @@ class Compactor:
 
     async def _answer(self) -> str:
         with suppress(Overflow):
-            reply = await self._lane.agent("summary").answer("summary")
+            reply = await self._lane.keeper("summary").answer("summary")
             if reply.stop in ("end", "length") and not reply.calls:
                 return reply.text.strip()
         return ""

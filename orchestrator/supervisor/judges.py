@@ -64,7 +64,7 @@ async def struggle(lane: LiveLane) -> e.Judged:
 
 async def no_alternative(lane: LiveLane) -> e.Judged:
     """How many times in a row the agent, asked aside, could name no other path."""
-    thread, aside, answer = lane.instance.thread, lane.agent("aside"), ""
+    thread, aside, answer = lane.instance.thread, lane.keeper("aside"), ""
     aside.branch_from(thread)
     aside.tell("aside", lane.run.templates.render("judge/alternative_aside"))
     with suppress(BudgetSpent, Overflow):

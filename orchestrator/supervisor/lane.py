@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from orchestrator.agents import extras
 from orchestrator.agents.builtin import BuiltinAgent
-from orchestrator.agents.tools import Gadget, Toolbox
+from orchestrator.agents.keeper import ThreadKeeper
+from orchestrator.agents.tools import Toolbox, ToolHandler
 from orchestrator.files import remove
 from orchestrator.journal import events as e
 from orchestrator.journal.lanes import Instance
@@ -74,14 +75,18 @@ class LiveLane:
         return await self.persist(lambda: in_thread(self.run.backend.has, image))
 
     def agent(self, purpose: e.Purpose = "work", shell: Shell | None = None) -> BuiltinAgent:
-        """The lane's agent; or one aside, which has tools only if it is given a shell."""
-        run, shell = self.run, self.shell if purpose == "work" else shell
+        """The built-in agent: the lane's own, or a sub-agent or reviewer in `shell`."""
+        run = self.run
         timeout, limit = run.task.sandbox.command_timeout, sizes(run.state).output
-        gadgets = [*map(self._gadget, dict.fromkeys(run.task.tools))] if purpose == "work" else []
-        toolbox = Toolbox(shell, timeout, limit, gadgets) if shell else None
+        added = [*map(self._handler, dict.fromkeys(run.task.tools))] if purpose == "work" else []
+        toolbox = Toolbox(shell or self.shell, timeout, limit, added)
         return BuiltinAgent(run.journal, run.meter, self.number, purpose, toolbox)
 
-    def _gadget(self, name: str) -> Gadget:
+    def keeper(self, purpose: e.Purpose) -> ThreadKeeper:
+        """For a thread in which nothing is run: a note, a summary, a question aside."""
+        return ThreadKeeper(self.run.journal, self.run.meter, self.number, purpose)
+
+    def _handler(self, name: str) -> ToolHandler:
         if name == "memory":
             return extras.memory(self.run.journal, self.number)
 

@@ -58,7 +58,7 @@ async def hand_off(lane: LiveLane) -> None:
     """Take the note, measure what the instance left, and destroy its context."""
     run, task, attempt = lane.run, lane.run.task, None
     if "work" in lane.instance.threads:
-        lane.agent().close_calls()
+        lane.keeper("work").close_calls()
     # The note comes before any scoring, while the prompt cache is still warm.
     draft, snapshot = await both(notes.draft(lane), lane.snapshot())
     with suppress(CutOff):

@@ -4,13 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from orchestrator.agents.base import Agent
+from orchestrator.agents.keeper import ThreadKeeper
 from orchestrator.crash import crash_point
 from orchestrator.errors import Paused
 from orchestrator.files import write_whole
 from orchestrator.journal import events as e
 from orchestrator.journal.narration import describe_attempt
 from orchestrator.journal.state import ENDINGS
-from orchestrator.journal.threads import Thread
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow, Rejected
 from orchestrator.records import Reply
@@ -87,15 +87,16 @@ async def _from_agent(lane: LiveLane) -> Sections | None:
         return None  # a digest is needed, or already under way
     if lane.run.task.agent.login and workers.is_outside(lane) and not lane.run.task.reset.enabled:
         return None  # in direct mode, nothing can be asked aside
-    agent, templates = workers.worker(lane), lane.run.templates
+    agent: Agent | ThreadKeeper = workers.worker(lane)
+    templates = lane.run.templates
     if not lane.run.task.reset.enabled:  # the thread may go on, so it must not hear of this
-        agent = lane.agent("note")
+        agent = lane.keeper("note")
         if aside is None:
             agent.branch_from(lane.instance.thread)
     thread, headings = agent.thread, lane.run.task.note.sections
     if not thread.prompts["note"]:
         agent.tell("note", templates.render("note", **_values(lane)))
-    while reply := await _reply(lane, agent, thread):
+    while reply := await _reply(lane, agent):
         sections, asked_twice = note_text.parse(reply.text, headings), thread.prompts["note"] > 1
         if missing := [heading for heading in headings if heading not in sections]:
             problem = f"it has nothing under {' or '.join(missing)}"
@@ -112,13 +113,13 @@ async def _from_agent(lane: LiveLane) -> Sections | None:
 
 
 async def _from_digest(lane: LiveLane) -> Sections | None:
-    writer = lane.agent("note")
+    writer = lane.keeper("note")
     if "note" not in lane.instance.threads or writer.thread.parent:
         system = lane.run.with_rules(_DIGEST_SYSTEM)
         if (question := _affordable_digest(lane, system)) is None:
             return None
         writer.begin(system, question)
-    reply = await _reply(lane, writer, writer.thread)
+    reply = await _reply(lane, writer)
     return _whole(lane, reply.text if reply else "")
 
 
@@ -148,10 +149,10 @@ def _affordable_digest(lane: LiveLane, system: str) -> str | None:
     return None
 
 
-async def _reply(lane: LiveLane, agent: Agent, thread: Thread) -> Reply | None:
+async def _reply(lane: LiveLane, agent: Agent | ThreadKeeper) -> Reply | None:
     """The reply to the thread's last message, or None if none can be had in time."""
-    if thread.last_reply:
-        return thread.last_reply
+    if agent.thread.last_reply:
+        return agent.thread.last_reply
     deadline = lane.clock.read() + lane.run.task.note.timeout
 
     def too_late() -> bool:

@@ -154,6 +154,6 @@ def _follow_model_change(lane: LiveLane) -> None:
     threads = lane.state.instance.threads if lane.state.instance else {}
     for purpose, thread in list(threads.items()):
         if purpose in ("work", "note") and thread.model != lane.run.task.model.name:
-            agent = lane.agent(purpose)
+            agent = lane.agent() if purpose == "work" else lane.keeper(purpose)
             agent.close_calls()
             agent.open_thread(thread.system, [*map(without_thinking, thread.messages)], "model")

@@ -4,7 +4,7 @@ import asyncio
 import time
 from contextlib import aclosing
 
-from orchestrator.agents.base import Agent, Oversight
+from orchestrator.agents.base import Oversight
 from orchestrator.errors import Paused
 from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
@@ -29,7 +29,7 @@ _WARNING = (
 class Shift:
     def __init__(self, lane: LiveLane) -> None:
         self._lane, self._instance, self._state = lane, lane.instance, lane.run.state
-        self._agent: Agent = workers.worker(lane)
+        self._agent = workers.worker(lane)
         self._desk, self._lookout, self._compactor = Desk(lane), Lookout(lane), Compactor(lane)
         self._cutoff = asyncio.Event()
 

@@ -1,7 +1,7 @@
-"""Chooses the agent that does an instance's work. Every aside is the built-in agent's."""
+"""Chooses the agent that does an instance's work."""
 
-from orchestrator.agents.builtin import BuiltinAgent
-from orchestrator.agents.outside.base import Post
+from orchestrator.agents.base import Agent
+from orchestrator.agents.outside.base import Workplace
 from orchestrator.agents.outside.direct import DirectAgent
 from orchestrator.agents.outside.process import check_installed
 from orchestrator.agents.outside.programs import PROGRAMS
@@ -14,7 +14,7 @@ def is_outside(lane: LiveLane) -> bool:
     return lane.run.task.agent.is_outside and not lane.run.state.created.rehearsal
 
 
-def worker(lane: LiveLane) -> BuiltinAgent:
+def worker(lane: LiveLane) -> Agent:
     """Close it after its steps."""
     if not is_outside(lane):
         return lane.agent()
@@ -24,7 +24,7 @@ def worker(lane: LiveLane) -> BuiltinAgent:
 
     run = lane.run
     kind = DirectAgent if run.task.agent.login else RelayedAgent
-    return kind(Post(run.journal, run.meter, lane.number, lane.shell, run.templates, opening))
+    return kind(Workplace(run.journal, run.meter, lane.number, lane.shell, run.templates, opening))
 
 
 async def check_program(lane: LiveLane) -> None:

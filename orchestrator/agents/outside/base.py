@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from orchestrator.agents.base import Oversight
-from orchestrator.agents.builtin import BuiltinAgent
+from orchestrator.agents.keeper import ThreadKeeper
 from orchestrator.agents.outside.process import Invocation, Process, describe_exit, state_folder
 from orchestrator.agents.outside.programs import PROGRAMS, Start
 from orchestrator.errors import OrchestrateError
@@ -23,7 +23,7 @@ _STOPPED = "The agent was stopped while this call was under way, so its output i
 
 
 @dataclass(frozen=True)
-class Post:
+class Workplace:
     """Where an outside agent works."""
 
     journal: Journal
@@ -34,12 +34,12 @@ class Post:
     opening: Callable[[], str]  # the instance's first message, afresh
 
 
-class OutsideAgent(BuiltinAgent):
-    """Keeps its thread as the built-in agent does. Its steps are taken by a program."""
+class OutsideAgent(ThreadKeeper):
+    """Its steps are taken by a program in the sandbox."""
 
-    def __init__(self, post: Post) -> None:
-        super().__init__(post.journal, post.meter, post.lane, "work")
-        self._post, self._task = post, post.journal.state.task
+    def __init__(self, workplace: Workplace) -> None:
+        super().__init__(workplace.journal, workplace.meter, workplace.lane, "work")
+        self._workplace, self._task = workplace, workplace.journal.state.task
         self._program = PROGRAMS[self._task.agent.name]
         self._process: Process | None = None
         self._news = asyncio.Event()
@@ -53,23 +53,25 @@ class OutsideAgent(BuiltinAgent):
 
     def _invocation(self, key: str, has_session: bool) -> Invocation:
         """With all that the thread was told since the program last ran."""
-        post, agent, thread = self._post, self._task.agent, self.thread
+        workplace, agent, thread = self._workplace, self._task.agent, self.thread
         # Until a first reply, a program may have saved nothing.
         can_resume = bool((agent.name or agent.resume) and (thread.replies or thread.why))
         can_resume &= not self._must_start_afresh
         self._resumed, self._must_start_afresh = has_session and can_resume, False
         self.close_calls(_STOPPED)
         if has_session and not thread.untold:
-            self.tell("nudge", post.templates.render("outside", silent=""))
+            self.tell("nudge", workplace.templates.render("outside", silent=""))
         prompt = thread.untold
         if has_session and not self._resumed:
-            prompt = post.templates.render("outside_afresh", opening=post.opening(), told=prompt)
-        size, state = sizes(post.journal.state), state_folder(post.shell)
+            prompt = workplace.templates.render(
+                "outside_afresh", opening=workplace.opening(), told=prompt
+            )
+        size, state = sizes(workplace.journal.state), state_folder(workplace.shell)
         start = Start(self._task, size, state, thread.system, prompt, self._resumed, key)
         return self._program.invoke(start)
 
     def _launch(self, invocation: Invocation) -> None:
-        self._process = Process(self._post.shell, invocation)
+        self._process = Process(self._workplace.shell, invocation)
         self._process.ended.add_done_callback(lambda _: self._news.set())
 
     async def _wait_for_news(self, oversight: Oversight) -> bool:
@@ -94,7 +96,7 @@ class OutsideAgent(BuiltinAgent):
             how = describe_exit(process.ended.result())
             self._never_asked(f"was stopped after {silent}, and {how}")
         elif not is_idle:
-            self.tell("nudge", self._post.templates.render("outside", silent=silent))
+            self.tell("nudge", self._workplace.templates.render("outside", silent=silent))
 
     async def _note_exit(self, has_asked: bool, remark: str = "") -> None:
         """Its exit code says little: some exit with 0 after an error. Its thread says more."""

@@ -8,7 +8,7 @@ from collections import deque
 from contextlib import suppress
 
 from orchestrator.agents.base import Oversight
-from orchestrator.agents.outside.base import OutsideAgent, Post
+from orchestrator.agents.outside.base import OutsideAgent, Workplace
 from orchestrator.agents.outside.feeds import Complaint, Feed, News, Said
 from orchestrator.agents.outside.process import FEED
 from orchestrator.errors import Paused
@@ -29,8 +29,8 @@ _CLUES = {429: "limit", 401: "log ?in|sign in|authenticat|unauthorized", 400: "i
 
 
 class DirectAgent(OutsideAgent):
-    def __init__(self, post: Post) -> None:
-        super().__init__(post)
+    def __init__(self, workplace: Workplace) -> None:
+        super().__init__(workplace)
         self._unread: deque[News] = deque()
         self._early: dict[str, Result] = {}  # a call can be answered before its reply has ended
         self._following: asyncio.Task[None] | None = None
@@ -92,7 +92,7 @@ class DirectAgent(OutsideAgent):
 
     def _start(self) -> asyncio.Task[None]:
         assert self._program.feed
-        file = create_anew(self._post.shell.sandbox.folder / FEED)
+        file = create_anew(self._workplace.shell.sandbox.folder / FEED)
         os.fchmod(file, 0o666)  # the sandbox's user need not be ours
         self._has_replied, self._complaint = False, ""
         key = login(self._task.agent)

@@ -3,7 +3,7 @@
 from orchestrator.agents.base import Oversight
 from orchestrator.agents.gateway.gateway import Gateway, pass_on
 from orchestrator.agents.gateway.recorder import Recorder
-from orchestrator.agents.outside.base import OutsideAgent, Post
+from orchestrator.agents.outside.base import OutsideAgent, Workplace
 from orchestrator.agents.outside.process import SOCKET
 from orchestrator.journal import events as e
 from orchestrator.models.base import Overflow, Rejected
@@ -14,11 +14,13 @@ _MOST_REJECTIONS = 6  # in a row; Claude Code tries five times, each with fewer 
 
 
 class RelayedAgent(OutsideAgent):
-    def __init__(self, post: Post) -> None:
-        super().__init__(post)
-        state = post.journal.state
+    def __init__(self, workplace: Workplace) -> None:
+        super().__init__(workplace)
+        state = workplace.journal.state
         self._recorder = Recorder(
-            post.journal, post.lane, lambda: post.templates.render("rules", rules=state.rules)
+            workplace.journal,
+            workplace.lane,
+            lambda: workplace.templates.render("rules", rules=state.rules),
         )
         self._gateway: Gateway | None = None
         self._rejections: list[Rejected | Overflow] = []
@@ -48,10 +50,15 @@ class RelayedAgent(OutsideAgent):
             self._warn_of_reset(oversight)
 
     async def _start(self) -> Gateway:
-        post = self._post
-        socket = post.shell.sandbox.folder / "bin" / SOCKET
+        workplace = self._workplace
+        socket = workplace.shell.sandbox.folder / "bin" / SOCKET
         gateway = self._gateway = Gateway(
-            post.journal, post.meter, self._recorder, socket, self._program.hint, self._news.set
+            workplace.journal,
+            workplace.meter,
+            self._recorder,
+            socket,
+            self._program.hint,
+            self._news.set,
         )
         await gateway.open()
         self._launch(self._invocation(gateway.token, bool(self.thread.native)))
