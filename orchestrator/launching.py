@@ -23,7 +23,7 @@ async def launch(
     folder: RunFolder,
     sets: Sequence[str] = (),
     listeners: Sequence[Listener] = (),
-    night: e.WindowOpened | None = None,
+    window: e.WindowOpened | None = None,
     in_comparison: bool = False,
 ) -> Status:
     """Supervise a run. If cancelled, it pauses the run and returns. Raises InputError.
@@ -39,7 +39,7 @@ async def launch(
     async with AsyncExitStack() as stack:
         stack.enter_context(kept_awake())
         listeners = [*listeners, notice_work, await stack.enter_async_context(kept_current(folder))]
-        status = await resume_run(folder, sets, listeners, night, extendable=not in_comparison)
+        status = await resume_run(folder, sets, listeners, window, extendable=not in_comparison)
         with suppress(asyncio.CancelledError):  # the run is over, and its status is still wanted
             url, notice = settings.webhook, webhook.ended(status) if is_news else None
             if (

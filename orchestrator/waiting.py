@@ -13,7 +13,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 P = ParamSpec("P")
 
-Signal = Callable[[], Awaitable[object]]
+Deadline = Callable[[], Awaitable[object]]
 """Returns when it is time to give up. A callable, so that it can be waited on more than once."""
 
 LONGEST_BACKOFF = 60.0
@@ -21,14 +21,14 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class CutOff(Exception):
-    """The signal came before the work was done."""
+    """The deadline came before the work was done."""
 
 
-def after(seconds: float) -> Signal:
+def after(seconds: float) -> Deadline:
     return lambda: asyncio.sleep(seconds)
 
 
-def once(condition: Callable[[], bool]) -> Signal:
+def once(condition: Callable[[], bool]) -> Deadline:
     async def wait() -> None:
         while not condition():
             await asyncio.sleep(0.1)
@@ -40,7 +40,7 @@ async def never() -> None:
     await asyncio.Event().wait()
 
 
-async def unless(cutoff: Signal, work: Awaitable[T]) -> T:
+async def unless(cutoff: Deadline, work: Awaitable[T]) -> T:
     """The result of `work`; or, if the cutoff comes first, cancel the work and raise CutOff."""
     working, waiting = asyncio.ensure_future(work), asyncio.ensure_future(cutoff())
     try:

@@ -7,7 +7,7 @@ from typing import Protocol
 from orchestrator.journal import events as e
 from orchestrator.journal.threads import Thread
 from orchestrator.records import Reply
-from orchestrator.waiting import Signal
+from orchestrator.waiting import Deadline
 
 
 async def _at_once() -> None:
@@ -18,7 +18,7 @@ async def _at_once() -> None:
 class Oversight:
     """The supervisor's hold on a step."""
 
-    cutoff: Signal  # stop the step, whatever it is doing
+    cutoff: Deadline  # stop the step, whatever it is doing
     footer: Callable[[], str] = str  # what to add to the step's last result
     scoring_over: Callable[[], Awaitable[None]] = _at_once  # a time-out waits for this
     is_over: Callable[[], bool] = bool  # a trigger has fired, so no further request may be made

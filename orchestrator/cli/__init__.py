@@ -10,17 +10,17 @@ import typer
 from typer.core import TyperCommand
 
 from orchestrator.cli import (
+    cleaning,
     comparing,
     diagnosing,
     exporting,
-    looking,
+    listing,
     reference,
+    reporting,
     running,
     scheduling,
-    seeing,
     steering,
     tasks,
-    tidying,
 )
 from orchestrator.cli.terminal import complain
 from orchestrator.errors import OrchestrateError
@@ -46,14 +46,15 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "reset": steering.reset,
     "steer": steering.steer,
     "note": steering.note,
-    "list": looking.list_runs,
-    "status": looking.status,
-    **seeing.COMMANDS,
-    **diagnosing.COMMANDS,
-    **exporting.COMMANDS,
-    "clean": tidying.clean,
-    **scheduling.COMMANDS,
-    **comparing.COMMANDS,
+    "list": listing.list_runs,
+    "status": listing.status,
+    "watch": reporting.watch,
+    "report": reporting.report,
+    "diagnose": diagnosing.diagnose,
+    "export": exporting.export,
+    "clean": cleaning.clean,
+    "schedule": scheduling.schedule,
+    "compare": comparing.compare,
 }
 
 

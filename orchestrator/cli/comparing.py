@@ -143,6 +143,3 @@ def _show(conclusion: "Conclusion") -> None:
 
 def _laid_out(shown: "Table") -> str:
     return f"{shown.title}\n{table([shown.header, *shown.rows])}\n"
-
-
-COMMANDS: dict[str, Callable[..., None]] = {"compare": compare}

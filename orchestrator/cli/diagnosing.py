@@ -1,6 +1,5 @@
 """`diagnose`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -42,6 +41,3 @@ def diagnose(source: Source, as_json: AsJson = False, runs_dir: RunsDir = None) 
         say_json(diagnosis.to_dict())
     else:
         say(in_words(diagnosis))
-
-
-COMMANDS: dict[str, Callable[..., None]] = {"diagnose": diagnose}

@@ -1,6 +1,5 @@
 """`export`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -48,6 +47,3 @@ def export(
     say("\n".join(done.lines))
     for warning in done.warnings:
         complain(f"warning: {warning}")
-
-
-COMMANDS: dict[str, Callable[..., None]] = {"export": export}

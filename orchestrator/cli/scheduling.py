@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from heapq import merge
@@ -115,6 +115,3 @@ def _print_service(service: Service, arguments: Sequence[str]) -> None:
 
 def _tell(name: str, line: str) -> None:
     say(f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S}  {name}  {line}")
-
-
-COMMANDS: dict[str, Callable[..., None]] = {"schedule": schedule}

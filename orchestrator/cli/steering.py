@@ -16,7 +16,7 @@ from orchestrator.text import printable
 
 if TYPE_CHECKING:
     from orchestrator.journal.folder import RunFolder
-    from orchestrator.journal.inbox import Wish
+    from orchestrator.journal.inbox import Request
 
 LONGEST_MESSAGE = 20_000
 
@@ -122,7 +122,9 @@ def _edited(text: str, draft: Path) -> str:
         raise InputError(f"{error} What you saved is in {draft}.") from None
 
 
-def _deliver(folder: "RunFolder", wish: "Wish", success: str) -> None:
+def _deliver(folder: "RunFolder", request: "Request", success: str) -> None:
     from orchestrator.supervisor.people import deliver
 
-    say(success if deliver(folder, wish) else "The supervisor is busy; it will find the request.")
+    say(
+        success if deliver(folder, request) else "The supervisor is busy; it will find the request."
+    )

@@ -13,7 +13,7 @@ from orchestrator.experiments.plan import Plan, Slot, Start, Subject
 from orchestrator.files import remove, write_whole
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
-from orchestrator.supervisor.inheritance import bequest, copy_snapshots
+from orchestrator.supervisor.inheritance import copy_snapshots, inheritance_from
 from orchestrator.supervisor.workspace import copy_graders, copy_workspace
 from orchestrator.task.schema import Task
 
@@ -64,7 +64,7 @@ def _start_folder(home: Path, number: int, start: Start) -> RunFolder:
 
 
 def _freeze_start(start: Start, kept: RunFolder) -> None:
-    inherited = bequest(RunFolder(Path(start.run)), start.snapshot)
+    inherited = inheritance_from(RunFolder(Path(start.run)), start.snapshot)
     kept.inner.mkdir(parents=True)
     copy_snapshots(inherited, kept)
     write_whole(kept.inner / "inherited.json", msgspec.json.encode(inherited))

@@ -11,7 +11,7 @@ from orchestrator.journal.folder import RunFolder, find_run
 from orchestrator.journal.reading import replay
 from orchestrator.records import Conversation
 from orchestrator.supervisor import preflight
-from orchestrator.supervisor.inheritance import bequest
+from orchestrator.supervisor.inheritance import inheritance_from
 from orchestrator.task.load import differences
 from orchestrator.task.schema import Task
 
@@ -30,7 +30,7 @@ def find_starts(
         state = replay(source.journal)
         if state.created.rehearsal and not rehearse:
             raise InputError(f"{source.name} is a rehearsal. Start from a real run, or --rehearse.")
-        inherited = bequest(source, int(numbered[2]) if numbered else None)
+        inherited = inheritance_from(source, int(numbered[2]) if numbered else None)
         snapshot = inherited.snapshot
         misfits = {each.name: _misfit(each.task(), source, state.task) for each in subjects}
         if all(misfits.values()):

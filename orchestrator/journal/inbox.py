@@ -32,14 +32,14 @@ class EditNote(Record, frozen=True, tag="edit"):
     text: str
 
 
-Wish = StopRun | ResetNow | Steer | EditNote
+Request = StopRun | ResetNow | Steer | EditNote
 
 
-def leave(folder: RunFolder, wish: Wish) -> str:
+def put(folder: RunFolder, request: Request) -> str:
     """Store a request, and return its name."""
     name = f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
     folder.inbox.mkdir(parents=True, exist_ok=True)
-    write_whole(folder.inbox / f"{name}.json", msgspec.json.encode(wish))
+    write_whole(folder.inbox / f"{name}.json", msgspec.json.encode(request))
     return name
 
 
@@ -51,9 +51,9 @@ def is_waiting(folder: RunFolder, name: str) -> bool:
     return (folder.inbox / f"{name}.json").exists()
 
 
-def collect(folder: RunFolder) -> Iterator[tuple[str, Wish]]:
+def collect(folder: RunFolder) -> Iterator[tuple[str, Request]]:
     """Each request in turn. One is deleted only once the caller has dealt with it."""
     for path in sorted(folder.inbox.glob("*.json")):
         with suppress(msgspec.DecodeError):  # a newer version's request stays for that version
-            yield path.stem, msgspec.json.decode(path.read_bytes(), type=Wish)
+            yield path.stem, msgspec.json.decode(path.read_bytes(), type=Request)
             path.unlink()

@@ -16,8 +16,9 @@ from orchestrator.files import create_anew, open_regular, remove
 from orchestrator.sandbox.base import HAND_OVER, Found, Sandbox, SandboxDown
 from orchestrator.sandbox.channel import Channel
 from orchestrator.sandbox.output import Output
+from orchestrator.task.units import format_duration
 from orchestrator.text import printable
-from orchestrator.waiting import Signal, after, in_thread
+from orchestrator.waiting import Deadline, after, in_thread
 
 _POLL = 0.05
 _ANSWER_WAIT = 30.0
@@ -39,6 +40,14 @@ class Outcome:
     @property
     def ok(self) -> bool:
         return self.code == 0
+
+    def failure(self, timeout: float, codes: tuple[int, ...] = (0,)) -> str | None:
+        """In words, unless it exited with one of `codes`."""
+        if self.ended == "stopped":
+            return f"it timed out after {format_duration(timeout)}"
+        if self.ended == "lost":
+            return "its sandbox died"
+        return None if self.code in codes else f"it exited with code {self.code}"
 
     @property
     def text(self) -> str:
@@ -83,7 +92,7 @@ class Shell:
     async def run(
         self,
         command: str,
-        stop: Signal | None = None,
+        stop: Deadline | None = None,
         *,
         limit: int = 16_000,
         stdin: bytes = b"",
@@ -210,7 +219,7 @@ class _Unresponsive(SandboxDown):
     """The sandbox runs, but no channel can be had."""
 
 
-async def _watch(answer: asyncio.Future[int | None], stop: Signal, output: Output) -> bool:
+async def _watch(answer: asyncio.Future[int | None], stop: Deadline, output: Output) -> bool:
     """Keep the output small until the command ends. True if `stop` came first."""
     stopping = asyncio.ensure_future(stop())
     either: list[asyncio.Future[Any]] = [answer, stopping]

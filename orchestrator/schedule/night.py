@@ -16,7 +16,7 @@ from orchestrator.schedule.edits import edits
 from orchestrator.schedule.loading import check_ready, schedule_of
 from orchestrator.schedule.timetable import Window
 from orchestrator.supervisor.creation import create_run
-from orchestrator.supervisor.inheritance import bequest
+from orchestrator.supervisor.inheritance import inheritance_from
 from orchestrator.task.schema import Task
 from orchestrator.task.units import format_score
 from orchestrator.task.values import MAX_NAME_BYTES
@@ -57,7 +57,7 @@ def prepare(task: Task, window: Window, runs_dir: Path) -> Night:
         return Night(create_run(task, runs_dir, name), remarks=[remark])
     source, attempt = best
     # From the store and not from best/, whose .git and setup files an agent has written.
-    files = replace(bequest(source, attempt.snapshot), conversation=None)
+    files = replace(inheritance_from(source, attempt.snapshot), conversation=None)
     remark = f"starts from the best of {source.name}, {format_score(attempt.value)}"
     return Night(create_run(task, runs_dir, name, inherited=files), remarks=[remark])
 

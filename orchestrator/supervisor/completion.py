@@ -10,7 +10,6 @@ from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow
 from orchestrator.supervisor import checklist
 from orchestrator.supervisor.lane import LiveLane
-from orchestrator.supervisor.reading import failure_of
 from orchestrator.supervisor.scoring import OUTPUT_KEPT
 from orchestrator.supervisor.stage import graded_tree, run_check, staged, tampered_with
 from orchestrator.task.check_keys import Done
@@ -57,7 +56,7 @@ async def run_acceptance(lane: LiveLane, done: Done, snapshot: e.SnapshotTaken) 
     if error is None:
         lane.record(e.Busy("running the acceptance check"))
         outcome = await run_check(lane, "done", done, done.command, tree)
-        error = failure_of(outcome, done.timeout)
+        error = outcome.failure(done.timeout)
         output = clip(run.journal.redact(outcome.text), OUTPUT_KEPT)
     return lane.record(e.DoneChecked("command", tree, error is None, output, error))
 

@@ -21,7 +21,7 @@ def kept_snapshots(state: RunState) -> list[int]:
     return [n for n, taken in state.snapshots.items() if taken.tree in state.trees_in_use]
 
 
-def bequest(source: RunFolder, snapshot: int | None = None) -> e.Inherited:
+def inheritance_from(source: RunFolder, snapshot: int | None = None) -> e.Inherited:
     """What `source` had at a snapshot, by default its leader's latest. Raises InputError."""
     final = replay(source.journal)
     kept, latest = kept_snapshots(final), final.lanes[final.leader].snapshot

@@ -1,5 +1,6 @@
 """One workspace with its sandbox, in the hands of a supervisor."""
 
+import asyncio
 import errno
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -21,6 +22,7 @@ from orchestrator.sandbox.shell import Shell
 from orchestrator.signals import Trajectory
 from orchestrator.snapshots.capture import Camera
 from orchestrator.supervisor.run import Run
+from orchestrator.task.sandbox_keys import SandboxSpec
 from orchestrator.waiting import in_thread
 
 T = TypeVar("T")
@@ -70,6 +72,15 @@ class LiveLane:
     def tell_of_loss(self, found: Found) -> None:
         if self.state.spent.steps and not self.state.restored:
             self.notify(_LOST[found])
+
+    async def find_image(self, spec: SandboxSpec | None = None) -> str:
+        """Find, pull or build it, saying so as it goes. By default it is the task's."""
+        loop = asyncio.get_running_loop()
+
+        def tell(what: str) -> None:
+            loop.call_soon_threadsafe(self.record, e.Busy(what))
+
+        return await in_thread(self.run.backend.image, tell, spec)
 
     async def has_image(self, image: str) -> bool:
         return await self.persist(lambda: in_thread(self.run.backend.has, image))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from orchestrator.text import printable, size
 
 PERSON = "From the researcher"
-BYTES_PER_TOKEN = 4  # of prose
+_PROSE_BYTES_PER_TOKEN = 4
 
 Sections = dict[str, str]
 
@@ -47,14 +47,14 @@ def write(sections: Sections) -> str:
 
 
 def fits(sections: Sections, max_tokens: int) -> bool:
-    return size(write(sections)) <= max_tokens * BYTES_PER_TOKEN
+    return size(write(sections)) <= max_tokens * _PROSE_BYTES_PER_TOKEN
 
 
 def trim(sections: Sections, max_tokens: int) -> Sections:
     """Shorten the longest sections until the note fits, so that none is lost whole."""
     if fits(sections, max_tokens):
         return sections
-    room = max_tokens * BYTES_PER_TOKEN - size(write(dict.fromkeys(sections, ".")))
+    room = max_tokens * _PROSE_BYTES_PER_TOKEN - size(write(dict.fromkeys(sections, ".")))
     count = len(sections)
     trimmed = dict(sections)
     for heading in sorted(sections, key=lambda name: size(sections[name])):

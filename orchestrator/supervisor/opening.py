@@ -8,7 +8,6 @@ from orchestrator.prompting import Templates
 from orchestrator.sandbox.shell import CHORE_TIMEOUT
 from orchestrator.supervisor import gauges
 from orchestrator.supervisor.lane import LiveLane
-from orchestrator.supervisor.reading import failure_of
 from orchestrator.supervisor.restoring import restore_best
 from orchestrator.task.schema import Task
 from orchestrator.task.units import format_score, format_size, limits_in_words
@@ -44,7 +43,7 @@ async def briefing(lane: LiveLane) -> str:
     if command is None:
         return ""
     outcome = await lane.shell.run(command, limit=_BRIEFING)
-    if error := failure_of(outcome, CHORE_TIMEOUT):
+    if error := outcome.failure(CHORE_TIMEOUT):
         lane.record(e.Warned(f"briefing: {error}. The agent gets its output all the same."))
     return outcome.text.strip()
 

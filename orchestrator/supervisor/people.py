@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from orchestrator.supervisor.lane import LiveLane
 
 
-def deliver(folder: RunFolder, wish: inbox.Wish, timeout: float = 10) -> bool:
+def deliver(folder: RunFolder, request: inbox.Request, timeout: float = 10) -> bool:
     """Get a request into the journal: through the supervisor, or directly if there is none.
 
     False if it is still in the inbox, where it will be found.
     """
-    name, deadline = inbox.leave(folder, wish), time.monotonic() + timeout
+    name, deadline = inbox.put(folder, request), time.monotonic() + timeout
     while inbox.is_waiting(folder, name) and time.monotonic() < deadline:
         if folder.is_locked():
             time.sleep(0.05)
@@ -38,20 +38,19 @@ def deliver(folder: RunFolder, wish: inbox.Wish, timeout: float = 10) -> bool:
 
 def read_inbox(journal: Journal) -> None:
     state = journal.state
-    for name, wish in inbox.collect(journal.folder):
-        match wish:
+    for name, request in inbox.collect(journal.folder):
+        match request:
             case _ if name in state.requests_seen:
                 pass
             case inbox.Steer():
-                journal.append(e.Steered(wish.text, wish.pinned, name))
+                journal.append(e.Steered(request.text, request.pinned, name))
             case inbox.EditNote():
-                _revise(journal, wish.number, wish.text, name)
-            case inbox.StopRun() if (
-                inbox.left_at(name) > journal.opened_at
-            ):  # else for another hour
+                _revise(journal, request.number, request.text, name)
+            # An older one was meant for an earlier supervisor.
+            case inbox.StopRun() if inbox.left_at(name) > journal.opened_at:
                 journal.append(e.RunEnding("stop"))
             case inbox.ResetNow():
-                instance = state.instances[wish.instance - 1]
+                instance = state.instances[request.instance - 1]
                 if instance.ended_by is None and instance.threads and state.task.reset.enabled:
                     journal.append(e.Triggered("reset", lane=instance.lane))
 

@@ -12,8 +12,7 @@ from orchestrator.snapshots.trees import check_out, matches_anything
 from orchestrator.supervisor import scoring, window, workers
 from orchestrator.supervisor.completion import run_acceptance
 from orchestrator.supervisor.lane import LiveLane
-from orchestrator.supervisor.reading import failure_of
-from orchestrator.supervisor.stage import lent_grader, teller
+from orchestrator.supervisor.stage import lent_grader
 from orchestrator.supervisor.workspace import copy_workspace
 from orchestrator.waiting import CutOff, after, in_thread, unless
 
@@ -29,7 +28,7 @@ async def prepare(lane: LiveLane) -> None:
     elif not await lane.has_image(state.setup.base):  # after `clean`, or on another machine
         image = state.setup.image
         if not await lane.has_image(image):
-            image = await in_thread(run.backend.image, teller(lane))
+            image = await lane.find_image()
         await _set_up(lane, image, keep_files=False)
     if not state.snapshots:
         await lane.snapshot()
@@ -58,7 +57,7 @@ async def take_up(lane: LiveLane) -> None:
 
 async def _copy_and_set_up(lane: LiveLane) -> None:
     run = lane.run
-    image = await in_thread(run.backend.image, teller(lane))
+    image = await lane.find_image()
     await lane.demolish(replace(lane.scratch("setup", image), workspace=lane.workspace))
     if inherited := run.state.inherited:
         await run.with_store(lambda: check_out(run.store, inherited.start, lane.workspace))
@@ -85,7 +84,7 @@ async def _add_files_of(lane: LiveLane, image: str) -> None:
     async with lane.throwaway(replace(plan, spec=aside)) as shell:
         outcome = await shell.run(command, after(_SEED_TIMEOUT), limit=4000)
         await shell.hand_over()
-    if error := failure_of(outcome, _SEED_TIMEOUT):
+    if error := outcome.failure(_SEED_TIMEOUT):
         raise InputError(f"The image's {covered} could not be copied: {error}.\n{outcome.text}")
 
 
@@ -107,7 +106,7 @@ async def _set_up(lane: LiveLane, image: str, keep_files: bool) -> None:
             await run.with_store(lambda: check_out(run.store, tree, plan.workspace))
         outcome = await shell.run(setup.command, after(setup.timeout), limit=4000)
         await shell.hand_over()
-        if error := failure_of(outcome, setup.timeout):
+        if error := outcome.failure(setup.timeout):
             raise InputError(f"setup failed: {error}. Its output:\n{outcome.text}")
         base = await in_thread(shell.sandbox.save)
     lane.record(e.SetupFinished(image, base))

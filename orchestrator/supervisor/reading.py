@@ -8,7 +8,6 @@ from typing import Any
 
 from orchestrator.sandbox.shell import Outcome
 from orchestrator.task.check_keys import Score
-from orchestrator.task.units import format_duration
 from orchestrator.text import printable
 
 _NUMBER = r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
@@ -22,16 +21,8 @@ class Reading:
     metrics: dict[str, Any] = field(default_factory=dict)
 
 
-def failure_of(outcome: Outcome, timeout: float, codes: tuple[int, ...] = (0,)) -> str | None:
-    if outcome.ended == "stopped":
-        return f"it timed out after {format_duration(timeout)}"
-    if outcome.ended == "lost":
-        return "its sandbox died"
-    return None if outcome.code in codes else f"it exited with code {outcome.code}"
-
-
 def read_score(outcome: Outcome, score: Score) -> Reading:
-    if error := failure_of(outcome, score.timeout, score.exit_codes):
+    if error := outcome.failure(score.timeout, score.exit_codes):
         return Reading(error=error)
     text = _whole_lines(outcome)
     if score.pattern:

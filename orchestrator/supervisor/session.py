@@ -40,13 +40,13 @@ async def resume_run(
     folder: RunFolder,
     sets: Sequence[str] = (),
     listeners: Sequence[Listener] = (),
-    night: e.WindowOpened | None = None,
+    opened: e.WindowOpened | None = None,
     extendable: bool = True,
 ) -> Status:
     """Supervise a run until it ends or pauses. If cancelled, it pauses the run and returns.
 
-    Unless it is `extendable`, a finished run keeps no image. Raises InputError, and then has
-    changed nothing.
+    `opened` is a scheduled start's window. Unless it is `extendable`, a finished run keeps no
+    image. Raises InputError, and then has changed nothing.
     """
     with await in_thread(Journal, folder) as journal:
         state = journal.state
@@ -61,19 +61,19 @@ async def resume_run(
         with logbook(journal, load_settings().log_level) as log:
             if task != state.task:
                 changes.record_change(journal, task)
-            await _conduct(run, night, extendable, log)
+            await _conduct(run, opened, extendable, log)
         return status_of(folder, state, supervised=False)
 
 
 async def _conduct(
-    run: Run, night: e.WindowOpened | None, extendable: bool, log: FilteringBoundLogger
+    run: Run, opened: e.WindowOpened | None, extendable: bool, log: FilteringBoundLogger
 ) -> None:
     lanes, ballast = Lanes(run), run.folder.inner / "ballast"
     try:
         ballast.write_bytes(os.urandom(_BALLAST))
         run.journal.append(e.SupervisorStarted(VERSION, socket.gethostname(), os.getpid()))
-        if night:
-            run.journal.append(night)
+        if opened:
+            run.journal.append(opened)
         ending = await unless(window.reaches(run.state, window.SHUT), _work(lanes))
         ended = e.RunEnded("stopped" if ending in e.RESUMABLE else "finished", ending)
     except (Exception, asyncio.CancelledError) as error:

@@ -1,15 +1,13 @@
 """Sets up the place where a check runs, out of the agent's reach."""
 
-import asyncio
 import shutil
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orchestrator.crash import crash_point
 from orchestrator.files import remove
-from orchestrator.journal import events as e
 from orchestrator.sandbox.base import SandboxDown
 from orchestrator.sandbox.shell import Outcome, Shell
 from orchestrator.snapshots.trees import changes, check_out, guard
@@ -127,17 +125,7 @@ async def _image_for(lane: LiveLane, where: Place, spec: SandboxSpec) -> str:
         return await lane.save_sandbox()
     if (spec.image, spec.build) == (agents.image, agents.build):
         return run.state.setup.base
-    return await lane.persist(lambda: in_thread(run.backend.image, teller(lane), spec))
-
-
-def teller(lane: LiveLane) -> Callable[[str], None]:
-    """Lets a worker thread say what it is doing."""
-    loop = asyncio.get_running_loop()
-
-    def tell(what: str) -> None:
-        loop.call_soon_threadsafe(lane.record, e.Busy(what))
-
-    return tell
+    return await lane.persist(lambda: lane.find_image(spec))
 
 
 def lent_grader(lane: LiveLane) -> Path:

@@ -5,7 +5,7 @@ import time
 from orchestrator.journal import events as e
 from orchestrator.journal.state import RunState
 from orchestrator.journal.writing import Journal
-from orchestrator.waiting import Signal, once
+from orchestrator.waiting import Deadline, once
 
 _LONGEST_LEAD = 300.0  # seconds kept for the hand-off; less in a short window
 
@@ -35,5 +35,5 @@ async def opens(journal: Journal) -> None:
         await once(lambda: time.time() >= start.timestamp())()
 
 
-def reaches(state: RunState, stage: float) -> Signal:
+def reaches(state: RunState, stage: float) -> Deadline:
     return once(lambda: has_reached(state, stage))

@@ -10,7 +10,7 @@ import pytest
 import orchestrator
 from orchestrator.exporting.spreadsheet import write_csv
 from orchestrator.supervisor.creation import create_run
-from orchestrator.supervisor.inheritance import bequest
+from orchestrator.supervisor.inheritance import inheritance_from
 from orchestrator.task.load import load_task
 from tests import harbor_env
 from tests.exporting.rig import export
@@ -127,7 +127,7 @@ def test_harbors_own_models_accept_every_trajectory(lab):
     lab.run(in_turn(calls(bash("echo é"), bash("score x"))), VALUE, score=SCORE)
     task = load_task(lab.file, ["strategy=continue"])
     lab.serve(in_turn("true", OVERFLOW))
-    heir = create_run(task, lab.runs, "heir", inherited=bequest(lab.folder))
+    heir = create_run(task, lab.runs, "heir", inherited=inheritance_from(lab.folder))
     orchestrator.resume(heir.path)
     for name in ("run", "heir"):
         lab.cli("export", name, "--atif", OUT / name)

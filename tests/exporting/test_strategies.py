@@ -11,7 +11,7 @@ import orchestrator
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.supervisor.creation import create_run
-from orchestrator.supervisor.inheritance import bequest
+from orchestrator.supervisor.inheritance import inheritance_from
 from orchestrator.task.load import load_task
 from tests.exporting.rig import export
 from tests.report.forked import advised, folded, race, scoring, struggling, voted
@@ -21,7 +21,7 @@ def inherited(lab):
     race(lab)
     lab.serve(scoring(20))
     task = load_task(lab.file, ["strategy=memento", "fork=null", "budget.steps=2"])
-    lab.folder = create_run(task, lab.runs, "heir", inherited=bequest(lab.folder))
+    lab.folder = create_run(task, lab.runs, "heir", inherited=inheritance_from(lab.folder))
     return orchestrator.resume(lab.folder.path)
 
 

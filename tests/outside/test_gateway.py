@@ -13,7 +13,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.native import Native, encoded
 from orchestrator.journal.writing import Journal
 from orchestrator.supervisor.creation import create_run
-from orchestrator.supervisor.inheritance import bequest
+from orchestrator.supervisor.inheritance import inheritance_from
 from orchestrator.task.load import load_task
 from tests.fakes import bash, raw_stream, say, stall
 from tests.harness import SCORE, VALUE, working
@@ -246,7 +246,7 @@ def test_a_session_moves_neither_to_another_model_nor_to_another_run(lab):
     with pytest.raises(InputError, match="bound to its model"):
         lab.resume("model=claude-opus-5-6")
     with pytest.raises(InputError, match="another run's conversation"):
-        create_run(load_task(lab.task()), lab.runs, inherited=bequest(lab.folder))
+        create_run(load_task(lab.task()), lab.runs, inherited=inheritance_from(lab.folder))
 
 
 def test_it_can_be_asked_aside_without_hearing_of_it(lab):

@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.supervisor.inheritance import bequest
+from orchestrator.supervisor.inheritance import inheritance_from
 from tests.fakes import bash, say
 from tests.harness import SCORE, VALUE, in_turn, working
 from tests.processes import exit_code, spawn
@@ -84,4 +84,4 @@ def test_with_no_score_doubtful_answers_are_dropped_and_one_is_picked(lab, pick,
     keys = {"fork": {"pick": pick}, "judge": {"votes": 1}, "budget": {"steps": 40}}
     status = lab.run(script, strategy="best-of-n", **keys)
     assert (status["state"], status["reason"], status["answer"]) == ("finished", "picked", answer)
-    assert bequest(lab.folder).conversation.messages[-1].text == answer
+    assert inheritance_from(lab.folder).conversation.messages[-1].text == answer

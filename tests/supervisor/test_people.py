@@ -119,8 +119,8 @@ def test_a_stopped_run_can_be_reset_and_a_pinned_rule_reaches_sub_agents(lab):
 
 def test_a_stop_is_heeded_from_the_moment_that_the_lock_is_taken_and_not_before(lab):
     lab.run(in_turn(http_error(402, "No credit")))
-    inbox.leave(lab.folder, inbox.StopRun())
+    inbox.put(lab.folder, inbox.StopRun())
     with Journal(lab.folder) as journal:
-        inbox.leave(lab.folder, inbox.StopRun())
+        inbox.put(lab.folder, inbox.StopRun())
         people.read_inbox(journal)
     assert len(lab.events(e.RunEnding)) == 1

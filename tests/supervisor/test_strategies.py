@@ -5,7 +5,7 @@ import pytest
 import orchestrator
 from orchestrator.journal import events as e
 from orchestrator.supervisor.creation import create_run
-from orchestrator.supervisor.inheritance import bequest
+from orchestrator.supervisor.inheritance import inheritance_from
 from orchestrator.task.load import load_task
 from tests.fakes import bash, http_error, say
 from tests.harness import SCORE, VALUE, in_turn, wants_note, wants_summary, working
@@ -100,7 +100,7 @@ def test_arms_go_on_from_a_stuck_run_each_in_its_own_way(lab):
     for arm in ("continue", "memento", "forget"):
         provider = lab.serve(in_turn("cat value"))
         task = load_task(lab.file, [f"strategy={arm}"])
-        folder = create_run(task, lab.runs, arm, inherited=bequest(lab.folder))
+        folder = create_run(task, lab.runs, arm, inherited=inheritance_from(lab.folder))
         status = orchestrator.resume(folder.path)
         assert (status["baseline"], status["spent"]["steps"]) == (5, 2)
         assert status["spent"]["tokens"] == provider.billed.tokens
@@ -123,11 +123,11 @@ def test_a_run_can_start_from_the_snapshot_that_a_score_took(lab):
         in_turn("echo 5 > value; score first", "echo 9 > value; score LATER"), VALUE, score=SCORE
     )
     first = next(a for a in lab.events(e.Scored) if a.description == "first")
-    inherited = bequest(lab.folder, first.snapshot)
+    inherited = inheritance_from(lab.folder, first.snapshot)
     assert inherited.best == inherited.tree
     assert inherited.conversation.messages[-1].text.startswith("5\nScore: 5")
     with pytest.raises(orchestrator.InputError, match="has no snapshot 99"):
-        bequest(lab.folder, 99)
+        inheritance_from(lab.folder, 99)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """`report` and `watch`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -63,6 +62,3 @@ def watch(run: RunName, runs_dir: RunsDir = None) -> None:
     if status.message:
         say(status.message)
     say(f"\n{summary(status, folder)}")
-
-
-COMMANDS: dict[str, Callable[..., None]] = {"watch": watch, "report": report}
