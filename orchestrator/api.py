@@ -22,7 +22,7 @@ def run(
     could be created; after that, the result's `state` and `reason` tell what happened.
     """
     from orchestrator.settings import load_settings
-    from orchestrator.supervisor.creation import create_run
+    from orchestrator.supervisor.starting.creation import create_run
     from orchestrator.task.load import load_task
 
     machine = load_settings(runs_dir)

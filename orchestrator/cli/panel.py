@@ -16,7 +16,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.lanes import Instance, Lane
 from orchestrator.journal.narration import describe_call, narrate
 from orchestrator.journal.state import RunState
-from orchestrator.supervisor.gauges import budget_gauges, lane_gauges, reset_gauges
+from orchestrator.supervisor.limits.gauges import budget_gauges, lane_gauges, reset_gauges
 from orchestrator.task.units import format_score, rough_count, rough_duration, rough_money
 from orchestrator.text import one_line, printable
 

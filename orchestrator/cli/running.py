@@ -31,7 +31,7 @@ def run(
 ) -> None:
     """Run a task."""
     from orchestrator.settings import load_settings
-    from orchestrator.supervisor.creation import create_run
+    from orchestrator.supervisor.starting.creation import create_run
     from orchestrator.task.load import load_task
 
     settings = load_settings(runs_dir)

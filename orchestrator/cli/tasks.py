@@ -23,7 +23,7 @@ def init(
 def check(task: TaskFile, as_json: AsJson = False, sets: Sets = None) -> None:
     """Validate a task, and print it as resolved."""
     from orchestrator.settings import load_settings
-    from orchestrator.supervisor import preflight
+    from orchestrator.supervisor.starting import preflight
     from orchestrator.task.load import load_task, to_yaml
 
     loaded = load_task(task, sets or (), default_sandbox=load_settings().sandbox)

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from orchestrator.errors import InputError
-from orchestrator.supervisor import preflight
+from orchestrator.supervisor.starting import preflight
 from orchestrator.task.compare import USUAL_CONTROL, Compare, Overlay, arm_name
 from orchestrator.task.keys import task_shape, triggers
 from orchestrator.task.layers import merged, without_nulls

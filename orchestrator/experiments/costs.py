@@ -4,7 +4,7 @@ import math
 
 from orchestrator.experiments.outcomes import Outcomes
 from orchestrator.experiments.plan import Plan, Slot
-from orchestrator.supervisor import preflight
+from orchestrator.supervisor.starting import preflight
 from orchestrator.task.schema import Task
 
 

@@ -11,7 +11,7 @@ from orchestrator.experiments.intervals import ALPHA
 from orchestrator.experiments.outcomes import Outcomes, is_judged_by_reviewer
 from orchestrator.experiments.plan import Plan, Subject
 from orchestrator.experiments.tables import Table
-from orchestrator.supervisor import preflight
+from orchestrator.supervisor.starting import preflight
 from orchestrator.task.units import limits_in_words, rough_money
 from orchestrator.text import one_line, plural
 

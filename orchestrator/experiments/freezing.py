@@ -13,8 +13,8 @@ from orchestrator.experiments.plan import Plan, Slot, Start, Subject
 from orchestrator.files import remove, write_whole
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
-from orchestrator.supervisor.inheritance import copy_snapshots, inheritance_from
-from orchestrator.supervisor.workspace import copy_graders, copy_workspace
+from orchestrator.supervisor.starting.inheritance import copy_snapshots, inheritance_from
+from orchestrator.supervisor.starting.workspace import copy_graders, copy_workspace
 from orchestrator.task.schema import Task
 
 _NOT_GRADED = (".env", "__pycache__")

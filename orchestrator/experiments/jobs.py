@@ -17,8 +17,8 @@ from orchestrator.journal.writing import Listener
 from orchestrator.launching import launch
 from orchestrator.sandbox.base import Backend, Owner
 from orchestrator.sandbox.leftovers import in_docker, on_host
-from orchestrator.supervisor.creation import create_run
 from orchestrator.supervisor.run import owner_of
+from orchestrator.supervisor.starting.creation import create_run
 from orchestrator.waiting import in_thread, once
 
 Tell = Callable[[str], None]

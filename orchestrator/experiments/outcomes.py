@@ -13,7 +13,7 @@ from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reading import Reader
 from orchestrator.journal.state import ENDINGS, RunState
 from orchestrator.journal.status import status_of
-from orchestrator.supervisor.gauges import budget_gauges
+from orchestrator.supervisor.limits.gauges import budget_gauges
 from orchestrator.task.schema import Task
 
 _BY_A_PERSON = (e.Steered, e.NoteEdited, e.TaskChanged)

@@ -11,7 +11,7 @@ from orchestrator.experiments.plan import Plan, Subject
 from orchestrator.journal import events as e
 from orchestrator.journal.narration import narrate
 from orchestrator.journal.state import RunState
-from orchestrator.supervisor import preflight
+from orchestrator.supervisor.starting import preflight
 from orchestrator.waiting import in_thread
 
 _FILES_PER_RUN = 64

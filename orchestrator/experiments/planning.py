@@ -17,7 +17,7 @@ from orchestrator.experiments.plan import FORMAT, Plan, Sitting, Subject
 from orchestrator.experiments.starts import find_starts
 from orchestrator.resources import shipped
 from orchestrator.settings import Settings
-from orchestrator.supervisor.creation import VERSION, checked_name
+from orchestrator.supervisor.starting.creation import VERSION, checked_name
 from orchestrator.task.load import differences, load_task
 from orchestrator.task.schema import Task
 from orchestrator.task.units import parse_money, rough_money

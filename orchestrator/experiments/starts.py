@@ -10,8 +10,8 @@ from orchestrator.experiments.plan import Start, Subject
 from orchestrator.journal.folder import RunFolder, find_run
 from orchestrator.journal.reading import replay
 from orchestrator.records import Conversation
-from orchestrator.supervisor import preflight
-from orchestrator.supervisor.inheritance import inheritance_from
+from orchestrator.supervisor.starting import preflight
+from orchestrator.supervisor.starting.inheritance import inheritance_from
 from orchestrator.task.load import differences
 from orchestrator.task.schema import Task
 

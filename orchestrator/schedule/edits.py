@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.errors import InputError
-from orchestrator.supervisor.changes import changed_task
+from orchestrator.supervisor.starting.changes import changed_task
 from orchestrator.task.load import differences
 from orchestrator.task.schema import Task
 

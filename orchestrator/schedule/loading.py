@@ -5,7 +5,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.settings import Settings
-from orchestrator.supervisor import preflight
+from orchestrator.supervisor.starting import preflight
 from orchestrator.task.load import load_task
 from orchestrator.task.schedule import Schedule
 from orchestrator.task.schema import Task

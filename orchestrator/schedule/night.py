@@ -15,8 +15,8 @@ from orchestrator.journal.state import RunState
 from orchestrator.schedule.edits import edits
 from orchestrator.schedule.loading import check_ready, schedule_of
 from orchestrator.schedule.timetable import Window
-from orchestrator.supervisor.creation import create_run
-from orchestrator.supervisor.inheritance import inheritance_from
+from orchestrator.supervisor.starting.creation import create_run
+from orchestrator.supervisor.starting.inheritance import inheritance_from
 from orchestrator.task.schema import Task
 from orchestrator.task.units import format_score
 from orchestrator.task.values import MAX_NAME_BYTES

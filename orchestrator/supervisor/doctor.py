@@ -16,7 +16,7 @@ from orchestrator.records import Prompt
 from orchestrator.sandbox.base import Backend, Owner, Plan
 from orchestrator.sandbox.shell import Shell
 from orchestrator.settings import Settings, environment
-from orchestrator.supervisor import preflight
+from orchestrator.supervisor.starting import preflight
 from orchestrator.task.sandbox_keys import SandboxSpec
 from orchestrator.task.schema import Task
 from orchestrator.task.units import rough_count

@@ -14,9 +14,9 @@ from orchestrator.journal.threads import turns_of
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow
 from orchestrator.records import Prompt
-from orchestrator.supervisor import window
 from orchestrator.supervisor.digest import digest
 from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.limits import window
 from orchestrator.text import clip
 from orchestrator.waiting import CutOff, unless
 

@@ -4,21 +4,14 @@ from contextlib import suppress
 from typing import cast
 
 from orchestrator.journal import events as e
-from orchestrator.supervisor import (
-    checklist,
-    forks,
-    judges,
-    notes,
-    opening,
-    people,
-    scoring,
-    window,
-)
-from orchestrator.supervisor.completion import check_done
+from orchestrator.supervisor import forks, judges, notes, opening, people
+from orchestrator.supervisor.checks import checklist, scoring
+from orchestrator.supervisor.checks.completion import check_done
 from orchestrator.supervisor.lane import Lanes, LiveLane
-from orchestrator.supervisor.preparation import take_up
+from orchestrator.supervisor.limits import window
+from orchestrator.supervisor.limits.triggers import lane_over
 from orchestrator.supervisor.shift import Shift
-from orchestrator.supervisor.triggers import lane_over
+from orchestrator.supervisor.starting.preparation import take_up
 from orchestrator.waiting import CutOff, both, unless
 
 

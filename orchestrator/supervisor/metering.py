@@ -11,9 +11,9 @@ from orchestrator.meter.sizes import Sizes
 from orchestrator.models.base import Clearing, Model
 from orchestrator.models.keyless import Keyless
 from orchestrator.models.rehearsal import Free
-from orchestrator.supervisor import preflight
-from orchestrator.supervisor.rehearsal import stand_in
 from orchestrator.supervisor.run import Run
+from orchestrator.supervisor.starting import preflight
+from orchestrator.supervisor.starting.rehearsal import stand_in
 from orchestrator.task.schema import ModelSpec
 from orchestrator.waiting import in_thread
 

@@ -6,8 +6,8 @@ from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.prompting import Templates
 from orchestrator.sandbox.shell import CHORE_TIMEOUT
-from orchestrator.supervisor import gauges
 from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.limits import gauges
 from orchestrator.supervisor.restoring import restore_best
 from orchestrator.task.schema import Task
 from orchestrator.task.units import format_score, format_size, limits_in_words

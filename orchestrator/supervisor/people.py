@@ -10,7 +10,7 @@ from orchestrator.journal import inbox
 from orchestrator.journal.folder import Occupied, RunFolder
 from orchestrator.journal.lanes import Note
 from orchestrator.journal.writing import Journal
-from orchestrator.supervisor.triggers import lane_over
+from orchestrator.supervisor.limits.triggers import lane_over
 from orchestrator.task.units import rough_duration
 from orchestrator.text import printable
 

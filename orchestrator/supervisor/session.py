@@ -19,16 +19,18 @@ from orchestrator.journal.writing import Journal, Listener
 from orchestrator.models.base import ModelError
 from orchestrator.sandbox.base import SandboxDown
 from orchestrator.settings import load_settings
-from orchestrator.supervisor import changes, people, preflight, window
-from orchestrator.supervisor.creation import VERSION
-from orchestrator.supervisor.inheritance import take_over
+from orchestrator.supervisor import people
 from orchestrator.supervisor.lane import Lanes
 from orchestrator.supervisor.leaving import leave
+from orchestrator.supervisor.limits import window
 from orchestrator.supervisor.logbook import logbook
 from orchestrator.supervisor.loop import supervise
 from orchestrator.supervisor.metering import metered
-from orchestrator.supervisor.preparation import prepare
 from orchestrator.supervisor.run import Run, owner_of
+from orchestrator.supervisor.starting import changes, preflight
+from orchestrator.supervisor.starting.creation import VERSION
+from orchestrator.supervisor.starting.inheritance import take_over
+from orchestrator.supervisor.starting.preparation import prepare
 from orchestrator.waiting import CutOff, alongside, both, in_thread, once, unless
 
 _HEARTBEAT = 0.2

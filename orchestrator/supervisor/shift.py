@@ -10,11 +10,13 @@ from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow, Rejected
 from orchestrator.records import Prompt, Reply
-from orchestrator.supervisor import gauges, opening, scoring, triggers, window, workers
+from orchestrator.supervisor import opening, workers
+from orchestrator.supervisor.checks import scoring
+from orchestrator.supervisor.checks.completion import check_done
+from orchestrator.supervisor.checks.desk import Desk
 from orchestrator.supervisor.compaction import Compactor
-from orchestrator.supervisor.completion import check_done
-from orchestrator.supervisor.desk import Desk
 from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.limits import gauges, triggers, window
 from orchestrator.supervisor.lookout import Lookout
 from orchestrator.task.units import rough_duration
 from orchestrator.waiting import CutOff, alongside, unless

@@ -9,8 +9,8 @@ import pytest
 
 import orchestrator
 from orchestrator.exporting.spreadsheet import write_csv
-from orchestrator.supervisor.creation import create_run
-from orchestrator.supervisor.inheritance import inheritance_from
+from orchestrator.supervisor.starting.creation import create_run
+from orchestrator.supervisor.starting.inheritance import inheritance_from
 from orchestrator.task.load import load_task
 from tests import harbor_env
 from tests.exporting.rig import export

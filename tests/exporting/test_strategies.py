@@ -10,8 +10,8 @@ import pytest
 import orchestrator
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
-from orchestrator.supervisor.creation import create_run
-from orchestrator.supervisor.inheritance import inheritance_from
+from orchestrator.supervisor.starting.creation import create_run
+from orchestrator.supervisor.starting.inheritance import inheritance_from
 from orchestrator.task.load import load_task
 from tests.exporting.rig import export
 from tests.report.forked import advised, folded, race, scoring, struggling, voted

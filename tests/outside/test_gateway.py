@@ -12,8 +12,8 @@ from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal.native import Native, encoded
 from orchestrator.journal.writing import Journal
-from orchestrator.supervisor.creation import create_run
-from orchestrator.supervisor.inheritance import inheritance_from
+from orchestrator.supervisor.starting.creation import create_run
+from orchestrator.supervisor.starting.inheritance import inheritance_from
 from orchestrator.task.load import load_task
 from tests.fakes import bash, raw_stream, say, stall
 from tests.harness import SCORE, VALUE, working

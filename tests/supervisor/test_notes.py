@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.supervisor import note_text
+from orchestrator.supervisor.notes import note_text
 from orchestrator.task.strategy_keys import NoteSpec
 from tests.fakes import bash, http_error, say, stall
 from tests.harness import NOTE, SCORE, VALUE, in_turn, note, wants_note

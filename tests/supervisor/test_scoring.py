@@ -2,7 +2,7 @@ import pytest
 
 from orchestrator.journal import events as e
 from orchestrator.sandbox.shell import Outcome
-from orchestrator.supervisor.reading import read_score
+from orchestrator.supervisor.checks.score_output import read_score
 from orchestrator.task.check_keys import Score
 from tests.fakes import bash, say
 from tests.harness import SCORE, VALUE, in_turn, working

@@ -4,8 +4,8 @@ import pytest
 
 import orchestrator
 from orchestrator.journal import events as e
-from orchestrator.supervisor.creation import create_run
-from orchestrator.supervisor.inheritance import inheritance_from
+from orchestrator.supervisor.starting.creation import create_run
+from orchestrator.supervisor.starting.inheritance import inheritance_from
 from orchestrator.task.load import load_task
 from tests.fakes import bash, http_error, say
 from tests.harness import SCORE, VALUE, in_turn, wants_note, wants_summary, working

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from orchestrator.supervisor.workspace import copy_workspace
+from orchestrator.supervisor.starting.workspace import copy_workspace
 from orchestrator.task.sandbox_keys import Workspace
 
 

@@ -14,11 +14,13 @@ from orchestrator.journal.state import ENDINGS
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow, Rejected
 from orchestrator.records import Reply
-from orchestrator.supervisor import judges, note_text, window, workers
+from orchestrator.supervisor import judges, workers
 from orchestrator.supervisor.digest import digest, readable_bytes
 from orchestrator.supervisor.lane import LiveLane
-from orchestrator.supervisor.measured import measured
-from orchestrator.supervisor.note_text import Sections
+from orchestrator.supervisor.limits import window
+from orchestrator.supervisor.notes import note_text
+from orchestrator.supervisor.notes.measured import measured
+from orchestrator.supervisor.notes.note_text import Sections
 from orchestrator.text import size
 from orchestrator.waiting import CutOff, once, unless
 

@@ -11,10 +11,10 @@ from contextlib import asynccontextmanager, nullcontext
 from orchestrator.files import remove, try_lock, write_whole
 from orchestrator.journal import events as e
 from orchestrator.snapshots.trees import check_out
+from orchestrator.supervisor.checks.score_output import Reading, read_score
+from orchestrator.supervisor.checks.stage import graded_tree, run_check, tampered_with
 from orchestrator.supervisor.lane import LiveLane
-from orchestrator.supervisor.reading import Reading, read_score
 from orchestrator.supervisor.run import Run
-from orchestrator.supervisor.stage import graded_tree, run_check, tampered_with
 from orchestrator.text import clip
 
 OUTPUT_KEPT = 3000

@@ -7,8 +7,8 @@ from orchestrator.journal.lanes import Instance, Lane
 from orchestrator.journal.state import RunState
 from orchestrator.journal.threads import Thread
 from orchestrator.meter.sizes import sizes
-from orchestrator.supervisor import window
-from orchestrator.supervisor.gauges import (
+from orchestrator.supervisor.limits import window
+from orchestrator.supervisor.limits.gauges import (
     budget_gauges,
     first_full,
     lane_gauges,

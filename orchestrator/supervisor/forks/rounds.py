@@ -8,11 +8,12 @@ from typing import cast
 
 from orchestrator.journal import events as e
 from orchestrator.journal.state import ENDINGS
-from orchestrator.supervisor import advice, picking, scoring
+from orchestrator.supervisor.checks import scoring
+from orchestrator.supervisor.forks import advice, picking
 from orchestrator.supervisor.lane import Lanes, LiveLane
 from orchestrator.supervisor.leaving import pause
+from orchestrator.supervisor.limits.triggers import run_over
 from orchestrator.supervisor.restoring import best_files, rebuild
-from orchestrator.supervisor.triggers import run_over
 from orchestrator.waiting import together
 
 Work = Callable[[LiveLane], Awaitable[e.EndedBy]]

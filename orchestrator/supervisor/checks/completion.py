@@ -8,10 +8,10 @@ from orchestrator.agents.builtin import BuiltinAgent
 from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow
-from orchestrator.supervisor import checklist
+from orchestrator.supervisor.checks import checklist
+from orchestrator.supervisor.checks.scoring import OUTPUT_KEPT
+from orchestrator.supervisor.checks.stage import graded_tree, run_check, staged, tampered_with
 from orchestrator.supervisor.lane import LiveLane
-from orchestrator.supervisor.scoring import OUTPUT_KEPT
-from orchestrator.supervisor.stage import graded_tree, run_check, staged, tampered_with
 from orchestrator.task.check_keys import Done
 from orchestrator.text import clip
 from orchestrator.waiting import CutOff, after, never, unless

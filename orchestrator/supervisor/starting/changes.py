@@ -6,7 +6,7 @@ from orchestrator.errors import InputError
 from orchestrator.files import write_whole
 from orchestrator.journal import events as e
 from orchestrator.journal.writing import Journal
-from orchestrator.supervisor import preflight
+from orchestrator.supervisor.starting import preflight
 from orchestrator.task.load import amend, differences, to_yaml
 from orchestrator.task.schema import Task
 

@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from orchestrator.journal import events as e
 from orchestrator.sandbox.mailbox import Mailbox
-from orchestrator.supervisor import scoring, window
-from orchestrator.supervisor.completion import check_done
+from orchestrator.supervisor.checks import scoring
+from orchestrator.supervisor.checks.completion import check_done
 from orchestrator.supervisor.lane import LiveLane
+from orchestrator.supervisor.limits import window
 from orchestrator.task.units import format_score
 from orchestrator.waiting import CutOff, unless
 

@@ -9,11 +9,13 @@ from orchestrator.files import remove
 from orchestrator.journal import events as e
 from orchestrator.journal.threads import without_thinking
 from orchestrator.snapshots.trees import check_out, matches_anything
-from orchestrator.supervisor import scoring, window, workers
-from orchestrator.supervisor.completion import run_acceptance
+from orchestrator.supervisor import workers
+from orchestrator.supervisor.checks import scoring
+from orchestrator.supervisor.checks.completion import run_acceptance
+from orchestrator.supervisor.checks.stage import lent_grader
 from orchestrator.supervisor.lane import LiveLane
-from orchestrator.supervisor.stage import lent_grader
-from orchestrator.supervisor.workspace import copy_workspace
+from orchestrator.supervisor.limits import window
+from orchestrator.supervisor.starting.workspace import copy_workspace
 from orchestrator.waiting import CutOff, after, in_thread, unless
 
 _SEED = "/.orchestrate-seed"

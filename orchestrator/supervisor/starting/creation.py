@@ -16,10 +16,10 @@ from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reading import replay
 from orchestrator.journal.writing import first_lines
 from orchestrator.sandbox.base import Owner
-from orchestrator.supervisor import preflight
-from orchestrator.supervisor.inheritance import copy_snapshots
-from orchestrator.supervisor.rehearsal import as_rehearsal
-from orchestrator.supervisor.workspace import copy_graders
+from orchestrator.supervisor.starting import preflight
+from orchestrator.supervisor.starting.inheritance import copy_snapshots
+from orchestrator.supervisor.starting.rehearsal import as_rehearsal
+from orchestrator.supervisor.starting.workspace import copy_graders
 from orchestrator.task.load import to_yaml
 from orchestrator.task.schema import Task
 from orchestrator.task.values import Name

@@ -1,0 +1,1 @@
+"""Measures the work: `score`, `done` and the checklist."""
