@@ -100,6 +100,11 @@ def _warnings(plan: Plan, subject: Subject, at_once: int) -> Iterator[str]:
                 f"{arm} and {plan.control} differ only in what crosses a reset, and neither ever "
                 "resets. Look for reset.enabled in the task."
             )
+        if own.wants_answers and not own.score:
+            yield (
+                f"{arm} can never succeed: it picks an answer, which nothing checks. Give the task "
+                "a score or `done`."
+            )
         if is_judged_by_reviewer(own) and own.model.name != task.model.name:
             yield (
                 "With no score or done.command, each arm is judged by its own model, and a "

@@ -116,14 +116,6 @@ def _check_flags(request: Request, task: Task) -> None:
 
 def new_plan(wanted: Plan, request: Request) -> Plan:
     """With its starts, and checked for what would spoil it. Raises InputError."""
-    for subject in wanted.tasks:
-        for arm in wanted.arms:
-            task = subject.task(arm)
-            if task.wants_answers and not task.score:
-                raise InputError(
-                    f"The arm {arm} could never succeed in {subject.name}: it picks an answer, "
-                    "which nothing checks. Give the task a score or `done`."
-                )
     starts = find_starts(request.starts, wanted.tasks, request.settings.runs_dir, request.rehearse)
     plan = replace(wanted, tasks=tuple(replace(s, starts=(*starts[s.name],)) for s in wanted.tasks))
     # Some file systems take no notice of case.

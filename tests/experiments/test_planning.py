@@ -101,7 +101,6 @@ def arm(**keys):
         ({}, {"arms": "continue,no-forget"}, "resolve alike"),
         ({"carry": []}, {"arms": "memento,blank"}, "resolve alike"),
         ({"budget": {"steps": 4, "instances": 2}}, {}, "budget.instances"),
-        ({"score": None}, {"arms": "best-of-n,continue"}, "best-of-n could never succeed"),
         ({}, {"arms": "mement,continue"}, "did you mean memento"),
         ({}, {"arms": "blank"}, "two or more"),
         ({}, {"arms": "blank,forget", "sets": ["compare.control=continue"]}, "leaves out"),
@@ -192,6 +191,12 @@ def test_every_arm_is_warned_of(lab):
     arms = {"continue": {}, "direct": LOGIN}
     write_task(lab, compare={"arms": arms}, sandbox={"kind": "host", "network": True})
     assert any("a budget can be passed" in said for said in forecast.warnings(plan_of(lab), 1))
+
+
+def test_an_arm_whose_answer_nothing_checks_is_warned_of(lab):
+    write_task(lab, score=None)
+    said = forecast.warnings(plan_of(lab, arms="best-of-n,continue"), 1)
+    assert any("best-of-n can never succeed" in text for text in said)
 
 
 def test_arms_that_are_judged_by_different_reviewers_are_warned_of(lab):

@@ -128,7 +128,7 @@ def _unsupported(config: Config, folder: Path) -> Iterator[tuple[KeyPath, str]]:
 
 def _in_table(table: KeyPath, phase: Phase) -> Iterator[tuple[KeyPath, str]]:
     found = {"network_mode": phase.network_mode == "allowlist" and "network allow-lists"}
-    if not found["network_mode"]:  # to ignore the list would open the whole network
+    if phase.network_mode in (None, "public"):  # to ignore the list would open the whole network
         found["allowed_hosts"] = bool(phase.allowed_hosts) and "network allow-lists"
     if isinstance(phase, Environment):
         found |= {
