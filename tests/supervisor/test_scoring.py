@@ -194,3 +194,12 @@ def test_snapshots_that_won_nothing_are_dropped_as_the_instance_goes_on(lab):
 
     lab.run(working(step), VALUE, strategy="continue", score=SCORE, budget={"steps": 7})
     assert max(sizes) < 3_000_000
+
+
+def test_a_typo_in_editable_is_pointed_out_to_the_user_and_the_agent(lab):
+    script = in_turn("echo 5 > value; score", "echo 5 > valeu; score")
+    keys = {"score": SCORE | {"editable": ["valeu"]}, "budget": {"steps": 2}}
+    assert lab.run(script, VALUE, **keys)["best"] == 1
+    assert any("editable: valeu matches nothing" in w.text for w in lab.events(e.Warned))
+    told = ["there are none" in text for text in lab.provider.requests[-1].results]
+    assert told == [True, False]

@@ -80,6 +80,8 @@ class Desk:
             lines.append(f"Failed attempt: {attempt.error}.")
         else:
             lines.append(f"Score: {format_score(attempt.value)}")
+        if (editable := state.task.score.editable) and attempt.tree == state.snapshots[0].tree:
+            lines.append(f"Only changes to {', '.join(editable)} count, and there are none.")
         if best is attempt:
             lines.append("That is the best so far.")
         elif best:

@@ -34,7 +34,7 @@ async def prepare(lane: LiveLane) -> None:
         await _set_up(lane, image, keep_files=False)
     if not state.snapshots:
         await lane.snapshot()
-        await _warn_of_idle_patterns(lane)
+        await _warn_of_unmatched_patterns(lane)
     if not (state.instances or state.rounds):
         await lane.shell.ready()
         await workers.check_program(lane)
@@ -114,12 +114,17 @@ async def _set_up(lane: LiveLane, image: str, keep_files: bool) -> None:
     lane.record(e.SetupFinished(image, base))
 
 
-async def _warn_of_idle_patterns(lane: LiveLane) -> None:
+async def _warn_of_unmatched_patterns(lane: LiveLane) -> None:
     run, tree = lane.run, lane.run.state.snapshots[0].tree
-    for name, check in (("score", run.task.score), ("done", run.task.done)):
-        for pattern in check.protect if check else ():
+    score, done = run.task.score, run.task.done
+    for key, patterns, doubt in (
+        ("score.editable", score and score.editable, "Is it a typo, or for the agent to create?"),
+        ("score.protect", score and score.protect, "Is it a typo?"),
+        ("done.protect", done and done.protect, "Is it a typo?"),
+    ):
+        for pattern in patterns or ():
             if not await in_thread(matches_anything, run.store, tree, pattern):
-                lane.record(e.Warned(f"{name}.protect: {pattern} matches nothing. Is it a typo?"))
+                lane.record(e.Warned(f"{key}: {pattern} matches nothing. {doubt}"))
 
 
 async def _measure_the_start(lane: LiveLane) -> None:
