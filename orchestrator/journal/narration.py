@@ -1,9 +1,11 @@
 """Each event in a line of plain words, for the terminal and the log."""
 
+import re
+
 from orchestrator.journal import events as e
 from orchestrator.journal.lanes import Instance
 from orchestrator.journal.state import RunState
-from orchestrator.records import Call
+from orchestrator.records import Call, Result
 from orchestrator.task.units import format_score, rough_duration
 from orchestrator.text import one_line
 
@@ -44,7 +46,7 @@ REASONS: dict[e.Reason | e.Trigger, str] = {
     "crash": "its supervisor was killed",
     "bad_input": "it could not start",
     "rejected": "the provider rejected the request",
-    "error": "of an unexpected error",
+    "error": "of an error",
 }
 
 
@@ -62,7 +64,8 @@ def why_ended(instance: Instance) -> str:
 def describe_call(call: Call) -> str:
     given = call.arguments
     if call.name.lower() in ("bash", "exec_command"):
-        return f"$ {one_line(str(given.get('command') or given.get('cmd', '')))}"
+        command = str(given.get("command") or given.get("cmd", "")).strip()
+        return "$ " + one_line(command.replace("\n", " \N{RETURN SYMBOL} "))
     about = next((given[key] for key in ("path", "file_path", "input") if key in given), "")
     return one_line(f"{call.name} {about}")
 
@@ -75,7 +78,19 @@ def describe_attempt(attempt: e.Scored) -> str:
 def narrate(event: e.Event, state: RunState) -> str | None:
     """None for bookkeeping. The text is safe to print."""
     line = _of_the_work(event, state) or _of_the_run(event)
+    if state.created.rehearsal and (output := _output_of_failure(event)):
+        # Finding these is what a rehearsal is for. The cause is usually at the end.
+        line = f"{line or 'that failed'}: {output[-200:]}"
     return line and one_line(line, 400)
+
+
+def _output_of_failure(event: e.Event) -> str:
+    match event:
+        case e.CallAnswered(result=Result(failed=True)):
+            return re.sub(r"\n\[[^\]]*this session[^\]]*\]", "", event.result.text, flags=re.I)
+        case e.Scored(error=str()):
+            return event.output.strip()
+    return ""
 
 
 def _of_the_work(event: e.Event, state: RunState) -> str | None:
@@ -92,7 +107,8 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             is_best = state.best is event and event.by not in ("baseline", "final")
             return f"{label}: {describe_attempt(event)}{' (new best)' if is_best else ''}"
         case e.DoneChecked():
-            return f"the {event.by} says: {'done' if event.passed else 'not done'}"
+            who = "acceptance check" if event.by == "command" else event.by
+            return f"the {who} says: {'done' if event.passed else 'not done'}"
         case e.Triggered(instance=int(number)):
             return f"instance {number} ends, because {why_ended(state.instances[number - 1])}"
         case e.NoteWritten():

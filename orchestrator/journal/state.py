@@ -34,6 +34,7 @@ class RunState:
         self.threads: dict[int, Thread] = {}  # those of live instances
         self.threads_opened = 0
         self.in_flight: dict[int | None, e.Requested] = {}  # by thread
+        self.failed_calls = 0
         self.snapshots: dict[int, e.SnapshotTaken] = {}
         self.kept_trees: set[str] = set()
         self.attempts: list[e.Scored] = []
@@ -262,6 +263,8 @@ class RunState:
                     del self.threads[thread.number]
             case e.CallStarted() | e.Relayed() if thread.purpose != "review":
                 lane.last_call = event.seq
+            case e.CallAnswered():
+                self.failed_calls += event.result.failed
 
     def _open_thread(self, opened: e.ThreadOpened, lane: Lane) -> None:
         thread = Thread(opened, self.threads[opened.parent] if opened.parent else None)

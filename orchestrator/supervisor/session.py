@@ -27,7 +27,7 @@ from orchestrator.supervisor.logbook import logbook
 from orchestrator.supervisor.loop import supervise
 from orchestrator.supervisor.metering import metered
 from orchestrator.supervisor.run import Run, owner_of
-from orchestrator.supervisor.starting import changes, preflight
+from orchestrator.supervisor.starting import changes, preflight, rehearsal
 from orchestrator.supervisor.starting.creation import VERSION
 from orchestrator.supervisor.starting.inheritance import take_over
 from orchestrator.supervisor.starting.preparation import prepare
@@ -116,7 +116,10 @@ async def _work(lanes: Lanes) -> e.Ending:
             return state.ending or "stop"
         if state.inherited:
             await take_over(lanes.leader, state.inherited)
-        return await supervise(lanes)
+        ending = await supervise(lanes)
+    if state.created.rehearsal and (failures := rehearsal.failures(state)):
+        run.journal.append(e.Warned(failures))
+    return ending
 
 
 async def _attend(journal: Journal) -> None:

@@ -25,3 +25,12 @@ def test_every_preset_rehearses_the_whole_script(lab, preset):
     assert not any(answer.result.failed for answer in lab.events(e.CallAnswered))
     compacted = any(thread.why == "steps" for thread in lab.events(e.ThreadOpened))
     assert compacted == (preset in COMPACTING)
+
+
+def test_what_fails_in_a_rehearsal_is_shown_with_its_output_and_counted(lab):
+    script = ["nosuchcommand", "echo broken > value\nscore", "true"]
+    said = lab.cli("run", lab.task(VALUE, score=SCORE, rehearsal=script), "--rehearse")
+    assert "nosuchcommand: command not found [Exit code 127]\n" in said
+    assert "$ echo broken > value \N{RETURN SYMBOL} score" in said
+    assert "not a finite number): broken" in said
+    assert "warning: 2 commands and 1 scoring failed" in said

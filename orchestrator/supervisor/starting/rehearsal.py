@@ -5,6 +5,7 @@ import math
 from orchestrator.journal.state import RunState
 from orchestrator.models.rehearsal import StandIn
 from orchestrator.task.schema import Task
+from orchestrator.text import plural
 
 _PARTS = 3  # instances; or with resets off, threads
 _LOOK_AROUND = ("ls -la", "git log --oneline | head -n 5", 'score "nothing changed"')
@@ -27,6 +28,17 @@ def as_rehearsal(task: Task) -> Task:
         sandbox=sandbox.but(
             mounts=(*sandbox.mounts, *sandbox.rehearsal_mounts), rehearsal_mounts=()
         ),
+    )
+
+
+def failures(state: RunState) -> str | None:
+    """What went wrong in a rehearsal that has run its course."""
+    counts = {"command": state.failed_calls, "scoring": sum(bool(a.error) for a in state.attempts)}
+    failed = " and ".join(plural(count, noun) for noun, count in counts.items() if count)
+    return (
+        f"{failed} failed in this rehearsal. Unless you meant that, mend it first."
+        if failed
+        else None
     )
 
 
