@@ -1,5 +1,6 @@
 """What a model's tokens cost. Prices are looked up once, and are plain floats from then on."""
 
+import difflib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -79,6 +80,11 @@ def find_price(spec: ModelSpec, ttl: Ttl | None) -> Tariff | None:
         return _flat(Price.model_validate(recent), ttl)
     model = _listed_model(spec)
     return _listed_tariff(model, ttl) if model else None
+
+
+def nearest_claude(name: str) -> str | None:
+    """The priced model that a name may be a misspelling of."""
+    return next(iter(difflib.get_close_matches(name, _RECENT.keys() - {name}, 1, 0.85)), None)
 
 
 def _flat(price: Price, ttl: Ttl | None) -> Tariff:

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from tests.fakes import bash, call, calls, drop, http_error, say, silent_end, stall, stream_error
 from tests.harness import SCORE, VALUE, in_turn, note, wants_note, working
@@ -153,3 +154,16 @@ def test_a_conversation_that_a_filter_refuses_is_reset(lab):
     first = status["instances"][0]
     assert (first["ended_by"], first["note_origin"]) == ("overflow", "code")
     assert status["state"] == "finished"
+
+
+def test_a_run_refused_for_its_key_gives_up_its_name(lab, monkeypatch):
+    lab.serve()
+    with monkeypatch.context() as patch:
+        patch.setenv("ANTHROPIC_API_KEY", "sk-not-the-right-key")
+        assert lab.run()["reason"] == "rejected"
+    assert lab.run()["name"] == "run"
+
+
+def test_a_misspelt_model_is_not_blamed_on_its_price(lab):
+    with pytest.raises(InputError, match=r"Did you mean claude-sonnet-5-6\?"):
+        lab.run(model="claude-sonet-5-6", budget={"cost": 5})

@@ -113,4 +113,5 @@ def _is_false_start(folder: RunFolder) -> bool:
         state = replay(folder.journal)
     except (OSError, InputError):
         return False
-    return bool(state.ended and state.ended.reason == "bad_input" and not state.has_begun)
+    reason = state.ended.reason if state.ended else None
+    return reason in ("bad_input", "rejected") and not state.has_begun

@@ -89,8 +89,12 @@ def check_price(task: Task) -> None:
     for spec in task.models if task.budget.cost or task.reset.cost or nightly else ():
         if prices(task, spec):
             continue
+        from orchestrator.models.prices import nearest_claude
+
+        nearest = nearest_claude(spec.name)
+        advice = f"Did you mean {nearest}? If not, give" if nearest else "Give"
         raise InputError(
-            f"No price is known for {spec.name}, so a limit on cost cannot be kept. Give "
+            f"No price is known for {spec.name}, so a limit on cost cannot be kept. {advice} "
             "model.price: {input: ..., output: ...} in US dollars per million tokens, or limit "
             "time or tokens instead."
         )
