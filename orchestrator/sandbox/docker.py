@@ -124,7 +124,6 @@ class DockerSandbox:
             "labels": {
                 engine.KEY_LABEL: self._owner.key,
                 engine.FOLDER_LABEL: str(self._owner.folder),
-                engine.WORKSPACE_LABEL: "" if self.plan.bare else self.workdir,
                 **self._first_image,
             },
             "mounts": self._mounts(),

@@ -15,7 +15,6 @@ from orchestrator.sandbox.base import SandboxDown
 
 KEY_LABEL = "orchestrate.key"
 FOLDER_LABEL = "orchestrate.folder"
-WORKSPACE_LABEL = "orchestrate.workspace"  # where it is mounted
 # A saved image has our user and workdir, so these keep the first image's.
 USER_LABEL = "orchestrate.image-user"
 WORKDIR_LABEL = "orchestrate.image-workdir"

@@ -8,13 +8,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from docker.errors import APIError
+from docker.errors import DockerException
+from docker.types import Mount
 
 from orchestrator.errors import InputError
 from orchestrator.files import remove
-from orchestrator.sandbox import base, engine, local
+from orchestrator.sandbox import engine, local
 from orchestrator.sandbox.base import Owner
 from orchestrator.sandbox.docker import SAVED
+
+_HAND_OVER_ALL = 'set -- $(ls -nd /.run); find /.run ! -user "$3" -exec chown -h "$3:$4" {} +'
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,9 @@ def in_docker() -> list[Leftover]:
     with engine.reaching_engine():
         containers = [
             Leftover(
-                Path(found["Labels"][engine.FOLDER_LABEL]),
+                _run_of(found),
                 f"container ({found['State']})",
-                partial(_remove_container, client, found["Id"], found["Labels"]),
+                partial(_remove_container, client, found["Id"], found["ImageID"], _run_of(found)),
             )
             for found in client.api.containers(all=True, filters=ours)
             # A container that a person starts from one of our images inherits the label.
@@ -44,7 +47,7 @@ def in_docker() -> list[Leftover]:
         ]
         images = [
             Leftover(
-                Path(found["Labels"][engine.FOLDER_LABEL]),
+                _run_of(found),
                 "saved image",
                 partial(_remove_image, client, tag),
             )
@@ -55,21 +58,26 @@ def in_docker() -> list[Leftover]:
     return containers + images
 
 
-def _remove_container(client: Any, name: str, labels: dict[str, str]) -> None:
+def _run_of(found: Any) -> Path:
+    return Path(found["Labels"][engine.FOLDER_LABEL])
+
+
+def _remove_container(client: Any, name: str, image: str, run: Path) -> None:
     with engine.reaching_engine():
-        if os.geteuid() != 0:  # the last chance to make its files the user's
-            with suppress(APIError):
-                client.api.kill(name)
-                client.api.wait(name)
-            with suppress(APIError):
-                client.api.start(name)
-                workspace = labels.get(engine.WORKSPACE_LABEL) or base.WORKSPACE
-                places = {"WORKSPACE": workspace, "ORCHESTRATE_DIR": base.CONTROL}
-                command = client.api.exec_create(
-                    name, ["sh", "-c", base.HAND_OVER], environment=places
-                )
-                client.api.exec_start(command)
         client.api.remove_container(name, v=True, force=True)
+        # The last chance to make its files the user's. It may no longer start, if they have
+        # tried to delete them, so another container does it.
+        if os.geteuid() != 0 and run.is_dir() and run.stat().st_uid == os.geteuid():
+            with suppress(DockerException):
+                client.containers.run(
+                    image,
+                    entrypoint=["sh", "-c", _HAND_OVER_ALL],
+                    command=[],
+                    user="0:0",
+                    mounts=[Mount("/.run", str(run), type="bind")],
+                    network_mode="none",
+                    remove=True,
+                )
 
 
 def _remove_image(client: Any, tag: str) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import socket
 import socketserver
 import subprocess
@@ -186,6 +187,24 @@ def test_an_ordinary_user_can_run_it_and_owns_all_that_it_leaves(
         assert strangers.stdout == b""
         subprocess.run([*prefix, sys.executable, "-m", "orchestrator", "clean"], check=True)
         subprocess.run([*prefix, "sh", "-c", "chmod -R u+rwX runs && rm -r runs"], check=True)
+
+
+@pytest.mark.slow
+def test_clean_lets_an_ordinary_user_finish_deleting_a_killed_run(lab, in_docker, docker_client):
+    lab.serve(in_turn("mkdir -p roots/own; touch roots/own/file; sleep 600"))
+    lab.task(sandbox=in_docker)
+    with as_ordinary_user(lab.root, docker_client) as (_, prefix):
+        orchestrate, delete = (
+            [*prefix, sys.executable, "-m", "orchestrator"],
+            [*prefix, "rm", "-rf"],
+        )
+        run = subprocess.Popen([*orchestrate, "run", "."], stdout=subprocess.DEVNULL)
+        wait_for((lab.workspace / "roots/own/file").exists)
+        os.kill(lab.events(e.SupervisorStarted)[0].pid, signal.SIGKILL)
+        run.wait()
+        assert subprocess.run([*delete, "runs/run"], capture_output=True).returncode
+        subprocess.run([*orchestrate, "clean", "--yes"], check=True)
+        subprocess.run([*delete, "runs/run"], check=True)
 
 
 @contextlib.contextmanager
