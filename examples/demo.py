@@ -29,8 +29,8 @@ def docker_is_ready() -> bool:
 def main() -> int:
     kind = "docker" if docker_is_ready() else "host"
     if kind == "host":
-        print("No Docker image could be had, so this rehearsal runs on the host, not isolated.")
-        print("`orchestrate doctor` says what Docker lacks.\n", flush=True)
+        print("Docker cannot be used, or has no image, so this rehearsal runs on the host.")
+        print("That isolates nothing. `orchestrate doctor` says what Docker lacks.\n", flush=True)
     task = str(ROOT / "examples" / "circles")
     return subprocess.call([*ORCHESTRATE, "run", task, "--rehearse", f"--set=sandbox.kind={kind}"])
 

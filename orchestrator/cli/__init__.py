@@ -68,7 +68,8 @@ class _Command(TyperCommand):
 
 
 for name, command in COMMANDS.items():
-    app.command(name, cls=_Command)(command)
+    summary = str(command.__doc__).partition("\n")[0]  # given, so that it is not cut short
+    app.command(name, cls=_Command, short_help=summary)(command)
 
 
 def _show_version(wanted: bool) -> None:

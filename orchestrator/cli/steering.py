@@ -33,9 +33,11 @@ def stop(
     if not folder.is_locked():
         say(f"{folder.name} is not running.")
         return
-    _deliver(folder, StopRun(), f"{folder.name} will stop once its instance has handed off.")
-    while wait and folder.is_locked():
-        time.sleep(0.2)
+    _deliver(folder, StopRun(), f"{folder.name} will stop, once any note is written.")
+    if wait:
+        while folder.is_locked():
+            time.sleep(0.2)
+        say(f"{folder.name} has stopped.")
 
 
 def reset(run: RunName, runs_dir: RunsDir = None) -> None:

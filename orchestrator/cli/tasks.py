@@ -55,7 +55,7 @@ def doctor(
     settings = load_settings(runs_dir)
     loaded = load_task(task, sets or (), default_sandbox=settings.sandbox) if task else None
     healthy = True
-    for finding in examine(loaded, settings, lambda what: say(f"      {what}")):
+    for finding in examine(loaded, sets or (), settings, lambda what: say(f"      {what}")):
         say(f"{'ok' if finding.ok else 'FAIL':5} {finding.subject}: {finding.text}")
         healthy &= finding.ok
     raise typer.Exit(0 if healthy else 2)

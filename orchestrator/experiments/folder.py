@@ -11,7 +11,7 @@ import msgspec
 from orchestrator.errors import InputError
 from orchestrator.experiments.plan import FORMAT, Plan, Slot
 from orchestrator.files import remove, sync_folder, write_whole
-from orchestrator.journal.folder import COMPARISON, Occupied, RunFolder
+from orchestrator.journal.folder import COMPARISON, Occupied, RunFolder, make_runs_dir
 
 
 class _Header(msgspec.Struct):
@@ -70,7 +70,8 @@ class ComparisonFolder:
         """Keep out a second `compare`. A folder that never got a plan is removed afterwards."""
         self.check_is_ours()
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
+            make_runs_dir(self.path.parent)
+            self.path.mkdir(exist_ok=True)
             lock = RunFolder(self.path).lock()
         except OSError as error:
             raise InputError(

@@ -124,3 +124,10 @@ def find_run(run: str | Path, runs_dir: Path) -> RunFolder:
     names = [folder.name for folder in all_runs(runs_dir) if folder.path.parent == runs_dir]
     hint = f"It has: {', '.join(names[-8:])}." if names else "It has none; is --runs-dir right?"
     raise InputError(f"There is no run {str(run)!r}, here or in {runs_dir}. {hint}")
+
+
+def make_runs_dir(runs_dir: Path) -> None:
+    """A new one is hidden from git, since it often lies in the user's repository."""
+    if not runs_dir.is_dir():
+        runs_dir.mkdir(parents=True, exist_ok=True)
+        (runs_dir / ".gitignore").write_text("*\n")

@@ -2,6 +2,7 @@
 
 import statistics
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from orchestrator.journal import events as e
@@ -54,7 +55,6 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
     if ended is None and not supervised:
         ended = e.RunEnded("interrupted", "crash", "The supervisor ended without a word.")
     spent, is_answered = state.spent, state.task.wants_answers and not state.round
-    waiting = f"Waiting: {state.latest.why}" if isinstance(state.latest, e.Waiting) else None
     confirmed = [c.value for c in state.confirmations if c.value is not None]
     return Status(
         schema=SCHEMA,
@@ -63,7 +63,7 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
         rehearsal=state.created.rehearsal,
         state=ended.state if ended else "running",
         reason=ended.reason if ended else None,
-        message=ended.message or None if ended else waiting,
+        message=ended.message or None if ended else _waiting(state),
         spent=Spent(
             round(spent.seconds, 3), spent.tokens, spent.cost and round(spent.cost, 8), spent.steps
         ),
@@ -82,6 +82,13 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
             for i in state.instances
         ],
     )
+
+
+def _waiting(state: RunState) -> str | None:
+    start = state.window.not_before if state.window else None
+    if start and start > datetime.now(UTC):
+        return f"Waiting: the run starts at {start:%Y-%m-%d %H:%M %Z}"
+    return f"Waiting: {state.latest.why}" if isinstance(state.latest, e.Waiting) else None
 
 
 def read_status(folder: RunFolder) -> Status:

@@ -11,6 +11,7 @@ import msgspec
 
 from orchestrator.errors import InputError
 from orchestrator.files import sync_folder, try_lock, write_whole
+from orchestrator.journal.folder import make_runs_dir
 from orchestrator.schedule.timetable import Timetable, Window
 
 
@@ -27,7 +28,8 @@ class Ledger:
     @contextmanager
     def claim(self) -> Iterator[bool]:
         """Whether this scheduler may start the task. The claim ends with its process, at latest."""
-        self._file.parent.mkdir(parents=True, exist_ok=True)
+        make_runs_dir(self._file.parent.parent)
+        self._file.parent.mkdir(exist_ok=True)
         with self._file.with_suffix(".lock").open("ab") as file:
             yield try_lock(file.fileno(), fcntl.LOCK_EX)
 

@@ -4,19 +4,21 @@ import asyncio
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from orchestrator import models, sandbox
 from orchestrator.errors import InputError, OrchestrateError
+from orchestrator.journal.folder import make_runs_dir
 from orchestrator.models.base import Progress, Request
 from orchestrator.records import Prompt
 from orchestrator.sandbox.base import Backend, Owner, Plan
 from orchestrator.sandbox.shell import Shell
 from orchestrator.settings import Settings, environment
 from orchestrator.supervisor.starting import preflight
+from orchestrator.task.load import amend
 from orchestrator.task.sandbox_keys import SandboxSpec
 from orchestrator.task.schema import Task
 from orchestrator.task.units import rough_count
@@ -32,9 +34,10 @@ class Finding:
 
 
 def examine(
-    task: Task | None, settings: Settings, tell: Callable[[str], None]
+    task: Task | None, sets: Sequence[str], settings: Settings, tell: Callable[[str], None]
 ) -> Iterator[Finding]:
-    spec = task.sandbox if task else SandboxSpec(kind=settings.sandbox)
+    """With no task, `sets` can still choose the sandbox."""
+    spec = (task or amend(_any_task(settings), sets)).sandbox
     yield _attempt("git", _git)
     yield _attempt("runs folder", partial(_disk, settings.runs_dir))
     yield _attempt(spec.kind, partial(_sandbox, spec, settings.runs_dir, tell))
@@ -47,6 +50,11 @@ def examine(
         return
     yield _attempt("task", partial(_task, task))
     yield _attempt("model", lambda: asyncio.run(_model(task)))
+
+
+def _any_task(settings: Settings) -> Task:
+    keys = {"name": "doctor", "goal": "None.", "model": {"name": "none"}, "budget": {"steps": 1}}
+    return Task.model_validate(keys | {"sandbox": {"kind": settings.sandbox}})
 
 
 def _attempt(subject: str, check: Callable[[], str]) -> Finding:
@@ -63,7 +71,7 @@ def _git() -> str:
 
 
 def _disk(runs_dir: Path) -> str:
-    runs_dir.mkdir(parents=True, exist_ok=True)
+    make_runs_dir(runs_dir)
     with tempfile.TemporaryFile(dir=runs_dir):
         return f"{runs_dir}, with {shutil.disk_usage(runs_dir).free / 2**30:.0f} GiB free"
 
@@ -92,7 +100,7 @@ async def _try_a_command(backend: Backend, plan: Plan) -> str:
     if not outcome.ok:
         raise InputError(f"A command could not run. The image needs sh and setsid. {outcome.text}")
     lacks = f"; it lacks {', '.join(outcome.text.split())}" if outcome.text.strip() else ""
-    return f"a command ran in {plan.image[:19]}{lacks}"
+    return f"a command ran in the sandbox{lacks}"
 
 
 async def _model(task: Task) -> str:

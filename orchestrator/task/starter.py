@@ -20,7 +20,7 @@ reset: {{every: 1.5h, context: 200k}}
 
 # Without a score, a fresh reviewer decides when the work is done.
 # score:
-#   command: python bench.py    # its last line is the number
+#   command: python3 bench.py   # its last line is the number
 #   direction: minimize
 #   editable: [solution.py]     # all else is scored as you gave it
 """

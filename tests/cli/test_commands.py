@@ -28,6 +28,8 @@ def test_a_starter_task_checks_and_rehearses_with_no_key(lab):
     assert json.loads(lab.cli("check", "my task", "--json"))["reset"]["every"] == "1h30m"
     said = lab.cli("run", "my task/task.yaml", "--rehearse", env={"ORCHESTRATE_SANDBOX": "host"})
     assert "REHEARSAL" in said
+    assert "budget.time (6m), so no" in lab.cli("check", "my task", "--set", "budget.time=6M")
+    assert (lab.runs / ".gitignore").read_text() == "*\n"
     assert "budget    6h or $40.00" in said
     assert "runs/my task-rehearsal/notes" in said
 
@@ -49,7 +51,12 @@ def test_bad_input_is_exit_2_with_a_remedy_and_leaves_nothing(lab):
     assert "ORCHESTRATE_SANDBOX" in lab.cli("check", ".", env={"ORCHESTRATE_SANDBOX": "vm"}, code=2)
     (lab.root / "p.j2").write_text("{{ gaol }}")
     assert "'gaol' is undefined" in lab.cli("check", ".", "--set", "prompts.instance=p.j2", code=2)
-    assert list(lab.runs.iterdir()) == []
+    assert list(lab.runs.glob("*/")) == []
+
+
+def test_doctor_takes_its_own_advice_without_a_task(lab):
+    missing = {"DOCKER_HOST": f"unix://{lab.root}/none.sock"}
+    assert "ok    host" in lab.cli("doctor", "--set", "sandbox.kind=host", env=missing)
 
 
 def test_a_missing_or_remote_engine_is_explained_and_never_replaced(lab):

@@ -12,7 +12,7 @@ from orchestrator import sandbox
 from orchestrator.errors import InputError
 from orchestrator.files import remove, sync_folder, write_whole
 from orchestrator.journal import events as e
-from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.folder import RunFolder, make_runs_dir
 from orchestrator.journal.reading import replay
 from orchestrator.journal.writing import first_lines
 from orchestrator.sandbox.base import Owner
@@ -43,7 +43,7 @@ def create_run(
         preflight.check_keys(task)
     sandbox.backend(task.sandbox, Owner("", runs_dir, runs_dir))
     try:
-        runs_dir.mkdir(parents=True, exist_ok=True)
+        make_runs_dir(runs_dir)
         draft = RunFolder(runs_dir / f".new-{uuid.uuid4().hex}")
         draft.path.mkdir()
     except OSError as error:

@@ -12,6 +12,7 @@ from orchestrator.records import Conversation
 from orchestrator.supervisor.opening import check_templates
 from orchestrator.task.schema import ModelSpec, Task
 from orchestrator.task.signals import JUDGED
+from orchestrator.task.units import format_duration
 from orchestrator.task.values import split_mount
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ def check_price(task: Task) -> None:
 
 
 def warnings(task: Task, rehearsal: bool = False) -> list[str]:
-    """Where this task gives up one of the usual guarantees."""
+    """Where this task gives up one of the usual guarantees, or is unlikely to be meant."""
     found = []
     sandbox, score, done = task.sandbox, task.score, task.done
     if rehearsal and task.agent.is_outside:
@@ -110,6 +111,12 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
         found.append(
             "With agent.login the credential is in the sandbox, and spending is only what the "
             "agent reports afterwards, so a budget can be passed."
+        )
+    every, time = task.reset.every, task.budget.time
+    if task.reset.enabled and every and time and every > time:
+        found.append(
+            f"reset.every ({format_duration(every)}) is longer than budget.time "
+            f"({format_duration(time)}), so no instance will reach it."
         )
     if sandbox.kind == "host":
         found.append(

@@ -109,7 +109,9 @@ async def _set_up(lane: LiveLane, image: str, keep_files: bool) -> None:
         outcome = await shell.run(setup.command, after(setup.timeout), limit=4000)
         await shell.hand_over()
         if error := outcome.failure(setup.timeout):
-            raise InputError(f"setup failed: {error}. Its output:\n{outcome.text}")
+            raise InputError(
+                f"setup failed: {error}. Mend `setup`, and `run` again. Its output:\n{outcome.text}"
+            )
         base = await in_thread(shell.sandbox.save)
     lane.record(e.SetupFinished(image, base))
 
