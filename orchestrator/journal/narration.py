@@ -1,10 +1,9 @@
 """Each event in a line of plain words, for the terminal and the log."""
 
-import re
-
 from orchestrator.journal import events as e
 from orchestrator.journal.lanes import Instance
 from orchestrator.journal.state import RunState
+from orchestrator.journal.threads import without_footer
 from orchestrator.records import Call, Result
 from orchestrator.task.units import format_score, rough_duration
 from orchestrator.text import one_line
@@ -87,7 +86,7 @@ def narrate(event: e.Event, state: RunState) -> str | None:
 def _output_of_failure(event: e.Event) -> str:
     match event:
         case e.CallAnswered(result=Result(failed=True)):
-            return re.sub(r"\n\[[^\]]*this session[^\]]*\]", "", event.result.text, flags=re.I)
+            return without_footer(event.result.text)
         case e.Scored(error=str()):
             return event.output.strip()
     return ""

@@ -1,5 +1,6 @@
 """One append-only conversation, as its events tell it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -11,6 +12,7 @@ from orchestrator.records import Call, Conversation, Message, Prompt, Reply, Res
 
 _FRAMING = 600  # tokens that a provider may add to explain the tools
 BYTES_PER_TOKEN = 3  # a cautious guess for code and logs
+_FOOTER = re.compile(r"(?:\n\[[^\n\]]*(?:left in this session|This session ends soon)[^\n\]]*\])+$")
 
 
 def _bytes(value: object) -> int:
@@ -124,6 +126,11 @@ def turns_of(messages: Sequence[Message]) -> list[list[Message]]:
         if turns:
             turns[-1].append(message)
     return turns
+
+
+def without_footer(result: str) -> str:
+    """A call's result, less the supervisor's lines about the time that is left."""
+    return _FOOTER.sub("", result)
 
 
 def without_thinking(message: Message, only_signed: bool = False) -> Message:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from orchestrator.journal.threads import without_footer
 from orchestrator.records import Call
 from orchestrator.signals import edits
 from orchestrator.signals.commands import Intent, is_log, of_command
@@ -18,9 +19,6 @@ _WAITING_TOOLS = ("bashoutput", "taskoutput", "monitor", "sleep", "wait", "wait_
 _READING_TOOLS = ("read", "read_file", "grep", "glob", "ls", "find")
 _DELEGATING_TOOLS = ("task", "agent", "delegate", "spawn_agent")
 
-_FOOTERS = re.compile(
-    r"(?:\n\[[^\n\]]*(?:left in this session|This session ends soon)[^\n\]]*\])+$"
-)
 # What differs between two runs of one command that mean the same.
 _INCIDENTAL = re.compile(
     r" in [\d.]+ ?m?s\b"  # test runners
@@ -82,7 +80,7 @@ def _changes(path: str, arguments: Mapping[str, Any]) -> list[edits.Change]:
 
 def fingerprint(result: str) -> int:
     """The same for results that differ only in footers, timings and temporary names."""
-    result = result[:-_EDGE] + _FOOTERS.sub("", result[-_EDGE:])
+    result = result[:-_EDGE] + without_footer(result[-_EDGE:])
     start, spill, rest = result.partition(_SPILL)
     if spill:
         result = start + rest.partition("\n")[2]

@@ -76,8 +76,9 @@ def test_text_stays_text_in_a_systemd_unit():
 def test_a_waiting_run_can_be_seen_and_called_off(lab, how, code):
     lab.serve()
     process = lab.start("run", lab.task(), "--at", "2091-03-01T22:00")
-    wait_for(lambda: lab.events(e.Waiting))
-    assert lab.status()["state"] == "running"
+    wait_for(lambda: lab.events(e.Waiting) and lab.events(e.ModelChecked))
+    status = lab.status()
+    assert (status["state"], "2091-03-01 22:00" in status["message"]) == ("running", True)
     if how == "stop":
         lab.cli("stop", "run")
     else:
