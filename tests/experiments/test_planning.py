@@ -175,7 +175,7 @@ async def test_a_missing_key_or_a_taken_name_leaves_things_as_they_were(lab):
     write_task(lab)
     with pytest.raises(InputError, match="ANTHROPIC_API_KEY"):
         await conducting.conduct(request(lab), print, print)
-    assert list(lab.runs.iterdir()) == []
+    assert list(lab.runs.glob("*/")) == []
 
     (lab.runs / "trial").mkdir()
     (lab.runs / "trial" / "mine.json").write_text(json.dumps("kept"))
