@@ -21,8 +21,13 @@ from orchestrator.task.values import split_mount
 
 # As the first process this reaps orphans, and outlives `kill -9 -1`, SIGINT and a failed fork.
 _KEEPER = "trap '' INT; while :; do command eval 'sleep 99999 & wait'; done 2>/dev/null"
-# The fewest with which a package manager works, and root can end other users' processes.
-_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"]
+CONFINED: dict[str, Any] = {
+    "cap_drop": ["ALL"],
+    # The fewest with which a package manager works, and root can end other users' processes.
+    "cap_add": ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"],
+    "security_opt": ["no-new-privileges"],
+    "use_config_proxy": False,  # proxy addresses can hold passwords
+}
 _DEFAULT_PIDS = 8192
 _SHARED_MEMORY = 8 << 30  # Docker's 64 MB breaks data loaders
 SAVED = "orchestrate-saved"
@@ -128,10 +133,7 @@ class DockerSandbox:
             },
             "mounts": self._mounts(),
             "network_mode": "bridge" if self.plan.network else "none",
-            "use_config_proxy": False,  # proxy addresses can hold passwords
-            "cap_drop": ["ALL"],
-            "cap_add": _CAPABILITIES,
-            "security_opt": ["no-new-privileges"],
+            **CONFINED,
             "nano_cpus": round(spec.cpus * 1e9) if spec.cpus else None,
             "mem_limit": spec.memory,
             "memswap_limit": spec.memory,

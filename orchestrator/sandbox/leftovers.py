@@ -1,6 +1,7 @@
 """Finds what runs have left on this machine: containers, saved images and local processes."""
 
 import os
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,9 +16,10 @@ from orchestrator.errors import InputError
 from orchestrator.files import remove
 from orchestrator.sandbox import engine, local
 from orchestrator.sandbox.base import Owner
-from orchestrator.sandbox.docker import SAVED
+from orchestrator.sandbox.docker import CONFINED, SAVED
 
-_HAND_OVER_ALL = 'set -- $(ls -nd /.run); find /.run ! -user "$3" -exec chown -h "$3:$4" {} +'
+_HAND_OVER = 'set -- $(ls -nd /.owner); find /.files/* ! -user "$3" -exec chown -h "$3:$4" {} +'
+_LONGEST_HAND_OVER = 600  # seconds
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def in_docker() -> list[Leftover]:
             Leftover(
                 _run_of(found),
                 f"container ({found['State']})",
-                partial(_remove_container, client, found["Id"], found["ImageID"], _run_of(found)),
+                partial(_remove_container, client, found),
             )
             for found in client.api.containers(all=True, filters=ours)
             # A container that a person starts from one of our images inherits the label.
@@ -62,22 +64,40 @@ def _run_of(found: Any) -> Path:
     return Path(found["Labels"][engine.FOLDER_LABEL])
 
 
-def _remove_container(client: Any, name: str, image: str, run: Path) -> None:
+def _remove_container(client: Any, found: Any) -> None:
     with engine.reaching_engine():
-        client.api.remove_container(name, v=True, force=True)
-        # The last chance to make its files the user's. It may no longer start, if they have
-        # tried to delete them, so another container does it.
-        if os.geteuid() != 0 and run.is_dir() and run.stat().st_uid == os.geteuid():
-            with suppress(DockerException):
-                client.containers.run(
-                    image,
-                    entrypoint=["sh", "-c", _HAND_OVER_ALL],
-                    command=[],
-                    user="0:0",
-                    mounts=[Mount("/.run", str(run), type="bind")],
-                    network_mode="none",
-                    remove=True,
-                )
+        client.api.remove_container(found["Id"], v=True, force=True)
+    if os.geteuid() != 0:
+        with suppress(DockerException, OSError):
+            _hand_over(client, found)
+
+
+def _hand_over(client: Any, found: Any) -> None:
+    """Make its files the user's. If they have tried to delete them, it could not start to do that.
+
+    The image may be one that an agent has changed, so this container gets no more than that one.
+    """
+    run = _run_of(found)
+    written = [Path(mount["Source"]) for mount in found["Mounts"] if mount["RW"]]
+    left = [path for path in written if path.is_relative_to(run) and path.is_dir()]
+    if not left or run.stat().st_uid != os.geteuid():
+        return
+    with tempfile.TemporaryDirectory(dir=run) as owned:  # it shows who the user is, inside
+        mounts = [Mount(f"/.files/{n}", str(path), type="bind") for n, path in enumerate(left)]
+        helper = client.containers.create(
+            found["ImageID"],
+            entrypoint=["sh", "-c", _HAND_OVER],
+            command=[],
+            user="0:0",
+            mounts=[*mounts, Mount("/.owner", owned, type="bind", read_only=True)],
+            network_mode="none",
+            **CONFINED,
+        )
+        try:
+            helper.start()
+            helper.wait(timeout=_LONGEST_HAND_OVER)
+        finally:
+            helper.remove(v=True, force=True)
 
 
 def _remove_image(client: Any, tag: str) -> None:

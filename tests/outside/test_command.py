@@ -2,6 +2,8 @@
 
 import json
 import signal
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -10,6 +12,7 @@ from orchestrator.journal import events as e
 from tests.fakes import KEY, bash, call, drop, http_error, say
 from tests.harness import SCORE, VALUE, in_turn, note, wait_for, wants_note, working
 from tests.outside.rig import HERE, MODELS, ends, is_alive, steps, tiny
+from tests.users import as_ordinary_user
 
 ONE_INSTANCE = {"reset": {"steps": 100}}
 SCORED = {"files": VALUE, "score": SCORE}
@@ -230,9 +233,12 @@ def test_with_resets_off_a_stop_asks_aside_and_the_session_goes_on(lab):
 
 
 @pytest.mark.slow
-def test_its_state_is_lent_back_to_its_user_after_a_snapshot(lab, in_docker, monkeypatch):
-    monkeypatch.setattr("os.geteuid", lambda: 1000)  # decides whether files are handed over
+def test_its_state_is_lent_back_to_its_user_after_a_snapshot(lab, in_docker, docker_client):
+    lab.serve(in_turn("score", "echo 5 > value; score"))
     files = VALUE | {"agent.py": (HERE / "tiny_agent.py").read_text()}
     keys = {"agent": {"command": "python3 agent.py messages"}, "score": SCORE, **ONE_INSTANCE}
-    lab.run(in_turn("score"), files, sandbox=in_docker | {"user": "nobody"}, **keys)
+    lab.task(files, sandbox=in_docker | {"user": "nobody"}, **keys)
+    with as_ordinary_user(lab.root, docker_client) as (_, prefix):
+        subprocess.run([*prefix, sys.executable, "-m", "orchestrator", "run", "."], check=True)
+    assert (lab.status()["spent"]["steps"], lab.status()["best"]) == (4, 5)
     assert lab.events(e.Warned) == []

@@ -19,6 +19,7 @@ from orchestrator.journal import events as e
 from tests.fakes import http_error, say
 from tests.harness import SCORE, VALUE, in_turn, wait_for
 from tests.processes import exit_code, spawn
+from tests.users import as_ordinary_user
 
 SETUP = {"command": "echo from-setup > /opt/setup", "network": False}
 LOOK = "cat /opt/setup /opt/later file 2>/dev/null; true"
@@ -205,28 +206,6 @@ def test_clean_lets_an_ordinary_user_finish_deleting_a_killed_run(lab, in_docker
         assert subprocess.run([*delete, "runs/run"], capture_output=True).returncode
         subprocess.run([*orchestrate, "clean", "--yes"], check=True)
         subprocess.run([*delete, "runs/run"], check=True)
-
-
-@contextlib.contextmanager
-def as_ordinary_user(folder, docker_client):
-    """A uid, and the words that run a command as it, with this Python and `folder` in reach."""
-    if os.geteuid():
-        yield os.geteuid(), []
-        return
-    uid, group = 54321, os.stat(docker_client.api._custom_adapter.socket_path).st_gid
-    subprocess.run(["chown", "-R", f"{uid}:{uid}", folder], check=True)
-    # Root's Python, and pytest's folders, may lie under folders that only root can enter.
-    # In a mount namespace of the command's own, those are replaced by open ones.
-    needed = [folder, Path(sys.base_prefix), Path(sys.prefix), Path(__file__).parents[2]]
-    shut = {up for path in needed for up in path.parents if not up.stat().st_mode & 0o001}
-    view = [word for up in sorted(shut) for word in ("--tmpfs", str(up))]
-    for path in needed:
-        view += [
-            word for up in reversed(path.parents) for word in ("--perms", "755", "--dir", str(up))
-        ]
-        view += ["--bind", str(path), str(path)]
-    become = ["setpriv", f"--reuid={uid}", f"--regid={uid}", f"--groups={group}"]
-    yield uid, ["bwrap", "--dev-bind", "/", "/", *view, *become, "env", f"HOME={folder}"]
 
 
 @pytest.fixture(scope="session")
