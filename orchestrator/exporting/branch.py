@@ -26,7 +26,7 @@ def write_branch(work: Work, name: str, repo: Path | None, root: Path) -> tuple[
     home = find_home(work, scratch, repo)
     check_branch_name(home.git, name)
     scratch.borrow_objects(home.git)
-    scratch.rules.adopt(home.git, home.prefix)
+    scratch.rules.adopt(home.git, home.prefix, home.is_tracked)
     builder = _Builder(work, scratch, home)
     tip = builder.build()
     if tip != home.base:

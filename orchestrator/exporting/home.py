@@ -16,6 +16,11 @@ class Home:
     prefix: str  # the workspace's folder in the repository: empty, or ending in a slash
     guessed: bool  # neither the run nor the reflog says what the base was
 
+    @property
+    def is_tracked(self) -> bool:
+        """Whether the base has the workspace's folder."""
+        return bool(self.git.ask("rev-parse", "--verify", f"{self.base}:{self.prefix}"))
+
 
 def find_home(work: Work, scratch: Scratch, repo: Path | None) -> Home:
     """Raises InputError."""
@@ -53,7 +58,7 @@ def find_home(work: Work, scratch: Scratch, repo: Path | None) -> Home:
         base = git.ask("rev-list", "-1", "--first-parent", f"--min-age={copied_at}", "HEAD")
         base = base or git.commit_named("HEAD")
         home = Home(git, base, here.prefix(), guessed=base is not None)
-    if home.prefix and not (repo or git.ask("rev-parse", "--verify", f"{home.base}:{home.prefix}")):
+    if home.prefix and not (repo or home.is_tracked):
         raise InputError(
             f"The repository around {folder} did not track that folder when the run began. Use "
             f"--patch or --folder; or, to add it on a branch all the same, --repo {folder}."

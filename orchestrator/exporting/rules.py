@@ -23,7 +23,7 @@ class Rules:
         self._prefix = b""  # where the workspace lies in the working tree
         self._above: dict[Path, bytes] = {}  # the rule files of the folders above it
 
-    def adopt(self, home: Git, prefix: str) -> None:
+    def adopt(self, home: Git, prefix: str, is_tracked: bool) -> None:
         """Add the rules of the user's repository, in which the workspace lies at `prefix`.
 
         A workspace that was a subfolder was copied without those of the folders above it.
@@ -33,7 +33,7 @@ class Rules:
         self._prefix = os.fsencode(prefix)
         self._above = {path: _read(home.folder / path) for path in above}
         self._excluded += b"\n" + _read(home.path_of("info/exclude"))
-        if self.ignored({}, [b"any file"]):  # the whole folder is, and nothing would be left
+        if not is_tracked and self.ignored({}, [b"any file"]):  # nothing at all would be left
             self._prefix, self._above, self._excluded = own
 
     def ignored(self, files: Files, paths: Iterable[bytes]) -> set[bytes]:

@@ -184,6 +184,14 @@ def test_the_repositorys_rules_hold_for_work_in_a_subfolder(lab, source):
     assert changes(source) == ["A pkg/new", "M pkg/value"]
 
 
+def test_rules_that_list_what_to_keep_hold_too(lab, source):
+    repository(source, {".gitignore": "*\n!*/\n!value\n", "pkg/value": "1\n"})
+    (source / "pkg/cloud.secret").write_text("private")
+    work(lab, COMMIT, workspace="./source/pkg")
+    export(lab, branch="out")
+    assert changes(source) == ["M pkg/value"]
+
+
 def test_a_folder_that_the_repository_ignores_comes_home_only_on_request(lab, source):
     repository(source, {".gitignore": "pkg/\n"})
     work(lab, "touch new", files={"pkg/value": "1\n"}, workspace="./source/pkg")
