@@ -16,7 +16,7 @@ _NOT_RUN = "Not run: the session ended first."
 
 
 class ThreadKeeper:
-    """Of the thread that its instance has for `purpose`. It can talk, and runs nothing."""
+    """Keeps the thread that the instance has for `purpose`. It can talk, and runs nothing."""
 
     def __init__(
         self,

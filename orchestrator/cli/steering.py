@@ -16,7 +16,7 @@ from orchestrator.text import printable
 
 if TYPE_CHECKING:
     from orchestrator.journal.folder import RunFolder
-    from orchestrator.journal.inbox import Request
+    from orchestrator.journal.inbox import Instruction
 
 LONGEST_MESSAGE = 20_000
 
@@ -124,7 +124,7 @@ def _edited(text: str, draft: Path) -> str:
         raise InputError(f"{error} What you saved is in {draft}.") from None
 
 
-def _deliver(folder: "RunFolder", request: "Request", success: str) -> None:
+def _deliver(folder: "RunFolder", request: "Instruction", success: str) -> None:
     from orchestrator.supervisor.people import deliver
 
     say(

@@ -62,7 +62,7 @@ def summary(status: Status, folder: RunFolder) -> str:
     if status.reason and status.reason.startswith("budget") and not status.rehearsal:
         rows.append(("to go on", f"{resume} --set {status.reason.replace('_', '.')}=MORE"))
     elif status.reason == "rejected":
-        rows.append(("to go on", f"{resume} [--set model.KEY=...]; it reads no task file again"))
+        rows.append(("to go on", f"mend the key's variable, or add --set model=NAME: {resume}"))
     elif status.reason in ("until", "night_budget"):
         rows.append(("to go on", f"wait for the schedule; or, with no night's limits: {resume}"))
     elif status.state not in ("running", "finished"):

@@ -32,10 +32,10 @@ class EditNote(Record, frozen=True, tag="edit"):
     text: str
 
 
-Request = StopRun | ResetNow | Steer | EditNote
+Instruction = StopRun | ResetNow | Steer | EditNote
 
 
-def put(folder: RunFolder, request: Request) -> str:
+def put(folder: RunFolder, request: Instruction) -> str:
     """Store a request, and return its name."""
     name = f"{time.time_ns()}-{uuid.uuid4().hex[:8]}"
     folder.inbox.mkdir(parents=True, exist_ok=True)
@@ -51,9 +51,9 @@ def is_waiting(folder: RunFolder, name: str) -> bool:
     return (folder.inbox / f"{name}.json").exists()
 
 
-def collect(folder: RunFolder) -> Iterator[tuple[str, Request]]:
+def collect(folder: RunFolder) -> Iterator[tuple[str, Instruction]]:
     """Each request in turn. One is deleted only once the caller has dealt with it."""
     for path in sorted(folder.inbox.glob("*.json")):
         with suppress(msgspec.DecodeError):  # a newer version's request stays for that version
-            yield path.stem, msgspec.json.decode(path.read_bytes(), type=Request)
+            yield path.stem, msgspec.json.decode(path.read_bytes(), type=Instruction)
             path.unlink()

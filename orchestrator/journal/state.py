@@ -76,6 +76,12 @@ class RunState:
         return bool(self.instances or self.spent.tokens)
 
     @property
+    def is_false_start(self) -> bool:
+        """It was refused before it had begun, so a new run may take its place."""
+        reason = self.ended.reason if self.ended else None
+        return reason in ("bad_input", "rejected") and not self.has_begun
+
+    @property
     def is_called_off(self) -> bool:
         """A person or a schedule wants the run to end, so nothing is worth waiting for."""
         return self.ending in ("stop", "until")

@@ -54,7 +54,7 @@ class Moment(Generic[E]):
 
 
 @dataclass(frozen=True)
-class Night:
+class NightStart:
     """How the run stood when a schedule's window opened."""
 
     began: datetime
@@ -78,7 +78,7 @@ class History:
         self.resets: list[Reset] = []
         self.compactions: list[Moment[e.ThreadOpened]] = []
         self.signals: dict[int | None, list[Moment[e.Signalled]]] = defaultdict(list)  # by instance
-        self.nights: dict[str, Night] = {}  # by when each was due
+        self.nights: dict[str, NightStart] = {}  # by when each was due
         self.forks = Forks()
         self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
         self.remarks_seen = 0
@@ -95,7 +95,7 @@ class History:
         self.status = status_of(folder, self.state, supervised)
 
     @property
-    def latest_night(self) -> Night | None:
+    def latest_night(self) -> NightStart | None:
         """None unless a schedule ran it last, and the night is not the whole of the run."""
         night = self.nights[self.state.window.due] if self.state.window else None
         return night if night and night.spent.steps else None
@@ -119,7 +119,9 @@ class History:
                 self.resets.append(Reset(len(state.instances), replace(state.spent)))
             case e.WindowOpened():
                 best = state.best.value if state.best else None
-                self.nights.setdefault(event.due, Night(event.time, replace(state.spent), best))
+                self.nights.setdefault(
+                    event.due, NightStart(event.time, replace(state.spent), best)
+                )
             case e.RunEnded():
                 self._remark(event, f"the run {describe_state(event.state, event.reason)}")
             case e.SupervisorStarted() if state.instances:

@@ -47,8 +47,7 @@ def prepare(task: Task, window: Window, runs_dir: Path) -> Night:
     name = task.name if schedule.mode == "resume" else _stem(task) + window.due.strftime(_STAMP)
     folder = RunFolder((runs_dir / name).resolve())
     state = replay(folder.journal) if folder.journal.exists() else None
-    # A run that was refused before its first instance is made anew, with every edit.
-    if state and not (state.ended and state.ended.reason == "bad_input"):
+    if state and not state.is_false_start:  # which is made anew, with every edit
         return _going_on(folder, state, task)
     if schedule.origin == "source":
         return Night(create_run(task, runs_dir, name))

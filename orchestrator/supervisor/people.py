@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from orchestrator.supervisor.lane import LiveLane
 
 
-def deliver(folder: RunFolder, request: inbox.Request, timeout: float = 10) -> bool:
+def deliver(folder: RunFolder, request: inbox.Instruction, timeout: float = 10) -> bool:
     """Get a request into the journal: through the supervisor, or directly if there is none.
 
     False if it is still in the inbox, where it will be found.

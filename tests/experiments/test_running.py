@@ -1,5 +1,6 @@
 """Comparisons from end to end: real runs, in real sandboxes, against the fake provider."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -320,13 +321,17 @@ def test_a_budget_that_a_person_raised_is_in_the_cost_shown_and_under_the_cap(la
 def test_results_are_published_while_runs_go_on(lab, monkeypatch):
     def step(seen):
         if len(provider.requests) > 1:
-            wait_for(lambda: "true" in [row["counted"] for row in csv_rows(lab)])
+            with contextlib.suppress(AssertionError):
+                published.append(
+                    wait_for(lambda: "true" in [r["counted"] for r in csv_rows(lab)], 20)
+                )
         return bash("true")
 
     monkeypatch.setattr(conducting, "_PUBLISHING_PAUSE", 0.05)
-    provider = lab.serve(working(step))
+    provider, published = lab.serve(working(step)), []
     write_task(lab, carry=[])
     assert Compared(lab).exit_code == 0
+    assert published
 
 
 def test_a_mistyped_number_of_repeats_is_not_kept_in_silence(lab):

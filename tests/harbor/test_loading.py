@@ -79,7 +79,6 @@ def test_no_variable_is_taken_from_this_machine(load, monkeypatch):
         ('[verifier]\nnetwork_mode = "allowlist"', {}, "verifier.network_mode: network allow"),
         ('[environment]\nallowed_hosts = ["a.invalid"]', {}, "allowed_hosts: network allow"),
         ('[agent]\nallowed_hosts = ["a.invalid"]', {}, "agent.allowed_hosts: network allow"),
-        ('[verifier]\nenvironment_mode = "shared"\nenvironment = {}', {}, "has no environment"),
         ('[[verifier.collect]]\ncommand = "true"', {}, "collection hooks"),
         ('schema_version = "2.0"', {}, "other than 1.x"),
         (None, {"environment/docker-compose.yaml": ""}, "docker-compose.yaml: Compose"),

@@ -11,7 +11,7 @@ from orchestrator.agents.gateway.histories import splice, spliced
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal.native import Native, encoded
-from orchestrator.journal.writing import Journal
+from orchestrator.launching import launch
 from orchestrator.supervisor.starting.creation import create_run
 from orchestrator.supervisor.starting.inheritance import inheritance_from
 from orchestrator.task.load import load_task
@@ -191,16 +191,26 @@ def test_a_side_request_that_extends_the_main_thread_is_not_weighed_by_its_bytes
     assert lab.provider.requests[1].usage.context <= aside.input < first.input / 2
 
 
-def test_a_call_is_journalled_before_the_agent_can_run_it(lab, monkeypatch):
-    def slowly(journal, event):
+def test_a_side_request_is_weighed_in_full_where_the_main_thread_is_cleared(lab):
+    history = [{"role": "user", "content": "word " * 20_000}]
+    clearing = {"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}}
+    later = {"messages": [*history, {"role": "assistant", "content": "Hello."}, HI]}
+    bodies = [{"messages": history} | clearing, later | {"max_tokens": 1}, later | clearing]
+    probe(
+        lab, [{"body": b} for b in bodies], lambda seen: say("Hello."), steps=2, reset={"steps": 9}
+    )
+    assert lab.events(e.Requested)[1].input > 100_000
+
+
+async def test_a_call_is_journalled_before_the_agent_can_run_it(lab):
+    def hold_up(event, state):
         if isinstance(event, e.CallStarted):
             time.sleep(0.3)
             ran.append((lab.workspace / "ran").exists())
-        return append(journal, event)
 
-    append, ran = Journal.append, []
-    monkeypatch.setattr(Journal, "append", slowly)
-    lab.run(lambda seen: bash("touch ran"), budget={"steps": 1}, carry=[], **tiny())
+    lab.serve(lambda seen: bash("touch ran"))
+    task, ran = load_task(lab.task(budget={"steps": 1}, carry=[], **tiny())), []
+    await launch(create_run(task, lab.runs), listeners=[hold_up])
     assert ran == [False]
 
 

@@ -75,7 +75,7 @@ def _json(path, kind):
 
 def stored_fields():
     """Each field of an event, a record or a request in the inbox, with the name of its type."""
-    pending, seen = [*get_args(events.AnyEvent), *get_args(inbox.Request)], set()
+    pending, seen = [*get_args(events.AnyEvent), *get_args(inbox.Instruction)], set()
     while pending:
         kind = pending.pop()
         if not (isinstance(kind, type) and issubclass(kind, msgspec.Struct)):

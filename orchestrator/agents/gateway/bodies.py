@@ -63,7 +63,7 @@ def _repeated(data: bytes, before: Body) -> int:
 
 
 def _starts(data: bytes, listed: bytes, items: Sequence[Raw]) -> list[int]:
-    """Where each item of a list is. None is given if the list is not there exactly once."""
+    """Where each item of a list is. Empty unless the list occurs exactly once."""
     if data.count(listed) != 1:
         return []
     starts, end = [], data.index(listed) + 1

@@ -44,8 +44,9 @@ class Recorder:
         opened = e.ThreadOpened(purpose, state.task.model.name, system, (), (first,), why=why)
         opened.lane, opened.thread, opened.side = self._lane, state.threads_opened + 1, not is_main
         change, main = _difference(Native(), request), self.instance.thread
-        if main.native and not is_main:
-            # A request for a summary repeats the main thread, whose tokens have been counted.
+        # A request for a summary repeats the main thread, whose tokens have been counted;
+        # unless the provider clears that thread first, and counts only what is left.
+        if main.native and not is_main and not _clears(main.native):
             beyond = _difference(main.native, request).added
             if main.most_tokens + beyond < change.added:
                 opened.most_tokens, change.added = main.most_tokens, beyond
@@ -103,6 +104,10 @@ def _difference(before: Native, request: Native, counted: Reply | None = None) -
     change.added -= bounds.echoed(counted, added) if counted else 0
     change.dropped = bounds.weight(dropped)
     return change
+
+
+def _clears(request: Native) -> bool:
+    return b"clear_tool_uses" in encode(request.settings.get("context_management"))
 
 
 def _heard(request: Native, since: int) -> Sequence[Prompt | Result]:

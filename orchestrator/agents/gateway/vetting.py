@@ -3,6 +3,8 @@
 import hmac
 from collections.abc import Sequence
 
+import msgspec
+
 from orchestrator.agents.gateway.bodies import Body, parse
 from orchestrator.agents.gateway.bounds import unbounded
 from orchestrator.agents.gateway.server import Exchange
@@ -54,7 +56,7 @@ class Vetter:
         wanted = f"The body must be a JSON object, uncompressed, with a list in `{history}`."
         try:
             body = parse(data, history, self._secrets, self._passed)
-        except (ValueError, RecursionError):
+        except (ValueError, msgspec.DecodeError, RecursionError):
             raise Refusal(400, wanted) from None
         fresh = body.items[body.repeated :]
         if not (fresh and all(bytes(item).startswith(b"{") for item in fresh)):

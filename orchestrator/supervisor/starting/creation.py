@@ -106,12 +106,8 @@ def _claim(draft: RunFolder, lines: bytes, path: Path) -> bool:
 
 
 def _is_false_start(folder: RunFolder) -> bool:
-    """A run that was refused before it had begun holds nothing worth keeping its name for."""
     try:
-        if folder.journal.stat().st_size > 200_000 or folder.is_locked():
-            return False
-        state = replay(folder.journal)
+        is_short = folder.journal.stat().st_size <= 200_000
+        return is_short and not folder.is_locked() and replay(folder.journal).is_false_start
     except (OSError, InputError):
         return False
-    reason = state.ended.reason if state.ended else None
-    return reason in ("bad_input", "rejected") and not state.has_begun

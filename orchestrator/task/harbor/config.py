@@ -95,9 +95,6 @@ def read_config(file: Path) -> Config:
     else:
         for key, feature in _unsupported(config, file.parent):
             problems.add(str(file), key, f"{feature} are not supported; run this task with Harbor")
-        if config.verifier.environment and not config.verifier.is_separate:
-            advice = 'a shared verifier has no environment; remove it, or make the mode "separate"'
-            problems.add(str(file), ("verifier", "environment"), advice)
     problems.raise_if_any()
     return config
 
