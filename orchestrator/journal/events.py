@@ -418,6 +418,10 @@ class Charged(Event):
     cost: float | None
     estimated: bool
 
+    @property
+    def is_step(self) -> bool:
+        return isinstance(self, Replied) and self.purpose in STEPS
+
 
 class Replied(Charged):
     reply: Reply

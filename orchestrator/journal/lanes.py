@@ -18,13 +18,11 @@ class Spent:
     cost: float | None = 0  # None once anything had no price
     steps: int = 0
 
-    def add(self, charge: e.Charged) -> None:
-        if tokens := charge.usage.tokens:
+    def add(self, tokens: int, cost: float | None, is_step: bool = False) -> None:
+        if tokens:
             self.tokens += tokens
-            self.cost = (
-                None if self.cost is None or charge.cost is None else self.cost + charge.cost
-            )
-        self.steps += isinstance(charge, e.Replied) and charge.purpose in e.STEPS
+            self.cost = None if self.cost is None or cost is None else self.cost + cost
+        self.steps += is_step
 
 
 @dataclass(frozen=True)

@@ -10,22 +10,38 @@ import msgspec
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal.state import RunState
+from orchestrator.records import Usage
 
 decode = msgspec.json.Decoder(e.AnyEvent).decode
 
 _READ_IN_FULL = 4 << 20  # bytes at a journal's end
-_ONLY_FOR_THREADS = (b'{"type":"call_', b'{"type":"requested"')
+_REPLIED = b'{"type":"replied"'
+_OF_A_STEP = (b'{"type":"call_', b'{"type":"requested"', _REPLIED)
 
 
 class _Header(msgspec.Struct):
     format: int
 
 
+class _Bill(msgspec.Struct):
+    """All that skimming reads of a reply."""
+
+    lane: int
+    purpose: e.Purpose
+    usage: Usage
+    cost: float | None
+
+
+_decode_bill = msgspec.json.Decoder(_Bill).decode
+
+
 class Reader:
     """Follows one journal. It never writes, so any number can run beside a supervisor."""
 
     def __init__(self, path: Path, skim: bool = False) -> None:
-        """To `skim` is quicker on a long journal, and gives a state with no threads."""
+        """To `skim` is quicker on a long journal. It gives a state with all that `status` shows,
+        but with no threads, and of the earlier steps only what they cost.
+        """
         self.path = path
         self._skim = skim
         self.offset = 0  # the end of the last whole line
@@ -53,15 +69,22 @@ class Reader:
             for line in file:
                 if not line.endswith(b"\n"):
                     return
-                is_skipped = self.offset < skim_until and line.startswith(_ONLY_FOR_THREADS)
-                event = None if is_skipped else self._take(line)
+                is_skimmed = self.offset < skim_until and line.startswith(_OF_A_STEP)
+                if is_skimmed and not line.startswith(_REPLIED):
+                    event = None
+                else:
+                    event = self._take(line, is_skimmed)
                 self.offset += len(line)
                 self._lines += 1
                 if event:
                     yield event
 
-    def _take(self, line: bytes) -> e.Event:
+    def _take(self, line: bytes, only_bill: bool) -> e.Event | None:
         try:
+            if only_bill and not self.state.task.wants_answers:
+                bill = _decode_bill(line)
+                self.state.charge(bill.lane, bill.usage.tokens, bill.cost, bill.purpose in e.STEPS)
+                return None
             if self._state is None:
                 self._refuse_newer(line)
             event: e.Event = decode(line)

@@ -92,13 +92,11 @@ class RunState:
 
     def apply(self, event: e.Event, with_threads: bool = True) -> None:
         lane = self.lanes[event.lane]
-        accounts = [self.spent, lane.spent, *([lane.instance.spent] if lane.instance else [])]
         worked = event.clock - lane.spent.seconds
-        for spent in accounts:
+        for spent in self._accounts(lane):
             spent.seconds += worked
         if isinstance(event, e.Charged):
-            for spent in accounts:
-                spent.add(event)
+            self.charge(event.lane, event.usage.tokens, event.cost, event.is_step)
         lane.apply(event)
         if event.thread is not None and with_threads:
             self._apply_to_threads(event, lane)
@@ -107,6 +105,14 @@ class RunState:
             self._apply_to_work(event, lane)
             self._apply_from_people(event)
         self.latest = event
+
+    def charge(self, lane: int, tokens: int, cost: float | None, is_step: bool) -> None:
+        for spent in self._accounts(self.lanes[lane]):
+            spent.add(tokens, cost, is_step)
+
+    def _accounts(self, lane: Lane) -> tuple[Spent, ...]:
+        own = self.spent, lane.spent
+        return (*own, lane.instance.spent) if lane.instance else own
 
     def _apply_to_run(self, event: e.Event) -> None:
         match event:

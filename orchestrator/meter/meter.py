@@ -160,7 +160,7 @@ class Meter:
             why = str(error) if isinstance(error, ModelError) else "cut off"
             failed = e.RequestFailed(purpose, usage, self._cost(usage), True, why)
             self._record(thread, failed)
-            self._lost.add(failed)
+            self._lost.add(usage.tokens, failed.cost)
             raise
 
         self._has_worked, self._lost = True, Spent()
