@@ -90,7 +90,8 @@ def long_night(rig: Rig) -> None:
         return f"{max(mb for at, mb in night.memory if span[0] <= at <= span[1]):.0f} MB"
 
     def timed(*arguments: str) -> str:
-        return f"{rig.measure([*ORCHESTRATE, *arguments], night.folder, url).seconds:.2f} s"
+        runs = [rig.measure([*ORCHESTRATE, *arguments], night.folder, url) for _ in range(3)]
+        return f"{statistics.median(run.seconds for run in runs):.2f} s"
 
     gaps = night.gaps("step")
     heading("30,000 steps in 100 instances", "measured")
@@ -127,29 +128,33 @@ def many_runs(rig: Rig) -> None:
     row("peak memory", f"{whole.peak_mb:.0f} MB")
 
 
-def _first_bytes(rig: Rig, kilobytes: int) -> tuple[list[float], list[float]]:
-    """Milliseconds to each reply's first byte: straight from the provider, and by the gateway."""
+def _added_to_first_byte(rig: Rig, kilobytes: int) -> tuple[float, float]:
+    """Median milliseconds above a direct request: through a bare relay, and through the gateway."""
+
+    def median(folder: Path) -> float:
+        return statistics.median(json.loads((folder / "first-byte-ms.json").read_text()))
+
     source = rig.folder()
     program = shutil.copy(HERE / "contenders/first_byte.py", source)
     command = [sys.executable, program, str(kilobytes)]
-    direct = rig.measure(command, rig.folder(), rig.script("true"))
+    relay = [sys.executable, str(HERE / "contenders/bare_relay.py"), *command]
+    direct, bare = (
+        median(rig.measure(each, rig.folder(), rig.script("true")).folder)
+        for each in (command, relay)
+    )
     agent = {"command": f"python3 first_byte.py {kilobytes}"}
     task = {"agent": agent, "workspace": str(source), "carry": [], "budget": {"steps": 100}}
-    relayed = rig.run(rig.script("true"), **task)
-    folders = direct.folder, relayed.folder / "runs/run/workspace"
-    return tuple(json.loads((folder / "first-byte-ms.json").read_text()) for folder in folders)
+    ours = median(rig.run(rig.script("true"), **task).folder / "runs/run/workspace")
+    return bare - direct, ours - direct
 
 
 def small_things(rig: Rig) -> None:
-    heading("", "measured")
+    heading("added to a reply's first byte", "by a bare relay", "by the gateway")
     for kilobytes in (0, 600):
-        direct, relayed = _first_bytes(rig, kilobytes)
-        usual, least = (pick(relayed) - pick(direct) for pick in (statistics.median, min))
-        row(
-            f"the gateway adds to the first byte at {kilobytes}-{kilobytes + 80} kB: "
-            "between medians, and between minima",
-            f"{usual:.1f} ms, {least:.1f} ms",
-        )
+        rounds = [_added_to_first_byte(rig, kilobytes) for _ in range(5)]
+        added = (f"{statistics.median(each):.1f} ms" for each in zip(*rounds, strict=True))
+        row(f"requests of {kilobytes}-{kilobytes + 80} kB", *added)
+    heading("", "measured")
     helps = []
     for _ in range(9):
         began = time.perf_counter()
