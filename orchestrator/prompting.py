@@ -10,6 +10,7 @@ from jinja2 import (
     FileSystemLoader,
     StrictUndefined,
     TemplateError,
+    TemplateNotFound,
 )
 
 from orchestrator.errors import InputError
@@ -37,6 +38,11 @@ class Templates:
     def render(self, name: str, /, **values: object) -> str:
         try:
             return self._jinja.get_template(f"{name}.j2").render(values).strip()
+        except TemplateNotFound as error:
+            raise InputError(
+                f"The {name} prompt includes {error.name}, and can include only the prompts that "
+                "come with orchestrate. Put that text in the file itself."
+            ) from None
         except (TemplateError, RecursionError) as error:
             line = f", line {error.lineno}" if hasattr(error, "lineno") else ""
             raise InputError(

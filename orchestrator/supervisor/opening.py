@@ -1,6 +1,7 @@
 """Everything that a new instance is told. Nothing else crosses a wipe."""
 
 import re
+from collections.abc import Iterator
 
 from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
@@ -119,6 +120,19 @@ def check_templates(task: Task) -> None:
         templates.render(
             "note", goal=task.goal, words=1, inherited=filler, sections=task.note.sections
         )
+
+
+def left_out(task: Task) -> Iterator[str]:
+    """Warnings of what a task's own prompts never pass on."""
+    if not (own := {name: path for name, path in task.prompts if path}):
+        return
+    templates, values = Templates(own), task_values(task) | {"goal": "<GOAL>", "note": "<NOTE>"}
+    carries_note = "note" in task.carry and task.reset.enabled
+    for name, needed in (("first", ["goal"]), ("instance", ["goal", *["note"] * carries_note])):
+        sent = templates.render("system", **values) + templates.render(name, **values)
+        for key in needed:
+            if f"<{key.upper()}>" not in sent:
+                yield f"prompts.{name} leaves out the {key}. Add {{{{ {key} }}}} to it."
 
 
 def _limits(lane: LiveLane) -> str:

@@ -13,7 +13,9 @@ import pytest
 from ruamel.yaml import YAML
 
 from orchestrator.cli import COMMANDS
+from orchestrator.errors import InputError
 from orchestrator.journal import events as e
+from orchestrator.supervisor.starting.preflight import warnings
 from orchestrator.task.json_schema import json_schema
 from orchestrator.task.load import load_task
 from tests.fakes import bash
@@ -52,6 +54,20 @@ def test_bad_input_is_exit_2_with_a_remedy_and_leaves_nothing(lab):
     (lab.root / "p.j2").write_text("{{ gaol }}")
     assert "'gaol' is undefined" in lab.cli("check", ".", "--set", "prompts.instance=p.j2", code=2)
     assert list(lab.runs.glob("*/")) == []
+
+
+def test_prompts_that_would_drop_the_goal_or_the_note_are_warned_of(lab):
+    def warned(text, **keys):
+        (lab.root / "p.j2").write_text(text)
+        task = load_task(lab.task(prompts={"instance": "p.j2"}, **keys))
+        return [said.split(".")[1] for said in warnings(task) if "leaves out" in said]
+
+    assert warned("Go.") == ["instance leaves out the goal", "instance leaves out the note"]
+    assert warned("{{ goal }} {{ note }}") == warned("{{ goal }}", carry=[]) == []
+    with pytest.raises(InputError, match=r"includes mine\.j2, and can include only"):
+        warned('{% include "mine.j2" %}')
+    for preset in ("handoff", "progress"):
+        assert len(warnings(load_task(lab.task(strategy=preset)))) == 1  # of the host
 
 
 def test_doctor_takes_its_own_advice_without_a_task(lab):

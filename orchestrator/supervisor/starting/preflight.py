@@ -9,7 +9,7 @@ from orchestrator.journal.redaction import secrets_of
 from orchestrator.models.endpoint import login
 from orchestrator.models.wire import check_extra
 from orchestrator.records import Conversation
-from orchestrator.supervisor.opening import check_templates
+from orchestrator.supervisor.opening import check_templates, left_out
 from orchestrator.task.schema import ModelSpec, Task
 from orchestrator.task.signals import JUDGED
 from orchestrator.task.units import format_duration
@@ -103,7 +103,7 @@ def check_price(task: Task) -> None:
 
 def warnings(task: Task, rehearsal: bool = False) -> list[str]:
     """Where this task gives up one of the usual guarantees, or is unlikely to be meant."""
-    found = []
+    found = [*left_out(task)]
     sandbox, score, done = task.sandbox, task.score, task.done
     if rehearsal and task.agent.is_outside:
         found.append(f"A rehearsal uses the built-in stand-in, so {task.agent.label} is not tried.")
