@@ -21,6 +21,8 @@ def json_schema() -> Schema:
     schema = _section(task_shape(), ())
     schema["properties"]["strategy"]["examples"] = list(presets())
     schema["properties"]["goal_file"]["description"] = "A file that holds the goal."
+    arms = schema["properties"]["compare"]["properties"]["arms"]
+    arms["additionalProperties"] = {"anyOf": [{"$ref": "#"}, {"type": ["string", "null"]}]}
     draft = "http://json-schema.org/draft-07/schema#"
     return {"$schema": draft, "title": "An orchestrate task", **schema}
 

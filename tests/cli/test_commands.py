@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import socket
 import subprocess
 import sys
@@ -165,8 +166,13 @@ def test_the_stored_schema_is_current_and_knows_every_key_of_the_examples(lab):
     for example in ROOT.glob("examples/*/task.yaml"):
         jsonschema.validate(YAML(typ="safe").load(example), schema)
         jsonschema.validate(load_task(example).dump(), schema)
-    with pytest.raises(jsonschema.ValidationError, match="evry"):
-        jsonschema.validate({"reset": {"evry": "1h"}}, schema)
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for snippet in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
+            jsonschema.validate(YAML(typ="safe").load(snippet), schema)
+    typo = {"reset": {"evry": "1h"}}
+    for task in (typo, {"compare": {"arms": {"mine": typo}}}):
+        with pytest.raises(jsonschema.ValidationError, match="evry"):
+            jsonschema.validate(task, schema)
 
 
 def test_the_schema_describes_every_key_and_gives_its_default_as_written():
