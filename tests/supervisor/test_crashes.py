@@ -101,7 +101,15 @@ def is_still(file):
 TICKS = "while :; do echo . >> {}; sleep 0.05; done"
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "sent",
+    [
+        signal.SIGINT,
+        signal.SIGKILL,
+        pytest.param(signal.SIGTERM, marks=pytest.mark.slow),
+        pytest.param(signal.SIGHUP, marks=pytest.mark.slow),
+    ],
+)
 def test_a_signal_stops_the_command_and_the_instance_goes_on_with_its_jobs(lab, in_docker, sent):
     lives = "a=$(wc -l < job); sleep 0.5; [ $a != $(wc -l < job) ] && echo job lives"
     lab.serve(in_turn(f"({TICKS.format('job')}) &", TICKS.format("command"), lives))
@@ -141,6 +149,7 @@ def test_a_second_supervisor_is_refused(lab):
     assert exit_code(process) == 130
 
 
+@pytest.mark.slow
 def test_time_asleep_is_not_working_time(lab):
     lab.serve(in_turn(bash("touch begun; while [ ! -e awake ]; do sleep 0.1; done")))
     process = spawn("run", lab.task(budget={"steps": 1}))

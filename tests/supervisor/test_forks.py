@@ -28,6 +28,7 @@ def climbing():
         ("after:picked", 1),
     ],
 )
+@pytest.mark.slow
 def test_a_round_is_resumed_wherever_it_was_killed(lab, point, turn):
     lab.serve(climbing())
     lab.task(VALUE, strategy="continue", fork=TWO_LANES, score=SCORE, budget={"steps": 8})

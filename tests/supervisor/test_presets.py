@@ -187,7 +187,12 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("preset", presets())
+QUICK = {"memento", "forget", "continue", "discard", "fold", "fork-and-flush"}
+
+
+@pytest.mark.parametrize(
+    "preset", [pytest.param(p, marks=[] if p in QUICK else pytest.mark.slow) for p in presets()]
+)
 def test_a_preset_survives_a_kill_and_keeps_its_character(lab, preset):
     keys, check = CASES[preset]
     night = Night(lab)

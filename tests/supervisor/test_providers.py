@@ -72,6 +72,7 @@ def test_a_lasting_fault_pauses_the_instance_and_says_which_it_was(lab, fault, r
     assert provider.requests[0].body["messages"] == failed.body["messages"]
 
 
+@pytest.mark.slow
 def test_no_credit_is_exit_3_and_a_wrong_model_or_key_is_one_clear_failure(lab):
     provider = lab.serve(lambda seen: http_error(402, "No credit"), models=["claude-sonnet-5-6"])
     lab.task()

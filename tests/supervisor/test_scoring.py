@@ -121,7 +121,12 @@ def test_dozens_of_scorings_at_once_meet_a_bounded_queue(lab):
 
 
 @pytest.mark.parametrize(
-    ("where", "scores"), [("clean", [1, 1]), ("copy", [11, 11]), ("live", [111, 112])]
+    ("where", "scores"),
+    [
+        ("clean", [1, 1]),
+        pytest.param("copy", [11, 11], marks=pytest.mark.slow),
+        ("live", [111, 112]),
+    ],
 )
 def test_what_a_scoring_sees_depends_on_where_it_runs(lab, in_docker, where, scores):
     (lab.root / "grader").mkdir()
