@@ -16,7 +16,7 @@ from ruamel.yaml import YAML
 from orchestrator.cli import COMMANDS
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
-from orchestrator.supervisor.starting.preflight import warnings
+from orchestrator.supervisor.starting.preflight import check_task, warnings
 from orchestrator.task.json_schema import json_schema
 from orchestrator.task.load import load_task
 from tests.fakes import bash
@@ -61,12 +61,16 @@ def test_prompts_that_would_drop_the_goal_or_the_note_are_warned_of(lab):
     def warned(text, **keys):
         (lab.root / "p.j2").write_text(text)
         task = load_task(lab.task(prompts={"instance": "p.j2"}, **keys))
+        check_task(task)
         return [said.split(".")[1] for said in warnings(task) if "leaves out" in said]
 
     assert warned("Go.") == ["instance leaves out the goal", "instance leaves out the note"]
     assert warned("{{ goal }} {{ note }}") == warned("{{ goal }}", carry=[]) == []
     with pytest.raises(InputError, match=r"includes mine\.j2, and can include only"):
         warned('{% include "mine.j2" %}')
+    task = load_task(lab.file)
+    (lab.root / "p.j2").unlink()
+    assert len(warnings(task)) == 1
     for preset in ("handoff", "progress"):
         assert len(warnings(load_task(lab.task(strategy=preset)))) == 1  # of the host
 

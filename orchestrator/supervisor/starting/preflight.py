@@ -1,5 +1,6 @@
 """What can be known to be wrong with a task before anything is started or spent."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -103,7 +104,9 @@ def check_price(task: Task) -> None:
 
 def warnings(task: Task, rehearsal: bool = False) -> list[str]:
     """Where this task gives up one of the usual guarantees, or is unlikely to be meant."""
-    found = [*left_out(task)]
+    found = []
+    with suppress(InputError):  # a run has its own copies of the prompts, and outlasts these
+        found += left_out(task)
     sandbox, score, done = task.sandbox, task.score, task.done
     if rehearsal and task.agent.is_outside:
         found.append(f"A rehearsal uses the built-in stand-in, so {task.agent.label} is not tried.")
