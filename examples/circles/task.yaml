@@ -32,7 +32,7 @@ rehearsal:
 
   - |
     python3 -c 'from pack import *; save([*fit(grid(5)), [0.2, 0.2, 0.05]])'
-    score "a larger circle in the gap"
+    score "a larger circle in the gap" || true  # it is meant to fail
   - |
     git checkout -q circles.json
     cat > search.py <<'END'

@@ -46,7 +46,7 @@ rehearsal:
 
   - |
     sed 's/datetime.strptime(.*)/datetime.fromisoformat(stamp[:19])/' report.py > new && mv new report.py
-    score "read time stamps without their zones"
+    score "read time stamps without their zones" || true  # it is meant to fail
   - |
     git checkout -q report.py && python3 - <<'END'
     from pathlib import Path

@@ -57,7 +57,11 @@ def _note(request: Request) -> str:
     lines = [line for result in results for line in result.text.splitlines()]
     sections = {
         "Strategies": [f"Ran `{command}`" for command in commands.values()],
-        "Failures": [f"`{commands[result.call]}` failed" for result in results if result.failed],
+        "Failures": [
+            f"`{commands[result.call]}` failed"
+            for result in results
+            if result.failed or "Failed attempt: " in result.text
+        ],
         "Performance": [one_line(line) for line in lines if line.startswith("Score: ")],
     }
     asked = request.messages[-1].text

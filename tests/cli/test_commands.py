@@ -158,7 +158,8 @@ def test_every_command_is_in_the_manual():
     [("circles", "budget_steps"), ("speedup", "budget_steps"), ("server", "done")],
 )
 def test_each_example_rehearses_in_docker_and_gains(lab, debian_image, example, reason):
-    lab.cli("run", ROOT / "examples" / example, "--rehearse", "--name", "run")
+    said = lab.cli("run", ROOT / "examples" / example, "--rehearse", "--name", "run")
+    assert "warning" not in said
     status = lab.status()
     assert (status["reason"], len(status["instances"])) == (reason, 3)
     assert status["best"] > status["baseline"] * 1.2

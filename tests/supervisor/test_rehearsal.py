@@ -33,4 +33,4 @@ def test_what_fails_in_a_rehearsal_is_shown_with_its_output_and_counted(lab):
     assert "nosuchcommand: command not found [Exit code 127]\n" in said
     assert "$ echo broken > value \N{RETURN SYMBOL} score" in said
     assert "not a finite number): broken" in said
-    assert "warning: 2 commands and 1 scoring failed" in said
+    assert "warning: 2 commands failed" in said

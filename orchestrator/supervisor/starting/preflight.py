@@ -104,7 +104,7 @@ def check_price(task: Task) -> None:
 
 def warnings(task: Task, rehearsal: bool = False) -> list[str]:
     """Where this task gives up one of the usual guarantees, or is unlikely to be meant."""
-    found = []
+    found: list[str] = []
     with suppress(InputError):  # a run has its own copies of the prompts, and outlasts these
         found += left_out(task)
     sandbox, score, done = task.sandbox, task.score, task.done

@@ -33,7 +33,9 @@ def as_rehearsal(task: Task) -> Task:
 
 def failures(state: RunState) -> str | None:
     """What went wrong in a rehearsal that has run its course."""
-    counts = {"command": state.failed_calls, "scoring": sum(bool(a.error) for a in state.attempts)}
+    # A scoring that the script asked for has already failed as a command.
+    scorings = sum(bool(a.error) for a in state.attempts if a.by != "agent")
+    counts = {"command": state.failed_calls, "scoring": scorings}
     failed = " and ".join(plural(count, noun) for noun, count in counts.items() if count)
     return (
         f"{failed} failed in this rehearsal. Unless you meant that, mend it first."
