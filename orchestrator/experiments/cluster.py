@@ -69,7 +69,10 @@ async def connected(
         import distributed
         from distributed.comm.addressing import get_address_host_port
     except ImportError:
-        raise InputError("--cluster needs Dask. Install it: pip install distributed") from None
+        raise InputError(
+            "--cluster needs Dask. Install it with `pip install distributed` or, under pipx, "
+            "`pipx inject memento-orchestrator distributed`."
+        ) from None
     make_client: Any = distributed.Client
     try:
         get_address_host_port(address)  # a client would fail noisily on this

@@ -5,7 +5,7 @@ from orchestrator.journal.lanes import Instance
 from orchestrator.journal.state import RunState
 from orchestrator.journal.threads import without_footer
 from orchestrator.records import Call, Result
-from orchestrator.task.units import format_score, rough_duration
+from orchestrator.task.units import format_score, limits_in_words, rough_duration
 from orchestrator.text import one_line
 
 REASONS: dict[e.Reason | e.Trigger, str] = {
@@ -121,6 +121,9 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
 
 def _of_the_run(event: e.Event) -> str | None:
     match event:
+        case e.WindowOpened() if event.budget or event.until:
+            until = f"until {event.until:%H:%M %Z}" if event.until else ""
+            return f"tonight: {', '.join(filter(None, [limits_in_words(**event.budget), until]))}"
         case e.Busy():
             return event.what
         case e.Warned():

@@ -10,6 +10,7 @@ import httpx2
 
 from orchestrator.models.base import ModelError, NoCredit, Overflow, Progress, Rejected, Unavailable
 from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.prices import nearest_claude
 
 CONNECT_SECONDS = 10.0
 _LONGEST_QUOTE = 500
@@ -140,5 +141,6 @@ def _remedy(endpoint: Endpoint, model: str, status: int) -> str:
         return f"Check that the key in {variable} may use {model}."
     if status in (404, 405):
         address = "" if endpoint.official else ", model.api and model.base_url (with its /v1)"
-        return f"Check model.name ({model}){address}."
+        guess = f" Did you mean {nearest}?" if (nearest := nearest_claude(model)) else ""
+        return f"Check model.name ({model}){address}.{guess}"
     return f"Check model.name ({model}), model.effort, model.max_tokens and model.extra."

@@ -193,8 +193,7 @@ class Scheduler:
             if isinstance(event, e.SupervisorStarted):
                 entry.alerted = None
                 ledger.write(Start(window.due))
-                until = f", until {_spoken(window.until)}" if window.until else ""
-                for line in [f"starts{until}", *remarks]:
+                for line in ["starts", *remarks]:
                     self._tell(run, line)
                 remarks.clear()
             elif not isinstance(event, e.Replied | e.Busy) and (news := narrate(event, state)):

@@ -32,6 +32,7 @@ async def test_resume_goes_on_from_the_last_note_under_both_budgets(lab, nights)
     assert "ended because the night's budget" in second
     assert "ended because the step budget" in run.instances[1].note
     assert len(nights.said("has already finished")) == 1
+    assert nights.said("tonight: 2 steps, until 07:00")
 
 
 async def test_a_night_s_cost_is_capped_notes_included(lab, nights):

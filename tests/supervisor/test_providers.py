@@ -168,3 +168,5 @@ def test_a_run_refused_for_its_key_gives_up_its_name(lab, monkeypatch):
 def test_a_misspelt_model_is_not_blamed_on_its_price(lab):
     with pytest.raises(InputError, match=r"Did you mean claude-sonnet-5-6\?"):
         lab.run(model="claude-sonet-5-6", budget={"cost": 5})
+    lab.serve(models=["claude-sonnet-5-6"])
+    assert "Did you mean claude-sonnet-5-6?" in lab.run(model="claude-sonet-5-6")["message"]
