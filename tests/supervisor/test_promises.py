@@ -30,7 +30,8 @@ def test_the_wipe_is_real_and_the_environment_is_untouched(lab, in_docker, api):
     script = in_turn(
         bash(f"{PACKAGE} # {MARKER}", text=MARKER, thinking=MARKER),
         f"echo work > file; echo i > ignored; git add file; git commit -qm 'my commit' # {MARKER}",
-        f"echo {MARKER}; (while :; do date +%s%N > /tmp/beat; sleep 0.1; done) & sleep 9876 &",
+        f"echo {MARKER}; (while :; do date +%s%N > /tmp/b; mv /tmp/b /tmp/beat; sleep 0.1; done) "
+        "& sleep 9876 &",
         f"yes {MARKER} | head -n 9000; score 'a try' > /dev/null",
         "cat file ignored; git log -1 --format=%s; hello-agent; "
         "a=$(cat /tmp/beat); sleep 0.5; [ $a != $(cat /tmp/beat) ] && echo job lives",
