@@ -124,6 +124,7 @@ def _show(conclusion: "Conclusion") -> None:
     from orchestrator.cli.summary import short
     from orchestrator.experiments import caveats, tables, verdict
     from orchestrator.experiments.costs import total_spent
+    from orchestrator.journal.folder import REPORT
     from orchestrator.task.units import rough_money
 
     results, folder = conclusion.results, conclusion.folder.path
@@ -136,7 +137,7 @@ def _show(conclusion: "Conclusion") -> None:
     say("\n".join([*verdict.verdicts(results), *caveats.caveats(results)]))
     if spent := total_spent(results.outcomes):
         say(f"\nAll runs together, counted or not, have cost {rough_money(spent)}.")
-    say(f"\nThe report is {short(folder / 'report.html')}, beside results.csv and results.json.")
+    say(f"\nThe report is {short(folder / REPORT)}, beside results.csv and results.json.")
     if not results.is_complete:
         say("The same command again goes on from here.")
 

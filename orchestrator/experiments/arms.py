@@ -66,7 +66,7 @@ def resolve(
                 f"The arm {name} changes {key}, which every arm must share for the comparison to "
                 "be fair. Set it on the task itself."
             )
-        arms[name] = task.model_copy(update={"compare": Compare(), "schedule": None})
+        arms[name] = task.but(compare=Compare(), schedule=None)
     if base.budget.instances:
         raise InputError(
             "budget.instances would end some arms sooner than others. Remove it, or "

@@ -1,5 +1,7 @@
 """Each event in a line of plain words, for the terminal and the log."""
 
+from datetime import datetime
+
 from orchestrator.journal import events as e
 from orchestrator.journal.lanes import Instance
 from orchestrator.journal.state import RunState
@@ -53,6 +55,10 @@ def describe_state(state: e.State, reason: e.Reason | None) -> str:
     """What follows a run's name, such as "finished, because the task is done"."""
     verb = {"running": "is running", "interrupted": "paused"}.get(state, state)
     return f"{verb}, because {REASONS[reason]}" if reason else verb
+
+
+def describe_start(start: datetime) -> str:
+    return f"the run starts at {start:%Y-%m-%d %H:%M %Z}".strip()
 
 
 def why_ended(instance: Instance) -> str:

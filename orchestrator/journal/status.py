@@ -8,6 +8,7 @@ from typing import Any
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.lanes import Spent
+from orchestrator.journal.narration import describe_start
 from orchestrator.journal.reading import Reader
 from orchestrator.journal.state import RunState
 
@@ -87,7 +88,7 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
 def _waiting(state: RunState) -> str | None:
     start = state.window.not_before if state.window else None
     if start and start > datetime.now(UTC):
-        return f"Waiting: the run starts at {start:%Y-%m-%d %H:%M %Z}"
+        return f"Waiting: {describe_start(start)}"
     return f"Waiting: {state.latest.why}" if isinstance(state.latest, e.Waiting) else None
 
 

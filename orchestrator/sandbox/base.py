@@ -19,11 +19,18 @@ CONTROL = "/.orchestrate"
 GRADER = "/grader"
 SHARED = ("bin", "io", "mail")  # under CONTROL; bin is read-only
 
-# Gives the user the files that root made. bin/ shows who the user is, inside. Only foreign files
-# are touched, since a change of ctime makes the next snapshot read a file again.
-HAND_OVER = (
-    'set -- $(ls -nd "$ORCHESTRATE_DIR/bin"); find "$WORKSPACE" "$ORCHESTRATE_DIR/io" '
-    '"$ORCHESTRATE_DIR/mail" ! -user "$3" -exec chown -h "$3:$4" {} +'
+
+def hand_over_script(owned: str, paths: str) -> str:
+    """Gives the files under `paths` to the owner of `owned`. Both are words for a shell.
+
+    Only foreign files are touched, since a change of ctime makes a snapshot read a file again.
+    """
+    return f'set -- $(ls -nd {owned}); find {paths} ! -user "$3" -exec chown -h "$3:$4" {{}} +'
+
+
+# Gives the user the files that root made. bin/ shows who the user is, inside.
+HAND_OVER = hand_over_script(
+    '"$ORCHESTRATE_DIR/bin"', '"$WORKSPACE" "$ORCHESTRATE_DIR/io" "$ORCHESTRATE_DIR/mail"'
 )
 
 Found = Literal[

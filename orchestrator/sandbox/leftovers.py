@@ -15,10 +15,9 @@ from docker.types import Mount
 from orchestrator.errors import InputError
 from orchestrator.files import remove
 from orchestrator.sandbox import engine, local
-from orchestrator.sandbox.base import Owner
+from orchestrator.sandbox.base import Owner, hand_over_script
 from orchestrator.sandbox.docker import CONFINED, SAVED
 
-_HAND_OVER = 'set -- $(ls -nd /.owner); find /.files/* ! -user "$3" -exec chown -h "$3:$4" {} +'
 _LONGEST_HAND_OVER = 600  # seconds
 
 
@@ -86,7 +85,7 @@ def _hand_over(client: Any, found: Any) -> None:
         mounts = [Mount(f"/.files/{n}", str(path), type="bind") for n, path in enumerate(left)]
         helper = client.containers.create(
             found["ImageID"],
-            entrypoint=["sh", "-c", _HAND_OVER],
+            entrypoint=["sh", "-c", hand_over_script("/.owner", "/.files/*")],
             command=[],
             user="0:0",
             mounts=[*mounts, Mount("/.owner", owned, type="bind", read_only=True)],

@@ -3,6 +3,7 @@
 import time
 
 from orchestrator.journal import events as e
+from orchestrator.journal.narration import describe_start
 from orchestrator.journal.state import RunState
 from orchestrator.journal.writing import Journal
 from orchestrator.waiting import Deadline, once
@@ -31,7 +32,7 @@ async def opens(journal: Journal) -> None:
     window = journal.state.window
     start = window.not_before if window else None
     if start and (seconds := start.timestamp() - time.time()) > 0:
-        journal.append(e.Waiting(f"the run starts at {start:%Y-%m-%d %H:%M %Z}".strip(), seconds))
+        journal.append(e.Waiting(describe_start(start), seconds))
         await once(lambda: time.time() >= start.timestamp())()
 
 

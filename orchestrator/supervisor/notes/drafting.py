@@ -89,9 +89,11 @@ async def _from_agent(lane: LiveLane) -> Sections | None:
         return None  # a digest is needed, or already under way
     if lane.run.task.agent.login and workers.is_outside(lane) and not lane.run.task.reset.enabled:
         return None  # in direct mode, nothing can be asked aside
-    agent: Agent | ThreadKeeper = workers.worker(lane)
+    agent: Agent | ThreadKeeper
     templates = lane.run.templates
-    if not lane.run.task.reset.enabled:  # the thread may go on, so it must not hear of this
+    if lane.run.task.reset.enabled:
+        agent = workers.worker(lane)
+    else:  # the thread may go on, so it must not hear of this
         agent = lane.keeper("note")
         if aside is None:
             agent.branch_from(lane.instance.thread)

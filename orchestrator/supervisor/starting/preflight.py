@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from orchestrator import models
 from orchestrator.errors import InputError
 from orchestrator.journal.redaction import secrets_of
 from orchestrator.models.endpoint import login
+from orchestrator.models.prices import Tariff, find_price, nearest_claude
 from orchestrator.models.wire import check_extra
 from orchestrator.records import Conversation
 from orchestrator.supervisor.opening import check_templates, left_out
@@ -15,9 +15,6 @@ from orchestrator.task.schema import ModelSpec, Task
 from orchestrator.task.signals import JUDGED
 from orchestrator.task.units import format_duration
 from orchestrator.task.values import split_mount
-
-if TYPE_CHECKING:
-    from orchestrator.models.prices import Tariff
 
 UNKNOWN_WINDOW = (
     "The model's context window is unknown, so an instance may overflow it and lose its own note. "
@@ -31,9 +28,7 @@ def has_long_pauses(task: Task) -> bool:
     return max([task.sandbox.command_timeout, *checks]) > _SHORT_CACHE
 
 
-def prices(task: Task, spec: ModelSpec) -> "Tariff | None":
-    from orchestrator.models.prices import find_price
-
+def prices(task: Task, spec: ModelSpec) -> Tariff | None:
     return find_price(spec, models.cache_ttl(spec, has_long_pauses(task)))
 
 
@@ -91,8 +86,6 @@ def check_price(task: Task) -> None:
     for spec in task.models if task.budget.cost or task.reset.cost or nightly else ():
         if prices(task, spec):
             continue
-        from orchestrator.models.prices import nearest_claude
-
         nearest = nearest_claude(spec.name)
         advice = f"Did you mean {nearest}? If not, give" if nearest else "Give"
         raise InputError(
