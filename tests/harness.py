@@ -56,6 +56,12 @@ def wait_for(condition, timeout=60):
     return found
 
 
+def changes(file):
+    """A command that succeeds once a background job has written to the file again."""
+    watch = f'a=$(cat {file}); while [ "$a" = "$(cat {file})" ]; do sleep 0.05; done'
+    return f"timeout 30 sh -c '{watch}'"
+
+
 class Lab:
     """A scratch folder with a task, a runs folder and a fake provider. Its run is named `run`."""
 
@@ -109,6 +115,11 @@ class Lab:
         journal = (folder or self.folder).journal
         found = list(Reader(journal).events()) if journal.exists() else []
         return [event for event in found if not kinds or isinstance(event, kinds)]
+
+    def off_the_clock(self, since):
+        """Seconds after an event that were not working time. A slow machine only adds to them."""
+        last = self.events()[-1]
+        return (last.time - since.time).total_seconds() - (last.clock - since.clock)
 
     def start(self, *arguments, env=None, **options):
         """Start `orchestrate ...` in the background."""

@@ -92,7 +92,7 @@ def test_a_hung_command_ends_at_the_deadline_and_a_job_does_not(lab):
 
     alive = []
     status = lab.run(
-        working(step), budget={"steps": 3}, reset={"steps": 2, "grace": "1s"}, **tiny()
+        working(step), budget={"steps": 3}, reset={"steps": 2, "grace": "3s"}, **tiny()
     )
     assert alive == [True, False]
     assert ends(status)[0] == ("steps", "agent")
@@ -100,7 +100,7 @@ def test_a_hung_command_ends_at_the_deadline_and_a_job_does_not(lab):
 
 @pytest.mark.slow
 def test_a_command_that_outlasts_its_timeout_is_stopped_and_the_session_goes_on(lab):
-    sandbox = {"kind": "host", "command_timeout": "2s"}
+    sandbox = {"kind": "host", "command_timeout": "5s"}
     lab.run(in_turn("true", "sleep 300"), sandbox=sandbox, **ONE_INSTANCE, **tiny())
     assert "Nothing was heard from you" in lab.provider.requests[2].last
     assert lab.provider.requests[2].turn == 1

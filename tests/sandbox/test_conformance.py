@@ -2,24 +2,38 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 import pytest
 
 from orchestrator.sandbox.mailbox import Mailbox
-from orchestrator.waiting import after
+from orchestrator.waiting import after, once
 from tests.sandbox.conftest import CONTAINERS, ISOLATED, only
 
 TICKER = "while :; do echo . >> {0}; sleep 0.05; done"
 
 
-async def ticking(file):
-    await asyncio.sleep(0.2)
+async def grows(file, within):
     before = file.stat().st_size
-    for _ in range(12):
-        await asyncio.sleep(0.05)
-        if file.stat().st_size > before:
+    with suppress(TimeoutError):
+        await asyncio.wait_for(until(lambda: file.stat().st_size > before), within)
+    return file.stat().st_size > before
+
+
+async def ticking(file):
+    return await grows(file, within=15)
+
+
+async def comes_to_rest(file):
+    for _ in range(30):
+        if not await grows(file, within=0.7):
             return True
+        await asyncio.sleep(0.1)
     return False
+
+
+async def start_job(shell):
+    await shell.run(f": > job; ({TICKER.format('job')}) &")
 
 
 async def until(condition):
@@ -62,25 +76,26 @@ async def test_each_command_starts_fresh_in_the_workspace(yard, monkeypatch):
 
 
 async def test_a_stopped_command_ends_whole_and_keeps_its_output(yard, shell):
-    await shell.run(f"({TICKER.format('job')}) &")
+    await start_job(shell)
     command = f"echo partial; timeout 60 sh -c '{TICKER.format('child')}'; touch next-line"
     began = time.monotonic()
-    outcome = await shell.run(command, after(0.5))
+    outcome = await shell.run(command, once((yard.workspace / "child").exists))
     assert (outcome.ended, outcome.code, outcome.text) == ("stopped", None, "partial\n")
-    assert time.monotonic() - began < 2.5
-    assert not await ticking(yard.workspace / "child")
+    assert time.monotonic() - began < 20
+    assert await comes_to_rest(yard.workspace / "child")
     assert not (yard.workspace / "next-line").exists()
     assert await ticking(yard.workspace / "job")
 
 
 async def test_a_lost_supervisor_ends_the_command_but_not_the_jobs(yard, shell):
-    await shell.run(f"({TICKER.format('job')}) & sleep 777 &")
+    await start_job(shell)
+    await shell.run("sleep 777 &")
     channel = shell._idle[0]
     running = asyncio.create_task(shell.run(TICKER.format("command")))
     await until((yard.workspace / "command").exists)
     channel.close()
     assert (await running).ended == "lost"
-    assert not await ticking(yard.workspace / "command")
+    assert await comes_to_rest(yard.workspace / "command")
 
     successor = yard.shell()
     assert (await successor.run("echo back")).text == "back\n"
@@ -95,15 +110,15 @@ async def test_the_machinery_is_not_listed_among_the_jobs(shell):
 
 
 async def test_frozen_jobs_go_on_after_the_next_start(yard, shell):
-    await shell.run(f"({TICKER.format('job')}) &")
+    await start_job(shell)
     shell.close()
     shell.sandbox.freeze()
-    assert not await ticking(yard.workspace / "job")
+    assert await comes_to_rest(yard.workspace / "job")
     await shell.ready()
     assert await ticking(yard.workspace / "job")
     shell.close()
     shell.sandbox.remove()
-    assert not await ticking(yard.workspace / "job")
+    assert await comes_to_rest(yard.workspace / "job")
 
 
 async def test_long_output_is_cut_in_the_middle_and_can_be_read_again(shell):
@@ -114,15 +129,18 @@ async def test_long_output_is_cut_in_the_middle_and_can_be_read_again(shell):
     assert (await shell.run(f"wc -l < '{outcome.spill}'")).text.strip() == "50000"
 
 
-async def test_a_flood_is_bounded_on_disk_from_a_command_and_from_a_job(shell):
-    flood = await shell.run("echo first; yes", after(0.7), limit=1000)
+async def test_a_flood_is_bounded_on_disk_from_a_command_and_from_a_job(yard, shell):
+    command = "echo first; yes | head -c 30000000; touch flooded; yes"
+    flood = await shell.run(command, once((yard.workspace / "flooded").exists), limit=1000)
     assert flood.text.startswith("first\ny\n")
     assert len(flood.text) < 1100
     assert disk_use(shell.sandbox.folder) < 100_000
 
-    await shell.run("(sleep 0.3; head -c 30000000 /dev/zero; touch wrote; sleep 600) &")
+    job = "until [ -e go ]; do sleep 0.05; done; head -c 30000000 /dev/zero; touch wrote; sleep 600"
+    await shell.run(f"({job}) &")
     shell.close()  # with no supervisor at all
-    await until((shell.sandbox.plan.workspace / "wrote").exists)
+    (yard.workspace / "go").touch()
+    await until((yard.workspace / "wrote").exists)
     await until(lambda: disk_use(shell.sandbox.folder) < 100_000)
 
 
@@ -182,7 +200,7 @@ async def test_an_isolated_sandbox_has_no_network_and_no_view_of_the_host(yard, 
 async def test_a_killed_sandbox_restarts_with_its_files(yard, shell):
     await shell.run("echo kept > /tmp/file")
     shell.sandbox.kill()
-    await asyncio.sleep(0.3)
+    await until(lambda: not any(channel.is_open for channel in shell._idle))
     assert (await shell.run("cat /tmp/file")).text == "kept\n"
     assert yard.starts == ["created", "restarted"]
 

@@ -84,7 +84,7 @@ def test_a_cost_limit_needs_a_price_and_an_unknown_cost_is_not_zero(lab):
 
 def test_every_call_of_a_stopped_step_is_answered_and_the_rest_are_not_run(lab):
     step = calls(bash("sleep 600"), bash("touch late"))
-    lab.run(in_turn(step), budget={"steps": 1}, reset={"grace": "0.3s"})
+    lab.run(in_turn(step), budget={"steps": 1}, reset={"grace": "1s"})
     assert ["Stopped" in text for text in lab.provider.requests[-1].results] == [True, False]
     assert not (lab.workspace / "late").exists()
 

@@ -8,8 +8,9 @@ import time
 import pytest
 
 from orchestrator.journal import events as e
+from orchestrator.journal.clock import LONGEST_GAP
 from tests.fakes import bash, stall
-from tests.harness import in_turn, wait_for
+from tests.harness import changes, in_turn, wait_for
 from tests.processes import exit_code, spawn
 from tests.supervisor.ledger import Ledger
 
@@ -111,7 +112,7 @@ TICKS = "while :; do echo . >> {}; sleep 0.05; done"
     ],
 )
 def test_a_signal_stops_the_command_and_the_instance_goes_on_with_its_jobs(lab, in_docker, sent):
-    lives = "a=$(wc -l < job); sleep 0.5; [ $a != $(wc -l < job) ] && echo job lives"
+    lives = f"{changes('job')} && echo job lives"
     lab.serve(in_turn(f"({TICKS.format('job')}) &", TICKS.format("command"), lives))
     process = spawn("run", lab.task(sandbox=in_docker, budget={"steps": 3}, reset={"steps": 9}))
     wait_for((lab.workspace / "command").exists)
@@ -159,4 +160,4 @@ def test_time_asleep_is_not_working_time(lab):
     os.kill(process.pid, signal.SIGCONT)
     (lab.workspace / "awake").touch()
     assert exit_code(process) == 0
-    assert lab.status()["spent"]["seconds"] < 5
+    assert lab.off_the_clock(since=lab.events(e.CallStarted)[0]) > 6 - LONGEST_GAP - 0.5

@@ -90,9 +90,9 @@ def test_a_review_waits_off_the_clock_for_an_edit_an_approval_or_its_time_out(la
     assert "Check the units." in provider.requests[2].first
     assert [i["note_origin"] for i in lab.status()["instances"]] == ["person", "agent", "agent"]
 
-    before = lab.status()["spent"]["seconds"]
-    assert lab.resume("budget.steps=4", "note.review=2s")["spent"]["seconds"] < before + 2
-    assert len(lab.events(e.Waiting)) == 3
+    lab.resume("budget.steps=4", "note.review=2s")
+    _, _, timed_out = lab.events(e.Waiting)
+    assert lab.off_the_clock(since=timed_out) > 1.9
 
 
 @pytest.mark.parametrize("change", ["goal=Another", "score.command=echo 9", "sandbox.network=true"])

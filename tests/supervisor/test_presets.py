@@ -3,14 +3,13 @@
 import itertools
 import re
 import signal
-import time
 
 import pytest
 
 from orchestrator.journal import events as e
 from orchestrator.task.strategies import presets
 from tests.fakes import bash, call, say
-from tests.harness import SCORE, VALUE, wants_summary
+from tests.harness import SCORE, VALUE, wait_for, wants_summary
 from tests.processes import exit_code, spawn
 
 RULE = "Keep the signature of solve()."
@@ -38,7 +37,6 @@ class Night:
         if "memory" in seen.tools and seen.turn in (0, 8):
             ask = {"command": "view" if seen.turn else "create", "file_text": "REMEMBERED"}
             return call("memory", ask | {"path": "/memories/a"})
-        time.sleep(0.1 * any(map(wants_summary, self.asides)))
         command = (
             f"touch made-{n}; echo {n} > value; yes out-$((0+{n})) | head -n 350; score try-{n}"
         )
@@ -50,9 +48,7 @@ class Night:
             return say("\n".join(f"{heading}\nNOTED" for heading in headings))
         if "WORKER 1" in seen.last:
             return say("WORKER 1: CONTINUE\nWORKER 2: go left\n**WORKER 3:** go right")
-        if wants_summary(seen):
-            return say("SUMMARY", delay=0.5 * (seen.turn > 0))
-        return say("SUMMARY, REPAIRED")
+        return say("SUMMARY" if wants_summary(seen) else "SUMMARY, REPAIRED")
 
     @property
     def fresh(self):
@@ -63,6 +59,22 @@ class Night:
     @property
     def made(self):
         return sorted(int(path.name[5:]) for path in self.lab.workspace.glob("made-*"))
+
+
+class OverlappingNight(Night):
+    """Exactly one step is taken while the first summary is written and checked."""
+
+    def __call__(self, seen):
+        if wants_summary(seen):
+            wait_for(lambda: self._meanwhile(e.CallAnswered))
+        elif seen.tools and self._meanwhile(e.CallAnswered):
+            wait_for(lambda: "judge" in [reply.purpose for reply in self._meanwhile(e.Replied)])
+        return super().__call__(seen)
+
+    def _meanwhile(self, kind):
+        events = self.lab.events(e.ThreadOpened, kind)
+        since = itertools.dropwhile(lambda x: getattr(x, "purpose", "") != "summary", events)
+        return [event for event in since if isinstance(event, kind)]
 
 
 def wiped(night):
@@ -195,7 +207,7 @@ QUICK = {"memento", "forget", "continue", "discard", "fold", "fork-and-flush"}
 )
 def test_a_preset_survives_a_kill_and_keeps_its_character(lab, preset):
     keys, check = CASES[preset]
-    night = Night(lab)
+    night = OverlappingNight(lab) if preset == "slipstream" else Night(lab)
     provider = lab.serve(night)
     keys = {"budget": {"steps": 12}, "reset": {"steps": 4}} | keys
     lab.task(VALUE, strategy=preset, score=SCORE, rules=[RULE], **keys)

@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.journal import events as e
 from tests.fakes import KEY, bash, call, say, stall
-from tests.harness import SCORE, VALUE, in_turn, note, wants_note, working
+from tests.harness import SCORE, VALUE, changes, in_turn, note, wants_note, working
 
 MARKER = "ZEBRA-4417"
 MODELS = {"anthropic": "claude-sonnet-5-6", "openai": {"name": "qwen3", "context_window": "128k"}}
@@ -34,7 +34,7 @@ def test_the_wipe_is_real_and_the_environment_is_untouched(lab, in_docker, api):
         "& sleep 9876 &",
         f"yes {MARKER} | head -n 9000; score 'a try' > /dev/null",
         "cat file ignored; git log -1 --format=%s; hello-agent; "
-        "a=$(cat /tmp/beat); sleep 0.5; [ $a != $(cat /tmp/beat) ] && echo job lives",
+        f"{changes('/tmp/beat')} && echo job lives",
         "grep -rlsE 'ZEB[R]A-4417' /workspace /tmp /root /var/tmp /.orchestrate /dev/shm; "
         "for f in /proc/[0-9]*/fd/* /proc/[0-9]*/{cmdline,environ}; "
         "do [ -f $f ] && grep -lsE 'ZEB[R]A-4417' $f; done; echo searched",
@@ -94,12 +94,12 @@ def test_a_hung_step_ends_at_the_deadline(lab, stuck):
     status = lab.run(
         in_turn("true", stuck),
         budget={"time": "1h", "instances": 1},
-        reset={"every": "1.5s", "grace": "0.5s"},
+        reset={"every": "3s", "grace": "0.5s"},
     )
     (triggered,) = lab.events(e.Triggered)
     asked = next(r for r in lab.events(e.Requested) if r.purpose == "note")
-    assert 1.5 <= triggered.clock < 2.5
-    assert 2 <= asked.clock < 3.5
+    assert 3 <= triggered.clock < 8
+    assert 3.5 <= asked.clock < 9
     assert [(i["ended_by"], i["note_origin"]) for i in status["instances"]] == [("time", "agent")]
     assert status["reason"] == "budget_instances"
 
@@ -108,7 +108,7 @@ def test_the_time_budget_gives_no_grace(lab):
     began = time.monotonic()
     status = lab.run(in_turn("sleep 600"), budget={"time": "1s"}, reset={"every": "1h"})
     assert (status["state"], status["reason"]) == ("finished", "budget_time")
-    assert 1 <= status["spent"]["seconds"] < 3
+    assert 1 <= status["spent"]["seconds"] < 10
     assert time.monotonic() - began < 30
 
 

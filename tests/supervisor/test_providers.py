@@ -1,7 +1,5 @@
 """A run rides out what providers do at night."""
 
-import time
-
 import pytest
 
 from orchestrator.errors import InputError
@@ -12,7 +10,7 @@ from tests.harness import SCORE, VALUE, in_turn, note, wants_note, working
 QUOTA = http_error(
     429, "Usage limit reached", type="rate_limit_error", headers={"retry-after": "2"}
 )
-IMPATIENT = {"name": "claude-sonnet-5-6", "stall_timeout": "0.5s"}
+IMPATIENT = {"name": "claude-sonnet-5-6", "stall_timeout": "2s"}
 
 
 @pytest.fixture
@@ -37,15 +35,14 @@ def test_every_passing_fault_is_retried_with_the_same_conversation(lab, name):
 
 def test_a_usage_limit_is_waited_out_for_free_and_never_becomes_a_note(lab):
     answers = [QUOTA, note()]
-    began = time.monotonic()
     status = lab.run(
         lambda seen: answers.pop(0) if wants_note(seen) else bash("true"), budget={"steps": 1}
     )
-    assert time.monotonic() - began > 2
-    assert status["spent"]["seconds"] < 1.5
+    (waiting,) = lab.events(e.Waiting)
+    assert waiting.seconds == 2
+    assert lab.off_the_clock(since=waiting) > 1.9
     assert status["spent"]["tokens"] == lab.provider.billed.tokens
     assert "Usage limit" not in status["instances"][0]["note"]
-    assert lab.events(e.Waiting)[0].seconds == 2
 
 
 @pytest.mark.usefixtures("quick_retries")
@@ -121,14 +118,16 @@ def test_the_edit_tool_replaces_one_passage_and_keeps_the_rest(lab):
     assert "not a readable file" in results[3]
 
 
+@pytest.mark.slow
 def test_a_silent_command_is_left_alone_until_its_time_out(lab):
     lab.run(
-        in_turn("sleep 1.5; echo healthy", bash("echo part; sleep 600", timeout=0.3)),
+        in_turn("sleep 3; echo healthy", bash("echo part; sleep 600", timeout=2.5)),
         model=IMPATIENT,
+        budget={"steps": 2},
     )
-    assert lab.provider.requests[2].results == [
+    assert lab.provider.requests[-1].results == [
         "healthy",
-        "part\n[Timed out after 0.3s, and was stopped.]",
+        "part\n[Timed out after 2.5s, and was stopped.]",
     ]
 
 

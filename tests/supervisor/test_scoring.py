@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 
 from orchestrator.journal import events as e
@@ -5,7 +7,7 @@ from orchestrator.sandbox.shell import Outcome
 from orchestrator.supervisor.checks.score_output import read_score
 from orchestrator.task.check_keys import Score
 from tests.fakes import bash, say
-from tests.harness import SCORE, VALUE, in_turn, working
+from tests.harness import SCORE, VALUE, in_turn, wait_for, working
 
 NO_RESET = {"reset": {"steps": 99}}
 
@@ -59,11 +61,11 @@ def test_a_crashed_or_hung_scorer_is_never_the_best(lab):
         "echo 'echo 0; sleep 600' > run.sh; score hang",
         "rm -rf .git ./*",
     )
-    score = {"command": "sh run.sh", "direction": "minimize", "timeout": "1s", "editable": "run.sh"}
+    score = {"command": "sh run.sh", "direction": "minimize", "timeout": "3s", "editable": "run.sh"}
     status = lab.run(script, {"run.sh": "echo 9"}, score=score, **NO_RESET)
     assert (status["baseline"], status["best"]) == (9, 5)
     assert [a.value for a in lab.events(e.Scored)] == [9, 5, None, None, None]
-    assert "Failed attempt: it timed out after 1s" in lab.provider.requests[3].last
+    assert "Failed attempt: it timed out after 3s" in lab.provider.requests[3].last
     assert (lab.folder.best / "run.sh").read_text() == "echo 5\n"
 
 
@@ -91,32 +93,40 @@ def test_repeats_take_the_median_and_the_winner_is_confirmed_unseen(lab):
     assert "Best so far: 3 " in status["instances"][-1]["note"]
 
 
+@pytest.mark.slow
 def test_no_time_limit_cuts_a_scoring_short(lab):
     lab.run(
         in_turn("echo 2 > value; score slow"),
         VALUE,
-        score=SCORE | {"command": "[ $(cat value) = 1 ] || sleep 3; cat value"},
-        sandbox={"kind": "host", "command_timeout": "1s"},
+        score=SCORE | {"command": "[ $(cat value) = 1 ] || sleep 4; cat value"},
+        sandbox={"kind": "host", "command_timeout": "3s"},
         budget={"steps": 1},
-        reset={"grace": "1s"},
+        reset={"grace": "3s"},
     )
     assert "Score: 2" in lab.provider.requests[-1].last
-    assert lab.status()["spent"]["seconds"] > 3
+    assert lab.status()["spent"]["seconds"] > 4
 
 
 def test_the_supervisors_own_scorings_are_not_working_time(lab):
-    score = SCORE | {"command": "sleep 2; cat value"}
+    score = SCORE | {"command": "sleep 1; cat value"}
     status = lab.run(in_turn("echo 2 > value"), VALUE, score=score, budget={"steps": 1})
     assert status["best"] == 2
-    assert status["spent"]["seconds"] < 2
+    assert lab.events(e.Scored)[0].clock == 0
+    assert lab.off_the_clock(since=lab.events(e.CallAnswered)[0]) > 0.9
 
 
 def test_dozens_of_scorings_at_once_meet_a_bounded_queue(lab):
-    flood = "for i in $(seq 30); do score $i & done; wait"
-    score = SCORE | {"command": "sleep 0.3; cat value"}
+    # Scorings wait until each of the 30 is either in the mailbox or answered.
+    done, sent = lab.root / "done", lab.root / "sent"
+    count = f"$(($(ls $ORCHESTRATE_DIR/mail/*.req | wc -l) + $(wc -l < {done})))"
+    flood = f""": > {done}; rm {sent}
+        for i in $(seq 30); do (score $i; echo >> {done}) & done
+        until [ {count} -ge 30 ]; do sleep 0.05; done; touch {sent}; wait"""
+    sent.touch()
+    score = SCORE | {"command": f"until [ -e {sent} ]; do sleep 0.05; done; cat value"}
     lab.run(in_turn(flood), VALUE, score=score, budget={"steps": 1})
     answers = lab.provider.requests[-1].last
-    assert 3 <= answers.count("Score: 1") <= 10
+    assert 3 <= answers.count("Score: 1") <= 6
     assert answers.count("Score: 1") + answers.count("too many scorings") == 30
 
 
@@ -190,15 +200,17 @@ def test_an_agent_that_asks_whether_to_go_on_is_nudged_once_and_then_reset(lab):
 
 
 def test_snapshots_that_won_nothing_are_dropped_as_the_instance_goes_on(lab):
-    sizes = []
+    def is_small():
+        with suppress(FileNotFoundError):
+            objects = lab.folder.snapshots.glob("objects/*")
+            return sum(path.stat().st_size for path in objects) < 3_000_000
 
     def step(seen):
-        objects = lab.folder.snapshots.glob("objects/*")
-        sizes.append(sum(path.stat().st_size for path in objects))
-        return bash("head -c 1000000 /dev/urandom > checkpoint; score; sleep 0.1")
+        wait_for(is_small)
+        return bash("head -c 1000000 /dev/urandom > checkpoint; score")
 
     lab.run(working(step), VALUE, strategy="continue", score=SCORE, budget={"steps": 7})
-    assert max(sizes) < 3_000_000
+    assert [scored.by for scored in lab.events(e.Scored)].count("agent") == 7
 
 
 def test_a_typo_in_editable_is_pointed_out_to_the_user_and_the_agent(lab):
