@@ -34,6 +34,18 @@ def test_watch_shows_the_recent_past_then_follows_the_run_to_its_end(lab):
 
 
 @pytest.mark.slow
+def test_a_closed_pipe_ends_watch_and_not_the_run(lab):
+    run = held_run(lab)
+    watch = lab.start("watch", "run")
+    watch.stdout.readline()
+    for process in (run, watch):
+        process.stdout.close()
+        process.stdout = None
+    (lab.root / "go").touch()
+    assert (watch.wait(60), run.wait(60)) == (-signal.SIGPIPE, 0)
+
+
+@pytest.mark.slow
 def test_on_a_terminal_watch_draws_the_panel_and_ctrl_c_leaves_the_run_going(lab):
     run = held_run(lab)
     screen, terminal = pty.openpty()
