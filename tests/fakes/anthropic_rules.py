@@ -79,6 +79,8 @@ def check_block(at: str, block: Json) -> None:
             raise Refused(f"{at}.thinking.cache_control: Extra inputs are not permitted")
         case "text" | "tool_use" | "tool_result" | "thinking" | "redacted_thinking":
             pass
+        case "image" | "document" if "source" in block:
+            pass
         case other:
             raise Refused(f"{at}: Input tag '{other}' does not match any of the expected tags")
 

@@ -1,5 +1,6 @@
 """Agents for the tests: a tiny one of our own, and the real ones from their makers' packages."""
 
+import io
 import os
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import sys
 from pathlib import Path
 
 import psutil
+from pypdf import PdfWriter
 
 from tests.fakes import call
 from tests.harness import wants_note, working
@@ -79,6 +81,15 @@ def steps(provider):
 
 def ends(status):
     return [(instance["ended_by"], instance["note_origin"]) for instance in status["instances"]]
+
+
+def pdf(pages, padding=0):
+    writer, file = PdfWriter(), io.BytesIO()
+    for _ in range(pages):
+        writer.add_blank_page(600, 800)
+    writer.add_metadata({"/Padding": "x" * padding})
+    writer.write(file)
+    return file.getvalue()
 
 
 def is_alive(pid_file):

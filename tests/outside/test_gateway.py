@@ -1,5 +1,6 @@
 """What the gateway lets through, and what a task with an outside agent is refused."""
 
+import base64
 import json
 import socket
 import time
@@ -17,7 +18,7 @@ from orchestrator.supervisor.starting.inheritance import inheritance_from
 from orchestrator.task.load import load_task
 from tests.fakes import bash, raw_stream, say, stall
 from tests.harness import SCORE, VALUE, working
-from tests.outside.rig import python, tiny
+from tests.outside.rig import pdf, python, tiny
 
 PROBE = """
 import json, os, urllib.error, urllib.request
@@ -173,6 +174,44 @@ def test_a_picture_weighs_what_a_provider_would_count_and_not_its_bytes():
     assert weight([encoded(user({"type": "tool_use", "input": picture}))]) > 2_000_000
 
 
+def pdf64(pages, padding=0):
+    return base64.b64encode(pdf(pages, padding)).decode()
+
+
+def document(data):
+    source = {"type": "base64", "media_type": "application/pdf", "data": data}
+    return {"type": "document", "source": source}
+
+
+@pytest.mark.parametrize(
+    "attach",
+    [
+        document,
+        lambda data: {"type": "tool_result", "content": [document(data)]},
+        lambda data: {"type": "input_file", "file_data": f"data:application/pdf;base64,{data}"},
+        lambda data: {"type": "file", "file": {"file_data": data}},
+    ],
+)
+def test_a_pdf_weighs_by_its_pages_and_a_damaged_one_by_its_bytes(attach, caplog):
+    def weigh(data):
+        return weight([encoded(user(attach(data)))])
+
+    assert weigh(pdf64(50)) == pytest.approx(600_000, abs=200)
+    assert weigh(pdf64(2, padding=200_000)) == pytest.approx(24_000, abs=200)
+    assert weigh(pdf64(50)[:3000]) == pytest.approx(3000, abs=300)
+    assert caplog.records == []
+
+
+@pytest.mark.parametrize(("pages", "padding", "sent"), [(2, 400_000, 1), (50, 0, 0)])
+def test_a_pdf_is_admitted_to_the_budget_by_its_pages(lab, pages, padding, sent):
+    body = {"messages": [user(document(pdf64(pages, padding)))]}
+    files = {"probe.py": PROBE, "probes.json": json.dumps([{"body": body}])}
+    keys = {"agent": {"command": python("probe.py")}, "budget": {"steps": 1, "tokens": "300k"}}
+    status = lab.run(lambda seen: bash("true"), files, carry=[], **keys)
+    assert len(lab.provider.requests) == sent
+    assert status["reason"] == ("budget_steps" if sent else "budget_tokens")
+
+
 def test_words_that_two_like_sub_agents_were_both_given_are_put_back_once():
     request = Native("/v1/messages", items=[encoded(HI)])
     twice = [splice(request, "Be kind."), splice(request, "Be kind.")]
@@ -275,7 +314,7 @@ def test_it_can_be_asked_aside_without_hearing_of_it(lab):
 @pytest.mark.slow
 def test_an_agent_that_keeps_hanging_up_pauses_the_run(lab):
     files = {
-        "probe.py": PROBE.replace("(request)", "(request, timeout=0.2)"),
+        "probe.py": PROBE.replace("(request)", "(request, timeout=1)"),
         "probes.json": "[{}]",
     }
     keys = {"agent": {"command": python("probe.py")}, "patience": "1s"}

@@ -5,7 +5,7 @@ import pytest
 from orchestrator.journal import events as e
 from tests.fakes import KEY, call, say
 from tests.harness import SCORE, VALUE, note, wait_for, wants_note, working
-from tests.outside.rig import commands, ends, real, shell, steps
+from tests.outside.rig import commands, ends, pdf, real, shell, steps
 
 pytestmark = pytest.mark.slow
 SCORED = {"files": VALUE, "score": SCORE}
@@ -81,6 +81,16 @@ def test_it_goes_on_in_its_own_session_after_a_nudge_and_a_crash(lab, cli):
     assert "You were interrupted" in resumed.last
     assert "first" in resumed.results[0]
     assert len(lab.events(e.ThreadOpened)) == 1
+
+
+def test_claude_code_reads_a_large_pdf_within_a_small_budget(lab, debian_image):
+    (lab.root / "source").mkdir()
+    (lab.root / "source/paper.pdf").write_bytes(pdf(3, padding=300_000))
+    script = commands(call("Read", {"file_path": "/workspace/paper.pdf"}))
+    keys = {"budget": {"steps": 3, "tokens": "400k"}, "carry": [], **ONE_INSTANCE}
+    assert lab.run(script, **keys, **real("claude-code", debian_image))["reason"] == "budget_steps"
+    assert "JVBERi" in lab.provider.requests[1].raw
+    assert 36_000 < lab.events(e.Requested)[1].input < 100_000
 
 
 def test_a_hung_command_ends_at_the_deadline(lab, cli):

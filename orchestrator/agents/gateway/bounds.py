@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from orchestrator.agents.gateway import attachments
 from orchestrator.agents.gateway.histories import tools_of
 from orchestrator.journal.native import Item, decoded
 from orchestrator.models.wire import Json, encode
 from orchestrator.records import Call, Reply
 
-_IMAGE = 8000  # tokens, at most: providers scale a picture down, however many bytes it has
-_IMAGE_TYPES = ("image", "input_image", "image_url")
 # Each has the provider read, write or fetch more than the request shows.
 _UNBOUNDED_SETTINGS = (
     *("previous_response_id", "conversation", "prompt", "background", "mcp_servers"),
@@ -25,9 +24,12 @@ _OWN_TOOLS = (
 
 def weight(items: Sequence[Item]) -> int:
     """A bound on the tokens in part of a history: none is shorter than a byte."""
-    parts = (part for item in items if b"image" in bytes(item) for part in _parts(decoded(item)))
-    images = [len(encode(part)) for part in parts if part.get("type") in _IMAGE_TYPES]
-    return sum(map(len, items)) - sum(images) + len(images) * _IMAGE
+    total = sum(map(len, items))
+    for item in items:
+        for part in _parts(decoded(item)) if attachments.may_be_in(bytes(item)) else ():
+            if tokens := attachments.tokens(part):
+                total += tokens - len(encode(part))
+    return total
 
 
 def echoed(reply: Reply, items: Sequence[Item]) -> int:
