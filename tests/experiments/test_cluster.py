@@ -62,14 +62,18 @@ def test_a_run_outlives_ctrl_c_and_its_worker_and_is_never_on_two(lab, dask):
     keyless = {"ANTHROPIC_API_KEY": ""}
     run = RunFolder(lab.runs / "trial" / "runs" / "ours-1")
 
-    first = lab.start(*command, env=keyless)
-    assert stalls.acquire(timeout=90)
+    def start_and_stall():
+        process = lab.start(*command, env=keyless)
+        wait_for(lambda: process.poll() is not None or stalls.acquire(False), timeout=120)
+        assert process.poll() is None, process.communicate()
+        return process
+
+    first = start_and_stall()
     first.send_signal(signal.SIGINT)
     assert first.wait(90) == 130
     assert (read_status(run).state, read_status(run).reason) == ("interrupted", "signal")
 
-    second = lab.start(*command, env=keyless)
-    assert stalls.acquire(timeout=90)
+    second = start_and_stall()
     victim = lab.events(e.SupervisorStarted, folder=run)[-1].pid
     free.set()
     workers.pop(victim).kill()

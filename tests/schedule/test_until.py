@@ -12,7 +12,7 @@ from tests.harness import SCORE, VALUE, in_turn, wants_note
 
 pytestmark = pytest.mark.slow
 
-WINDOW = timedelta(seconds=16)
+WINDOW = timedelta(seconds=45)  # which leaves the last note and the ending 4 s
 
 
 async def short_night(lab, nights, script, **keys):
