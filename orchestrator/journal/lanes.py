@@ -120,6 +120,13 @@ class Lane:
     _call_at_idle: int = 0
     restored: bool = True  # nothing has been done since the workspace was written
 
+    @property
+    def best_tree(self) -> str | None:
+        """Of a best that the lane only began with, its first files are all that is kept."""
+        if self.branch and self.best and self.best.seq == self.branch.score:
+            return self.branch.tree
+        return self.best.tree if self.best else None
+
     def still_holds(self, verdict: e.Event, check: Check) -> bool:
         """Whether a check of the same files need not be repeated. `clean` sees nothing else."""
         unmoved = verdict.lane == self.number and verdict.seq > self.last_call

@@ -8,14 +8,14 @@ from orchestrator.supervisor.run import Run
 
 async def restore_best(lane: LiveLane) -> None:
     assert lane.run.state.setup
-    await rebuild(lane, await best_files(lane.run, lane.state.best), lane.run.state.setup.base)
+    tree = await best_files(lane.run, lane.state.best_tree)
+    await rebuild(lane, tree, lane.run.state.setup.base)
 
 
-async def best_files(run: Run, best: e.Scored | None) -> str:
+async def best_files(run: Run, tree: str | None) -> str:
     """With git's history as at the start: its commits, stash and reflog hold discarded work."""
     start = run.state.snapshots[0].tree
-    tree = best.tree if best else start
-    return await run.with_store(lambda: graft(run.store, tree, start, ["**/.git"]))
+    return await run.with_store(lambda: graft(run.store, tree or start, start, ["**/.git"]))
 
 
 async def rebuild(lane: LiveLane, tree: str, image: str) -> None:

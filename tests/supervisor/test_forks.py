@@ -55,6 +55,23 @@ def test_lanes_get_the_leaders_packages_but_not_its_jobs_or_each_others_work(
     assert docker_client.containers.list(all=True, filters=ours) == []
 
 
+def test_a_lane_that_never_beat_its_start_can_be_told_to_continue(lab):
+    first = ["echo 9 > value; score; echo a > log", "echo 3 > value; echo b > log; score"]
+    numbers = itertools.count()
+
+    def step(seen):
+        if not seen.tools:
+            return say("WORKER 1: CONTINUE\nWORKER 2: CONTINUE")
+        worse = f"cat value; echo 2 > value; echo {next(numbers)} > log; score"
+        return bash(first.pop(0) if first else worse)
+
+    fork = {"lanes": 2, "share": "10%", "at": ["10%", "50%"], "advisor": True}
+    keys = {"score": SCORE, "strategy": "continue", "fork": fork, "budget": {"steps": 20}}
+    assert lab.run(working(step), VALUE, **keys)["reason"] == "budget_steps"
+    lane = lab.events(e.Forked)[1].branches[0].lane
+    assert next(x for x in lab.events(e.CallAnswered) if x.lane == lane).result.text[0] == "3"
+
+
 @pytest.mark.parametrize("budget", [{"tokens": 80_000}, {"steps": 7}], ids=["tokens", "steps"])
 def test_parallel_lanes_share_one_hard_budget(lab, budget):
     slow = working(lambda seen: bash("seq 300; date +%N > value", delay=0.05))

@@ -45,8 +45,9 @@ async def direct(leader: LiveLane, branches: list[e.Branch]) -> list[e.Branch]:
         if direction.upper().rstrip(".") != "CONTINUE":
             directed.append(replace(branch, direction=direction or None))
         elif earlier and (best := reached[index]):
-            own = {"tree": await best_files(run, best), "score": best.seq}
             before = earlier[index]
+            tree = await best_files(run, state.lanes[before.lane].best_tree)
+            own = {"tree": tree, "score": best.seq}
             directed.append(replace(branch, parent=before.lane, direction=before.direction, **own))
         else:
             directed.append(branch)

@@ -25,7 +25,7 @@ async def open_round(leader: LiveLane) -> None:
     assert state.setup
     if run.task.restore == "best":
         start, image = state.best, state.setup.base
-        tree = await best_files(run, start)
+        tree = await best_files(run, start.tree if start else None)
     else:
         snapshot = await leader.snapshot()
         start, tree = await scoring.score_if_changed(leader, snapshot), snapshot.tree
