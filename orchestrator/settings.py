@@ -61,8 +61,12 @@ def load_settings(runs_dir: str | Path | None = None) -> Settings:
 
 def environment() -> dict[str, str]:
     """The process's variables over those of `.env`, without the empty ones."""
-    layers = (dotenv_values(".env", encoding="utf-8-sig"), os.environ)
-    return {name: value for layer in layers for name, value in layer.items() if value}
+    return dotenv() | {name: value for name, value in os.environ.items() if value}
+
+
+def dotenv() -> dict[str, str]:
+    values = dotenv_values(".env", encoding="utf-8-sig")
+    return {name: value for name, value in values.items() if value}
 
 
 def secrets(*also: str | None) -> list[str]:

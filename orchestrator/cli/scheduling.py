@@ -63,6 +63,7 @@ def schedule(
     elif service:
         flags = [f"--runs-dir={settings.runs_dir}", *(f"--set={each}" for each in sets)]
         _print_service(service, [*map(str, files), *flags, *([f"--jobs={jobs}"] if jobs else [])])
+        _warn_of_service(loaded, _load(files, sets, settings, to_run=True)[1])
     else:
         from orchestrator.schedule.scheduler import Scheduler
         from orchestrator.waiting import run_interruptibly
@@ -111,6 +112,16 @@ def _print_service(service: Service, arguments: Sequence[str]) -> None:
         raise InputError("A --set holds one of your API keys. Remove it; keys belong in .env.")
     write = systemd_unit if service is Service.systemd else launchd_plist
     say(write(command, Path.cwd(), os.environ.get("PATH", os.defpath)))
+
+
+def _warn_of_service(tasks: Sequence["Task"], problems: Sequence[str]) -> None:
+    """Now, since a service that cannot start tells nobody."""
+    from orchestrator.schedule.service import unseen_variables
+
+    for problem in problems:
+        complain(f"warning: {problem}")
+    if unseen := sorted({name for task in tasks for name in unseen_variables(task)}):
+        complain(f"warning: The service will not see {', '.join(unseen)}. Put each in .env.")
 
 
 def _tell(name: str, line: str) -> None:

@@ -34,7 +34,7 @@ class Endpoint:
 
 def base_url(spec: ModelSpec) -> str:
     """Raises InputError."""
-    variable = f"{spec.dialect.upper()}_BASE_URL"
+    variable = _url_variable(spec)
     url = spec.base_url or environment().get(variable, "").strip() or _VENDOR_URLS[spec.dialect]
     if not _is_web_address(url):
         raise InputError(
@@ -51,8 +51,7 @@ def credentials(spec: ModelSpec) -> Endpoint:
     url = base_url(spec)
     host, vendor = urlsplit(url).hostname or "", urlsplit(_VENDOR_URLS[spec.dialect]).hostname
     official = f".{host}".endswith(f".{vendor}")
-    variables = (spec.api_key_env,) if spec.api_key_env else _KEY_VARIABLES[spec.dialect]
-    values = environment()
+    variables, values = _key_variables(spec), environment()
     variable = next((name for name in variables if name in values), variables[0])
     key = values.get(variable, "").strip() or None
     if key is None and (official or spec.api_key_env):
@@ -72,6 +71,19 @@ def login(agent: AgentSpec) -> str:
         return value
     what = "the token from `claude setup-token`" if agent.name == "claude-code" else "its auth.json"
     raise InputError(f"There is no login for {agent.label}. Set {agent.login} to {what}.")
+
+
+def variables_of(spec: ModelSpec) -> list[str]:
+    """Those that can decide where this model's requests go, and with which key."""
+    return [*_key_variables(spec), *([] if spec.base_url else [_url_variable(spec)])]
+
+
+def _key_variables(spec: ModelSpec) -> tuple[str, ...]:
+    return (spec.api_key_env,) if spec.api_key_env else _KEY_VARIABLES[spec.dialect]
+
+
+def _url_variable(spec: ModelSpec) -> str:
+    return f"{spec.dialect.upper()}_BASE_URL"
 
 
 def _is_web_address(url: str) -> bool:

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.errors import InputError
+from orchestrator.models.endpoint import variables_of
+from orchestrator.settings import dotenv, environment
+from orchestrator.task.schema import Task
 
 _STOPPING = 60  # seconds for the runs to pause
 _RESTARTING = 60
@@ -48,6 +51,13 @@ def launchd_plist(command: Sequence[str], folder: Path, search_path: str) -> str
         "StandardErrorPath": log,
     }
     return plistlib.dumps(job, sort_keys=False).decode().rstrip()
+
+
+def unseen_variables(task: Task) -> list[str]:
+    """Those that the task takes from this shell, and that a service will not have."""
+    used = {name for spec in task.models for name in variables_of(spec)}
+    used |= {task.agent.login or "", "ORCHESTRATE_SANDBOX", "ORCHESTRATE_WEBHOOK"}
+    return sorted(used & environment().keys() - dotenv().keys())
 
 
 def _check(*texts: str) -> None:

@@ -15,6 +15,7 @@ from orchestrator.schedule.service import systemd_unit
 from orchestrator.task.load import load_task
 from tests.fakes import KEY
 from tests.harness import SCORE, wait_for
+from tests.processes import exit_code, spawn
 from tests.schedule.rig import ONE_STEP
 
 
@@ -52,7 +53,7 @@ def test_the_evening_asks_for_the_keys_that_a_run_would(lab, nights, monkeypatch
 def test_a_service_runs_the_same_command_and_holds_no_key(lab, nights):
     lab.serve()
     flags = ["--set", "goal=<50% of $HOME>", "--jobs", 1, "--service", "launchd"]
-    printed = lab.cli("schedule", nights.task().name, *flags)
+    printed, _ = lab.start("schedule", nights.task().name, *flags).communicate()
     job = plistlib.loads(printed.encode())
     assert KEY not in printed
     assert Path(job["WorkingDirectory"]) == lab.root
@@ -61,6 +62,14 @@ def test_a_service_runs_the_same_command_and_holds_no_key(lab, nights):
     (lab.root / "source/typer.py").write_text("print('a file of the user, imported by mistake')")
     start = subprocess.run(command, cwd=lab.root / "source", capture_output=True, text=True).stdout
     assert datetime.fromisoformat(start.strip()).hour == 22
+
+
+def test_a_service_that_would_lack_its_key_is_warned_of(lab, nights):
+    command = ("schedule", nights.task(model={"name": "m", "api_key_env": "MINE"}), "--service")
+    assert f"warning: {command[1]}: There is no key" in lab.cli(*command, "systemd")
+    assert "will not see MINE" in lab.cli(*command, "systemd", env={"MINE": KEY})
+    (lab.root / ".env").write_text(f"MINE={KEY}")
+    assert "warning" not in lab.cli(*command, "systemd", env={"MINE": KEY})
 
 
 def test_text_stays_text_in_a_systemd_unit():
@@ -92,8 +101,9 @@ def test_a_waiting_run_can_be_seen_and_called_off(lab, how, code):
 @pytest.mark.slow
 def test_a_run_starts_at_its_time(lab):
     lab.serve()
-    start = (datetime.now(UTC) + timedelta(seconds=6)).replace(microsecond=0)
-    lab.cli("run", lab.task(**ONE_STEP), "--at", f"{start.astimezone():%H:%M:%S}")
+    assert exit_code(spawn("--version")) == 0  # the slow imports come before the start is chosen
+    start = (datetime.now(UTC) + timedelta(seconds=10)).replace(microsecond=0)
+    assert exit_code(spawn("run", lab.task(**ONE_STEP), "--at", start.isoformat())) == 0
     assert lab.events(e.WorkspaceCopied)[0].time >= start
 
 
