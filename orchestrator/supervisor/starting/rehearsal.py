@@ -8,12 +8,13 @@ from orchestrator.task.schema import Task
 from orchestrator.text import plural
 
 _PARTS = 3  # instances; or with resets off, threads
-_LOOK_AROUND = ("ls -la", "git log --oneline | head -n 5", 'score "nothing changed"')
+_LOOK_AROUND = ("ls -la", "git log --oneline | head -n 5")
 
 
 def as_rehearsal(task: Task) -> Task:
     """The task with limits so low that its strategy resets, compacts or forks within the script."""
-    commands, compact, sandbox = task.rehearsal or _LOOK_AROUND, task.compact, task.sandbox
+    last = 'score "nothing changed"' if task.visible_score else "git status --short"
+    commands, compact, sandbox = task.rehearsal or (*_LOOK_AROUND, last), task.compact, task.sandbox
     steps = len(commands) * (task.fork.lanes if task.fork else 1)
     steps = min(steps, task.budget.steps or steps)
     part = math.ceil(len(commands) / _PARTS)
