@@ -309,6 +309,7 @@ class Judged(Event):
 
 class Triggered(Event):
     by: EndedBy
+    detail: str = ""  # the provider's words, or the sums of a budget
 
 
 class NoteWritten(Event):

@@ -115,7 +115,8 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             who = "acceptance check" if event.by == "command" else event.by
             return f"the {who} says: {'done' if event.passed else 'not done'}"
         case e.Triggered(instance=int(number)):
-            return f"instance {number} ends, because {why_ended(state.instances[number - 1])}"
+            why = why_ended(state.instances[number - 1])
+            return f"instance {number} ends, because {why}{event.detail and f'. {event.detail}'}"
         case e.NoteWritten():
             return f"note {event.instance} written by: {event.origin}"
         case e.ThreadOpened(purpose="work", why=str()):

@@ -6,6 +6,7 @@ from typing import Literal, Protocol
 
 from orchestrator.meter.sizes import NOTE_REQUEST, SHORTEST_REPLY
 from orchestrator.records import Usage
+from orchestrator.task.units import rough_count, rough_money
 
 _USUAL_RESULTS = 1000  # tokens; after a larger result, a digest may have to give the note
 _SHORT_DIGEST = 20_000  # tokens, at most
@@ -20,9 +21,9 @@ class Prices(Protocol):
 
 
 class BudgetSpent(Exception):
-    def __init__(self, limit: Limit) -> None:
+    def __init__(self, limit: Limit, detail: str = "") -> None:
         super().__init__(limit)
-        self.limit = limit
+        self.limit, self.detail = limit, detail
 
 
 @dataclass(frozen=True)
@@ -42,18 +43,25 @@ def admit(
     conversation or, if `digest`, at least from a digest of it. Raises BudgetSpent.
     """
 
-    def broken(reply: int) -> Limit | None:
+    def refusal(reply: int) -> BudgetSpent | None:
         requests = [(prompt, reply)]
         if note:
             asking = prompt + reply + _USUAL_RESULTS + NOTE_REQUEST
             requests.append((min(asking, _SHORT_DIGEST) if digest else asking, note))
-        if left.tokens is not None and sum(map(sum, requests)) > left.tokens:
-            return "budget_tokens"
+        tokens = sum(map(sum, requests))
+        if left.tokens is not None and tokens > left.tokens:
+            return short_of("budget_tokens", rough_count(tokens), rough_count(max(left.tokens, 0)))
         cost = sum(prices.dearest(*request) for request in requests) if prices else 0
-        return "budget_cost" if left.cost is not None and cost > left.cost else None
+        if left.cost is not None and cost > left.cost:
+            return short_of("budget_cost", rough_money(cost), rough_money(max(left.cost, 0)))
+        return None
 
-    if not broken(wanted):
+    def short_of(limit: Limit, needed: str, rest: str) -> BudgetSpent:
+        what = f"A request of up to {rough_count(prompt)} tokens{' and a note' if note else ''}"
+        return BudgetSpent(limit, f"{what} could take {needed}, and {rest} is left.")
+
+    if not refusal(wanted):
         return wanted
-    if limit := broken(min(wanted, SHORTEST_REPLY)):
-        raise BudgetSpent(limit)
-    return bisect_left(range(wanted), True, key=lambda reply: bool(broken(reply))) - 1
+    if spent := refusal(min(wanted, SHORTEST_REPLY)):
+        raise spent
+    return bisect_left(range(wanted), True, key=lambda reply: bool(refusal(reply))) - 1

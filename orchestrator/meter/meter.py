@@ -14,6 +14,7 @@ from orchestrator.journal.lanes import Spent
 from orchestrator.journal.threads import BYTES_PER_TOKEN, Thread
 from orchestrator.journal.writing import Journal
 from orchestrator.meter.admission import BudgetSpent, Left, Prices, admit
+from orchestrator.meter.refusals import Refusals
 from orchestrator.meter.sizes import SHORTEST_REPLY, Sizes, sizes
 from orchestrator.models.base import (
     Model,
@@ -40,7 +41,7 @@ class Meter:
     ) -> None:
         """`size` is for a model other than the task's own. All meters draw on the one budget."""
         self._journal, self._model, self._prices, self._size = journal, model, prices, size
-        self._has_worked = False
+        self._refusals = Refusals()
         self._lost = Spent()  # since the last reply
 
     def allowance(self, prompt: int, purpose: e.Purpose, lane: int) -> int:
@@ -85,10 +86,7 @@ class Meter:
             except NoCredit as error:
                 raise Paused("no_credit", str(error)) from None
             except Rejected as error:
-                # The settings have worked, so it is this conversation that will never be taken.
-                if error.is_about_content and self._has_worked:
-                    raise Overflow(str(error)) from None
-                raise
+                raise self._refusals.judge(error, thread, purpose) from None
             except Unavailable as error:
                 clock.rewind(before)
                 self._check_losses(error)
@@ -163,7 +161,8 @@ class Meter:
             self._lost.add(usage.tokens, failed.cost)
             raise
 
-        self._has_worked, self._lost = True, Spent()
+        self._lost = Spent()
+        self._refusals.answered(thread)
         reply = completion.reply
         usage = completion.usage or Usage(
             input=thread.likely_tokens,

@@ -110,7 +110,7 @@ class Overflow(ModelError):
 class Rejected(ModelError):
     """A bad key, model name or parameter. Every later request would fail in the same way."""
 
-    def __init__(self, message: str, is_about_content: bool = False) -> None:
+    def __init__(self, message: str, remedy: str = "", is_about_content: bool = False) -> None:
         """`is_about_content`: it might instead be a filter, refusing this conversation alone."""
-        super().__init__(message)
-        self.is_about_content = is_about_content
+        super().__init__(f"{message} {remedy}".strip())
+        self.said, self.is_about_content = message, is_about_content

@@ -63,7 +63,7 @@ def classify(
         return Unavailable("timeout", said, retry_after(headers))
     if status == 409 or status >= 500 or headers.get("x-should-retry") == "true":
         return Unavailable("outage", said, retry_after(headers))
-    return Rejected(f"{said} {_remedy(endpoint, model, status)}", status in (400, 422))
+    return Rejected(said, _remedy(endpoint, model, status), status in (400, 422))
 
 
 def outage(endpoint: Endpoint, what: str) -> Unavailable:

@@ -61,7 +61,7 @@ class Shift:
         except CutOff:
             pass
         except BudgetSpent as spent:
-            self._trigger(spent.limit)
+            self._trigger(spent.limit, spent.detail)
         except Paused:
             if not self._state.is_called_off:  # if it is, there is still a note to write
                 raise
@@ -100,7 +100,7 @@ class Shift:
                     "briefing, lower model.max_tokens, or give the server a larger window."
                 ) from None
             if self._state.task.reset.enabled:
-                self._trigger("overflow")
+                self._trigger("overflow", str(error))
             else:
                 await unless(self._cutoff.wait, self._compactor.compact("overflow"))
 
@@ -135,9 +135,9 @@ class Shift:
             self._trigger(by)
         return self._instance.ended_by is not None
 
-    def _trigger(self, by: e.EndedBy) -> None:
+    def _trigger(self, by: e.EndedBy, detail: str = "") -> None:
         if self._instance.ended_by is None:
-            self._lane.record(e.Triggered(by))
+            self._lane.record(e.Triggered(by, detail))
 
     async def _enforce_deadline(self) -> None:
         while not self._is_over():
