@@ -196,8 +196,8 @@ def test_a_pdf_weighs_by_its_pages_and_a_damaged_one_by_its_bytes(attach, caplog
     def weigh(data):
         return weight([encoded(user(attach(data)))])
 
-    assert weigh(pdf64(50)) == pytest.approx(600_000, abs=200)
-    assert weigh(pdf64(2, padding=200_000)) == pytest.approx(24_000, abs=200)
+    assert weigh(pdf64(50)) == pytest.approx(400_000, abs=200)
+    assert weigh(pdf64(2, padding=200_000)) == pytest.approx(16_000, abs=200)
     assert weigh(pdf64(50)[:3000]) == pytest.approx(3000, abs=300)
     assert caplog.records == []
 
@@ -210,6 +210,15 @@ def test_a_pdf_is_admitted_to_the_budget_by_its_pages(lab, pages, padding, sent)
     status = lab.run(lambda seen: bash("true"), files, carry=[], **keys)
     assert len(lab.provider.requests) == sent
     assert status["reason"] == ("budget_steps" if sent else "budget_tokens")
+    assert sent or lab.events(e.Triggered)[0].detail.endswith("and 300k is left.")
+
+
+def test_a_long_paper_that_fits_the_window_is_sent_with_room_to_reply(lab):
+    history = [HI, {"role": "assistant", "content": "Hello."}, user(document(pdf64(50)))]
+    probes = [{"body": {"messages": messages, "max_tokens": 8000}} for messages in ([HI], history)]
+    probe(lab, probes, lambda seen: say("Hello."), steps=2, reset={"steps": 9})
+    work = [seen for seen in lab.provider.requests if seen.first == "Hi."]
+    assert [(seen.turn, seen.body["max_tokens"]) for seen in work] == [(0, 8000), (1, 8000)]
 
 
 def test_words_that_two_like_sub_agents_were_both_given_are_put_back_once():

@@ -90,7 +90,7 @@ def test_claude_code_reads_a_large_pdf_within_a_small_budget(lab, debian_image):
     keys = {"budget": {"steps": 3, "tokens": "400k"}, "carry": [], **ONE_INSTANCE}
     assert lab.run(script, **keys, **real("claude-code", debian_image))["reason"] == "budget_steps"
     assert "JVBERi" in lab.provider.requests[1].raw
-    assert 36_000 < lab.events(e.Requested)[1].input < 100_000
+    assert 24_000 < lab.events(e.Requested)[1].input < 100_000
 
 
 def test_a_hung_command_ends_at_the_deadline(lab, cli):

@@ -7,7 +7,7 @@ import logging
 from orchestrator.models.wire import Json
 
 _PICTURE = 8000  # at most: providers scale a picture down
-_PAGE = _PICTURE + 4000  # a page is read both as a picture and as text
+_PAGE = 8000  # as a picture and as text; a third of it, which is a thread's guess, is about usual
 _PICTURE_TYPES = ("image", "input_image", "image_url")
 _PDF = "JVBERi"  # `%PDF` in base64
 
