@@ -15,6 +15,9 @@ fi
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mmdebstrap --quiet --variant=apt --include=python3,python3-pip,git,procps,ca-certificates \
-    bookworm "$work/base.tar"
+    bookworm "$work/base.tar" || {
+    [ "$(id -u)" = 0 ] || echo "make-base.sh may need root here: sudo sh $0 $tag" >&2
+    exit 1
+}
 docker import --change 'ENV PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin' \
     "$work/base.tar" "$tag"

@@ -73,7 +73,8 @@ def check_branch_name(git: Git, name: str) -> None:
     taken = git.text("for-each-ref", "--format=%(refname)", "refs/heads").splitlines()
     for other in (*taken, git.ask("symbolic-ref", "HEAD")):
         if other and (f"{other}/".startswith(f"{ref}/") or ref.startswith(f"{other}/")):
+            why = "export changes none" if other == ref else f"git cannot keep {name} beside it"
             raise InputError(
                 f"{git.folder} already has a branch {other.removeprefix('refs/heads/')}, and "
-                "export changes none. Choose another name."
+                f"{why}. Choose another name."
             )

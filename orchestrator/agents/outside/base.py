@@ -110,11 +110,11 @@ class OutsideAgent(ThreadKeeper):
             self._journal.append(e.Warned(warning, lane=self._lane))
 
     def _never_asked(self, how: str) -> None:
-        label = self._task.agent.label
         if not self._resumed:
-            raise OrchestrateError(f"{label} never reached its model. It {how}")
+            raise OrchestrateError(f"{self._task.agent.label} never reached its model. It {how}")
         self._must_start_afresh = True
-        warning = f"{label} could not resume its session, and starts a new one. It {how}"
+        resumer = self._task.agent.name or "agent.resume"
+        warning = f"{resumer} could not resume its session, and starts a new one. It {how}"
         self._journal.append(e.Warned(warning, lane=self._lane))
 
     @property
