@@ -13,7 +13,7 @@ from pathlib import Path
 from tests.images import lacking
 
 HARBOR = "harbor==0.26.0"
-NEEDS = ("pydantic>=2.11,<3", "pathspec", "toml")
+NEEDS = ("pydantic==2.14.4", "pathspec==1.1.1", "toml==0.10.2")
 HOME = Path(__file__).resolve().parents[1] / ".cache" / "harbor"
 
 

@@ -6,9 +6,11 @@ import time
 import pytest
 
 from orchestrator.journal import events as e
+from orchestrator.journal.clock import LONGEST_GAP
 from tests.fakes import KEY, bash, call, say, stall
 from tests.harness import SCORE, VALUE, changes, in_turn, note, wants_note, working
 
+SLACK = LONGEST_GAP + 0.9  # however long the machine stalls, the clock counts only that gap
 MARKER = "ZEBRA-4417"
 MODELS = {"anthropic": "claude-sonnet-5-6", "openai": {"name": "qwen3", "context_window": "128k"}}
 PACKAGE = """
@@ -98,8 +100,8 @@ def test_a_hung_step_ends_at_the_deadline(lab, stuck):
     )
     (triggered,) = lab.events(e.Triggered)
     asked = next(r for r in lab.events(e.Requested) if r.purpose == "note")
-    assert 3 <= triggered.clock < 8
-    assert 3.5 <= asked.clock < 9
+    assert 3 <= triggered.clock < 3 + SLACK
+    assert 3.5 <= asked.clock < triggered.clock + 1 + SLACK
     assert [(i["ended_by"], i["note_origin"]) for i in status["instances"]] == [("time", "agent")]
     assert status["reason"] == "budget_instances"
 
@@ -108,7 +110,7 @@ def test_the_time_budget_gives_no_grace(lab):
     began = time.monotonic()
     status = lab.run(in_turn("sleep 600"), budget={"time": "1s"}, reset={"every": "1h"})
     assert (status["state"], status["reason"]) == ("finished", "budget_time")
-    assert 1 <= status["spent"]["seconds"] < 10
+    assert 1 <= status["spent"]["seconds"] < 2 + SLACK
     assert time.monotonic() - began < 30
 
 
