@@ -57,8 +57,9 @@ def going_on(lane: LiveLane) -> str:
 def first_words(lane: LiveLane, briefing: str) -> tuple[str, str]:
     """The system prompt and the first message."""
     run, state = lane.run, lane.run.state
-    carried = "note" in run.task.carry and run.task.reset.enabled
-    note = lane.state.note if carried else None
+    note = lane.state.note if "note" in run.task.carry else None
+    if note and not (run.task.reset.enabled or state.instances[note.number - 1].wiped):
+        note = None  # its author's conversation goes on
     baseline = state.baseline.value if state.baseline and run.task.visible_score else None
     best, branch = lane.state.best, lane.state.branch
     values = task_values(run.task) | {

@@ -104,7 +104,7 @@ class Task(Section):
     workspace: Workspace = Field(default_factory=Workspace)
     """A folder or git URL. It is copied, never changed."""
     setup: Setup | None = None
-    """A command that runs once, before the first instance."""
+    """A command that runs before the first instance. Make it safe to repeat."""
     briefing: Words | None = None
     """A command whose output opens every instance."""
     model: ModelSpec

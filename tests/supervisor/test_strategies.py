@@ -8,7 +8,7 @@ from orchestrator.supervisor.starting.creation import create_run
 from orchestrator.supervisor.starting.inheritance import inheritance_from
 from orchestrator.task.load import load_task
 from tests.fakes import bash, http_error, say
-from tests.harness import SCORE, VALUE, in_turn, wants_note, wants_summary, working
+from tests.harness import SCORE, VALUE, in_turn, note, wait_for, wants_note, wants_summary, working
 
 LONG = bash("seq 1 1500")
 
@@ -146,3 +146,31 @@ def test_on_the_chat_api_old_results_go_and_kept_calls_keep_their_reasoning(lab,
     last = lab.provider.requests[-2]
     assert "out-0" not in last.raw
     assert {m["reasoning_content"] for m in last.body["messages"] if "tool_calls" in m} == {"Hm."}
+
+
+def test_an_inheritance_has_the_score_that_came_after_a_second_request_for_the_note(lab):
+    agent = in_turn("echo 2 > value; score", "echo 9 > value")
+
+    def script(seen):
+        if not wants_note(seen):
+            return agent(seen)
+        wait_for(lambda: len(lab.events(e.SnapshotTaken)) == 3)
+        return note("word " * 2000)
+
+    assert lab.run(script, VALUE, score=SCORE, budget={"steps": 2})["best"] == 9
+    assert [request.purpose for request in lab.events(e.Requested)].count("note") == 2
+    inherited = inheritance_from(lab.folder)
+    assert inherited.best == inherited.tree
+
+
+def test_a_setup_that_cannot_be_repeated_for_an_heir_is_told_so(lab):
+    lab.run(setup="mkdir data")
+    heir = create_run(load_task(lab.file), lab.runs, "heir", inherited=inheritance_from(lab.folder))
+    assert "safe to repeat" in orchestrator.resume(heir.name)["message"]
+
+
+def test_switching_resets_off_keeps_the_note_of_an_instance_that_was_wiped(lab):
+    lab.run()
+    count = len(lab.provider.requests)
+    lab.resume("budget.steps=5", "reset.enabled=false")
+    assert "Tried things." in lab.provider.requests[count].first

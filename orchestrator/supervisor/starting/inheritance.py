@@ -13,7 +13,11 @@ from orchestrator.supervisor import opening
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.restoring import rebuild
 
-_MOVING_ON = (e.Requested, e.SnapshotTaken, e.InstanceEnded, e.InstanceParked)
+
+def _moves_on(event: e.Event) -> bool:
+    """A request for a note does not: it may come between a snapshot and its score."""
+    is_step = isinstance(event, e.Requested) and event.purpose in e.STEPS
+    return is_step or isinstance(event, e.SnapshotTaken | e.InstanceEnded | e.InstanceParked)
 
 
 def kept_snapshots(state: RunState) -> list[int]:
@@ -34,12 +38,7 @@ def inheritance_from(source: RunFolder, snapshot: int | None = None) -> e.Inheri
         state = reader.state
         taken = state.snapshots.get(snapshot)
         # Read on past the snapshot, to its score and to the answer of the call that asked for it.
-        if (
-            taken
-            and taken.lane == event.lane
-            and taken is not event
-            and isinstance(event, _MOVING_ON)
-        ):
+        if taken and taken.lane == event.lane and taken is not event and _moves_on(event):
             break
         if isinstance(event, e.ThreadOpened) and event.purpose == "work":
             threads[event.lane] = state.threads[state.threads_opened]

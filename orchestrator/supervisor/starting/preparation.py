@@ -19,6 +19,10 @@ from orchestrator.supervisor.starting.workspace import copy_workspace
 from orchestrator.waiting import CutOff, after, in_thread, unless
 
 _SEED = "/.orchestrate-seed"
+_REPEATABLE = (
+    "It ran on files that it has set up before, to make the image anew, so it must be safe to "
+    "repeat (`mkdir -p`, not `mkdir`)."
+)
 _SEED_TIMEOUT = 3600
 
 
@@ -109,9 +113,9 @@ async def _set_up(lane: LiveLane, image: str, keep_files: bool) -> None:
         outcome = await shell.run(setup.command, after(setup.timeout), limit=4000)
         await shell.hand_over()
         if error := outcome.failure(setup.timeout):
-            raise InputError(
-                f"setup failed: {error}. Mend `setup`, and `run` again. Its output:\n{outcome.text}"
-            )
+            is_again = run.state.setup or run.state.inherited
+            remedy = _REPEATABLE if is_again else "Mend `setup`, and `run` again."
+            raise InputError(f"setup failed: {error}. {remedy} Its output:\n{outcome.text}")
         base = await in_thread(shell.sandbox.save)
     lane.record(e.SetupFinished(image, base))
 

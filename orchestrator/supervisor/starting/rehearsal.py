@@ -13,7 +13,7 @@ _LOOK_AROUND = ("ls -la", "git log --oneline | head -n 5")
 
 def as_rehearsal(task: Task) -> Task:
     """The task with limits so low that its strategy resets, compacts or forks within the script."""
-    last = 'score "nothing changed"' if task.visible_score else "git status --short"
+    last = 'score "nothing changed"' if task.visible_score else "pwd"
     commands, compact, sandbox = task.rehearsal or (*_LOOK_AROUND, last), task.compact, task.sandbox
     steps = len(commands) * (task.fork.lanes if task.fork else 1)
     steps = min(steps, task.budget.steps or steps)
