@@ -12,7 +12,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.writing import Journal
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.meter.sizes import sizes
-from orchestrator.models.base import Overflow
+from orchestrator.models.base import Overflow, Refused
 from orchestrator.records import Call, Prompt, Tool
 from orchestrator.text import clip, size
 from orchestrator.waiting import CutOff
@@ -46,6 +46,9 @@ def delegate(
             return Answer(
                 "The sub-agent was stopped, because the session ended.", True, cut_off=True
             )
+        except Refused as error:
+            journal.append(e.Warned(f"A sub-agent cannot go on. {error}", lane=lane))
+            return Answer("The provider refused the sub-agent. Its changes stay.", True)
         except Overflow:
             return Answer("The sub-agent ran out of context. Its changes stay. Ask for less.", True)
         return Answer(clip(reply.text, sizes(journal.state).output) or "It reported nothing.")

@@ -19,6 +19,9 @@ def _bytes(value: object) -> int:
     return len(msgspec.json.encode(value))
 
 
+BARE = "refused"  # why a thread was opened with no summary: one with it was not taken
+
+
 class Thread:
     def __init__(self, opened: e.ThreadOpened, parent: "Thread | None" = None) -> None:
         assert opened.thread is not None
@@ -75,6 +78,11 @@ class Thread:
     def most_tokens(self) -> int:
         """A bound on the size of the next request: no token is shorter than a byte."""
         return self._counted + self._uncounted
+
+    @property
+    def is_first_request(self) -> bool:
+        """Whether it holds nothing of earlier work, not even a summary."""
+        return self.why in (None, BARE) and all(isinstance(m, Prompt) for m in self.messages)
 
     @property
     def last_reply(self) -> Reply | None:

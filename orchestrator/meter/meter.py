@@ -28,11 +28,12 @@ from orchestrator.models.base import (
     Unavailable,
 )
 from orchestrator.patience import Patience
-from orchestrator.records import Reply, Usage
+from orchestrator.records import Prompt, Reply, Usage
 
 # Thinking can be billed without being sent, so a broken reply is charged for the time it had.
 _FASTEST_TOKENS_PER_SECOND = 200
 _MOST_LOST = 0.1
+_TRIAL = "a trial of the settings"
 
 
 class Meter:
@@ -86,7 +87,9 @@ class Meter:
             except NoCredit as error:
                 raise Paused("no_credit", str(error)) from None
             except Rejected as error:
-                raise self._refusals.judge(error, thread, purpose) from None
+                if error.is_about_content and not self._refusals.settings_work:
+                    await self._try_the_settings(thread)
+                raise self._refusals.judge(error, thread) from None
             except Unavailable as error:
                 clock.rewind(before)
                 self._check_losses(error)
@@ -95,6 +98,17 @@ class Meter:
                     tap.discard()
                     if tap.began:
                         raise
+
+    async def _try_the_settings(self, refused: Thread) -> None:
+        """Send the same with no conversation, unless it had none. Raises as `request` does."""
+        if refused.why == _TRIAL or (refused.purpose == "work" and refused.is_first_request):
+            return
+        state = self._journal.state
+        words = (Prompt("Reply with OK, and call no tool."),)
+        opened = e.ThreadOpened("judge", refused.model, refused.system, refused.tools, words)
+        opened.lane, opened.thread, opened.why = refused.lane, state.threads_opened + 1, _TRIAL
+        self._journal.append(opened)
+        await self.request(state.threads[opened.thread], "judge")
 
     def _check_losses(self, error: Unavailable) -> None:
         """Broken replies may be billed, and an outage must not drain the budget with them."""

@@ -1,39 +1,39 @@
 """Tells a provider that refuses one conversation from one that will refuse them all."""
 
-from orchestrator.journal import events as e
-from orchestrator.journal.threads import Thread
-from orchestrator.models.base import Overflow, Rejected
+from collections import Counter, defaultdict
 
-_MOST_FALSE_STARTS = 3
+from orchestrator.journal.threads import Thread
+from orchestrator.models.base import Refused, Rejected
+
+_MOST_IN_A_ROW = 3
 
 
 class Refusals:
     """It knows only this process's requests, since a resume may have changed the settings."""
 
     def __init__(self) -> None:
-        self._has_worked = False
-        self._false_starts: set[int] = set()  # threads of work that got no second reply
+        self.settings_work = False
+        self._in_a_row: defaultdict[int, set[int]] = defaultdict(set)  # threads, by lane
+        self._steps_since: Counter[int] = Counter()  # by lane
 
     def answered(self, thread: Thread) -> None:
-        self._has_worked = True
-        if thread.purpose == "work" and thread.replies:
-            self._false_starts.clear()
+        self.settings_work = True
+        self._steps_since[thread.lane] += thread.purpose == "work"
 
-    def judge(self, error: Rejected, thread: Thread, purpose: e.Purpose) -> Rejected | Overflow:
-        """Overflow, where a new conversation is likely to be taken."""
-        if not error.is_about_content:
+    def judge(self, error: Rejected, thread: Thread) -> Rejected | Refused:
+        """Refused, where a new conversation is likely to be taken."""
+        if not (error.is_about_content and self.settings_work):
             return error
-        if purpose == "note":  # there are other ways to one, and the conversation ends either way
-            return Overflow(error.said)
-        if not self._has_worked:
-            doubt = "If they are right, it refuses this conversation: `reset` the run first."
-            return Rejected(str(error), doubt) if thread.replies else error
-        if purpose == "work" and thread.replies <= 1:
-            self._false_starts.add(thread.number)
-        if len(self._false_starts) < _MOST_FALSE_STARTS:
-            return Overflow(error.said)
+        if thread.purpose != "work":
+            return Refused(error)
+        in_a_row = self._in_a_row[thread.lane]
+        if self._steps_since.pop(thread.lane, 0) > 1:
+            in_a_row.clear()
+        in_a_row.add(thread.number)
+        if len(in_a_row) < _MOST_IN_A_ROW:
+            return Refused(error)
         return Rejected(
             error.said,
-            f"It refused {_MOST_FALSE_STARTS} conversations in a row by their second request, so "
+            f"It refused {_MOST_IN_A_ROW} conversations in a row with hardly a step between, so "
             "another would not help. Check what the agent sends, and what its first step prints.",
         )

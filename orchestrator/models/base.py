@@ -114,3 +114,11 @@ class Rejected(ModelError):
         """`is_about_content`: it might instead be a filter, refusing this conversation alone."""
         super().__init__(f"{message} {remedy}".strip())
         self.said, self.is_about_content = message, is_about_content
+
+
+class Refused(Overflow):
+    """The provider takes other conversations and not this one, so the remedy is the same."""
+
+    def __init__(self, rejection: Rejected) -> None:
+        super().__init__(rejection.said)
+        self.rejection = rejection

@@ -9,7 +9,7 @@ from contextlib import suppress
 import msgspec
 
 from orchestrator.files import create_anew
-from orchestrator.journal.threads import BYTES_PER_TOKEN, turns_of, without_thinking
+from orchestrator.journal.threads import BARE, BYTES_PER_TOKEN, turns_of, without_thinking
 from orchestrator.meter.sizes import sizes
 from orchestrator.models.base import Overflow
 from orchestrator.records import Message, Prompt, Result
@@ -31,7 +31,9 @@ class Compactor:
 
     async def compact(self, why: str) -> None:
         thread, spec = self._lane.instance.thread, self._spec
-        if why in ("window", "overflow"):
+        if why == "overflow" and not turns_of(thread.messages):  # the summary itself is not taken
+            self._open("", [], BARE)
+        elif why in ("window", "overflow"):
             # Whatever the strategy has tried was not enough, and only a summary is sure to be.
             await self.aclose()
             self._open(await self._summary(why == "overflow"), [], why)

@@ -12,7 +12,7 @@ from orchestrator.errors import Paused
 from orchestrator.journal import events as e
 from orchestrator.journal.threads import turns_of
 from orchestrator.meter.admission import BudgetSpent
-from orchestrator.models.base import Overflow
+from orchestrator.models.base import Overflow, Refused
 from orchestrator.records import Prompt
 from orchestrator.supervisor.digest import digest
 from orchestrator.supervisor.lane import LiveLane
@@ -34,6 +34,9 @@ async def ask(lane: LiveLane, question: str, /, **values: object) -> str:
     request = run.judge.request(state.threads[opened.thread], "judge")
     try:
         reply = await unless(window.reaches(state, window.LAST_CALL), request)
+    except Refused as error:
+        lane.record(e.Warned(f"A judge gave no answer. {error}"))
+        return ""
     except (BudgetSpent, Overflow, CutOff):
         return ""
     except Paused:

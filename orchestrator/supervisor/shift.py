@@ -8,8 +8,8 @@ from orchestrator.agents.base import Oversight
 from orchestrator.errors import Paused
 from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
-from orchestrator.models.base import Overflow, Rejected
-from orchestrator.records import Prompt, Reply
+from orchestrator.models.base import Overflow, Refused, Rejected
+from orchestrator.records import Reply
 from orchestrator.supervisor import opening, workers
 from orchestrator.supervisor.checks import scoring
 from orchestrator.supervisor.checks.completion import check_done
@@ -94,7 +94,9 @@ class Shift:
             oversight = Oversight(self._cutoff.wait, self._footer, self._desk.quiet, self._is_over)
             await self._agent.step(oversight)
         except Overflow as error:
-            if all(isinstance(message, Prompt) for message in self._instance.thread.messages):
+            if self._instance.thread.is_first_request:
+                if isinstance(error, Refused):
+                    raise error.rejection from None
                 raise Rejected(
                     f"The provider does not take even a fresh context. {error} Shorten the goal or "
                     "briefing, lower model.max_tokens, or give the server a larger window."
@@ -102,6 +104,7 @@ class Shift:
             if self._state.task.reset.enabled:
                 self._trigger("overflow", str(error))
             else:
+                self._lane.record(e.Warned(f"The conversation cannot go on. {error}"))
                 await unless(self._cutoff.wait, self._compactor.compact("overflow"))
 
     async def _on_idle(self, reply: Reply) -> None:

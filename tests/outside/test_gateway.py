@@ -16,7 +16,7 @@ from orchestrator.launching import launch
 from orchestrator.supervisor.starting.creation import create_run
 from orchestrator.supervisor.starting.inheritance import inheritance_from
 from orchestrator.task.load import load_task
-from tests.fakes import bash, raw_stream, say, stall
+from tests.fakes import bash, http_error, raw_stream, say, stall
 from tests.harness import SCORE, VALUE, working
 from tests.outside.rig import pdf, python, tiny
 
@@ -31,7 +31,8 @@ for probe in json.load(open("probes.json")):
     request = urllib.request.Request(
         url + probe.get("path", "/v1/messages"),
         probe.get("raw", json.dumps(body)).encode(),
-        {"x-api-key": {"own": key, "old": old}.get(probe.get("key", "own"), "wrong")},
+        {"x-api-key": {"own": key, "old": old}.get(probe.get("key", "own"), "wrong")}
+        | probe.get("headers", {}),
         method=probe.get("method", "POST"),
     )
     try:
@@ -134,6 +135,17 @@ def test_a_key_dies_with_its_instance(lab):
     script = working(lambda seen: bash("true"))
     answers = probe(lab, [{"key": "old"}, {}], script, steps=2, reset={"steps": 1})
     assert [status for status, _ in answers] == [401, 200]
+
+
+def test_each_new_process_may_shed_a_feature_that_the_provider_refuses(lab):
+    def script(seen):
+        return http_error(400, "No such feature") if "novel" in seen.headers else bash("true")
+
+    probes = [{"headers": {"novel": "1"}}, {}]
+    answers = probe(lab, probes, script, steps=4, reset={"steps": 1})
+    assert [status for status, _ in answers] == [400, 200]
+    assert "context_length" not in answers[0][1]
+    assert lab.status()["reason"] == "budget_steps"
 
 
 def test_a_reply_arrives_byte_for_byte(lab):

@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.journal import events as e
-from tests.fakes import KEY, call, say
+from tests.fakes import KEY, call, http_error, say
 from tests.harness import SCORE, VALUE, note, wait_for, wants_note, working
 from tests.outside.rig import commands, ends, pdf, real, shell, steps
 
@@ -91,6 +91,13 @@ def test_claude_code_reads_a_large_pdf_within_a_small_budget(lab, debian_image):
     assert lab.run(script, **keys, **real("claude-code", debian_image))["reason"] == "budget_steps"
     assert "JVBERi" in lab.provider.requests[1].raw
     assert 24_000 < lab.events(e.Requested)[1].input < 100_000
+
+
+def test_a_conversation_that_a_filter_refuses_is_reset(lab, cli):
+    agent = commands("echo FORBID''DEN")
+    keys = {"budget": {"steps": 3}, **ONE_INSTANCE, **cli}
+    status = lab.run(lambda s: http_error(400, "No") if "FORBIDDEN" in s.raw else agent(s), **keys)
+    assert ends(status) == [("overflow", "code"), ("budget_steps", "agent")]
 
 
 def test_a_hung_command_ends_at_the_deadline(lab, cli):

@@ -6,7 +6,6 @@ from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from tests.fakes import bash, call, calls, drop, http_error, say, silent_end, stall, stream_error
 from tests.harness import SCORE, VALUE, in_turn, note, wants_note, working
-from tests.outside.rig import tiny
 
 QUOTA = http_error(
     429, "Usage limit reached", type="rate_limit_error", headers={"retry-after": "2"}
@@ -147,38 +146,6 @@ def test_an_outage_of_broken_replies_pauses_before_it_drains_the_budget(lab):
     status = lab.run(broken, budget={"tokens": "100k"})
     assert (status["state"], status["reason"]) == ("stopped", "outage")
     assert status["spent"]["tokens"] < 15_000
-
-
-def test_a_conversation_that_a_filter_refuses_is_reset(lab):
-    agent = in_turn("echo FORBID''DEN")
-    status = lab.run(lambda s: http_error(400, "Filtered") if "FORBIDDEN" in s.raw else agent(s))
-    first = status["instances"][0]
-    assert (first["ended_by"], first["note_origin"]) == ("overflow", "code")
-    assert status["state"] == "finished"
-    assert "its conversation. 127.0.0.1" in lab.folder.log.read_text()
-    assert lab.events(e.Triggered)[0].detail.endswith("answered 400: Filtered.")
-
-
-@pytest.mark.parametrize("outside", [False, True])
-@pytest.mark.parametrize(
-    ("turn", "reason", "instances"), [(1, "rejected", 3), (2, "budget_steps", 4)]
-)
-def test_resets_do_not_go_on_where_no_conversation_gets_a_second_reply(
-    lab, outside, turn, reason, instances
-):
-    script = working(lambda seen: http_error(400, "Bad") if seen.turn == turn else bash("true"))
-    status = lab.run(script, budget={"steps": 8}, reset={"steps": 9}, **tiny() if outside else {})
-    assert (status["reason"], len(status["instances"])) == (reason, instances)
-    assert turn == 2 or "Bad. It refused 3 conversations in a row" in status["message"]
-
-
-def test_a_conversation_that_is_refused_after_a_resume_names_the_way_out(lab):
-    lab.run(in_turn("echo FORBID''DEN", http_error(402, "No credit")))
-    agent = working()
-    lab.serve(lambda s: http_error(400, "Filtered") if "FORBIDDEN" in s.raw else agent(s))
-    assert "`reset` the run first" in lab.resume()["message"]
-    lab.cli("reset", "run")
-    assert lab.resume()["state"] == "finished"
 
 
 def test_a_run_refused_for_its_key_gives_up_its_name(lab, monkeypatch):

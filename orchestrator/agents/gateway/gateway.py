@@ -19,7 +19,7 @@ from orchestrator.journal.native import Native
 from orchestrator.journal.threads import Thread
 from orchestrator.journal.writing import Journal
 from orchestrator.meter.meter import Meter
-from orchestrator.models.base import Overflow, Rejected, Unavailable
+from orchestrator.models.base import Overflow, Refused, Rejected, Unavailable
 from orchestrator.patience import Patience
 from orchestrator.waiting import CutOff, unless
 
@@ -178,5 +178,5 @@ class Gateway:
 
 def pass_on(error: Rejected | Overflow, exchange: Exchange) -> None:
     """The agent may know a remedy: to compact, or to do without a feature."""
-    code = "context_length_exceeded" if isinstance(error, Overflow) else None
-    exchange.refuse(400, str(error), code)
+    is_too_long = not isinstance(error, Rejected | Refused)
+    exchange.refuse(400, str(error), "context_length_exceeded" if is_too_long else None)

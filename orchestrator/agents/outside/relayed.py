@@ -6,7 +6,7 @@ from orchestrator.agents.gateway.recorder import Recorder
 from orchestrator.agents.outside.base import OutsideAgent, Workplace
 from orchestrator.agents.outside.process import SOCKET
 from orchestrator.journal import events as e
-from orchestrator.models.base import Overflow, Rejected
+from orchestrator.models.base import Overflow, Refused, Rejected
 from orchestrator.patience import Patience
 from orchestrator.waiting import unless
 
@@ -24,6 +24,7 @@ class RelayedAgent(OutsideAgent):
         )
         self._gateway: Gateway | None = None
         self._rejections: list[Rejected | Overflow] = []
+        self._was_answered = False  # since its process started
         self._patience: Patience | None = None  # outlasts a request that the agent gives up on
 
     async def step(self, oversight: Oversight) -> None:
@@ -60,6 +61,7 @@ class RelayedAgent(OutsideAgent):
             self._program.hint,
             self._news.set,
         )
+        self._was_answered = False
         await gateway.open()
         self._launch(self._invocation(gateway.token, bool(self.thread.native)))
         return gateway
@@ -70,13 +72,17 @@ class RelayedAgent(OutsideAgent):
         self._patience = self._patience or Patience(self._journal, self._lane)
         try:
             if await gateway.relay(exchange, self.thread, self._patience):
-                self._patience, self._rejections = None, []
+                self._patience, self._rejections, self._was_answered = None, [], True
         except (Rejected, Overflow) as error:
             self._rejections.append(error)
-            is_ours = isinstance(error, Overflow) and self._task.reset.enabled
-            if is_ours or len(self._rejections) >= _MOST_REJECTIONS:
+            if self._is_ours_to_mend(error) or len(self._rejections) >= _MOST_REJECTIONS:
                 await self._give_up()
             pass_on(error, exchange)
+
+    def _is_ours_to_mend(self, error: Rejected | Overflow) -> bool:
+        if isinstance(error, Refused):
+            return self._was_answered  # until then, it may be a feature that the agent can shed
+        return isinstance(error, Overflow) and self._task.reset.enabled
 
     async def _give_up(self) -> None:
         error, self._rejections = self._rejections[-1], []
