@@ -17,7 +17,7 @@ from orchestrator.supervisor.starting.creation import create_run
 from orchestrator.supervisor.starting.inheritance import inheritance_from
 from orchestrator.task.load import load_task
 from tests.fakes import bash, http_error, raw_stream, say, stall
-from tests.harness import SCORE, VALUE, working
+from tests.harness import SCORE, VALUE, in_turn, working
 from tests.outside.rig import pdf, python, tiny
 
 PROBE = """
@@ -146,6 +146,14 @@ def test_each_new_process_may_shed_a_feature_that_the_provider_refuses(lab):
     assert [status for status, _ in answers] == [400, 200]
     assert "context_length" not in answers[0][1]
     assert lab.status()["reason"] == "budget_steps"
+
+
+def test_an_agent_may_mend_a_history_that_is_refused_after_its_own_compaction(lab):
+    compacted = {"body": {"messages": [{"role": "user", "content": "The story so far."}]}}
+    script = in_turn(bash("true"), http_error(400, "Stale thinking"))
+    answers = probe(lab, [{}, compacted, compacted], script, steps=2, reset={"steps": 9})
+    assert [status for status, _ in answers] == [200, 400, 200]
+    assert [opened.why for opened in lab.events(e.ThreadOpened)] == [None, "compacted"]
 
 
 def test_a_reply_arrives_byte_for_byte(lab):

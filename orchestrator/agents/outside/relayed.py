@@ -75,13 +75,14 @@ class RelayedAgent(OutsideAgent):
                 self._patience, self._rejections, self._was_answered = None, [], True
         except (Rejected, Overflow) as error:
             self._rejections.append(error)
-            if self._is_ours_to_mend(error) or len(self._rejections) >= _MOST_REJECTIONS:
+            if self._calls_for_a_reset(error) or len(self._rejections) >= _MOST_REJECTIONS:
                 await self._give_up()
             pass_on(error, exchange)
 
-    def _is_ours_to_mend(self, error: Rejected | Overflow) -> bool:
-        if isinstance(error, Refused):
-            return self._was_answered  # until then, it may be a feature that the agent can shed
+    def _calls_for_a_reset(self, error: Rejected | Overflow) -> bool:
+        # A new process or history may hold something that the agent sheds once it is refused.
+        if isinstance(error, Refused) and not (self._was_answered and self.thread.replies):
+            return False
         return isinstance(error, Overflow) and self._task.reset.enabled
 
     async def _give_up(self) -> None:
