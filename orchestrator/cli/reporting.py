@@ -1,5 +1,6 @@
 """`report` and `watch`."""
 
+import os
 import signal
 from pathlib import Path
 from typing import Annotated
@@ -55,7 +56,7 @@ def watch(run: RunName, runs_dir: RunsDir = None) -> None:
     from orchestrator.cli.summary import summary
 
     folder = locate(run, runs_dir)
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # unlike a run, it ends when its reader does
+    signal.signal(signal.SIGPIPE, lambda *_: os._exit(0))  # unlike a run, it ends with its reader
     try:
         status = follow(folder)
     except KeyboardInterrupt:

@@ -62,7 +62,9 @@ def summary(status: Status, folder: RunFolder) -> str:
     if status.reason and status.reason.startswith("budget") and not status.rehearsal:
         rows.append(("to go on", f"{resume} --set {status.reason.replace('_', '.')}=MORE"))
     elif status.reason == "rejected":
-        rows.append(("to go on", f"mend the cause (--set KEY=VALUE changes a key), then: {resume}"))
+        rows.append(
+            ("to go on", f"mend the cause, adding --set for a change to the task: {resume}")
+        )
     elif status.state == "failed" and not status.spent.tokens:
         rows.append(("to go on", f"mend the task and `run` it anew; or, as it is: {resume}"))
     elif status.reason in ("until", "night_budget"):

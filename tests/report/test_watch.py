@@ -41,8 +41,10 @@ def test_a_closed_pipe_ends_watch_and_not_the_run(lab):
     for process in (run, watch):
         process.stdout.close()
         process.stdout = None
+    assert lab.cli("steer", "run", "Something to print.")
+    assert (watch.wait(60), run.poll()) == (0, None)
     (lab.root / "go").touch()
-    assert (watch.wait(60), run.wait(60)) == (-signal.SIGPIPE, 0)
+    assert run.wait(60) == 0
 
 
 @pytest.mark.slow
