@@ -53,7 +53,10 @@ def test_the_evening_asks_for_the_keys_that_a_run_would(lab, nights, monkeypatch
 def test_a_service_runs_the_same_command_and_holds_no_key(lab, nights):
     lab.serve()
     flags = ["--set", "goal=<50% of $HOME>", "--jobs", 1, "--service", "launchd"]
-    printed, _ = lab.start("schedule", nights.task().name, *flags).communicate()
+    process = lab.start("schedule", nights.task().name, *flags)
+    printed, warnings = process.communicate()
+    assert process.returncode == 0, warnings
+    assert KEY not in warnings
     job = plistlib.loads(printed.encode())
     assert KEY not in printed
     assert Path(job["WorkingDirectory"]) == lab.root
