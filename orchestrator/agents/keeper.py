@@ -53,9 +53,8 @@ class ThreadKeeper:
         opened.parent = parent.number
         self._open(opened)
 
-    def _open(self, opened: e.ThreadOpened) -> None:
-        opened.lane, opened.thread = self._lane, self._journal.state.threads_opened + 1
-        self._journal.append(opened)
+    def _open(self, opened: e.ThreadOpened) -> Thread:
+        return self._journal.open_thread(opened, self._lane)
 
     def tell(self, why: e.PromptKind, text: str) -> None:
         self.close_calls()

@@ -12,14 +12,12 @@ from orchestrator.records import Call, Conversation, Message, Prompt, Reply, Res
 
 _FRAMING = 600  # tokens that a provider may add to explain the tools
 BYTES_PER_TOKEN = 3  # a cautious guess for code and logs
+BARE = "refused"  # why a thread was opened with no summary: one with it was not taken
 _FOOTER = re.compile(r"(?:\n\[[^\n\]]*(?:left in this session|This session ends soon)[^\n\]]*\])+$")
 
 
 def _bytes(value: object) -> int:
     return len(msgspec.json.encode(value))
-
-
-BARE = "refused"  # why a thread was opened with no summary: one with it was not taken
 
 
 class Thread:
@@ -80,7 +78,7 @@ class Thread:
         return self._counted + self._uncounted
 
     @property
-    def is_first_request(self) -> bool:
+    def is_fresh(self) -> bool:
         """Whether it holds nothing of earlier work, not even a summary."""
         return self.why in (None, BARE) and all(isinstance(m, Prompt) for m in self.messages)
 

@@ -15,6 +15,7 @@ from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reading import Reader, decode
 from orchestrator.journal.redaction import secrets_of
 from orchestrator.journal.state import RunState
+from orchestrator.journal.threads import Thread
 
 E = TypeVar("E", bound=e.Event)
 Listener = Callable[[e.Event, RunState], None]
@@ -81,6 +82,11 @@ class Journal:
         for listener in self.listeners:
             listener(stored, self.state)
         return stored
+
+    def open_thread(self, opened: e.ThreadOpened, lane: int) -> Thread:
+        opened.lane, opened.thread = lane, self.state.threads_opened + 1
+        self.append(opened)
+        return self.state.threads[opened.thread]
 
     def _encode(self, event: e.Event) -> bytes:
         instance = self.state.lanes[event.lane].instance

@@ -43,7 +43,7 @@ def admit(
     conversation or, if `digest`, at least from a digest of it. Raises BudgetSpent.
     """
 
-    def refusal(reply: int) -> BudgetSpent | None:
+    def shortfall(reply: int) -> BudgetSpent | None:
         requests = [(prompt, reply)]
         if note:
             asking = prompt + reply + _USUAL_RESULTS + NOTE_REQUEST
@@ -60,8 +60,8 @@ def admit(
         what = f"A request of up to {rough_count(prompt)} tokens{' and a note' if note else ''}"
         return BudgetSpent(limit, f"{what} could take {needed}, and {rest} is left.")
 
-    if not refusal(wanted):
+    if not shortfall(wanted):
         return wanted
-    if spent := refusal(min(wanted, SHORTEST_REPLY)):
+    if spent := shortfall(min(wanted, SHORTEST_REPLY)):
         raise spent
-    return bisect_left(range(wanted), True, key=lambda reply: bool(refusal(reply))) - 1
+    return bisect_left(range(wanted), True, key=lambda reply: bool(shortfall(reply))) - 1

@@ -101,14 +101,12 @@ class Meter:
 
     async def _try_the_settings(self, refused: Thread) -> None:
         """Send the same with no conversation, unless it had none. Raises as `request` does."""
-        if refused.why == _TRIAL or (refused.purpose == "work" and refused.is_first_request):
+        if refused.why == _TRIAL or (refused.purpose == "work" and refused.is_fresh):
             return
-        state = self._journal.state
         words = (Prompt("Reply with OK, and call no tool."),)
         opened = e.ThreadOpened("judge", refused.model, refused.system, refused.tools, words)
-        opened.lane, opened.thread, opened.why = refused.lane, state.threads_opened + 1, _TRIAL
-        self._journal.append(opened)
-        await self.request(state.threads[opened.thread], "judge")
+        opened.why = _TRIAL
+        await self.request(self._journal.open_thread(opened, refused.lane), "judge")
 
     def _check_losses(self, error: Unavailable) -> None:
         """Broken replies may be billed, and an outage must not drain the budget with them."""

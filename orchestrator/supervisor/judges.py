@@ -29,9 +29,8 @@ async def ask(lane: LiveLane, question: str, /, **values: object) -> str:
     system = run.with_rules(run.templates.render("judge/system"))
     text = run.templates.render(f"judge/{question}", **{"goal": run.task.goal} | values)
     opened = e.ThreadOpened("judge", run.task.judge_model.name, system, (), (Prompt(text),))
-    opened.thread, opened.why = state.threads_opened + 1, question
-    lane.record(opened)
-    request = run.judge.request(state.threads[opened.thread], "judge")
+    opened.why = question
+    request = run.judge.request(run.journal.open_thread(opened, lane.number), "judge")
     try:
         reply = await unless(window.reaches(state, window.LAST_CALL), request)
     except Refused as error:

@@ -94,7 +94,7 @@ class Shift:
             oversight = Oversight(self._cutoff.wait, self._footer, self._desk.quiet, self._is_over)
             await self._agent.step(oversight)
         except Overflow as error:
-            if self._instance.thread.is_first_request:
+            if self._instance.thread.is_fresh:
                 if isinstance(error, Refused):
                     raise error.rejection from None
                 raise Rejected(

@@ -42,7 +42,7 @@ class Recorder:
         first = Prompt(clip("\n\n".join(said), _OPENING))
         system = self.instance.thread.system if is_main else ""
         opened = e.ThreadOpened(purpose, state.task.model.name, system, (), (first,), why=why)
-        opened.lane, opened.thread, opened.side = self._lane, state.threads_opened + 1, not is_main
+        opened.side = not is_main
         change, main = _difference(Native(), request), self.instance.thread
         # A request for a summary repeats the main thread, whose tokens have been counted;
         # unless the provider clears that thread first, and counts only what is left.
@@ -50,8 +50,7 @@ class Recorder:
             beyond = _difference(main.native, request).added
             if main.most_tokens + beyond < change.added:
                 opened.most_tokens, change.added = main.most_tokens, beyond
-        self._journal.append(opened)
-        thread = state.threads[opened.thread]
+        thread = self._journal.open_thread(opened, self._lane)
         self.record(thread, change)
         if state.rules and (is_main or histories.has_tools(request)):
             sent = encode([request.settings, request.items])

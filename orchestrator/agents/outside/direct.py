@@ -120,8 +120,7 @@ class DirectAgent(OutsideAgent):
                 self._complaint = news.text
             case Said(is_main=False):
                 opened = e.ThreadOpened("delegate", thread.model, "", (), (Prompt(""),), side=True)
-                self._open(opened)
-                side = self._journal.state.threads[self._journal.state.threads_opened]
+                side = self._open(opened)
                 reply = finish(news.drafts, news.stop, ())
                 self._meter.charge_unseen(side, "delegate", reply, news.usage)
             case Said():
