@@ -225,13 +225,26 @@ async def test_the_shell_outlives_what_agents_do_to_their_machine(yard, shell):
 
 @only(*CONTAINERS)
 @pytest.mark.slow
-async def test_the_shell_outlives_running_out_of_memory_and_of_processes(yard):
-    shell = yard.shell(memory="64m", pids=64, cpus=1)
+async def test_the_shell_outlives_running_out_of_memory(yard):
+    shell = yard.shell(memory="64m", cpus=1)
     assert (await shell.run("tail /dev/zero")).code == 137
-    hog = "(while :; do command eval 'sleep 600 &'; done) 2>/dev/null & sleep 1"
-    await shell.run(f"echo kept > /file; {hog}", after(3))
-    outcomes = [await shell.run("cat /file", after(3)) for _ in range(3)]
-    assert outcomes[-1].text == "kept\n"
+    assert (await shell.run("echo alive")).text == "alive\n"
+
+
+@only(*CONTAINERS)
+@pytest.mark.slow
+async def test_running_out_of_processes_costs_one_command_and_no_file(yard):
+    shell = yard.shell(pids=64)
+    # The hog waits for `go`, so that the command which starts it is sure to succeed.
+    hog = "until [ -e go ]; do :; done; while :; do command eval 'sleep 600 &'; done"
+    assert (await shell.run(f"echo kept > /file; : > refused; ({hog}) 2>refused &")).ok
+    (yard.workspace / "go").touch()
+    await until(lambda: "fork" in (yard.workspace / "refused").read_text())
+
+    wide = "cat /file" + " | cat" * 8  # a lone `cat` may find a slot that the hog has yet to take
+    assert not (await shell.run(wide, after(5))).ok
+    assert (await shell.run(wide)).text == "kept\n"
+    assert yard.starts == ["created", "restarted"]
 
 
 @only("debian")
