@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from heapq import merge
@@ -54,42 +54,56 @@ def schedule(
         raise InputError("--next and --service each print something and exit. Give one of them.")
     settings, sets = load_settings(runs_dir), sets or []
     files = list(dict.fromkeys(Path(os.path.abspath(task.expanduser())) for task in tasks))
-    loaded, problems = _load(files, sets, settings, to_run=not (coming or service))
-    # After a reboot, one spoilt file must not cost the other tasks their night.
-    if problems and (coming or service or not loaded):
+    loaded, problems = _load(files, sets, settings)
+    if problems and (coming or service):
         raise InputError("\n".join(problems))
     if coming:
-        _print_starts(loaded, coming)
+        _print_starts(list(loaded.values()), coming)
     elif service:
         flags = [f"--runs-dir={settings.runs_dir}", *(f"--set={each}" for each in sets)]
         _print_service(service, [*map(str, files), *flags, *([f"--jobs={jobs}"] if jobs else [])])
-        _warn_of_service(loaded, _load(files, sets, settings, to_run=True)[1])
+        _warn_of_service(loaded)
     else:
         from orchestrator.schedule.scheduler import Scheduler
         from orchestrator.waiting import run_interruptibly
 
+        problems += _unready(loaded)
+        # After a reboot, one spoilt file must not cost the other tasks their night.
+        if len(problems) == len(files):
+            raise InputError("\n".join(problems))
         for problem in problems:
             complain(f"warning: {problem}")
         run_interruptibly(Scheduler(files, sets, settings, _tell, jobs).serve())
 
 
 def _load(
-    files: Sequence[Path], sets: Sequence[str], settings: "Settings", to_run: bool
-) -> tuple[list["Task"], list[str]]:
-    """The tasks that are fit, and what is wrong with the others."""
-    from orchestrator.schedule.loading import check_ready, load_scheduled
+    files: Sequence[Path], sets: Sequence[str], settings: "Settings"
+) -> tuple[dict[Path, "Task"], list[str]]:
+    """The tasks that load, and what is wrong with the others."""
+    from orchestrator.schedule.loading import load_scheduled
 
-    loaded, problems, named = [], [], dict[str, Path]()
+    loaded, problems = dict[Path, "Task"](), []
     for file in files:
         try:
-            task = load_scheduled(file, sets, settings, named)
-            named[task.name] = file
-            if to_run:
-                check_ready(task)
-            loaded.append(task)
+            taken = {task.name: other for other, task in loaded.items()}
+            loaded[file] = load_scheduled(file, sets, settings, taken)
         except InputError as error:
-            problems.append(str(error) if str(file) in str(error) else f"{file}: {error}")
+            problems.append(_naming(file, error))
     return loaded, problems
+
+
+def _unready(tasks: Mapping[Path, "Task"]) -> Iterator[str]:
+    from orchestrator.schedule.loading import check_ready
+
+    for file, task in tasks.items():
+        try:
+            check_ready(task)
+        except InputError as error:
+            yield _naming(file, error)
+
+
+def _naming(file: Path, error: InputError) -> str:
+    return str(error) if str(file) in str(error) else f"{file}: {error}"
 
 
 def _print_starts(tasks: Sequence["Task"], count: int) -> None:
@@ -114,13 +128,13 @@ def _print_service(service: Service, arguments: Sequence[str]) -> None:
     say(write(command, Path.cwd(), os.environ.get("PATH", os.defpath)))
 
 
-def _warn_of_service(tasks: Sequence["Task"], problems: Sequence[str]) -> None:
+def _warn_of_service(tasks: Mapping[Path, "Task"]) -> None:
     """Now, since a service that cannot start tells nobody."""
     from orchestrator.schedule.service import unseen_variables
 
-    for problem in problems:
+    for problem in _unready(tasks):
         complain(f"warning: {problem}")
-    if unseen := sorted({name for task in tasks for name in unseen_variables(task)}):
+    if unseen := sorted({name for task in tasks.values() for name in unseen_variables(task)}):
         complain(f"warning: The service will not see {', '.join(unseen)}. Put each in .env.")
 
 
