@@ -1,6 +1,7 @@
 """Harbor tasks in real containers."""
 
 import csv
+import uuid
 from contextlib import suppress
 
 import pytest
@@ -24,7 +25,16 @@ FINISH = say("I have finished.")
 def harbor(lab, busybox_image, docker_client):
     """Writes a task named `run`. Afterwards, untags what was built from it."""
     folder = lab.root / "run"
-    yield lambda files=None: samples.write(folder, files, busybox_image)
+    label = f"LABEL test={uuid.uuid4().hex}"
+
+    def write(files=None):
+        samples.write(folder, files, busybox_image)
+        # With no layer in common, no test can remove one that another is building on.
+        for dockerfile in folder.glob("*/Dockerfile"):
+            dockerfile.write_text(dockerfile.read_text().replace("\n", f"\n{label}\n", 1))
+        return folder
+
+    yield write
     lab.close()
     for part in ("environment", "tests"):
         with suppress(APIError):
