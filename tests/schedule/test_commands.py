@@ -116,6 +116,8 @@ def test_two_real_schedulers_fire_once_on_the_minute(lab, nights):
     due = (datetime.now(UTC) + timedelta(seconds=63)).replace(second=0, microsecond=0)
     file = nights.task(schedule={"cron": f"{due:%M %H} * * *", "until": None}, **ONE_STEP)
     schedulers = [lab.start("schedule", file) for _ in range(2)]
+    for scheduler in schedulers:  # until it says this, a signal would end it abruptly
+        assert any("next start" in line for line in scheduler.stdout)
     wait_for(lambda: lab.events(e.RunEnded), timeout=150)
     for scheduler in schedulers:
         scheduler.terminate()
