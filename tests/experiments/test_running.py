@@ -352,7 +352,7 @@ def test_a_run_that_a_person_holds_is_waited_for_and_the_whole_bill_is_given(lab
     lock = held.lock()
     process = lab.start("compare", lab.file, "--name", "trial")
     assert any(line.startswith(f"{left} waits for the other") for line in process.stdout)
-    shutil.rmtree(held.path)
+    held.path.rename(lab.root / "gone")  # in one step: the run starts once its lock is not there
     os.close(lock)
     said = process.stdout.read()
     spent = sum(float(row["cost"]) for row in csv_rows(lab))
