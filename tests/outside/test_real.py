@@ -101,10 +101,11 @@ def test_a_conversation_that_a_filter_refuses_is_reset(lab, cli):
 
 
 def test_a_hung_command_ends_at_the_deadline(lab, cli):
-    script = commands("tail -f /dev/null", "pgrep -c -x tail; true")
-    status = lab.run(script, budget={"steps": 2}, reset={"steps": 1, "grace": "3s"}, **cli)
+    # Only an instance's last step has a deadline, so the count comes first in its own.
+    script = commands("true", "tail -f /dev/null", "pgrep -c -x tail; true")
+    status = lab.run(script, reset={"steps": 2, "grace": "3s"}, **cli)
     assert ends(status) == [("steps", "agent"), ("budget_steps", "agent")]
-    assert lab.events(e.CallAnswered)[-1].result.text.split()[-1] == "0"
+    assert lab.events(e.CallAnswered)[2].result.text.split()[-1] == "0"
 
 
 def test_with_resets_off_its_own_compaction_is_a_new_thread(lab, cli):
