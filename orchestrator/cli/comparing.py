@@ -138,7 +138,7 @@ def _show(conclusion: "Conclusion") -> None:
     if spent := total_spent(results.outcomes):
         say(f"\nAll runs together, counted or not, have cost {rough_money(spent)}.")
     say(f"\nThe report is {short(folder / REPORT)}, beside results.csv and results.json.")
-    if not results.is_complete:
+    if not (results.is_complete or results.plan.rehearsal):
         say("The same command again goes on from here.")
 
 

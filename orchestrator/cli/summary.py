@@ -18,7 +18,6 @@ from orchestrator.task.units import (
 from orchestrator.text import one_line, plural
 
 REHEARSAL = "REHEARSAL: a scripted stand-in, not a model. It says nothing about any strategy."
-_RESET_AMOUNTS = {"context", "tokens", "cost", "steps", "attempts"}
 
 
 def short(path: Path) -> str:
@@ -28,7 +27,7 @@ def short(path: Path) -> str:
 def limits(task: Task) -> str:
     """The limits in effect, so that a mistaken one is seen at the start."""
     reset = task.reset
-    resets = limits_in_words(time=reset.every, **reset.model_dump(include=_RESET_AMOUNTS))
+    resets = limits_in_words(**reset.limits)
     resets = " or ".join(filter(None, [resets, "a full window"])) if reset.enabled else "never"
     return table([("budget", limits_in_words(**dict(task.budget))), ("reset at", resets)])
 

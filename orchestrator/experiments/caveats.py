@@ -1,11 +1,13 @@
 """What a reader must know before quoting a comparison's verdict."""
 
+from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean
 
 from orchestrator.experiments import wording
 from orchestrator.experiments.analysis import Results
 from orchestrator.experiments.intervals import ALPHA
+from orchestrator.experiments.plan import Subject
 from orchestrator.text import plural
 
 _UNEQUAL_SHARES = 0.1  # of the budget
@@ -15,7 +17,7 @@ def caveats(results: Results) -> list[str]:
     found = [*_of_the_runs(results), *_of_the_terms(results)]
     if results.plan.rehearsal:  # it has no verdict
         return found
-    return [*found, *_of_the_arms(results), *_of_the_statistics(results)]
+    return [*found, *_of_the_arms(results), *_of_the_checks(results), *_of_the_statistics(results)]
 
 
 def _of_the_runs(results: Results) -> Iterator[str]:
@@ -27,8 +29,13 @@ def _of_the_runs(results: Results) -> Iterator[str]:
             yield f"Not counted: {slot.run} {wording.how_it_ended(outcome)}"
     if unscored := [s.run for s, o in runs.items() if o.counted and o.value is None]:
         yield (
-            f"No valid score: {', '.join(unscored)}. Such a run ranks below all others, and "
-            "leaves its arm's mean unknown."
+            f"No valid score, or none that was confirmed: {', '.join(unscored)}. Such a run ranks "
+            "below all others, and leaves its arm's mean unknown."
+        )
+    if idle := [slot.run for slot, outcome in runs.items() if outcome.could_afford_no_step]:
+        yield (
+            f"The budget paid for no step of {', '.join(idle)}, which says nothing about an arm. "
+            "Raise it, under a new --name."
         )
     if touched := [slot.run for slot, outcome in runs.items() if outcome.touched]:
         yield f"A person stopped, reset, steered or changed {', '.join(touched)}."
@@ -53,7 +60,7 @@ def _of_the_arms(results: Results) -> Iterator[str]:
     for arm in plan.arms:
         runs = [run for slot, run in results.outcomes.items() if slot.arm == arm and run.counted]
         should_reset = any(subject.task(arm).reset.enabled for subject in plan.tasks)
-        if runs and should_reset and not any(run.resets for run in runs):
+        if runs and should_reset and not any(run.resets or run.forked for run in runs):
             yield f"No run of {arm} was ever reset, so this says nothing about its resets."
         if spent := [run.share for run in runs if str(run.reason).startswith("budget_")]:
             shares[arm] = min(fmean(spent), 1)
@@ -64,6 +71,28 @@ def _of_the_arms(results: Results) -> Iterator[str]:
             "next request and its note might not fit, which comes sooner in a long conversation. "
             "Read the report's curves at equal cost, or give a larger budget."
         )
+
+
+def _of_the_checks(results: Results) -> Iterator[str]:
+    found = Counter(
+        slot.arm
+        for subject in results.plan.tasks
+        if not _reset_alike(subject)
+        for slot, run in results.counted(subject.name).items()
+        if run.found_at_reset
+    )
+    if found:
+        each = ", ".join(f"{plural(count, 'run')} of {arm}" for arm, count in found.items())
+        yield (
+            f"In {each}, the result came from the check at a reset, which the agent had not asked "
+            "for. An arm that resets less gets fewer such checks, so it may have passed through "
+            "as good a state unseen."
+        )
+
+
+def _reset_alike(subject: Subject) -> bool:
+    first, *others = map(subject.task, subject.arms)
+    return all((task.reset, task.fork) == (first.reset, first.fork) for task in others)
 
 
 def _of_the_statistics(results: Results) -> Iterator[str]:

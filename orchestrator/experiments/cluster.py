@@ -16,7 +16,7 @@ from typing import IO, Any, TypeVar, cast
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.experiments import jobs
 from orchestrator.experiments.folder import ComparisonFolder
-from orchestrator.experiments.jobs import Job, Tell
+from orchestrator.experiments.jobs import Images, Job, Tell
 from orchestrator.experiments.plan import Plan, Subject
 from orchestrator.files import try_lock
 from orchestrator.waiting import CutOff, after, once, unless
@@ -35,8 +35,8 @@ class Cluster:
     def check_keys(self, plan: Plan) -> None:
         """Workers have keys of their own. None is sent through the scheduler."""
 
-    async def find_image(self, subject: Subject, folder: ComparisonFolder) -> str:
-        return await self._on_a_worker(_find_image, subject, folder)
+    async def find_images(self, subject: Subject, folder: ComparisonFolder) -> Images:
+        return await self._on_a_worker(_find_images, subject, folder)
 
     async def perform(self, job: Job) -> None:
         needs = {} if job.gpu is None else {_resource(job.gpu): 1}
@@ -131,9 +131,9 @@ def _check_shared(folder: ComparisonFolder) -> None:
         )
 
 
-def _find_image(subject: Subject, folder: ComparisonFolder) -> str:
+def _find_images(subject: Subject, folder: ComparisonFolder) -> Images:
     _check_shared(folder)
-    return jobs.find_image(subject, folder)
+    return jobs.find_images(subject, folder)
 
 
 def _perform(job: Job) -> None:

@@ -16,10 +16,11 @@ from orchestrator.experiments.outcomes import Outcome, Outcomes, read_outcome
 from orchestrator.experiments.places import Here, Place
 from orchestrator.experiments.plan import Plan, Slot
 from orchestrator.experiments.planning import Request
-from orchestrator.experiments.publishing import has_results, publish, rendered, write_files
+from orchestrator.experiments.publishing import counted_runs, publish, rendered, write_files
 from orchestrator.files import remove
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.status import EXIT_CODES
+from orchestrator.text import one_line
 from orchestrator.waiting import alongside, in_thread
 
 Announce = Callable[[Plan, Outcomes, int], None]  # the last is how many runs go at once
@@ -61,7 +62,8 @@ async def conduct(request: Request, announce: Announce, tell: Tell) -> Conclusio
     with folder.held():
         plan, outcomes, is_new = _settle(wanted, folder, request)
         if all(outcome.counted for outcome in outcomes.values()):
-            # Nothing is run, so today's version is no part of the terms.
+            tell(f"Nothing is left to run. These results are of {_frozen_in_words(plan)}.")
+            # Today's version is therefore no part of the terms.
             return Conclusion(folder, publish(folder.read(), outcomes, folder), interrupted)
         async with _place(request, folder, tell) as place:
             place.check_keys(plan)
@@ -75,8 +77,7 @@ async def conduct(request: Request, announce: Announce, tell: Tell) -> Conclusio
             if is_new:
                 await _set_up(plan, folder, place, tell)
             else:
-                frozen = plan.sittings[0].time.astimezone()
-                tell(f"Going on, with the files and image as on {frozen:%Y-%m-%d at %H:%M}.")
+                tell(f"Going on, with {_frozen_in_words(plan)}.")
             folder.write(plan)
             publish(plan, outcomes, folder)
             try:
@@ -85,6 +86,10 @@ async def conduct(request: Request, announce: Announce, tell: Tell) -> Conclusio
             except asyncio.CancelledError:
                 interrupted = True
         return Conclusion(folder, publish(plan, outcomes, folder), interrupted)
+
+
+def _frozen_in_words(plan: Plan) -> str:
+    return f"the files and image as on {plan.sittings[0].time.astimezone():%Y-%m-%d at %H:%M}"
 
 
 async def _keep_published(plan: Plan, outcomes: Outcomes, folder: ComparisonFolder) -> None:
@@ -110,18 +115,28 @@ def _settle(
     """The plan, how far it has got, and whether it is new.
 
     Until a run has spent something no terms are fixed, so a broken task can simply be mended.
+    A rehearsal spends nothing, and is there to try the task as it now is.
     """
-    is_new = not (folder.plan.exists() and any(map(_has_spent, _runs_in(folder))))
+    runs = _runs_in(folder)
+    if wanted.rehearsal and folder.plan.exists() and folder.read().rehearsal:
+        is_new = not any(run.is_locked() for run in runs)
+    else:
+        _check_none_is_gone(folder, runs)
+        is_new = not (folder.plan.exists() and any(map(_has_spent, runs)))
     if is_new:
-        if has_results(folder):
-            raise InputError(
-                f"The runs of {folder.path} are gone, and to start again would overwrite its "
-                "results. Choose another --name, or delete that folder."
-            )
         plan = planning.new_plan(wanted, request)
         return plan, {slot: Outcome() for slot in plan.slots()}, True
     plan = planning.resumed_plan(folder.read(), wanted, request)
     return plan, {slot: read_outcome(folder.run(slot)) for slot in plan.slots()}, False
+
+
+def _check_none_is_gone(folder: ComparisonFolder, runs: list[RunFolder]) -> None:
+    if gone := sorted(counted_runs(folder) - {run.name for run in runs}):
+        raise InputError(
+            f"The results in {folder.path} count runs that are gone ({one_line(', '.join(gone))}), "
+            "and to go on would redo them. Put them back, or choose another --name. To redo them "
+            "on purpose, delete results.json."
+        )
 
 
 def _runs_in(folder: ComparisonFolder) -> list[RunFolder]:
@@ -147,6 +162,6 @@ async def _set_up(plan: Plan, folder: ComparisonFolder, place: Place, tell: Tell
     remove(folder.runs)
     remove(folder.frozen)
     for subject in plan.tasks:
-        subject.image = await place.find_image(subject, folder)
+        subject.image, subject.scorer_image = await place.find_images(subject, folder)
         for warning in await in_thread(freeze, subject, folder):
             tell(warning)

@@ -29,7 +29,7 @@ class Sample:
     def stratum(self, arm: str, control: str) -> Stratum:
         sign = -1 if self.measure == "minimize" else 1
         ours, theirs = (
-            [-math.inf if value is None else sign * value for value in self.arms[name]]
+            [-math.inf if value is None else sign * _rounded(value) for value in self.arms[name]]
             for name in (arm, control)
         )
         return Stratum(ours, theirs)
@@ -134,6 +134,11 @@ def _decided(contrast: Contrast, lead: float, p_holm: float) -> Contrast:
 
 def _with_runs_of(samples: Sequence[Sample], *arms: str) -> list[Sample]:
     return [sample for sample in samples if all(sample.arms[arm] for arm in arms)]
+
+
+def _rounded(value: float) -> float:
+    """So that 0.1 + 0.2 does not beat 0.3."""
+    return float(f"{value:.14g}")
 
 
 def _known(strata: Sequence[Values]) -> list[list[float]] | None:

@@ -38,7 +38,7 @@ class Dispatcher:
         self._gpus, self._max_cost, self._tell = gpus, max_cost, tell
         self._most_costs = {} if max_cost is None else most_costs(plan, outcomes)
         # Runs that have begun go first: their paused sandboxes hold memory, and perhaps a device.
-        unfinished = (slot for slot in plan.slots() if not outcomes[slot].counted)
+        unfinished = (s for s in plan.slots() if not (outcomes[s].counted or outcomes[s].damaged))
         self._queue = sorted(unfinished, key=lambda slot: outcomes[slot].never_began)
         self._running: dict[asyncio.Task[None], Job] = {}
         self._retried: set[Slot] = set()
@@ -132,7 +132,7 @@ class Dispatcher:
         outcome = self._outcomes[slot]
         counted = sum(each.counted for each in self._outcomes.values())
         self._tell(f"{slot.run} {how_it_ended(outcome)} [{counted}/{len(self._outcomes)}]")
-        if outcome.counted or outcome.reason == "stop":
+        if (outcome.counted and not outcome.could_afford_no_step) or outcome.reason == "stop":
             return
         if outcome.reason in _INFRASTRUCTURE and slot not in self._retried:
             self._retried.add(slot)

@@ -39,8 +39,7 @@ def terms(plan: Plan, subject: Subject) -> list[tuple[str, str]]:
     found = [("each run", limits_in_words(**dict(subject.task().budget)))]
     for arm in plan.arms:
         reset = subject.task(arm).reset
-        amounts = reset.model_dump(include={"context", "tokens", "cost", "steps", "attempts"})
-        if reset.enabled and (words := limits_in_words(time=reset.every, **amounts)):
+        if reset.enabled and (words := limits_in_words(**reset.limits)):
             found.append((f"{arm} resets at", words))
     return found + [("from", f"{start.run}, snapshot {start.snapshot}") for start in subject.starts]
 

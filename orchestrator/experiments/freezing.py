@@ -71,7 +71,7 @@ def _freeze_start(start: Start, kept: RunFolder) -> None:
 
 
 def frozen_task(plan: Plan, slot: Slot, folder: ComparisonFolder, gpu: str | None) -> Task:
-    """The arm's task, pointing at the frozen files and image."""
+    """The arm's task, pointing at the frozen files and images."""
     subject, home = plan.subject(slot.task), folder.frozen / slot.task
     task = subject.task(slot.arm)
     data = task.dump()
@@ -83,8 +83,12 @@ def frozen_task(plan: Plan, slot: Slot, folder: ComparisonFolder, gpu: str | Non
         data["prompts"][name] = str(home / f"{found}.j2")
     if task.sandbox.kind == "docker":
         data["sandbox"] |= {"image": subject.image, "build": None}
+    if subject.scorer_image:
+        data["score"]["sandbox"] |= {"image": subject.scorer_image, "build": None}
     if gpu is not None:
         data["sandbox"]["gpus"] = [gpu]
+        if task.score and task.score.sandbox and task.score.sandbox.gpus:
+            data["score"]["sandbox"]["gpus"] = [gpu]
     return Task.model_validate(data)
 
 

@@ -22,6 +22,7 @@ from orchestrator.supervisor.starting.creation import create_run
 from orchestrator.waiting import in_thread, once
 
 Tell = Callable[[str], None]
+Images = tuple[str, str]  # the ids of the agent's, and of the scorer's own if it has one
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def _make_ready(job: Job) -> bool:
     outcome = read_outcome(folder.run(slot))
     if outcome.counted:
         return False
-    _provide_image(plan.subject(slot.task), folder)
+    _provide_images(plan.subject(slot.task), folder)
     if outcome.reason == "bad_input":  # it may have been its device, so it gets a fresh start
         remove(folder.run(slot).path)
     if outcome.never_began:
@@ -61,18 +62,20 @@ def _make_ready(job: Job) -> bool:
     return True
 
 
-def find_image(subject: Subject, folder: ComparisonFolder, tell: Tell = lambda _: None) -> str:
-    """The id of the task's image on this machine, pulled or built if need be."""
-    return _backend(subject, folder).image(tell)
+def find_images(subject: Subject, folder: ComparisonFolder, tell: Tell = lambda _: None) -> Images:
+    """Pulled or built on this machine if need be."""
+    backend, scorer = _backend(subject, folder), subject.task().scorers_own
+    return backend.image(tell), backend.image(tell, scorer) if scorer else ""
 
 
-def _provide_image(subject: Subject, folder: ComparisonFolder) -> None:
-    if _backend(subject, folder).has(subject.image) or find_image(subject, folder) == subject.image:
-        return
-    raise InputError(
-        f"The comparison runs on the image {subject.image}, which this machine lacks, and the "
-        "task now gives another. Bring it here with `docker save` and `docker load`."
-    )
+def _provide_images(subject: Subject, folder: ComparisonFolder) -> None:
+    backend = _backend(subject, folder)
+    for image in filter(None, [subject.image, subject.scorer_image]):
+        if not (backend.has(image) or image in find_images(subject, folder)):
+            raise InputError(
+                f"The comparison runs on the image {image}, which this machine lacks, and the "
+                "task now gives another. Bring it here with `docker save` and `docker load`."
+            )
 
 
 def _backend(subject: Subject, folder: ComparisonFolder) -> Backend:

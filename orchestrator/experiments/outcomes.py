@@ -37,8 +37,10 @@ class Outcome:
     reason: e.Reason | None = None
     message: str | None = None
     counted: bool = False
+    damaged: bool = False  # its journal is, which only a person can mend
     best: float | None = None  # confirmed, where the task asks for that
     best_seen: float | None = None
+    found_at_reset: bool = False  # by a check that a run with no resets would not have had
     baseline: float | None = None
     success: bool | None = None  # for a task with no score
     cost: float | None = None
@@ -48,6 +50,7 @@ class Outcome:
     steps: int | None = None
     share: float = 0  # as in a Gain, at its end
     resets: int | None = None
+    forked: bool = False
     compactions: int | None = None
     touched: bool = False  # by a person
     changed_task: Task | None = None  # by `resume --set`
@@ -66,6 +69,10 @@ class Outcome:
     def never_began(self) -> bool:
         """There is nothing to resume, and nothing was spent."""
         return self.state == "pending" or self.reason == "bad_input"
+
+    @property
+    def could_afford_no_step(self) -> bool:
+        return self.counted and self.steps == 0 and str(self.reason).startswith("budget_")
 
     def value_at(self, axis: str, amount: float) -> float | None:
         """The best so far when `amount` of a field of Gain had been spent."""
@@ -90,13 +97,13 @@ def read_outcome(folder: RunFolder) -> Outcome:
     try:
         return _read(folder)
     except InputError as error:
-        return Outcome("failed", "error", str(error))
+        return Outcome("failed", "error", str(error), damaged=True)
 
 
 def _read(folder: RunFolder) -> Outcome:
     supervised, reader = folder.is_locked(), Reader(folder.journal)
     gains, output, touched, versions = list[Gain](), 0, False, set[str]()
-    labels, changed_task = [], None
+    labels, changed_task, found_at_reset = [], None, False
     for event in reader.events():
         state = reader.state
         if isinstance(event, e.Judged) and (label := labelled(event, state)):
@@ -110,6 +117,7 @@ def _read(folder: RunFolder) -> Outcome:
             versions.add(event.version)
         if not gains or _best_so_far(state) != gains[-1].value:
             gains.append(_gain(state, output))
+            found_at_reset = _is_check_at_reset(event, state)
         if _is_over(state):
             break  # what a person makes of the run afterwards is no part of the comparison
     state = reader.state
@@ -123,6 +131,7 @@ def _read(folder: RunFolder) -> Outcome:
         counted=_is_over(state),
         best=status.confirmed if task.score and task.score.confirm else status.best,
         best_seen=status.best,
+        found_at_reset=found_at_reset,
         baseline=status.baseline,
         success=None if task.score else _has_succeeded(state),
         cost=None if spent.cost is None else round(spent.cost + owed, 8),
@@ -131,7 +140,8 @@ def _read(folder: RunFolder) -> Outcome:
         seconds=status.spent.seconds,
         steps=spent.steps,
         share=_gain(state, output).share,
-        resets=sum(i.ended_by is not None and i.ended_by not in ENDINGS for i in state.instances),
+        resets=state.resets,
+        forked=bool(state.rounds),
         compactions=sum(instance.compactions for instance in state.instances),
         touched=touched,
         changed_task=changed_task,
@@ -148,6 +158,12 @@ def _is_over(state: RunState) -> bool:
     """Stalling is the agent's own doing, so it is a result like any other."""
     ended = state.ended
     return bool(ended and (ended.state == "finished" or ended.reason == "stalled"))
+
+
+def _is_check_at_reset(event: e.Event, state: RunState) -> bool:
+    instance = state.lanes[event.lane].instance
+    is_asked_for = isinstance(event, e.Scored) and event.by == "agent"
+    return bool(instance and instance.ended_by not in (None, *ENDINGS) and not is_asked_for)
 
 
 def _best_so_far(state: RunState) -> float | None:

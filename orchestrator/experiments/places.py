@@ -6,7 +6,7 @@ from typing import Protocol
 
 from orchestrator.experiments import jobs
 from orchestrator.experiments.folder import ComparisonFolder
-from orchestrator.experiments.jobs import Job, Tell
+from orchestrator.experiments.jobs import Images, Job, Tell
 from orchestrator.experiments.plan import Plan, Subject
 from orchestrator.journal import events as e
 from orchestrator.journal.narration import narrate
@@ -23,7 +23,7 @@ class Place(Protocol):
     def check_keys(self, plan: Plan) -> None:
         """Raises InputError if a key that an arm needs is known to be missing."""
 
-    async def find_image(self, subject: Subject, folder: ComparisonFolder) -> str: ...
+    async def find_images(self, subject: Subject, folder: ComparisonFolder) -> Images: ...
 
     async def perform(self, job: Job) -> None:
         """If cancelled, the run has been paused when this ends. Raises OrchestrateError."""
@@ -46,8 +46,8 @@ class Here:
             for arm in plan.arms:
                 preflight.check_keys(subject.task(arm))
 
-    async def find_image(self, subject: Subject, folder: ComparisonFolder) -> str:
-        return await in_thread(jobs.find_image, subject, folder, self._tell)
+    async def find_images(self, subject: Subject, folder: ComparisonFolder) -> Images:
+        return await in_thread(jobs.find_images, subject, folder, self._tell)
 
     async def perform(self, job: Job) -> None:
         def listen(event: e.Event, state: RunState) -> None:

@@ -29,6 +29,7 @@ class Subject(Struct):
     starts: tuple[Start, ...] = ()
     # These are found when its files are frozen.
     image: str = ""
+    scorer_image: str = ""  # if the scorer has one of its own
     commit: str | None = None
     prompts: dict[str, dict[str, str]] = {}  # by arm, the digests of its own templates
 

@@ -1,5 +1,7 @@
 """Turns what was asked for into a plan: a new one, or the stored one carried on."""
 
+import os
+import re
 import secrets
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -22,6 +24,7 @@ from orchestrator.task.load import differences, load_task
 from orchestrator.task.schema import Task
 from orchestrator.task.units import parse_money, rough_money
 from orchestrator.task.values import MAX_NAME_BYTES, Gpus
+from orchestrator.text import one_line
 
 
 @dataclass(frozen=True)
@@ -155,5 +158,14 @@ def _changes(stored: Plan, wanted: Plan, request: Request) -> Iterator[str]:
         yield " ".join(f"--from {start}" for start in starts) or "no --from"
     for subject in stored.tasks:
         for arm in stored.arms:
-            for key in differences(subject.task(arm), wanted.subject(subject.name).task(arm)):
-                yield f"another {key} for {arm} in {subject.name}"
+            now = wanted.subject(subject.name).task(arm)
+            for key, (old, new) in differences(subject.task(arm), now).items():
+                if not _has_moved(key, old, new):
+                    then = "unset" if old is None else one_line(str(old))
+                    yield f"another {key} for {arm} in {subject.name} ({then})"
+
+
+def _has_moved(key: str, old: object, new: object) -> bool:
+    """Runs use a frozen copy of these paths, so the project's folder may move."""
+    is_frozen = key == "workspace.source" or re.fullmatch(r"prompts\..*|.*\.(hidden|build)", key)
+    return bool(is_frozen and new and str(old).startswith("/") and not os.path.exists(str(old)))

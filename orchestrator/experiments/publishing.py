@@ -56,12 +56,13 @@ def write_files(files: dict[str, bytes], folder: ComparisonFolder) -> None:
         write_index(folder.path.parent)
 
 
-def has_results(folder: ComparisonFolder) -> bool:
-    """Whether what was last published counts any run."""
+def counted_runs(folder: ComparisonFolder) -> set[str]:
+    """By what was last published."""
     try:
-        return any(run["counted"] for run in json.loads((folder.path / _JSON).read_bytes())["runs"])
+        runs = json.loads((folder.path / _JSON).read_bytes())["runs"]
+        return {run["run"] for run in runs if run["counted"]}
     except (OSError, ValueError, LookupError):
-        return False
+        return set()
 
 
 def _cell(value: str | float | None) -> str | float | None:

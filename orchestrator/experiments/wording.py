@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 from orchestrator.experiments.contrasts import Measure
-from orchestrator.experiments.intervals import Estimate
+from orchestrator.experiments.intervals import ALPHA, Estimate
 from orchestrator.experiments.outcomes import Outcome
 from orchestrator.journal.narration import REASONS
 from orchestrator.task.units import format_score, rough_money
@@ -19,6 +19,8 @@ def or_unknown(amount: float | None, spell: Callable[[float], str]) -> str:
 def p_value(p: float) -> str:
     if p < 0.001:
         return "<0.001"
+    if p > ALPHA:
+        p = max(p, ALPHA + 0.001)  # or it would be rounded down to a finding
     return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 

@@ -180,6 +180,7 @@ class WorkspaceCopied(Event):
 class SetupFinished(Event):
     image: str  # what the task named, pinned
     base: str  # the same after setup
+    scorer: str | None = None  # the scorer's own image, pinned
 
 
 class SandboxSaved(Event):

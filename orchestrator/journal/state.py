@@ -31,6 +31,7 @@ class RunState:
         self.round: e.Forked | None = None  # the one that is open
         self.fruitless_rounds = 0  # in a row, in which no lane had anything to score
         self.instances: list[Instance] = []
+        self.resets = 0  # instances that began in a lane after a wipe there
         self.threads: dict[int, Thread] = {}  # those of live instances
         self.threads_opened = 0
         self.in_flight: dict[int | None, e.Requested] = {}  # by thread
@@ -160,6 +161,7 @@ class RunState:
                 if event.passed and (event.by == "reviewer" or not self.task.is_reviewed):
                     self.done = event
             case e.InstanceStarted():
+                self.resets += any(i.wiped and i.lane == lane.number for i in self.instances)
                 best = lane.best.value if lane.best else None
                 lane.instance = Instance(len(self.instances) + 1, lane.number, event, best)
                 self.instances.append(lane.instance)

@@ -83,7 +83,6 @@ class History:
         self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
         self.remarks_seen = 0
         self.transcripts = Transcripts()
-        self._wiped_lanes: set[int] = set()
 
         supervised = folder.is_locked()  # first, so that a run ending now does not read as a crash
         reader = Reader(folder.journal)
@@ -113,9 +112,7 @@ class History:
             case e.Scored() if len(state.attempts) > len(self.attempts):
                 spent, is_new_best = replace(state.spent), state.best is event
                 self.attempts.append(Attempt(len(self.attempts), event, spent, is_new_best))
-            case e.InstanceEnded():
-                self._wiped_lanes.add(event.lane)
-            case e.InstanceStarted() if event.lane in self._wiped_lanes:
+            case e.InstanceStarted() if state.resets > len(self.resets):
                 self.resets.append(Reset(len(state.instances), replace(state.spent)))
             case e.WindowOpened():
                 best = state.best.value if state.best else None

@@ -203,6 +203,12 @@ class Task(Section):
         return self.score if self.score and self.score.visible else None
 
     @property
+    def scorers_own(self) -> SandboxSpec | None:
+        """The scorer's sandbox, if that names or builds an image of its own."""
+        own = self.score and self.score.sandbox
+        return self.sandbox.under(own) if own and (own.image or own.build) else None
+
+    @property
     def models(self) -> list[ModelSpec]:
         return [self.model, *filter(None, [self.judge.model])]
 

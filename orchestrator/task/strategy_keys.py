@@ -63,6 +63,12 @@ class Reset(Section):
     grace: Pause = 300
     """How long the step under way may go on after a trigger."""
 
+    @property
+    def limits(self) -> dict[str, float | None]:
+        """What an instance may use, by the names that a budget has."""
+        amounts = self.model_dump(include={"context", "tokens", "cost", "steps", "attempts"})
+        return {"time": self.every, **amounts}
+
 
 class NoteSpec(Section):
     max_tokens: Annotated[Count, Field(ge=50)] = 1000

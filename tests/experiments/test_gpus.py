@@ -11,6 +11,7 @@ from orchestrator.experiments.folder import ComparisonFolder
 from orchestrator.experiments.freezing import freeze, frozen_task
 from orchestrator.experiments.outcomes import Outcome
 from tests.experiments.rig import request, write_task
+from tests.harness import SCORE
 
 
 class Watching:
@@ -63,3 +64,11 @@ def test_the_device_is_in_the_task_that_the_sandbox_and_the_scorer_are_made_from
     freeze(plan.tasks[0], folder)
     sandbox = frozen_task(plan, plan.slots()[0], folder, "1").sandbox
     assert (sandbox.gpus, sandbox.image) == (("1",), "sha256:0123")
+
+
+def test_a_scorer_that_names_a_device_gets_the_leased_one(lab):
+    write_task(lab, sandbox="docker", score=SCORE | {"sandbox": {"gpus": ["0"]}})
+    plan = planning.wanted_plan(request(lab, gpus=["0", "1"]))
+    plan.tasks[0].image, folder = "sha256:0123", ComparisonFolder(lab.runs / "trial")
+    freeze(plan.tasks[0], folder)
+    assert frozen_task(plan, plan.slots()[0], folder, "1").score.sandbox.gpus == ("1",)

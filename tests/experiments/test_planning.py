@@ -187,6 +187,20 @@ async def test_a_missing_key_or_a_taken_name_leaves_things_as_they_were(lab):
 LOGIN = {"agent": {"name": "claude-code", "login": "THE_LOGIN"}}
 
 
+@pytest.mark.parametrize(
+    ("reset", "budget", "said"),
+    [
+        ({"every": "1h"}, {"time": "1h"}, ["at 1h will never come, since the budget is 1h."]),
+        ({"steps": 9}, {"steps": 8}, ["at 9 steps will never come, since the budget is 8 steps."]),
+        ({"steps": 7}, {"steps": 8}, []),
+    ],
+)
+def test_a_reset_that_the_budget_rules_out_is_warned_of(lab, reset, budget, said):
+    write_task(lab, reset=reset, budget=budget)
+    warnings = forecast.warnings(plan_of(lab), 1)
+    assert [w.removeprefix("A reset ") for w in warnings if w.startswith("A reset")] == said
+
+
 def test_every_arm_is_warned_of(lab):
     arms = {"continue": {}, "direct": LOGIN}
     write_task(lab, compare={"arms": arms}, sandbox={"kind": "host", "network": True})

@@ -15,9 +15,10 @@ from orchestrator.errors import InputError
 from orchestrator.experiments import conducting
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
+from orchestrator.report.history import History
 from orchestrator.supervisor.cleaning import leftovers
 from orchestrator.task.units import rough_money
-from tests.experiments.rig import MARKED, Compared, csv_rows, scoring, write_task
+from tests.experiments.rig import Compared, csv_rows, scoring, write_task
 from tests.fakes import bash, http_error, say, stall
 from tests.harness import SCORE, VALUE, in_turn, wait_for, wants_note, working
 
@@ -80,7 +81,7 @@ def test_added_repeats_redo_nothing_and_start_from_the_frozen_files(lab):
     assert Compared(lab, repeats=1).data == again.data
     assert len(provider.requests) == 4
     for flags, change in [
-        ({"sets": ["budget.steps=2"]}, "another budget.steps"),
+        ({"sets": ["budget.steps=2"]}, r"another budget.steps for ours in run \(1\)"),
         ({"arms": "blank,continue"}, "the arms ours and the control continue"),
         ({"rehearse": True}, "no --rehearse"),
     ]:
@@ -136,6 +137,38 @@ def test_an_arm_that_cannot_take_a_step_halts_the_spending(lab):
     assert compared.runs["typo-1"]["state"] == "failed"
     assert compared.runs["continue-2"]["state"] == "pending"
     assert len(provider.requests) <= 3
+
+
+def test_an_arm_that_cannot_afford_a_step_halts_the_spending(lab):
+    lab.serve()
+    arms = {"opus": {"model": "claude-opus-5-6"}, "continue": {}}
+    write_task(lab, budget={"cost": 0.07, "steps": 1}, compare={"arms": arms, "repeats": 4})
+    compared = Compared(lab)
+    assert (compared.exit_code, compared.runs["opus-1"]["steps"]) == (3, 0)
+    assert compared.runs["continue-2"]["state"] == "pending"
+    assert any("paid for no step of opus-1" in caveat for caveat in compared.data["caveats"])
+
+
+@pytest.mark.parametrize("ask", ["", "; score it"])
+def test_a_lead_that_only_the_check_at_a_reset_saw_is_pointed_out(lab, ask):
+    values = {is_ours: iter([2, 9, 3, 3]) for is_ours in (True, False)}
+    lab.serve(working(lambda s: bash(f"echo {next(values['OURS' in s.system])} > value{ask}")))
+    write_task(lab, budget={"steps": 4})
+    compared = Compared(lab, jobs=2)
+    assert [run["best"] for run in compared.runs.values()] == [9, 9 if ask else 3]
+    said = "In 1 run of ours, the result came from the check at a reset"
+    assert any(caveat.startswith(said) for caveat in compared.data["caveats"]) == (not ask)
+
+
+@pytest.mark.slow
+def test_a_fork_is_no_reset_here_as_in_the_runs_own_report(lab):
+    lab.serve()
+    write_task(lab, budget={"steps": 6}, compare={"arms": ["best-of-n", "memento"], "repeats": 1})
+    compared = Compared(lab, jobs=2)
+    for name, resets in [("best-of-n-1", 0), ("memento-1", 2)]:
+        reported = History(RunFolder(compared.folder.runs / name)).resets
+        assert compared.runs[name]["resets"] == len(reported) == resets
+    assert not any("ever reset" in caveat for caveat in compared.data["caveats"])
 
 
 @pytest.mark.slow
@@ -260,13 +293,16 @@ def test_every_run_gets_the_first_image_though_its_name_has_moved(
     first.tag(name)
     try:
         lab.serve()
-        write_task(lab, sandbox={"kind": "docker", "image": name}, compare={"arms": MARKED})
+        score = {"command": "test -e /etc/debian_version; echo $?", "direction": "maximize"}
+        score |= {"in": "separate", "sandbox": {"image": name}}
+        write_task(lab, sandbox={"kind": "docker", "image": name}, score=score)
         Compared(lab, repeats=1, jobs=2)
         docker_client.images.get(debian_image).tag(name)
         compared = Compared(lab, repeats=2, jobs=2)
     finally:
         docker_client.images.remove(name)
     assert [run["image"] for run in compared.runs.values()] == [first.id] * 4
+    assert [run["best"] for run in compared.runs.values()] == [1] * 4
     late = RunFolder(compared.folder.runs / "ours-2")
     assert lab.events(e.SetupFinished, folder=late)[0].base == first.id
 
@@ -357,14 +393,3 @@ def test_a_run_that_a_person_holds_is_waited_for_and_the_whole_bill_is_given(lab
     said = process.stdout.read()
     spent = sum(float(row["cost"]) for row in csv_rows(lab))
     assert (process.wait(), f"have cost {rough_money(spent)}." in said) == (0, True)
-
-
-def test_results_outlast_the_deletion_of_their_runs(lab):
-    lab.serve(working())
-    write_task(lab)
-    folder = Compared(lab).folder
-    results = (folder.path / "results.csv").read_text()
-    shutil.rmtree(folder.runs)
-    with pytest.raises(InputError, match="another --name"):
-        Compared(lab)
-    assert (folder.path / "results.csv").read_text() == results

@@ -40,7 +40,8 @@ def test_it_opens_whole_and_reports_the_same_figures(lab, name):
     before = json.loads((STORED / "runs" / name / "results.json").read_text())
     del before["verdict"], before["caveats"]  # these are prose
     assert as_far_as(before, compared.data) == before
-    assert (compared.exit_code, compared.told) == (0, [])
+    assert compared.exit_code == 0
+    assert [line.partition(".")[0] for line in compared.told] == ["Nothing is left to run"]
 
     folder = compared.folder.path
     old, new = (

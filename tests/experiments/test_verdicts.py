@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from orchestrator.experiments import planning
+from orchestrator.experiments import planning, wording
 from orchestrator.experiments.folder import ComparisonFolder
 from orchestrator.experiments.outcomes import Gain, Outcome
 from orchestrator.experiments.plan import Start
@@ -61,6 +61,15 @@ def test_one_run_of_each_arm_promises_no_number_of_repeats(lab):
 def test_intervals_are_disowned_where_most_runs_tie(lab):
     (caveat,) = said_of(lab, HIGH, [1, 1, 1, 1, 2])["caveats"]
     assert caveat.startswith("Most runs tie in run. Do not trust the intervals")
+
+
+def test_the_last_bit_of_a_float_is_no_finding(lab):
+    (contrast,) = said_of(lab, [0.1 + 0.2] * 5, [0.3] * 5)["contrasts"]
+    assert (contrast["finding"], contrast["all_tied"]) == ("cannot_tell", True)
+
+
+def test_a_p_just_above_the_line_is_not_shown_on_it():
+    assert [wording.p_value(p) for p in (0.05, 0.0504, 0.06)] == ["0.050", "0.051", "0.060"]
 
 
 def test_an_arm_that_never_reset_is_pointed_out(lab):

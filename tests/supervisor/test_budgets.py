@@ -78,6 +78,8 @@ def test_a_tiny_cap_stops_everything(lab):
 def test_a_cost_limit_needs_a_price_and_an_unknown_cost_is_not_zero(lab):
     with pytest.raises(InputError, match=r"model\.price"):
         lab.run(model="my-model", budget={"cost": 5})
+    with pytest.raises(InputError, match=r"judge\.model\.price"):
+        lab.run(judge={"model": "my-model"}, budget={"cost": 5})
     assert not lab.folder.path.exists()
     assert lab.run(model="my-model")["spent"]["cost"] is None
 

@@ -2,6 +2,7 @@ from contextlib import suppress
 
 import pytest
 
+from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.sandbox.shell import Outcome
 from orchestrator.supervisor.checks.score_output import read_score
@@ -220,3 +221,30 @@ def test_a_typo_in_editable_is_pointed_out_to_the_user_and_the_agent(lab):
     assert any("editable: valeu matches nothing" in w.text for w in lab.events(e.Warned))
     told = ["there are none" in text for text in lab.provider.requests[-1].results]
     assert told == [True, False]
+
+
+def test_a_hidden_folder_that_holds_the_runs_is_refused(lab):
+    with pytest.raises(InputError, match=r"score\.hidden .* holds the runs folder"):
+        lab.run(files=VALUE, score=SCORE | {"hidden": "."})
+    assert not lab.folder.path.exists()
+
+
+@pytest.mark.slow
+def test_a_scorers_own_image_stays_though_its_name_moves(
+    lab, docker_client, debian_image, busybox_image
+):
+    name = f"orchestrate-test-moving:{lab.root.parent.name}-{id(lab)}"
+    docker_client.images.get(busybox_image).tag(name)
+
+    def step(seen):
+        docker_client.images.get(debian_image).tag(name)
+        return bash("score again")
+
+    score = {"command": "test -e /etc/debian_version; echo $?", "direction": "maximize"}
+    score |= {"in": "separate", "sandbox": {"image": name}}
+    sandbox = {"kind": "docker", "image": busybox_image}
+    try:
+        lab.run(working(step), sandbox=sandbox, score=score, budget={"steps": 1})
+    finally:
+        docker_client.images.remove(name)
+    assert [(a.by, a.value) for a in lab.events(e.Scored)][:2] == [("baseline", 1), ("agent", 1)]

@@ -125,7 +125,17 @@ async def _image_for(lane: LiveLane, where: Place, spec: SandboxSpec) -> str:
         return await lane.save_sandbox()
     if (spec.image, spec.build) == (agents.image, agents.build):
         return run.state.setup.base
-    return await lane.persist(lambda: lane.find_image(spec))
+    return await lane.persist(lambda: scorers_image(lane)) or run.state.setup.base
+
+
+async def scorers_image(lane: LiveLane) -> str | None:
+    """Its own, if it has one. Pinned, or an edited Dockerfile would change the grader."""
+    spec, setup = lane.run.task.scorers_own, lane.run.state.setup
+    if spec is None:
+        return None
+    if setup and setup.scorer and await lane.has_image(setup.scorer):
+        return setup.scorer
+    return await lane.find_image(spec)
 
 
 def lent_grader(lane: LiveLane) -> Path:

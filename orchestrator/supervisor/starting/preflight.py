@@ -1,5 +1,6 @@
 """What can be known to be wrong with a task before anything is started or spent."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from orchestrator.records import Conversation
 from orchestrator.supervisor.opening import check_templates, left_out
 from orchestrator.task.schema import ModelSpec, Task
 from orchestrator.task.signals import JUDGED
-from orchestrator.task.units import format_duration
+from orchestrator.task.units import limits_in_words
 from orchestrator.task.values import split_mount
 
 UNKNOWN_WINDOW = (
@@ -88,9 +89,10 @@ def check_price(task: Task) -> None:
             continue
         nearest = nearest_claude(spec.name)
         advice = f"Did you mean {nearest}? If not, give" if nearest else "Give"
+        key = "model" if spec is task.model else "judge.model"
         raise InputError(
             f"No price is known for {spec.name}, so a limit on cost cannot be kept. {advice} "
-            "model.price: {input: ..., output: ...} in US dollars per million tokens, or limit "
+            f"{key}.price: {{input: ..., output: ...}} in US dollars per million tokens, or limit "
             "time or tokens instead."
         )
 
@@ -108,12 +110,7 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
             "With agent.login the credential is in the sandbox, and spending is only what the "
             "agent reports afterwards, so a budget can be passed."
         )
-    every, time = task.reset.every, task.budget.time
-    if task.reset.enabled and every and time and every > time:
-        found.append(
-            f"reset.every ({format_duration(every)}) is longer than budget.time "
-            f"({format_duration(time)}), so no instance will reach it."
-        )
+    found += _unreachable_resets(task, rehearsal)
     if sandbox.kind == "host":
         found.append(
             "The host sandbox isolates nothing: an agent that goes looking can reach the network, "
@@ -139,3 +136,14 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
         if any(map(folder.resolve().is_relative_to, mounted))
     ]
     return found
+
+
+def _unreachable_resets(task: Task, rehearsal: bool) -> Iterator[str]:
+    limits = task.reset.limits if task.reset.enabled else {}
+    for unit, budget in task.budget:
+        is_scripted = rehearsal and unit == "steps"
+        if budget and (limit := limits.get(unit)) and limit >= budget and not is_scripted:
+            yield (
+                f"A reset at {limits_in_words(**{unit: limit})} will never come, since "
+                f"the budget is {limits_in_words(**{unit: budget})}."
+            )

@@ -12,7 +12,7 @@ from orchestrator.snapshots.trees import check_out, matches_anything
 from orchestrator.supervisor import workers
 from orchestrator.supervisor.checks import scoring
 from orchestrator.supervisor.checks.completion import run_acceptance
-from orchestrator.supervisor.checks.stage import lent_grader
+from orchestrator.supervisor.checks.stage import lent_grader, scorers_image
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.limits import window
 from orchestrator.supervisor.starting.workspace import copy_workspace
@@ -96,9 +96,9 @@ async def _add_files_of(lane: LiveLane, image: str) -> None:
 
 async def _set_up(lane: LiveLane, image: str, keep_files: bool) -> None:
     """Run `setup` in a sandbox of its own, so that only it has the network."""
-    run, setup = lane.run, lane.run.task.setup
+    run, setup, scorer = lane.run, lane.run.task.setup, await scorers_image(lane)
     if setup is None:
-        lane.record(e.SetupFinished(image, image))
+        lane.record(e.SetupFinished(image, image, scorer))
         return
     lane.record(e.Busy("running setup"))
     plan = replace(
@@ -117,7 +117,7 @@ async def _set_up(lane: LiveLane, image: str, keep_files: bool) -> None:
             remedy = _REPEATABLE if is_again else "Mend `setup`, and `run` again."
             raise InputError(f"setup failed: {error}. {remedy} Its output:\n{outcome.text}")
         base = await in_thread(shell.sandbox.save)
-    lane.record(e.SetupFinished(image, base))
+    lane.record(e.SetupFinished(image, base, scorer))
 
 
 async def _warn_of_unmatched_patterns(lane: LiveLane) -> None:

@@ -61,6 +61,11 @@ def copy_workspace(spec: Workspace, target: Path, graders: Sequence[Path]) -> Co
 def copy_graders(task: Task, target: Path) -> None:
     """Each `hidden` folder goes in `target`, under the name of its check."""
     for name, grader in task.hidden_folders.items():
+        if target.resolve().is_relative_to(grader.resolve()):
+            raise InputError(
+                f"{name}.hidden ({grader}) holds the runs folder. Give the grader a folder of its "
+                "own, or use --runs-dir."
+            )
         try:
             shutil.copytree(grader, target / name, ignore=shutil.ignore_patterns(".env"))
         except shutil.Error as error:
