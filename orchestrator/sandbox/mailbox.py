@@ -11,6 +11,7 @@ from orchestrator.text import one_line
 class Mailbox:
     def __init__(self, sandbox_folder: Path) -> None:
         self._folder = sandbox_folder / "mail"
+        self._answered: Path | None = None
 
     def waiting(self) -> list[str]:
         """The unanswered requests, oldest first."""
@@ -30,9 +31,12 @@ class Mailbox:
             return ""
 
     def answer(self, name: str, ok: bool, text: str) -> None:
+        self._answered = self._folder / f"{name}.res"
         with suppress(OSError):
-            os.close(
-                create_anew(self._folder / f"{name}.res", f"{0 if ok else 1}\n{text}\n".encode())
-            )
+            os.close(create_anew(self._answered, f"{0 if ok else 1}\n{text}\n".encode()))
         with suppress(OSError):
             remove(self._folder / f"{name}.req")
+
+    def is_collected(self) -> bool:
+        """Whether `score` has printed the latest answer."""
+        return not (self._answered and os.path.lexists(self._answered))

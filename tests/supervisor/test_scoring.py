@@ -94,10 +94,16 @@ def test_repeats_take_the_median_and_the_winner_is_confirmed_unseen(lab):
     assert "Best so far: 3 " in status["instances"][-1]["note"]
 
 
+# `score` waits in whole seconds where `sleep` takes no fractions.
+SLOW_TO_LOOK = """cd "$ORCHESTRATE_DIR/mail"; : > 1.req
+    while [ -e 1.req ]; do sleep 0.05; done; sleep 1; cat 1.res; rm 1.res"""
+
+
 @pytest.mark.slow
-def test_no_time_limit_cuts_a_scoring_short(lab):
+@pytest.mark.parametrize("ask", ["score slow", SLOW_TO_LOOK], ids=["score", "slow to look"])
+def test_no_time_limit_cuts_a_scoring_short(lab, ask):
     lab.run(
-        in_turn("echo 2 > value; score slow"),
+        in_turn(f"echo 2 > value; {ask}"),
         VALUE,
         score=SCORE | {"command": "[ $(cat value) = 1 ] || sleep 4; cat value"},
         sandbox={"kind": "host", "command_timeout": "3s"},
@@ -119,7 +125,7 @@ def test_the_supervisors_own_scorings_are_not_working_time(lab):
 def test_dozens_of_scorings_at_once_meet_a_bounded_queue(lab):
     # Scorings wait until each of the 30 is either in the mailbox or answered.
     done, sent = lab.root / "done", lab.root / "sent"
-    count = f"$(($(ls $ORCHESTRATE_DIR/mail/*.req | wc -l) + $(wc -l < {done})))"
+    count = f"$(($(wc -l < {done}) + $(ls $ORCHESTRATE_DIR/mail/*.req | wc -l)))"
     flood = f""": > {done}; rm {sent}
         for i in $(seq 30); do (score $i; echo >> {done}) & done
         until [ {count} -ge 30 ]; do sleep 0.05; done; touch {sent}; wait"""

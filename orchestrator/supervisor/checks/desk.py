@@ -10,13 +10,14 @@ from orchestrator.supervisor.checks.completion import check_done
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.limits import window
 from orchestrator.task.units import format_score
-from orchestrator.waiting import CutOff, unless
+from orchestrator.waiting import CutOff, after, once, unless
 
 QUEUE = 3
 _OVER = "Not scored: this session is over."
 _UNSEEN = "This task is graded once, after you have finished. Test your work yourself."
 _POLL = 0.05
-_TIME_TO_PRINT = 0.5
+_TIME_TO_COLLECT = 5.0  # whoever asked may be gone
+_TIME_TO_EXIT = 0.5
 
 
 class Desk:
@@ -46,7 +47,9 @@ class Desk:
         """Wait out the scoring under way, if there is one, and let `score` print its result."""
         if self._busy.locked():
             async with self._busy:
-                await asyncio.sleep(_TIME_TO_PRINT)
+                with suppress(CutOff):
+                    await unless(after(_TIME_TO_COLLECT), once(self._mailbox.is_collected)())
+                await asyncio.sleep(_TIME_TO_EXIT)
 
     async def tidy(self) -> None:
         """Between steps, drop the snapshots of past scorings; but never wait for one."""
