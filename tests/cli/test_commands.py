@@ -32,7 +32,7 @@ def test_a_starter_task_checks_and_rehearses_with_no_key(lab):
     said = lab.cli("run", "my task/task.yaml", "--rehearse", env={"ORCHESTRATE_SANDBOX": "host"})
     assert "REHEARSAL" in said
     assert "failed" not in said
-    assert "budget.time (6m), so no" in lab.cli("check", "my task", "--set", "budget.time=6M")
+    assert "since the budget is 6m" in lab.cli("check", "my task", "--set", "budget.time=6M")
     assert (lab.runs / ".gitignore").read_text() == "*\n"
     assert "budget    6h or $40.00" in said
     assert "runs/my task-rehearsal/notes" in said
