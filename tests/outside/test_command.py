@@ -14,7 +14,7 @@ from tests.harness import SCORE, VALUE, in_turn, note, wait_for, wants_note, wor
 from tests.outside.rig import HERE, MODELS, ends, is_alive, steps, tiny
 from tests.users import as_ordinary_user
 
-ONE_INSTANCE = {"reset": {"steps": 100}}
+ONE_INSTANCE = {"reset": {"steps": None}}
 SCORED = {"files": VALUE, "score": SCORE}
 
 
