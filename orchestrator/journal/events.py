@@ -58,7 +58,7 @@ STEPS: tuple[Purpose, ...] = ("work", "delegate")  # the replies that count as s
 PromptKind = Literal["notice", "nudge", "note", "verdict", "summary", "aside", "rules", "agent"]
 Question = Literal["struggle", "no_alternative", "outcome"]
 Outcome = Literal["confident", "uncertain", "gave_up", "no_answer"]
-Scorer = Literal["baseline", "agent", "supervisor", "confirm", "final"]
+Scorer = Literal["baseline", "agent", "supervisor", "confirm", "confirm_baseline", "final"]
 NoteOrigin = Literal["agent", "digest", "code", "person"]
 
 
@@ -201,6 +201,14 @@ class SnapshotTaken(Event):
     tree: str
 
 
+class ScoreSource(Struct, frozen=True):
+    """Where in a scorer's output a value was found. Later attempts must match the baseline's."""
+
+    text: str  # the line or the JSON key with its value, for a person to check
+    key: str | None = None  # the JSON key, or the words before the number
+    unit: str = ""
+
+
 class Scored(Event):
     """One attempt. It has either a value or an error."""
 
@@ -214,6 +222,7 @@ class Scored(Event):
     metrics: dict[str, Any]
     output: str
     seconds: float
+    source: ScoreSource | None = None
 
 
 class DoneChecked(Event):

@@ -50,6 +50,12 @@ REASONS: dict[e.Reason | e.Trigger, str] = {
     "error": "of an error",
 }
 
+_SCORE_LABELS: dict[e.Scorer, str] = {
+    "baseline": "baseline",
+    "confirm": "confirmation of the best",
+    "confirm_baseline": "confirmation of the baseline",
+}
+
 
 def describe_state(state: e.State, reason: e.Reason | None) -> str:
     """What follows a run's name, such as "finished, because the task is done"."""
@@ -108,9 +114,12 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             who = {"review": "reviewer: ", "delegate": "sub-agent: "}.get(event.purpose, "")
             return who + (calls or f"says: {one_line(event.reply.text) or event.reply.stop}")
         case e.Scored():
-            label = {"baseline": "baseline", "confirm": "confirmation"}.get(event.by, "score")
+            label = _SCORE_LABELS.get(event.by, "score")
             is_best = state.best is event and event.by not in ("baseline", "final")
-            return f"{label}: {describe_attempt(event)}{' (new best)' if is_best else ''}"
+            line = f"{label}: {describe_attempt(event)}{' (new best)' if is_best else ''}"
+            if event.by == "baseline" and event.source:
+                line += f", read from `{event.source.text}`"
+            return line
         case e.DoneChecked():
             who = "acceptance check" if event.by == "command" else event.by
             return f"the {who} says: {'done' if event.passed else 'not done'}"

@@ -40,6 +40,7 @@ class RunState:
         self.kept_trees: set[str] = set()
         self.attempts: list[e.Scored] = []
         self.confirmations: list[e.Scored] = []  # of the present best
+        self.baseline_confirmations: list[e.Scored] = []  # measured in turn with those
         self.best: e.Scored | None = None
         self.done_checks: list[e.DoneChecked] = []
         self.done: e.DoneChecked | None = None  # the check that ends the run
@@ -198,13 +199,16 @@ class RunState:
                         lane.note = author.note
 
     def _apply_score(self, attempt: e.Scored) -> None:
+        if attempt.by == "confirm_baseline":
+            self.baseline_confirmations.append(attempt)
+            return
         if attempt.by == "confirm":
             self.confirmations.append(attempt)
             return
         self.attempts.append(attempt)
         if not self.task.visible_score:  # only the last word counts, and no lane hears of it
             if attempt.by == "final":
-                self.best, self.confirmations = None if attempt.error else attempt, []
+                self._set_best(None if attempt.error else attempt)
                 self.kept_trees |= {attempt.tree, self.snapshots[attempt.snapshot].tree}
             return
         lane = self.lanes[attempt.lane]
@@ -212,14 +216,19 @@ class RunState:
             lane.best = attempt
             self.kept_trees |= {attempt.tree, self.snapshots[attempt.snapshot].tree}
         if self._improves(attempt, self.best):
-            self.best, self.confirmations = attempt, []
+            self._set_best(attempt)
+
+    def _set_best(self, attempt: e.Scored | None) -> None:
+        self.best = attempt
+        self.confirmations = []
+        self.baseline_confirmations = []
 
     def _improves(self, attempt: e.Scored, best: e.Scored | None) -> bool:
         if self.task.score is None or attempt.value is None:
             return False
-        return (
-            best is None or best.value is None or self.task.score.beats(attempt.value, best.value)
-        )
+        if best is None or best.value is None:
+            return True
+        return self.task.score.is_new_best(attempt.value, best.value)
 
     def _open_round(self, forked: e.Forked) -> None:
         self.round = forked

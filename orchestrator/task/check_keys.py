@@ -117,6 +117,9 @@ class Score(Check):
     def beats(self, value: float, other: float) -> bool:
         return value < other if self.direction == "minimize" else value > other
 
+    def is_new_best(self, value: float, best: float) -> bool:
+        return self.beats(value, best)
+
     def on_target(self, value: float) -> bool:
         return self.target is not None and not self.beats(self.target, value)
 
