@@ -18,6 +18,7 @@ WORKSPACE = "/workspace"
 CONTROL = "/.orchestrate"
 GRADER = "/grader"
 SHARED = ("bin", "io", "mail")  # under CONTROL; bin is read-only
+AGENT_COMMANDS = ("score", "wait-for")  # the scripts that an agent is told about
 
 
 def hand_over_script(owned: str, paths: str) -> str:
@@ -112,9 +113,6 @@ class Sandbox(Protocol):
     def receive(self, source: "Sandbox", paths: Sequence[str]) -> None:
         """Copy those of `paths` that exist from another running sandbox, to the same places."""
 
-    def jobs(self) -> list[str]:
-        """The command lines of the processes that commands left running."""
-
     def save(self) -> str:
         """An image with everything outside the workspace, as it is now."""
 
@@ -145,7 +143,8 @@ def furnish(folder: Path, plan: Plan, *more_scripts: str) -> None:
     for name in SHARED:
         (folder / name).mkdir(parents=True, exist_ok=True)
     plan.workspace.mkdir(parents=True, exist_ok=True)
-    for name in ("channel", "fresh", *(["score"] if plan.resident else []), *more_scripts):
+    commands = AGENT_COMMANDS if plan.resident else ()
+    for name in ("channel", "fresh", "list-jobs", *commands, *more_scripts):
         script = folder / "bin" / name
         if not script.exists() or script.read_bytes() != (SCRIPTS / name).read_bytes():
             shutil.copyfile(SCRIPTS / name, script)
@@ -174,19 +173,3 @@ def variables(sandbox: Sandbox, marker: str, own: Mapping[str, str]) -> dict[str
         "ORCHESTRATE_DIR": sandbox.control,
         "ORCHESTRATE_SANDBOX": marker,
     }
-
-
-def agent_jobs(processes: Mapping[int, tuple[int, str]], control: str) -> list[str]:
-    """Of processes given as pid: (parent, command line), those that are not our own machinery."""
-    ours = {pid for pid, (_, line) in processes.items() if _is_machinery(line, control)}
-    channels = {pid for pid in ours if f"{control}/bin/channel" in processes[pid][1]}
-    return [
-        "a background subshell" if f"{control}/bin/fresh" in line else line
-        for pid, (parent, line) in processes.items()
-        if line and "<defunct>" not in line and line != "sleep 99999"
-        if pid not in ours and parent not in channels
-    ]
-
-
-def _is_machinery(line: str, control: str) -> bool:
-    return any(f"{control}/bin/{name}" in line for name in ("channel", "porter", "keeper"))

@@ -153,7 +153,8 @@ class DockerSandbox:
             *map(split_mount, self._spec.mounts),
         ]
         if plan.resident:  # a login shell drops what was added to PATH
-            binds.append((str(self.folder / "bin" / "score"), "/usr/local/bin/score", False))
+            for name in base.AGENT_COMMANDS:
+                binds.append((str(self.folder / "bin" / name), f"/usr/local/bin/{name}", False))
         if plan.grader:
             binds.append((str(plan.grader), base.GRADER, False))
         return [Mount(to, source, type="bind", read_only=not rw) for source, to, rw in binds]
@@ -199,13 +200,6 @@ class DockerSandbox:
             for path in paths:
                 whole = posixpath.normpath(posixpath.join(source.workdir, path))
                 artifacts.copy(self._api, source.name, self.name, whole, self.folder)
-
-    def jobs(self) -> list[str]:
-        with reaching_engine(), suppress(APIError):
-            rows: Any = self._api.top(self.name, "-ww -eo pid,ppid,args")
-            table = {int(pid): (int(parent), line) for pid, parent, line in rows["Processes"]}
-            return base.agent_jobs(table, self.control)
-        return []
 
     def save(self) -> str:
         tag = f"{self._owner.key}-{uuid.uuid4().hex[:8]}"

@@ -116,13 +116,6 @@ class HostSandbox:
     def processes(self) -> list[psutil.Process]:
         return marked(self.marker)
 
-    def jobs(self) -> list[str]:
-        table = {}
-        for process in self.processes():
-            with suppress(psutil.Error):
-                table[process.pid] = (process.ppid(), " ".join(process.cmdline()))
-        return base.agent_jobs(table, self.control)
-
     def save(self) -> str:
         image = uuid.uuid4().hex[:12]
         saved = self.backend.saved(image)

@@ -1,10 +1,12 @@
-"""The supervisor's side of the `score` command. The agent can write anything in this folder."""
+"""The supervisor's side of `score` and `wait-for`. The agent can write anything in this folder."""
 
+import math
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.files import create_anew, open_regular, remove
+from orchestrator.files import create_anew, open_regular, remove, write_whole
 from orchestrator.text import one_line
 
 
@@ -40,3 +42,18 @@ class Mailbox:
     def is_collected(self) -> bool:
         """Whether `score` has printed the latest answer."""
         return not (self._answered and os.path.lexists(self._answered))
+
+    def seconds_since_wait(self) -> float:
+        """How long ago a `wait-for` was last seen waiting."""
+        try:
+            return max(time.time() - (self._folder / "waiting").lstat().st_mtime, 0)
+        except OSError:
+            return math.inf
+
+    def set_wake_reason(self, why: str | None) -> None:
+        """Have the `wait-for` under way, or the next one, print this and return. None undoes it."""
+        with suppress(OSError):
+            if why is None:
+                remove(self._folder / "wake")
+            else:
+                write_whole(self._folder / "wake", why.encode())

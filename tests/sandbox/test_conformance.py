@@ -6,6 +6,7 @@ from statistics import quantiles
 
 import pytest
 
+from orchestrator.sandbox.jobs import list_jobs
 from orchestrator.sandbox.mailbox import Mailbox
 from orchestrator.waiting import after, once
 from tests.sandbox.conftest import CONTAINERS, ISOLATED, only
@@ -87,6 +88,15 @@ async def test_a_stopped_command_ends_whole_and_keeps_its_output(yard, shell):
     assert await ticking(yard.workspace / "job")
 
 
+async def test_a_stopped_command_can_clean_up_but_cannot_refuse_to_end(yard, shell):
+    tidy = "trap 'rm lock; exit' TERM; touch lock; while :; do sleep 0.05; done"
+    stubborn = f"trap '' TERM; until [ -e lock ]; do sleep 0.05; done; {TICKER.format('child')}"
+    command = f'sh -c "{tidy}" | sh -c "{stubborn}"; touch next-line'
+    await shell.run(command, once((yard.workspace / "child").exists))
+    assert await comes_to_rest(yard.workspace / "child")
+    assert sorted(path.name for path in yard.workspace.iterdir()) == ["child"]
+
+
 async def test_a_lost_supervisor_ends_the_command_but_not_the_jobs(yard, shell):
     await start_job(shell)
     await shell.run("sleep 777 &")
@@ -101,12 +111,12 @@ async def test_a_lost_supervisor_ends_the_command_but_not_the_jobs(yard, shell):
     assert (await successor.run("echo back")).text == "back\n"
     assert await ticking(yard.workspace / "job")
     assert yard.starts == ["created"]
-    assert any("sleep 777" in job for job in successor.sandbox.jobs())
+    assert "sleep 777" in [job.command for job in await list_jobs(successor)]
 
 
 async def test_the_machinery_is_not_listed_among_the_jobs(shell):
     await shell.run("true")
-    assert shell.sandbox.jobs() == []
+    assert await list_jobs(shell) == []
 
 
 async def test_frozen_jobs_go_on_after_the_next_start(yard, shell):

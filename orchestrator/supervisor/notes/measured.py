@@ -4,10 +4,10 @@ from collections import Counter
 
 from orchestrator.journal import events as e
 from orchestrator.journal.narration import why_ended
+from orchestrator.sandbox.jobs import Job, list_jobs
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.task.units import format_score, rough_duration
 from orchestrator.text import one_line, plural
-from orchestrator.waiting import in_thread
 
 _LISTED = 4
 
@@ -20,7 +20,7 @@ async def measured(lane: LiveLane, attempt: e.Scored | None) -> str:
         f"and ended because {why_ended(instance)}.",
         *_scores(lane, attempt),
         await _commits(lane),
-        _jobs(await lane.persist(lambda: in_thread(lane.shell.sandbox.jobs))),
+        _jobs(await list_jobs(lane.shell)),
     ]
     return "\n".join(f"- {line}" for line in lines if line)
 
@@ -63,8 +63,8 @@ async def _commits(lane: LiveLane) -> str:
     return f"New commits, latest first: {_some(commits)}" if commits else "No new commits."
 
 
-def _jobs(jobs: list[str]) -> str:
-    counted = Counter(one_line(job, 70) for job in jobs)
+def _jobs(jobs: list[Job]) -> str:
+    counted = Counter(one_line(job.command, 70) for job in jobs)
     named = [f"`{job}`{f' x{n}' if n > 1 else ''}" for job, n in counted.items()]
     return f"Jobs still running: {_some(named)}" if named else ""
 

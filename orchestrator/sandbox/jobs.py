@@ -1,0 +1,37 @@
+"""Finds the background jobs in a sandbox."""
+
+import re
+from dataclasses import dataclass, field
+
+from orchestrator.sandbox.shell import Shell
+
+_TICKS_PER_SECOND = 100  # fixed on Linux, whatever the kernel's own rate
+_ROW = re.compile(r"^(\d+) (\d+) ([01]) (.*\S)", re.MULTILINE)
+
+
+@dataclass
+class Job:
+    """A process that outlived the command that started it, together with its descendants."""
+
+    pid: int  # as the agent sees it
+    commands: list[str] = field(default_factory=list)  # one for each process
+    cpu_seconds: float = 0
+    listens: bool = False  # on a TCP port
+
+    @property
+    def command(self) -> str:
+        return self.commands[0] if self.commands else "a background subshell"
+
+
+async def list_jobs(shell: Shell) -> list[Job]:
+    """The jobs that are running now. A sandbox with no /proc, as on macOS, shows none."""
+    listing = await shell.run('sh "$ORCHESTRATE_DIR/bin/list-jobs"', limit=4 << 20)
+    subshell = f"{shell.sandbox.control}/bin/fresh"
+    jobs: dict[str, Job] = {}
+    for pid, ticks, listens, command in _ROW.findall(listing.text):
+        job = jobs.setdefault(pid, Job(int(pid)))
+        job.cpu_seconds += int(ticks) / _TICKS_PER_SECOND
+        job.listens |= listens == "1"
+        if subshell not in command:
+            job.commands.append(command)
+    return list(jobs.values())
