@@ -1,5 +1,6 @@
 """The seam between the supervisor and an agent."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,17 +11,14 @@ from orchestrator.records import Reply
 from orchestrator.waiting import Deadline
 
 
-async def _at_once() -> None:
-    pass
-
-
 @dataclass(frozen=True)
 class Oversight:
     """The supervisor's hold on a step."""
 
     cutoff: Deadline  # stop the step, whatever it is doing
     footer: Callable[[], str] = str  # what to add to the step's last result
-    scoring_over: Callable[[], Awaitable[None]] = _at_once  # a time-out waits for this
+    # Returns when a command has had this many seconds. Scoring and `wait-for` extend them.
+    time_out: Callable[[float], Awaitable[None]] = asyncio.sleep
     is_over: Callable[[], bool] = bool  # a trigger has fired, so no further request may be made
 
 

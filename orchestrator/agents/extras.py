@@ -41,7 +41,7 @@ def delegate(
             while not (reply := helper.thread.last_reply) or reply.calls:
                 if oversight.is_over() and not helper.thread.unanswered:
                     raise CutOff
-                await helper.step(Oversight(oversight.cutoff, scoring_over=oversight.scoring_over))
+                await helper.step(Oversight(oversight.cutoff, time_out=oversight.time_out))
         except (CutOff, BudgetSpent):
             return Answer(
                 "The sub-agent was stopped, because the session ended.", True, cut_off=True
@@ -97,6 +97,9 @@ def memory(journal: Journal, lane: int) -> ToolHandler:
         f"Your memory: files under {_ROOT}. Old parts of this conversation may be cleared at any "
         "time, so view it before you begin, and record findings and progress as you go."
     )
+    task = journal.state.task
+    if task.reset.enabled and "memory" not in task.carry:
+        description += " It is erased when your session ends."
     arguments = schema(
         ["command"],
         command=("string", "view, create, str_replace or delete."),

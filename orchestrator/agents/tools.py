@@ -1,6 +1,6 @@
-"""The built-in agent's tools. Both work through the sandbox's shell, never on the host's files."""
+"""The built-in agent's tools. They work through the sandbox's shell, never on the host's files."""
 
-import asyncio
+import re
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -65,9 +65,10 @@ class Toolbox:
             Tool(
                 "bash",
                 "Run a command in a fresh shell, in the workspace, with no input. `cd` and "
-                "variables do not carry over. Long output is cut in the middle. Start anything "
+                f"variables do not carry over. Output of over {output_limit:,} bytes is cut in the "
+                "middle. Start anything "
                 f"that needs over {format_duration(timeout)} in the background, with its output "
-                "in a file: `nohup COMMAND > log 2>&1 &`.",
+                "in a file: `nohup COMMAND > log 2>&1 & echo $!`.",
                 schema(
                     ["command"],
                     command=("string", "The command."),
@@ -109,8 +110,7 @@ class Toolbox:
         async def stop() -> None:
             nonlocal timed_out
             with suppress(CutOff):
-                await unless(oversight.cutoff, asyncio.sleep(timeout))
-                await oversight.scoring_over()
+                await unless(oversight.cutoff, oversight.time_out(timeout))
                 timed_out = True
 
         outcome = await self.shell.run(bash.command, stop, limit=self._limit, spill=True)
@@ -120,8 +120,11 @@ class Toolbox:
         return Answer(text, not outcome.ok, outcome.code, outcome.seconds, cut_off)
 
     async def _edit(self, call: Call, edit: _Edit, oversight: Oversight) -> Answer:
-        target = f"f={shlex.quote(edit.path)}; "
+        target = f"f={shell_path(edit.path)}; "
         content = edit.new_text.encode(errors="replace")
+        if edit.old_text == "" and (await self.shell.run(target + '[ -s "$f" ]')).ok:
+            advice = "Give the passage to replace, or leave old_text out to write the whole file."
+            return Answer(f"Not changed: old_text is empty, and {edit.path} is not. {advice}", True)
         if edit.old_text:
             read = await self.shell.run(target + '[ -f "$f" ] && cat <"$f"', limit=_LARGEST_EDIT)
             if not read.ok or read.cut:
@@ -138,6 +141,16 @@ class Toolbox:
         if not wrote.ok:
             return Answer(f"Could not write {edit.path}. {wrote.text}", failed=True)
         return Answer(f"{'Edited' if edit.old_text else 'Wrote'} {edit.path}.")
+
+
+def shell_path(path: str) -> str:
+    """The path as one word, in which only a leading `~` or `$NAME/` is expanded."""
+    first, slash, rest = path.partition("/")
+    if re.fullmatch(r"~[\w.-]*", first, re.ASCII):
+        return first + slash + shlex.quote(rest)
+    if slash and (variable := re.fullmatch(r"\$\{?([A-Za-z_]\w*)\}?", first, re.ASCII)):
+        return f"${{{variable[1]}:-{shlex.quote(first)}}}/{shlex.quote(rest)}"
+    return shlex.quote(path)
 
 
 def _remark(outcome: Outcome, timeout: float | None) -> str:

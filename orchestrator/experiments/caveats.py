@@ -62,6 +62,12 @@ def _of_the_arms(results: Results) -> Iterator[str]:
         should_reset = any(subject.task(arm).reset.enabled for subject in plan.tasks)
         if runs and should_reset and not any(run.resets or run.forked for run in runs):
             yield f"No run of {arm} was ever reset, so this says nothing about its resets."
+        if summarised := sum(run.summarised_for_budget for run in runs):
+            yield (
+                f"In {plural(summarised, 'run')} of {arm}, the conversation was replaced by a "
+                "summary near the end, because the rest of the budget could not pay for all of it. "
+                "From there on, that arm had forgotten something too."
+            )
         if spent := [run.share for run in runs if str(run.reason).startswith("budget_")]:
             shares[arm] = min(fmean(spent), 1)
     if shares and max(shares.values()) - min(shares.values()) > _UNEQUAL_SHARES:

@@ -11,6 +11,7 @@ from orchestrator.experiments.freezing import frozen_start, frozen_task
 from orchestrator.experiments.outcomes import read_outcome
 from orchestrator.experiments.plan import Plan, Slot, Subject
 from orchestrator.files import remove
+from orchestrator.journal.events import LOOPS
 from orchestrator.journal.folder import Occupied, RunFolder
 from orchestrator.journal.reading import replay
 from orchestrator.journal.writing import Listener
@@ -43,7 +44,7 @@ async def perform(job: Job, listeners: Sequence[Listener] = ()) -> None:
         with suppress(Occupied):
             status = await launch(run, listeners=listeners, in_comparison=True)
             break
-    if status.reason == "stalled":  # final here, so nothing would ever wake its sandbox
+    if status.reason in LOOPS:  # final here, so nothing would ever wake its sandbox
         await in_thread(release, run)
 
 

@@ -52,6 +52,7 @@ class Outcome:
     resets: int | None = None
     forked: bool = False
     compactions: int | None = None
+    summarised_for_budget: bool = False  # with resets off, so that the rest of it could be used
     touched: bool = False  # by a person
     changed_task: Task | None = None  # by `resume --set`
     model: str | None = None
@@ -143,6 +144,7 @@ def _read(folder: RunFolder) -> Outcome:
         resets=state.resets,
         forked=bool(state.rounds),
         compactions=sum(instance.compactions for instance in state.instances),
+        summarised_for_budget=any(instance.budget_summaries for instance in state.instances),
         touched=touched,
         changed_task=changed_task,
         model=task.model.name,
@@ -155,9 +157,9 @@ def _read(folder: RunFolder) -> Outcome:
 
 
 def _is_over(state: RunState) -> bool:
-    """Stalling is the agent's own doing, so it is a result like any other."""
+    """Going nowhere is the agent's own doing, so it is a result like any other."""
     ended = state.ended
-    return bool(ended and (ended.state == "finished" or ended.reason == "stalled"))
+    return bool(ended and (ended.state == "finished" or ended.reason in e.LOOPS))
 
 
 def _is_check_at_reset(event: e.Event, state: RunState) -> bool:

@@ -5,7 +5,7 @@ anything here, raise FORMAT and migrate in `reading`.
 """
 
 from datetime import UTC, datetime
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, get_args
 
 from msgspec import Struct
 
@@ -13,6 +13,11 @@ from orchestrator.errors import PauseReason
 from orchestrator.records import Conversation, Message, Reply, Result, Tool, Usage
 
 FORMAT = 1
+
+Loop = Literal["stalled", "no_progress", "cut_off", "refused", "invalid_replies", "agent_crashed"]
+"""The ways in which an agent can spend money and get nowhere."""
+
+LOOPS: tuple[Loop, ...] = get_args(Loop)
 
 Ending = Literal[
     "target",
@@ -26,11 +31,11 @@ Ending = Literal[
     "stop",
     "until",
     "night_budget",
-    "stalled",
+    Loop,
 ]
 """What ends the run together with its instance."""
 
-RESUMABLE: tuple[Ending, ...] = ("stop", "until", "night_budget", "stalled")  # not finished
+RESUMABLE: tuple[Ending, ...] = ("stop", "until", "night_budget", *LOOPS)  # not finished
 
 Trigger = Literal[
     "time",
@@ -41,6 +46,7 @@ Trigger = Literal[
     "attempts",
     "overflow",
     "idle",
+    "bad_replies",
     "reset",
     "inherited",
     "stuck",
@@ -234,9 +240,10 @@ class DoneChecked(Event):
 
 
 class FeaturesListed(Event):
-    """New lines of the task's checklist."""
+    """New lines of the task's checklist, or more of them checked than ever before."""
 
     items: tuple[str, ...]
+    checked: int = 0  # in all
 
 
 class Remembered(Event):
@@ -280,9 +287,19 @@ class Picked(Event):
 # Instances
 
 
+class MachineFacts(Struct, frozen=True):
+    """What a sandbox was seen to have, before the task's limits are applied."""
+
+    cores: int | None = None
+    memory: int | None = None  # bytes
+    gpus: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()  # compilers, interpreters and build tools
+
+
 class InstanceStarted(Event):
     commit: str | None
     briefing: str
+    machine: MachineFacts = MachineFacts()
 
 
 class ResetAnnounced(Event):
@@ -293,6 +310,13 @@ class Idled(Event):
     """The agent stopped talking with the task unfinished. Every second time ends an idle spell."""
 
     tree: str
+
+
+class AgentCrashed(Event):
+    """An outside agent's program failed, or exited in the middle of its work."""
+
+    how: str
+    durable = False
 
 
 class Signalled(Event):
@@ -483,6 +507,7 @@ AnyEvent = (
     | Judged
     | ResetAnnounced
     | Idled
+    | AgentCrashed
     | Signalled
     | Triggered
     | NoteWritten

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from orchestrator.journal import events as e
+from orchestrator.journal.streaks import Streaks
 from orchestrator.journal.threads import Thread
 from orchestrator.task.check_keys import Check
 
@@ -53,6 +54,7 @@ class Instance:
     ended_by_night: bool = False  # the budget that ran out was the night's, and not the task's
     note: Note | None = None
     compactions: int = 0
+    budget_summaries: int = 0  # compactions made so that the rest of the budget could be used
     reviewed: bool = False
     parked: bool = False
     wiped: bool = False
@@ -91,6 +93,7 @@ class Instance:
                 self.judged.pop("outcome", None)
             case e.ThreadOpened():
                 self.compactions += event.is_compaction
+                self.budget_summaries += event.is_compaction and event.why == "budget"
             case e.Spliced():
                 self.splices.append(event)
 
@@ -104,20 +107,18 @@ class Lane:
     notices: list[str] = field(default_factory=list)
     image: str | None = None
     snapshot: e.SnapshotTaken | None = None  # the latest
-    idles: int = 0
-    idle_tree: str | None = None  # the workspace when the last idle spell ended
-    idle_spells: int = 0  # in a row, with nothing changed
+    streaks: Streaks = field(default_factory=Streaks)
     best: e.Scored | None = None
     answer: str = ""  # its last reply, if that called no tool
     length: int = 0  # of its conversation, in tokens
     features: list[str] = field(default_factory=list)
+    features_checked: int = 0
     memories: dict[str, str] = field(default_factory=dict)
     branch: e.Branch | None = None  # how it began, unless it is the first
     limits: dict[str, float] = field(default_factory=dict)  # while its round is open
     finished: e.EndedBy | None = None
     closed: bool = False
     last_call: int = 0  # its seq
-    _call_at_idle: int = 0
     restored: bool = True  # nothing has been done since the workspace was written
 
     @property
@@ -139,6 +140,7 @@ class Lane:
             return
         if self.instance:
             self.instance.apply(event)
+        self._count_streaks(event)
         match event:
             case e.Replied(purpose="work"):
                 self.answer = "" if event.reply.calls else event.reply.text
@@ -151,6 +153,7 @@ class Lane:
                 self.finished = event.why
             case e.FeaturesListed():
                 self.features += event.items
+                self.features_checked = max(event.checked, self.features_checked)
             case e.Remembered():
                 self.memories.pop(event.path, None)
                 self.memories.update({} if event.text is None else {event.path: event.text})
@@ -160,14 +163,14 @@ class Lane:
                 self.notices.clear()
             case e.NoteWritten() if self.instance:
                 self.note = self.instance.note
-            case e.Idled():
-                self._count_idle(event.tree)
 
-    def _count_idle(self, tree: str) -> None:
-        """Counted here and not by instance, so that the rule is the same in every strategy."""
-        self.idles += 1
-        if self.idles % 2 == 0:
-            # A job that writes a log changes the files, but is not the agent at work.
-            unchanged = tree == self.idle_tree or self.last_call == self._call_at_idle
-            self.idle_spells = self.idle_spells + 1 if unchanged else 0
-            self.idle_tree, self._call_at_idle = tree, self.last_call
+    def _count_streaks(self, event: e.Event) -> None:
+        match event:
+            case e.Replied(purpose="work" | "delegate"):
+                self.streaks.count_step(event)
+            case e.Idled():
+                self.streaks.count_stop(event.tree)
+            case e.AgentCrashed():
+                self.streaks.count_crash(event.how)
+            case e.FeaturesListed() if event.checked > self.features_checked:
+                self.streaks.count_progress()

@@ -135,6 +135,7 @@ class RunState:
                         spent.cost = 0 if event.priced else None
             case e.TaskChanged():
                 self.task = Task.model_validate(event.task)
+                self._clear_streaks()
             case e.WorkspaceCopied():
                 self.copied = event
             case e.RunEnding():
@@ -143,8 +144,13 @@ class RunState:
                 self.ending = cast(e.Ending, event.by)
             case e.RunEnded():
                 self.ended = event
-                if event.reason == "stalled":  # a resume gives it a fresh chance
-                    self.lanes[self.leader].idle_spells = self.fruitless_rounds = 0
+                if event.reason in e.LOOPS:
+                    self._clear_streaks()
+
+    def _clear_streaks(self) -> None:
+        """A resume after a loop, or with other settings, gets a fresh chance."""
+        self.lanes[self.leader].streaks.clear()
+        self.fruitless_rounds = 0
 
     def _apply_to_work(self, event: e.Event, lane: Lane) -> None:
         match event:
@@ -154,7 +160,7 @@ class RunState:
                 self.snapshots[event.number] = lane.snapshot = event
                 if event.number == 0:
                     self.kept_trees.add(event.tree)
-                    lane.idle_tree = event.tree
+                    lane.streaks.tree = event.tree
             case e.Scored():
                 self._apply_score(event)
             case e.DoneChecked():
@@ -212,7 +218,10 @@ class RunState:
                 self.kept_trees |= {attempt.tree, self.snapshots[attempt.snapshot].tree}
             return
         lane = self.lanes[attempt.lane]
-        if self._improves(attempt, lane.best):
+        is_best = self._improves(attempt, lane.best)
+        if (is_best and attempt.by != "baseline") or self._is_new_experiment(attempt):
+            lane.streaks.count_progress()
+        if is_best:
             lane.best = attempt
             self.kept_trees |= {attempt.tree, self.snapshots[attempt.snapshot].tree}
         if self._improves(attempt, self.best):
@@ -222,6 +231,13 @@ class RunState:
         self.best = attempt
         self.confirmations = []
         self.baseline_confirmations = []
+
+    def _is_new_experiment(self, attempt: e.Scored) -> bool:
+        """The agent had other files scored, with another result: it is trying, if in vain."""
+        if attempt.by != "agent" or len(self.attempts) < 2:
+            return False
+        before = self.attempts[-2]
+        return attempt.tree != before.tree and attempt.value != before.value
 
     def _improves(self, attempt: e.Scored, best: e.Scored | None) -> bool:
         if self.task.score is None or attempt.value is None:
@@ -240,9 +256,10 @@ class RunState:
                 branch.lane,
                 note=leader.note if self.task.reset.enabled else None,
                 notices=[*leader.notices],
-                idle_tree=branch.tree,
+                streaks=leader.streaks.for_branch(branch.tree),
                 best=scored.get(branch.score or 0),
                 features=[*leader.features],
+                features_checked=leader.features_checked,
                 branch=branch,
                 limits=forked.limits,
             )
@@ -286,6 +303,7 @@ class RunState:
                     del self.threads[thread.number]
             case e.CallStarted() | e.Relayed() if thread.purpose != "review":
                 lane.last_call = event.seq
+                lane.streaks.count_action(event)
             case e.CallAnswered():
                 self.failed_calls += event.result.failed
 

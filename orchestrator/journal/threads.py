@@ -31,6 +31,7 @@ class Thread:
         self.started: set[str] = set()  # unanswered calls that may have run
         self.prompts: Counter[str] = Counter()
         self.replies = 0
+        self.first_request = 0  # a bound on its size
         self.context = 0  # the size of the latest request
         self._counted = _FRAMING  # tokens that the provider has counted
         self._uncounted = _bytes((self.system, self.tools))  # bytes added since
@@ -95,6 +96,8 @@ class Thread:
                     self._work_ends = len(self.messages)
                 self.prompts[event.why] += 1
                 self._add(Prompt(event.text))
+            case e.Requested():
+                self.first_request = self.first_request or event.input
             case e.Replied():
                 self._add(event.reply)
                 self.replies += 1
@@ -135,7 +138,7 @@ def turns_of(messages: Sequence[Message]) -> list[list[Message]]:
 
 
 def without_footer(result: str) -> str:
-    """A call's result, less the supervisor's lines about the time that is left."""
+    """A call's result, less the supervisor's lines about what is left of the session."""
     return _FOOTER.sub("", result)
 
 

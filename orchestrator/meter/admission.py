@@ -35,12 +35,19 @@ class Left:
 
 
 def admit(
-    left: Left, prices: Prices | None, prompt: int, wanted: int, note: int = 0, digest: bool = False
+    left: Left,
+    prices: Prices | None,
+    prompt: int,
+    wanted: int,
+    note: int = 0,
+    digest: bool = False,
+    least: int = SHORTEST_REPLY,
 ) -> int:
     """The largest max_tokens, up to `wanted`, that fits even if nothing is read from the cache.
 
     `note` is the length of a note that must still be affordable afterwards: from the whole
-    conversation or, if `digest`, at least from a digest of it. Raises BudgetSpent.
+    conversation or, if `digest`, at least from a digest of it. Raises BudgetSpent if not even
+    `least` tokens fit.
     """
 
     def shortfall(reply: int) -> BudgetSpent | None:
@@ -62,6 +69,6 @@ def admit(
 
     if not shortfall(wanted):
         return wanted
-    if spent := shortfall(min(wanted, SHORTEST_REPLY)):
+    if spent := shortfall(min(wanted, least)):
         raise spent
     return bisect_left(range(wanted), True, key=lambda reply: bool(shortfall(reply))) - 1

@@ -45,11 +45,18 @@ class Meter:
         self._refusals = Refusals()
         self._lost = Spent()  # since the last reply
 
-    def allowance(self, prompt: int, purpose: e.Purpose, lane: int) -> int:
-        """The max_tokens that a prompt of at most this size would get. Raises BudgetSpent."""
+    def allowance(
+        self, prompt: int, purpose: e.Purpose, lane: int, least: int = SHORTEST_REPLY
+    ) -> int:
+        """The max_tokens that a prompt of at most this size would get.
+
+        Raises BudgetSpent if the budget could not pay for a reply of `least` tokens.
+        """
         state = self._journal.state
         size, flying = self._size or sizes(state), list(state.in_flight.values())
         note = size.note if purpose != "note" and "note" in state.task.carry else 0
+        if purpose == "summary" and not state.task.reset.enabled:
+            note = 0  # the summary lets the work go on, which matters more than a closing note
         if purpose in e.STEPS and state.budget.steps:
             coming = sum(request.purpose in e.STEPS for request in flying)
             if state.spent.steps + coming >= state.budget.steps:
@@ -57,7 +64,7 @@ class Meter:
         left = _left(dict(state.budget), state.spent, flying)
         # With resets off no agent reads the note, so it is not worth a whole context's price.
         digest = not state.task.reset.enabled
-        allowed = admit(left, self._prices, prompt, size.reply, note, digest)
+        allowed = admit(left, self._prices, prompt, size.reply, note, digest, least)
         if purpose == "judge" or not (limits := state.lanes[lane].limits):
             return allowed
         left = _left(limits, state.lanes[lane].spent, [r for r in flying if r.lane == lane])

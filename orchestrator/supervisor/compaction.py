@@ -10,6 +10,7 @@ import msgspec
 
 from orchestrator.files import create_anew
 from orchestrator.journal.threads import BARE, BYTES_PER_TOKEN, turns_of, without_thinking
+from orchestrator.meter.admission import BudgetSpent
 from orchestrator.meter.sizes import sizes
 from orchestrator.models.base import Overflow
 from orchestrator.records import Message, Prompt, Result
@@ -33,7 +34,7 @@ class Compactor:
         thread, spec = self._lane.instance.thread, self._spec
         if why == "overflow" and not turns_of(thread.messages):  # the summary itself is not taken
             self._open("", [], BARE)
-        elif why in ("window", "overflow"):
+        elif why in ("window", "overflow", "budget"):
             # Whatever the strategy has tried was not enough, and only a summary is sure to be.
             await self.aclose()
             self._open(await self._summary(why == "overflow"), [], why)
@@ -63,7 +64,7 @@ class Compactor:
     def _open(self, summary: str, kept: Sequence[Message], why: str) -> None:
         """The new thread has the rules and the goal afresh."""
         lane = self._lane
-        system, first = opening.first_words(lane, lane.instance.started.briefing)
+        system, first = opening.first_words(lane, lane.instance.started)
         recap = lane.run.templates.render("compacted", summary=clip(summary, self._limit))
         lane.agent().open_thread(system, [Prompt(f"{first}\n\n{recap}"), *kept], why)
 
@@ -105,7 +106,7 @@ class Compactor:
         return await self._answer() or digest(thread.messages, min(self._limit, size(log)))
 
     async def _answer(self) -> str:
-        with suppress(Overflow):
+        with suppress(Overflow, BudgetSpent):
             reply = await self._lane.keeper("summary").answer("summary")
             if reply.stop in ("end", "length") and not reply.calls:
                 return reply.text.strip()

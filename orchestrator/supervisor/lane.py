@@ -12,6 +12,7 @@ from orchestrator.agents import extras
 from orchestrator.agents.builtin import BuiltinAgent
 from orchestrator.agents.keeper import ThreadKeeper
 from orchestrator.agents.tools import Toolbox, ToolHandler
+from orchestrator.agents.wait_tool import wait_tool
 from orchestrator.files import remove
 from orchestrator.journal import events as e
 from orchestrator.journal.lanes import Instance
@@ -90,7 +91,8 @@ class LiveLane:
         run = self.run
         timeout, limit = run.task.sandbox.command_timeout, sizes(run.state).output
         added = [*map(self._handler, dict.fromkeys(run.task.tools))] if purpose == "work" else []
-        toolbox = Toolbox(shell or self.shell, timeout, limit, added)
+        waits = [] if purpose == "review" else [wait_tool(self.shell)]
+        toolbox = Toolbox(shell or self.shell, timeout, limit, waits + added)
         return BuiltinAgent(run.journal, run.meter, self.number, purpose, toolbox)
 
     def keeper(self, purpose: e.Purpose) -> ThreadKeeper:

@@ -68,6 +68,8 @@ async def hand_off(lane: LiveLane) -> None:
 
     if task.reset.enabled:
         await lane.shell.wipe()
+        for path in [] if "memory" in task.carry else list(lane.state.memories):
+            lane.record(e.Remembered(path, None))
         lane.record(e.InstanceEnded())
     else:
         lane.record(e.InstanceParked())

@@ -1,6 +1,6 @@
 """Everything that a new instance is told. Nothing else crosses a wipe."""
 
-import re
+from collections import Counter
 from collections.abc import Iterator
 
 from orchestrator.journal import events as e
@@ -9,13 +9,16 @@ from orchestrator.prompting import Templates
 from orchestrator.sandbox.shell import CHORE_TIMEOUT
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.limits import gauges
+from orchestrator.supervisor.machine import inspect_sandbox
 from orchestrator.supervisor.restoring import restore_best
+from orchestrator.task.sandbox_keys import SandboxSpec
 from orchestrator.task.schema import Task
-from orchestrator.task.units import format_score, format_size, limits_in_words
-from orchestrator.text import size
+from orchestrator.task.units import format_duration, format_score, format_size, limits_in_words
+from orchestrator.task.values import split_mount
+from orchestrator.text import plural, size
 
 _BRIEFING = 4000  # bytes
-_TOOLS_AND_FRAMING = 2000  # tokens, at most
+_TOOLS_AND_FRAMING = 3000  # tokens, at most
 
 
 async def start_instance(lane: LiveLane) -> e.EndedBy | None:
@@ -23,10 +26,10 @@ async def start_instance(lane: LiveLane) -> e.EndedBy | None:
     run, parked = lane.run, lane.state.instance
     if parked is None and run.task.restore == "best" and not lane.state.restored:
         await restore_best(lane)
-    told = "" if parked else await briefing(lane)
-    prompt = sum(map(size, first_words(lane, told))) + _TOOLS_AND_FRAMING
+    started = parked.started if parked else await look_around(lane)
+    prompt = parked.thread.most_tokens if parked else fresh_prompt_tokens(lane, started)
     try:
-        run.meter.allowance(parked.thread.most_tokens if parked else prompt, "work", lane.number)
+        run.meter.allowance(prompt, "work", lane.number)
     except BudgetSpent as spent:
         if not run.state.in_flight:  # otherwise there may be enough once those have settled
             return spent.limit
@@ -34,12 +37,22 @@ async def start_instance(lane: LiveLane) -> e.EndedBy | None:
         lane.notify(going_on(lane))
         lane.record(e.InstanceContinued())
     else:
-        head = (await lane.shell.run("git rev-parse --verify -q HEAD")).text.strip()
-        lane.record(e.InstanceStarted(head if re.fullmatch(r"[0-9a-f]+", head) else None, told))
+        lane.record(started)
     return None
 
 
-async def briefing(lane: LiveLane) -> str:
+async def look_around(lane: LiveLane) -> e.InstanceStarted:
+    """The event that starts an instance, with what it is to be told of its sandbox."""
+    commit, machine = await inspect_sandbox(lane.shell)
+    return e.InstanceStarted(commit, await _briefing(lane), machine)
+
+
+def fresh_prompt_tokens(lane: LiveLane, started: e.InstanceStarted) -> int:
+    """A bound on the size of a thread's first request."""
+    return sum(map(size, first_words(lane, started))) + _TOOLS_AND_FRAMING
+
+
+async def _briefing(lane: LiveLane) -> str:
     command = lane.run.task.briefing
     if command is None:
         return ""
@@ -54,7 +67,7 @@ def going_on(lane: LiveLane) -> str:
     return f"Your session has been extended, by {_limits(lane)}. Carry on."
 
 
-def first_words(lane: LiveLane, briefing: str) -> tuple[str, str]:
+def first_words(lane: LiveLane, started: e.InstanceStarted) -> tuple[str, str]:
     """The system prompt and the first message."""
     run, state = lane.run, lane.run.state
     note = lane.state.note if "note" in run.task.carry else None
@@ -65,7 +78,9 @@ def first_words(lane: LiveLane, briefing: str) -> tuple[str, str]:
     values = task_values(run.task) | {
         "workdir": lane.shell.sandbox.workdir,
         "limits": _limits(lane),
-        "briefing": briefing,
+        "briefing": started.briefing,
+        "hardware": _hardware(run.task.sandbox, started.machine),
+        "programs": ", ".join(started.machine.programs),
         "baseline": "" if baseline is None else format_score(baseline),
         "best": format_score(best.value) if best and run.task.restore == "best" else "",
         "direction": branch.direction or "" if branch and lane.state.limits else "",
@@ -103,11 +118,15 @@ def task_values(task: Task) -> dict[str, object]:
         "reviewed": task.is_reviewed,
         "network": sandbox.network,
         "machine": " and ".join(filter(None, machine)),
+        "mounts": [split_mount(mount)[1:] for mount in sandbox.mounts],
+        "command_timeout": format_duration(sandbox.command_timeout),
+        "score_timeout": format_duration(score.timeout) if score else "",
+        "has_wait_tool": not task.agent.is_outside,
         "resets": task.reset.enabled,
         "restores": task.restore == "best",
         "carries_note": "note" in task.carry,
         **dict.fromkeys(("workdir", "limits", "briefing", "baseline", "best", "direction"), ""),
-        **dict.fromkeys(("note", "note_origin", "person_lines"), ""),
+        **dict.fromkeys(("note", "note_origin", "person_lines", "hardware", "programs"), ""),
     }
 
 
@@ -137,4 +156,17 @@ def left_out(task: Task) -> Iterator[str]:
 
 
 def _limits(lane: LiveLane) -> str:
-    return limits_in_words(**gauges.left(lane.run.state, lane.number))
+    return limits_in_words(**gauges.binding_limits(lane.run.state, lane.number))
+
+
+def _hardware(sandbox: SandboxSpec, machine: e.MachineFacts) -> str:
+    """What the task's limits do not already say."""
+    found = []
+    if machine.cores and not sandbox.cpus:
+        found.append(plural(machine.cores, "core"))
+    if machine.memory and not sandbox.memory:
+        found.append(f"{machine.memory / 2**30:.1f} GiB of memory")
+    found += [f"{count} x GPU ({gpu})" for gpu, count in Counter(machine.gpus).items()]
+    if machine.cores and not (machine.gpus or sandbox.gpus):
+        found.append("no NVIDIA GPU")
+    return ", ".join(found)

@@ -23,6 +23,7 @@ from orchestrator.supervisor import people
 from orchestrator.supervisor.lane import Lanes
 from orchestrator.supervisor.leaving import leave
 from orchestrator.supervisor.limits import window
+from orchestrator.supervisor.limits.loops import describe_loop
 from orchestrator.supervisor.logbook import logbook
 from orchestrator.supervisor.loop import supervise
 from orchestrator.supervisor.metering import metered
@@ -77,7 +78,8 @@ async def _conduct(
         if opened:
             run.journal.append(opened)
         ending = await unless(window.reaches(run.state, window.SHUT), _work(lanes))
-        ended = e.RunEnded("stopped" if ending in e.RESUMABLE else "finished", ending)
+        evidence = describe_loop(run.state, ending)
+        ended = e.RunEnded("stopped" if ending in e.RESUMABLE else "finished", ending, evidence)
     except (Exception, asyncio.CancelledError) as error:
         ended = _end_for(error, run.state.has_begun)
         if ended.reason == "error":

@@ -20,7 +20,7 @@ def worker(lane: LiveLane) -> Agent:
         return lane.agent()
 
     def opening() -> str:
-        return first_words(lane, lane.instance.started.briefing)[1]
+        return first_words(lane, lane.instance.started)[1]
 
     run = lane.run
     kind = DirectAgent if run.task.agent.login else RelayedAgent

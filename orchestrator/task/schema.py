@@ -121,8 +121,8 @@ class Task(Section):
     """A preset, or the path of a file of your own."""
     reset: Reset = Field(default_factory=Reset)
     """The first trigger reached ends the instance. Default: a quarter of the budget."""
-    carry: Annotated[tuple[Literal["note"], ...], BeforeValidator(listed)] = ("note",)
-    """What crosses a reset beside the workspace: [note] or []."""
+    carry: Annotated[tuple[Literal["note", "memory"], ...], BeforeValidator(listed)] = ("note",)
+    """What crosses a reset beside the workspace: the note, and the memory tool's files."""
     restore: Annotated[Literal["none", "best"], choice(false="none")] = "none"
     """With best, each instance starts from the best files in a new sandbox."""
     note: NoteSpec = Field(default_factory=NoteSpec)
@@ -156,6 +156,8 @@ class Task(Section):
             raise ValueError(
                 "restore: best needs a score that is visible. Add one, or choose another strategy"
             )
+        if "memory" in self.carry and "memory" not in self.tools:
+            raise ValueError("carry names memory, which the agent lacks. Add tools: [memory]")
         fork = self.fork
         if fork and not self.visible_score and (fork.advisor or fork.at != (0,)):
             raise ValueError(
@@ -231,6 +233,11 @@ class Task(Section):
     def wants_answers(self) -> bool:
         """With nothing to measure, a lane's last reply is its answer, and one is picked."""
         return bool(self.fork and not (self.visible_score or self.done))
+
+    @property
+    def takes_agents_word(self) -> bool:
+        """Whether the run ends when the agent says so. To refuse would give the score away."""
+        return bool(self.score and not (self.score.visible or self.done))
 
     @property
     def hidden_folders(self) -> dict[str, Path]:

@@ -9,9 +9,11 @@ from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent, Left, admit
 from orchestrator.models.prices import find_price
 from orchestrator.records import Usage
+from orchestrator.supervisor import job_wait
 from orchestrator.task.schema import ModelSpec
 from tests.fakes import bash, calls, say
 from tests.harness import SCORE, VALUE, in_turn, wants_note, working
+from tests.outside.rig import tiny
 
 WORDY = working(lambda seen: bash("seq 1 700", text="word " * 300))
 
@@ -134,7 +136,7 @@ def test_a_cost_limit_set_after_a_false_start_with_no_price_is_kept(lab):
     assert 0 < status["spent"]["cost"] <= 0.1
 
 
-def test_reviews_take_working_time_and_a_logging_job_does_not_hide_a_stall(lab):
+def test_reviews_take_working_time_and_a_logging_job_does_not_hide_a_stall(lab, monkeypatch):
     logging = [bash("(while :; do date +%N >> log; sleep 0.01; done) &")]
 
     def script(seen):
@@ -142,15 +144,31 @@ def test_reviews_take_working_time_and_a_logging_job_does_not_hide_a_stall(lab):
             return say("VERDICT: NOT DONE", delay=0.3)
         return logging.pop() if logging else say("All done.")
 
+    monkeypatch.setattr(job_wait, "LONGEST_WAIT", 0.5)
     status = lab.run(working(script), budget={"time": "1h"}, reset={"steps": 99})
-    assert (status["reason"], status["spent"]["steps"]) == ("stalled", 9)
+    # Each of the four instances also waits once for the job.
+    assert (status["reason"], status["spent"]["steps"]) == ("stalled", 9 + 4)
     assert status["spent"]["seconds"] > 8 * 0.3
 
 
-@pytest.mark.slow
-def test_with_resets_off_no_second_context_is_held_back_for_the_note(lab):
-    script = working(lambda seen: bash("seq 1 3000"))
-    status = lab.run(script, strategy="continue", budget={"cost": 1.5})
-    context = max(r.usage.context for r in lab.events(e.Replied))
-    assert 0 <= 1.5 - status["spent"]["cost"] < 1.5 * context * 4 / 1e6
-    assert status["instances"][0]["note_origin"] != "code"
+@pytest.mark.parametrize("strategy", ["memento", "continue"])
+@pytest.mark.parametrize(
+    ("budget", "share", "keys"),
+    [
+        ({"cost": 1}, 0.85, {}),
+        pytest.param({"cost": 1}, 0.85, tiny(), marks=pytest.mark.slow),
+        pytest.param({"cost": 5}, 0.95, {}, marks=pytest.mark.slow),
+        pytest.param({"tokens": 1_000_000}, 0.9, {}, marks=pytest.mark.slow),
+    ],
+    ids=["$1", "$1 outside", "$5", "tokens"],
+)
+def test_a_long_thread_gives_way_so_that_the_budget_is_used(lab, strategy, budget, share, keys):
+    lab.serve(working(lambda seen: bash("seq 1 3000")), window=1_000_000)
+    status = lab.run(strategy=strategy, budget=budget, reset={"every": "6h"}, **keys)
+    ((key, limit),) = budget.items()
+    assert status["reason"] == f"budget_{key}"
+    assert limit * share <= status["spent"][key] <= limit
+    assert status["spent"]["cost"] == pytest.approx(dollars(lab.provider.billed))
+    assert [i["ended_by"] for i in status["instances"]][:-1] == [key] * len(status["instances"][1:])
+    assert any(o.why == "budget" for o in lab.events(e.ThreadOpened)) == (strategy == "continue")
+    assert status["instances"][-1]["note_origin"] != "code"

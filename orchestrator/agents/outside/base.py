@@ -17,6 +17,7 @@ from orchestrator.meter.sizes import sizes
 from orchestrator.prompting import Templates
 from orchestrator.sandbox.shell import Shell
 from orchestrator.task.units import format_duration
+from orchestrator.waiting import CutOff, unless
 
 _LENIENCE = 30.0  # seconds in which an agent's own time-out can come before ours
 _STOPPED = "The agent was stopped while this call was under way, so its output is lost."
@@ -77,11 +78,8 @@ class OutsideAgent(ThreadKeeper):
     async def _wait_for_news(self, oversight: Oversight) -> bool:
         """False if there has been none for longer than a command may take."""
         timeout = self._task.sandbox.command_timeout
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout + min(timeout, _LENIENCE)):
-                await self._news.wait()
-        if not self._news.is_set():
-            await oversight.scoring_over()
+        with suppress(CutOff):
+            await unless(self._news.wait, oversight.time_out(timeout + min(timeout, _LENIENCE)))
         heard = self._news.is_set()
         self._news.clear()
         return heard
@@ -108,6 +106,8 @@ class OutsideAgent(ThreadKeeper):
         elif not (is_idle and outcome.ok):
             warning = f"{self._task.agent.label} {describe_exit(outcome)}"
             self._journal.append(e.Warned(warning, lane=self._lane))
+            if outcome.code is not None:
+                self._journal.append(e.AgentCrashed(describe_exit(outcome), lane=self._lane))
 
     def _never_asked(self, how: str) -> None:
         if not self._resumed:

@@ -17,8 +17,10 @@ async def inspect(lane: LiveLane) -> tuple[str, str]:
         return "", ""
     text = (await lane.shell.run(f"cat < {shlex.quote(path)}", limit=1 << 20)).text
     items = {" ".join(item.split()): mark != " " for mark, item in _ITEM.findall(text)}
-    if new := tuple(item for item in items if item not in lane.state.features):
-        lane.record(e.FeaturesListed(new))
+    new = tuple(item for item in items if item not in lane.state.features)
+    checked = sum(items.values())
+    if new or checked > lane.state.features_checked:
+        lane.record(e.FeaturesListed(new, checked))
     removed = [item for item in lane.state.features if item not in items]
     unchecked = [item for item, is_checked in items.items() if not is_checked]
     return (

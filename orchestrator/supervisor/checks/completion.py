@@ -27,8 +27,7 @@ async def check_done(
     done = task.done or Done.model_validate({"review": True})
     if lane.run.state.done:
         return ""
-    if task.score and not (task.score.visible or task.done):
-        # To refuse its word would tell the agent the score.
+    if task.takes_agents_word:
         lane.record(e.DoneChecked("agent", snapshot.tree, True, clip(claim, OUTPUT_KEPT)))
         return ""
     if done.command:

@@ -1,11 +1,11 @@
-"""Answers the agent's `score` command, one request at a time."""
+"""Answers the agent's `score` command, one request at a time, and hears of its `wait-for`."""
 
 import asyncio
 from contextlib import suppress
 
 from orchestrator.journal import events as e
 from orchestrator.sandbox.mailbox import Mailbox
-from orchestrator.supervisor.checks import scoring
+from orchestrator.supervisor.checks import best_files, scoring
 from orchestrator.supervisor.checks.completion import check_done
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.limits import window
@@ -18,6 +18,7 @@ _UNSEEN = "This task is graded once, after you have finished. Test your work you
 _POLL = 0.05
 _TIME_TO_COLLECT = 5.0  # whoever asked may be gone
 _TIME_TO_EXIT = 0.5
+_WAIT_HEARTBEAT = 3.0  # `wait-for` shows that it lives more often than this
 
 
 class Desk:
@@ -51,6 +52,16 @@ class Desk:
                     await unless(after(_TIME_TO_COLLECT), once(self._mailbox.is_collected)())
                 await asyncio.sleep(_TIME_TO_EXIT)
 
+    async def time_out(self, seconds: float) -> None:
+        """Return when a command has had `seconds`, counted afresh after any `wait-for` in it."""
+        await asyncio.sleep(seconds)
+        while (left := max(seconds, _WAIT_HEARTBEAT) - self._mailbox.seconds_since_wait()) > 0:
+            await asyncio.sleep(left)
+        await self.quiet()
+
+    def set_wake_reason(self, why: str | None) -> None:
+        self._mailbox.set_wake_reason(why)
+
     async def tidy(self) -> None:
         """Between steps, drop the snapshots of past scorings; but never wait for one."""
         if not self._busy.locked():
@@ -63,6 +74,13 @@ class Desk:
 
     async def _answer(self, description: str) -> tuple[bool, str]:
         lane, task = self._lane, self._lane.run.task
+        option = description.partition(" ")[0]
+        if option in ("-h", "--help"):
+            return True, lane.run.templates.render("score_help", score=task.visible_score)
+        if option in ("--best", "--restore") and not self._closed:
+            if not task.visible_score:
+                return False, _UNSEEN if task.score else "This task has no score."
+            return await self._best(restore=option == "--restore")
         most = task.reset.enabled and task.reset.attempts
         if self._closed or (most and lane.instance.asked_scorings >= most):
             return False, _OVER
@@ -75,6 +93,23 @@ class Desk:
             return not findings, findings or f"The acceptance check passes.{finished}"
         return False, _UNSEEN if task.score else "This task has no scorer. Test your work yourself."
 
+    async def _best(self, restore: bool) -> tuple[bool, str]:
+        """The attempt's description is left out: it may be from before a wipe."""
+        lane = self._lane
+        best, tree = lane.state.best, lane.state.best_tree
+        assert lane.run.task.score
+        differences = await best_files.differences_from_best(lane, tree) if tree else []
+        problem = await best_files.restore(lane, differences) if restore and differences else None
+        text = lane.run.templates.render(
+            "score_best",
+            best=best and format_score(best.value),
+            editable=lane.run.task.score.editable,
+            differences=differences,
+            restored=restore,
+            problem=problem,
+        )
+        return bool(best) and problem is None, text
+
     def _result(self, attempt: e.Scored) -> str:
         state, best = self._lane.run.state, self._lane.state.best
         assert state.task.score
@@ -82,7 +117,7 @@ class Desk:
         if attempt.error:
             lines.append(f"Failed attempt: {attempt.error}.")
         else:
-            lines.append(f"Score: {format_score(attempt.value)}")
+            lines.append(f"Score: {format_score(attempt.value)}{_spread(attempt.values)}")
         if (editable := state.task.score.editable) and attempt.tree == state.snapshots[0].tree:
             lines.append(f"Only changes to {', '.join(editable)} count, and there are none.")
         if best is attempt:
@@ -90,3 +125,10 @@ class Desk:
         elif best:
             lines.append(f"The best so far is {format_score(best.value)}.")
         return "\n".join(filter(None, lines))
+
+
+def _spread(values: tuple[float, ...]) -> str:
+    if len(values) < 2:
+        return ""
+    low, high = format_score(min(values)), format_score(max(values))
+    return f" (the median of {len(values)} runs, which ranged from {low} to {high})"

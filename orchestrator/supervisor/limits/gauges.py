@@ -1,5 +1,6 @@
 """How much of each limit is used. `unrecorded` is the working time since the lane's last event."""
 
+import math
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
@@ -10,6 +11,9 @@ from orchestrator.meter.sizes import sizes
 
 N = TypeVar("N", bound=e.EndedBy, covariant=True)
 Unit = Literal["time", "tokens", "cost", "steps", "context", "attempts"]
+
+# Generous guesses at the tokens of context that a second, a step, a token or a dollar can add.
+_CONTEXT_GROWTH = {"time": 100, "steps": 8000, "tokens": 0.5, "cost": 1_000_000}
 
 
 @dataclass(frozen=True)
@@ -93,13 +97,31 @@ def left(state: RunState, lane: int, unrecorded: float = 0) -> dict[str, float]:
     return least
 
 
-def seconds_left(state: RunState, instance: Instance, unrecorded: float) -> float | None:
-    return left(state, instance.lane, unrecorded).get("time")
+def binding_limits(state: RunState, lane: int) -> dict[str, float]:
+    """What the lane's instance has left, without a context that it could hardly fill."""
+    limits = left(state, lane)
+    most_context = min(limits.get(unit, math.inf) * rate for unit, rate in _CONTEXT_GROWTH.items())
+    if limits.get("context", 0) > most_context:
+        del limits["context"]
+    return limits
 
 
-def is_near(state: RunState, instance: Instance, unrecorded: float) -> bool:
-    """Time to warn the agent. A budget spans several instances, so its last stretch is shorter."""
-    own = reset_gauges(state, instance, unrecorded) + lane_gauges(state, instance.lane, unrecorded)
-    return any(gauge.share >= 0.85 for gauge in own) or any(
-        gauge.share >= 0.96 for gauge in budget_gauges(state, unrecorded)
-    )
+def nearest_left(state: RunState, instance: Instance, unrecorded: float) -> dict[str, float]:
+    """The time that is left, and what is left of another limit if that is being used up faster."""
+    used = _used(instance.spent, unrecorded) | {"attempts": instance.asked_scorings}
+    limits = left(state, instance.lane, unrecorded)
+    shares = {
+        unit: amount / (amount + limits[unit])
+        for unit, amount in used.items()
+        if limits.get(unit, 0) > 0
+    }
+    nearest = max(shares, key=shares.__getitem__, default=None)
+    return {unit: limits[unit] for unit in shares if unit in ("time", nearest)}
+
+
+def near_limit(state: RunState, instance: Instance, unrecorded: float) -> e.EndedBy | None:
+    """The limit to warn of. A budget spans several instances, so its last stretch is shorter."""
+    own = lane_gauges(state, instance.lane, unrecorded) + reset_gauges(state, instance, unrecorded)
+    near: list[Gauge[e.EndedBy]] = [g for g in budget_gauges(state, unrecorded) if g.share >= 0.96]
+    near = near or [gauge for gauge in own if gauge.share >= 0.85]
+    return max(near, key=lambda gauge: gauge.share).name if near else None

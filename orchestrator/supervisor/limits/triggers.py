@@ -15,8 +15,7 @@ from orchestrator.supervisor.limits.gauges import (
     progress,
     reset_gauges,
 )
-
-IDLE_SPELLS = 3
+from orchestrator.supervisor.limits.loops import BAD_REPLIES_FOR_A_RESET, IDLE_SPELLS, find_loop
 
 
 def _ending(state: RunState, unrecorded: float) -> e.Ending | None:
@@ -31,8 +30,9 @@ def _ending(state: RunState, unrecorded: float) -> e.Ending | None:
         return "until"
     if ending := state.ending or first_full(budget_gauges(state, unrecorded)):
         return ending
-    stalled = not state.round and state.lanes[state.leader].idle_spells >= IDLE_SPELLS
-    return "stalled" if stalled or state.fruitless_rounds >= IDLE_SPELLS else None
+    if not state.round and (loop := find_loop(state.lanes[state.leader].streaks)):
+        return loop
+    return "stalled" if state.fruitless_rounds >= IDLE_SPELLS else None
 
 
 def run_over(state: RunState) -> e.Ending | None:
@@ -52,8 +52,8 @@ def _fork_due(state: RunState) -> bool:
 def _lane_ending(state: RunState, lane: Lane, unrecorded: float) -> e.Trigger | None:
     if not lane.limits:
         return "fork" if _fork_due(state) else None
-    if lane.idle_spells >= IDLE_SPELLS:
-        return "idle"
+    if loop := find_loop(lane.streaks):
+        return "bad_replies" if loop in lane.streaks.bad_replies else "idle"
     return first_full(lane_gauges(state, lane.number, unrecorded))
 
 
@@ -75,7 +75,13 @@ def due(state: RunState, instance: Instance, unrecorded: float) -> e.EndedBy | N
         _ending(state, unrecorded)
         or _lane_ending(state, state.lanes[instance.lane], unrecorded)
         or first_full(reset_gauges(state, instance, unrecorded))
+        or _bad_replies(state, instance)
     )
+
+
+def _bad_replies(state: RunState, instance: Instance) -> e.Trigger | None:
+    own = min(len(state.lanes[instance.lane].streaks.bad_replies), instance.spent.steps)
+    return "bad_replies" if own >= BAD_REPLIES_FOR_A_RESET and state.task.reset.enabled else None
 
 
 def compaction_due(state: RunState, thread: Thread) -> str | None:

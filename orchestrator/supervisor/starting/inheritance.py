@@ -66,7 +66,7 @@ async def take_over(lane: LiveLane, inherited: e.Inherited) -> None:
     if not run.state.instances:
         assert run.state.setup
         await rebuild(lane, inherited.tree, run.state.setup.base)
-        lane.record(e.InstanceStarted(None, await opening.briefing(lane)))
+        lane.record(await opening.look_around(lane))
     instance = run.state.instances[0]
     if instance.wiped or instance.ended_by or instance.spent.steps:
         return
