@@ -43,7 +43,7 @@ score:
   direction: minimize
   editable: [train.py]          # it prints the score itself, so read the winning diff
   timeout: 10m
-  confirm: 1                    # train the winner once more: the best of noisy scores is luck
+  confirm: 1                    # train baseline and winner again: a noisy best is partly luck
 
 rehearsal: ['score "nothing changed"']
 """

@@ -1,5 +1,6 @@
 """The keys that say how work is measured: `score` and `done`."""
 
+import math
 import re
 from typing import Annotated, Literal, Self
 
@@ -11,10 +12,12 @@ from orchestrator.task.values import (
     Count,
     Duration,
     Flag,
+    Gain,
     HostPath,
     Json,
     Number,
     Patterns,
+    ResultFiles,
     Tally,
     Words,
     choice,
@@ -27,6 +30,8 @@ Place = Literal["clean", "copy", "live", "separate"]
 class Check(Section):
     """What `score` and `done` share: a command, and how it is kept from the agent."""
 
+    editable: Patterns = ()
+    """Only these paths come from the agent. The rest is as it was after setup."""
     protect: Patterns = ()
     """These paths are checked as they were after setup."""
     hidden: HostPath | None = None
@@ -49,6 +54,8 @@ class Check(Section):
 
 
 class Score(Check):
+    """How the work is measured with a number."""
+
     command: Words
     """Runs in the workspace, and prints a number."""
     direction: Annotated[
@@ -57,19 +64,21 @@ class Score(Check):
     ]
     """Which way is better."""
     pattern: str | None = None
-    """A regular expression with one group. Default: the last line is a number or JSON."""
+    """A regular expression with one group. Default: the output ends with a number or JSON."""
+    file: ResultFiles = ()
+    """JSON files that the command writes, which are read instead of its output."""
     metric: Words | None = None
-    """The JSON key to read."""
+    """The JSON key to read. Dots lead into nested objects, as in eval.rmse."""
     require: dict[str, Json] = {}
-    """JSON keys that must have these values, as in {valid: true}."""
-    editable: Patterns = ()
-    """Only these paths come from the agent. The rest is as it was after setup."""
+    """JSON keys that must have these values, as in {valid: true, seconds: "<2"}."""
     exit_codes: Annotated[tuple[Tally, ...], BeforeValidator(listed), Field(min_length=1)] = (0,)
     """Any other code is a failed attempt."""
     repeats: Count = 1
     """The score is the median of this many runs."""
     confirm: Tally = 0
-    """Score the winner this many more times at the end, unseen."""
+    """Score the baseline and the winner in turn this many more times at the end, unseen."""
+    min_gain: Gain | None = None
+    """An attempt that gains less is not a new best. An amount, or a percentage such as 2%."""
     target: Number | None = None
     """Reaching it ends the run."""
     exclusive: Flag = False
@@ -100,6 +109,8 @@ class Score(Check):
     def _reads_one_way(self) -> Self:
         if self.pattern and (self.metric or self.require):
             raise ValueError("pattern reads text, while metric and require read JSON; keep one way")
+        if self.pattern and self.file:
+            raise ValueError("pattern reads the output, while file reads JSON files; keep one way")
         if self.confirm and self.where != "clean":
             raise ValueError("confirm needs in: clean, since a past sandbox cannot be had again")
         return self
@@ -118,13 +129,24 @@ class Score(Check):
         return value < other if self.direction == "minimize" else value > other
 
     def is_new_best(self, value: float, best: float) -> bool:
-        return self.beats(value, best)
+        """Whether it beats the best by `min_gain`. Reaching the target is always enough."""
+        if not self.beats(value, best):
+            return False
+        if self.on_target(value) and not self.on_target(best):
+            return True
+        needed = self.min_gain or 0
+        if isinstance(needed, str):
+            needed = abs(best) * float(needed.removesuffix("%")) / 100
+        gain = abs(value - best)
+        return gain >= needed or math.isclose(gain, needed)  # as floats, 0.3 - 0.2 < 0.1
 
     def on_target(self, value: float) -> bool:
         return self.target is not None and not self.beats(self.target, value)
 
 
 class Done(Check):
+    """How it is decided that the task is finished."""
+
     command: Words | None = None
     """Exit code 0 means that the task is done."""
     review: Flag = False

@@ -88,6 +88,20 @@ def _number(value: object) -> float:
     return number
 
 
+def _gain(value: object) -> float | str:
+    text = str(value).strip()
+    try:
+        amount = _number(text.removesuffix("%"))
+    except ValueError:
+        amount = -1
+    if amount < 0:
+        raise ValueError(
+            f"{text!r} is not a gain; write an amount such as 0.01, or a percentage such as 2%, "
+            "with no minus sign in either direction"
+        )
+    return f"{amount:.15g}%" if text.endswith("%") else amount
+
+
 def _json(value: object) -> object:
     """Type a free-form value, which has no key of ours to decide for it."""
     if isinstance(value, dict):
@@ -162,6 +176,15 @@ def _patterns(value: object) -> object:
     return listed(value)
 
 
+def _result_file(text: str) -> str:
+    path = PurePosixPath(text)
+    if re.search(r"[*?$]|^~|/$", text) or not path.name:
+        raise ValueError(
+            f"{text!r} must name one file, with no wildcard or variable, like results/metrics.json"
+        )
+    return str(path)
+
+
 def _gpus(value: object) -> object:
     if isinstance(value, str):
         word = value.strip()
@@ -185,6 +208,7 @@ Words = Annotated[str, AfterValidator(_words)]
 Name = Annotated[Words, AfterValidator(_name)]
 Flag = Annotated[bool, choice()]
 Number = Annotated[float, BeforeValidator(_number)]
+Gain = Annotated[float | str, BeforeValidator(_gain)]
 Json = Annotated[Any, BeforeValidator(_json)]
 
 Pause = Annotated[
@@ -204,6 +228,9 @@ Source = Annotated[Words, BeforeValidator(_source)]
 Mount = Annotated[str, BeforeValidator(_mount)]
 Patterns = Annotated[
     tuple[Annotated[Words, AfterValidator(_pattern)], ...], BeforeValidator(_patterns)
+]
+ResultFiles = Annotated[
+    tuple[Annotated[Words, AfterValidator(_result_file)], ...], BeforeValidator(_patterns)
 ]
 Gpus = Annotated[
     Literal["all"] | Annotated[int, Field(gt=0)] | tuple[Words, ...], BeforeValidator(_gpus)

@@ -1,39 +1,73 @@
-"""Reads a score from what a scorer printed. Anything doubtful is a failure, never a number."""
+"""Reads a score from what a scorer printed or wrote. Anything doubtful is a failure."""
 
-import json
-import math
-import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from orchestrator.journal.events import ScoreSource
 from orchestrator.sandbox.shell import Outcome
+from orchestrator.supervisor.checks.printed_results import find_printed_result, parse_json_object
+from orchestrator.supervisor.checks.quantities import FoundScore, UnreadableScore, parse_quantity
+from orchestrator.supervisor.checks.score_fields import (
+    USUAL_KEYS,
+    NamedValues,
+    check_required,
+    guess_key,
+    read_key,
+)
+from orchestrator.supervisor.checks.score_pattern import find_by_pattern
 from orchestrator.task.check_keys import Score
-from orchestrator.text import printable
+from orchestrator.text import one_line, printable
 
-_NUMBER = r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
-_MOST_METRICS = 100
+_BASELINES_KEY = "the key that the baseline was read from"
 
 
 @dataclass(frozen=True)
 class Reading:
+    """The result of running the scorer once: a value with its source, or an error."""
+
     value: float | None = None
     error: str | None = None  # shown to the agent, so it quotes none of the output
     metrics: dict[str, Any] = field(default_factory=dict)
+    source: ScoreSource | None = None
 
 
-def read_score(outcome: Outcome, score: Score) -> Reading:
+def read_score(outcome: Outcome, score: Score, baseline: ScoreSource | None = None) -> Reading:
+    """Read the command's output, from the place and in the unit of `baseline` if there is one."""
     if error := outcome.failure(score.timeout, score.exit_codes):
         return Reading(error=error)
-    text = _whole_lines(outcome)
-    if score.pattern:
-        matches = list(re.finditer(score.pattern, text, re.MULTILINE))
-        if not matches:
-            return Reading(error="nothing in its output matches score.pattern")
-        return _as_value(matches[-1][matches[-1].re.groups], "what score.pattern matched")
-    last = text.strip().rpartition("\n")[2].strip()
-    if last.startswith("{") or score.metric or score.require:
-        return _from_json(last, score)
-    return _as_value(last, "its last line")
+    return read_text(_whole_lines(outcome), score, baseline)
+
+
+def read_text(text: str, score: Score, baseline: ScoreSource | None = None) -> Reading:
+    try:
+        if score.pattern:
+            label = baseline.key if baseline else None
+            return _in_unit_of(baseline, find_by_pattern(text, score.pattern, label), {})
+        printed = find_printed_result(text)
+        if printed.number is not None:
+            return _in_unit_of(baseline, _read_lone_number(printed.number, score, baseline), {})
+    except UnreadableScore as error:
+        return Reading(error=str(error))
+    if not (printed.json_object or printed.labelled):
+        return Reading(
+            error="its output does not end with a number, a JSON object or a line like `score: 0.9`"
+        )
+    values = NamedValues([printed.json_object], printed.labelled)
+    return _read_named(values, score, baseline, printed.follows_number)
+
+
+def read_files(
+    files: Mapping[str, bytes], score: Score, baseline: ScoreSource | None = None
+) -> Reading:
+    """Read the contents of `score.file`, by path."""
+    objects = []
+    for path, content in files.items():
+        found = parse_json_object(content)
+        if found is None:
+            return Reading(error=f"what it wrote to {path} is not a JSON object")
+        objects.append(found)
+    return _read_named(NamedValues(objects), score, baseline)
 
 
 def _whole_lines(outcome: Outcome) -> str:
@@ -44,36 +78,46 @@ def _whole_lines(outcome: Outcome) -> str:
     return printable(data.decode(errors="replace"))
 
 
-def _as_value(found: object, what: str, metrics: dict[str, Any] | None = None) -> Reading:
-    text = str(found).strip()
-    if re.fullmatch(_NUMBER, text) and math.isfinite(value := float(text.replace(",", ""))):
-        return Reading(value, None, metrics or {})
-    return Reading(None, f"{what} is not a finite number", metrics or {})
+def _read_lone_number(line: str, score: Score, baseline: ScoreSource | None) -> FoundScore:
+    if score.metric or score.require:
+        raise UnreadableScore("its last line is not a JSON object")
+    if baseline and baseline.key not in (None, *USUAL_KEYS):
+        raise UnreadableScore(f"it printed a number without {_BASELINES_KEY}")
+    quantity = parse_quantity(line)
+    if quantity is None:
+        raise UnreadableScore("its last line is not a finite number")
+    return FoundScore(quantity, line)
 
 
-def _from_json(line: str, score: Score) -> Reading:
+def _read_named(
+    values: NamedValues, score: Score, baseline: ScoreSource | None, follows_number: bool = False
+) -> Reading:
+    metrics = values.to_metrics()
     try:
-        found = json.loads(line)
-    except (ValueError, RecursionError):
-        found = None
-    if not isinstance(found, dict):
-        return Reading(error="its last line is not a JSON object")
-    metrics = {printable(k)[:100]: _storable(v) for k, v in list(found.items())[:_MOST_METRICS]}
-    for key, wanted in score.require.items():
-        # In Python, 1 == True.
-        if key not in found or (found[key], found[key] is True) != (wanted, wanted is True):
-            return Reading(None, f"its {key} is not {json.dumps(wanted)}", metrics)
-    numeric = [key for key, value in found.items() if type(value) in (int, float)]
-    usual = "reward" if "reward" in found and "score" not in found else "score"
-    metric = score.metric or (numeric[0] if len(numeric) == 1 else usual)
-    if metric not in found:
-        return Reading(None, f"its JSON has no {metric!r} (score.metric names the key)", metrics)
-    return _as_value(found[metric], f"its {metric}", metrics)
+        check_required(values, score)
+        if score.metric:
+            found = read_key(values, score.metric, f"the key {score.metric!r}")
+        elif baseline and baseline.key is not None:
+            found = read_key(values, baseline.key, _BASELINES_KEY)
+        else:
+            key = guess_key(values, follows_number)
+            # A scorer may print a plain 0 for no solution, and JSON once there is one.
+            is_only_key = len(values.top_level) == 1 and not values.labelled
+            is_usual_key = key in USUAL_KEYS and not values.labelled
+            if baseline and not (is_only_key or is_usual_key):
+                raise UnreadableScore("its last line is not a number alone, as the baseline's was")
+            found = read_key(values, key, "its score")
+        return _in_unit_of(baseline, found, metrics)
+    except UnreadableScore as error:
+        return Reading(None, str(error), metrics)
 
 
-def _storable(value: object) -> object:
-    if value is None or isinstance(value, bool | float):
-        return value
-    if isinstance(value, int) and abs(value) < 2**63:
-        return value
-    return printable(value if isinstance(value, str) else json.dumps(value))[:500]
+def _in_unit_of(
+    baseline: ScoreSource | None, found: FoundScore, metrics: dict[str, Any]
+) -> Reading:
+    unit = baseline.unit if baseline else found.quantity.suffix
+    value = found.quantity.convert_to(unit)
+    if value is None:
+        raise UnreadableScore("its unit is not the baseline's, and cannot be converted to it")
+    key = found.key and printable(found.key)
+    return Reading(value, None, metrics, ScoreSource(one_line(found.text, 160), key, unit))

@@ -8,13 +8,18 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 
+from msgspec.structs import replace
+
 from orchestrator.files import remove, try_lock, write_whole
 from orchestrator.journal import events as e
+from orchestrator.journal.state import RunState
 from orchestrator.snapshots.trees import check_out
-from orchestrator.supervisor.checks.score_output import Reading, read_score
-from orchestrator.supervisor.checks.stage import graded_tree, run_check, tampered_with
+from orchestrator.supervisor.checks.score_files import ScorerResult
+from orchestrator.supervisor.checks.score_output import Reading, read_files, read_score, read_text
+from orchestrator.supervisor.checks.stage import graded_tree, run_scorer, tampered_with
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.run import Run
+from orchestrator.task.check_keys import Score
 from orchestrator.text import clip
 
 OUTPUT_KEPT = 3000
@@ -24,17 +29,23 @@ async def score(
     lane: LiveLane, snapshot: e.SnapshotTaken, by: e.Scorer, description: str = ""
 ) -> e.Scored:
     """Score a snapshot. If any repeat fails, the attempt has."""
-    run, spec, began = lane.run, lane.run.task.score, time.monotonic()
+    run = lane.run
+    spec = run.task.score
+    began = time.monotonic()
     assert spec
     lane.record(e.Busy("scoring"))
     tree = await graded_tree(run, spec, snapshot.tree)
     reading = Reading(error=await tampered_with(run, spec, snapshot.tree, tree))
-    values, output = list[float](), ""
-    while reading.error is None and len(values) < (1 if by == "confirm" else spec.repeats):
+    repeats = 1 if by in ("confirm", "confirm_baseline") else spec.repeats
+    values: list[float] = []
+    output = ""
+    while reading.error is None and len(values) < repeats:
         async with _turn(lane) if spec.exclusive else nullcontext():
-            outcome = await run_check(lane, "score", spec, spec.command, tree)
-        reading, output = read_score(outcome, spec), outcome.text
+            result = await run_scorer(lane, spec, tree)
+        reading = _read(result, spec, _first_source(run.state, spec) or reading.source)
+        output = result.outcome.text
         values += [] if reading.value is None else [reading.value]
+    source = reading.source
     attempt = lane.record(
         e.Scored(
             by=by,
@@ -47,10 +58,31 @@ async def score(
             metrics=reading.metrics,
             output=clip(run.journal.redact(output), OUTPUT_KEPT),
             seconds=round(time.monotonic() - began, 3),
+            source=replace(source, text=run.journal.redact(source.text)) if source else None,
         )
     )
     await publish_best(run)
     return attempt
+
+
+def _read(result: ScorerResult, spec: Score, first: e.ScoreSource | None) -> Reading:
+    if result.error:
+        return Reading(error=result.error)
+    if result.files:
+        return read_files(result.files, spec, first)
+    return read_score(result.outcome, spec, first)
+
+
+def _first_source(state: RunState, spec: Score) -> e.ScoreSource | None:
+    """Where the baseline was read from or, if it has no score, the first attempt that has one."""
+    for attempt in state.attempts:
+        if attempt.source:
+            return attempt.source
+        if attempt.value is not None:  # earlier releases stored the output, but no source
+            again = read_text(attempt.output, spec)
+            if again.value in attempt.values:
+                return again.source
+    return None
 
 
 @asynccontextmanager
@@ -92,10 +124,22 @@ async def score_the_end(lane: LiveLane) -> None:
 
 
 async def confirm_best(lane: LiveLane) -> None:
-    """Score the winner again, unseen by any agent: the best of many noisy scores is partly luck."""
-    state, spec = lane.run.state, lane.run.task.score
-    while spec and state.best and len(state.confirmations) < spec.confirm:
-        await score(lane, state.snapshots[state.best.snapshot], "confirm")
+    """Score the baseline and the winner again, unseen: the best of noisy scores is partly luck.
+
+    They take turns, so that a machine that warms up or gets busy affects both alike.
+    """
+    state = lane.run.state
+    spec = state.task.score
+    best = state.best
+    if not (spec and best):
+        return
+    baseline = state.baseline
+    for turn in range(spec.confirm):
+        is_due = len(state.baseline_confirmations) <= turn
+        if is_due and baseline and baseline is not best and not baseline.error:
+            await score(lane, state.snapshots[baseline.snapshot], "confirm_baseline")
+        if len(state.confirmations) <= turn:
+            await score(lane, state.snapshots[best.snapshot], "confirm")
 
 
 async def publish_best(run: Run) -> None:

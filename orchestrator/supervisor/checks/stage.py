@@ -1,8 +1,8 @@
 """Sets up the place where a check runs, out of the agent's reach."""
 
 import shutil
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,9 +11,10 @@ from orchestrator.files import remove
 from orchestrator.sandbox.base import SandboxDown
 from orchestrator.sandbox.shell import Outcome, Shell
 from orchestrator.snapshots.trees import changes, check_out, guard
+from orchestrator.supervisor.checks.score_files import RunCommand, ScorerResult, run_and_collect
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.run import Run
-from orchestrator.task.check_keys import Check, Place, Score
+from orchestrator.task.check_keys import Check, Done, Place, Score
 from orchestrator.task.sandbox_keys import SandboxSpec
 from orchestrator.waiting import after, in_thread
 
@@ -23,6 +24,8 @@ _SETUP_FAILED = 125  # as `docker run` and `env` say that the command was never 
 
 @dataclass(frozen=True)
 class Stage:
+    """The shell in which a check runs, and the variables that it needs there."""
+
     shell: Shell
     env: dict[str, str] = field(default_factory=dict)
 
@@ -30,8 +33,9 @@ class Stage:
 async def graded_tree(run: Run, check: Check, tree: str) -> str:
     """The snapshot, with all that the check keeps from the agent as it was after setup."""
     start = run.state.snapshots[0].tree
-    editable = check.editable if isinstance(check, Score) else ()
-    return await run.with_store(lambda: guard(run.store, start, tree, editable, check.protect))
+    return await run.with_store(
+        lambda: guard(run.store, start, tree, check.editable, check.protect)
+    )
 
 
 async def tampered_with(run: Run, check: Check, tree: str, graded: str) -> str | None:
@@ -39,51 +43,77 @@ async def tampered_with(run: Run, check: Check, tree: str, graded: str) -> str |
     if check.where != "live":
         return None
     found = await run.with_store(lambda: list(changes(run.store, graded, tree)))
-    changed = [path for path, was, _ in found if was and not _is_bookkeeping(path)]
-    return f"{changed[0]} must stay as it was" if changed else None
+    results = check.file if isinstance(check, Score) else ()
+    for path, was, _ in found:
+        if _is_bookkeeping(path) or path in results:
+            continue
+        if was:
+            return f"{path} must stay as it was"
+        if isinstance(check, Done) and check.editable:  # a new conftest.py can switch tests off
+            return f"{path} must be removed, since only {', '.join(check.editable)} may change"
+    return None
 
 
 def _is_bookkeeping(path: str) -> bool:
-    return path.startswith(".git/") or "__pycache__/" in path
+    return path.startswith(".git/") or "__pycache__/" in path or ".pytest_cache/" in path
 
 
 async def run_check(lane: LiveLane, name: str, check: Check, command: str, tree: str) -> Outcome:
-    """Run `score.command` or `done.command`. A sandbox that dies under it gets a second try."""
+    """Run a command that has no files to collect, such as `done.command`."""
+    return (await _run_staged(lane, name, check, command, tree)).outcome
+
+
+async def run_scorer(lane: LiveLane, score: Score, tree: str) -> ScorerResult:
+    return await _run_staged(lane, "score", score, score.command, tree)
+
+
+async def _run_staged(
+    lane: LiveLane, name: str, check: Check, command: str, tree: str
+) -> ScorerResult:
+    """A sandbox that dies under the command gets a second try."""
     grader = lane.run.folder.given(name) if check.hidden else None
     spec = lane.run.task.sandbox.under(check.sandbox if isinstance(check, Score) else None)
     for _ in range(2):
         async with staged(lane, name, check.where, tree, grader, spec) as stage:
             await stage.shell.ready()
             crash_point("scoring")
-            outcome = await _perform(lane, stage, check, command, spec)
-        if outcome.ended != "lost":
+            result = await _perform(lane, stage, check, command, spec)
+        if result.outcome.ended != "lost":
             break
-    return outcome
+    return result
 
 
 async def _perform(
     lane: LiveLane, stage: Stage, check: Check, command: str, spec: SandboxSpec
-) -> Outcome:
+) -> ScorerResult:
     if isinstance(check, Score):
         if check.artifacts:
             await lane.shell.ready()
             await in_thread(stage.shell.sandbox.receive, lane.shell.sandbox, check.artifacts)
         if check.setup:
-            outcome = await _run_as(lane, stage, spec.but(user=None), check.setup, check.timeout)
+            with _commands_as(lane, stage, spec.but(user=None), check.timeout) as run:
+                outcome = await run(check.setup, _OUTPUT_READ)
             if not outcome.ok:  # whatever exit_codes allows, what it printed is no score
-                return replace(outcome, code=_SETUP_FAILED) if outcome.code else outcome
-    return await _run_as(lane, stage, spec, command, check.timeout)
+                return ScorerResult(
+                    replace(outcome, code=_SETUP_FAILED) if outcome.code else outcome
+                )
+    with _commands_as(lane, stage, spec, check.timeout) as run:
+        if isinstance(check, Score):
+            return await run_and_collect(run, check, _OUTPUT_READ)
+        return ScorerResult(await run(command, _OUTPUT_READ))
 
 
-async def _run_as(
-    lane: LiveLane, stage: Stage, spec: SandboxSpec, command: str, timeout: float
-) -> Outcome:
-    """Run in the stage's sandbox, with the user and variables of `spec`."""
-    shell, plan = stage.shell, stage.shell.sandbox.plan
+@contextmanager
+def _commands_as(
+    lane: LiveLane, stage: Stage, spec: SandboxSpec, timeout: float
+) -> Iterator[RunCommand]:
+    """Runs commands in the stage's sandbox, with the user and variables of `spec`."""
+    shell = stage.shell
+    plan = shell.sandbox.plan
     if spec != (plan.spec or lane.run.task.sandbox):
         shell = shell.beside(lane.run.backend.sandbox(replace(plan, spec=spec)))
     try:
-        return await shell.run(command, after(timeout), limit=_OUTPUT_READ, env=stage.env)
+        yield lambda command, limit: shell.run(command, after(timeout), limit=limit, env=stage.env)
     finally:
         if shell is not stage.shell:
             shell.close()

@@ -12,10 +12,12 @@ from orchestrator.snapshots.trees import check_out, matches_anything
 from orchestrator.supervisor import workers
 from orchestrator.supervisor.checks import scoring
 from orchestrator.supervisor.checks.completion import run_acceptance
+from orchestrator.supervisor.checks.score_fields import SEVERAL_LINES, SEVERAL_NUMBERS
 from orchestrator.supervisor.checks.stage import lent_grader, scorers_image
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.limits import window
 from orchestrator.supervisor.starting.workspace import copy_workspace
+from orchestrator.task.check_keys import Score
 from orchestrator.waiting import CutOff, after, in_thread, unless
 
 _SEED = "/.orchestrate-seed"
@@ -126,6 +128,7 @@ async def _warn_of_unmatched_patterns(lane: LiveLane) -> None:
     for key, patterns, doubt in (
         ("score.editable", score and score.editable, "Is it a typo, or for the agent to create?"),
         ("score.protect", score and score.protect, "Is it a typo?"),
+        ("done.editable", done and done.editable, "Is it a typo, or for the agent to create?"),
         ("done.protect", done and done.protect, "Is it a typo?"),
     ):
         for pattern in patterns or ():
@@ -141,15 +144,10 @@ async def _measure_the_start(lane: LiveLane) -> None:
     # An unseen scorer stays out of the live sandbox until the agent has left it.
     if task.score and (task.score.visible or task.score.where != "live"):
         baseline = state.baseline
-        if baseline is None or (baseline.error and task.score.baseline == "required"):
+        if baseline is None or _stops_the_run(baseline, task.score):
             baseline = await scoring.score(lane, start, "baseline")
-        if baseline.error and task.score.baseline == "required":
-            raise InputError(
-                f"The untouched workspace could not be scored: {baseline.error}. Mend "
-                "score.command or score.pattern; or, if no score is expected yet, set "
-                f"score.baseline: optional. Then `run` again. The scorer printed:\n"
-                f"{baseline.output.strip() or '(nothing)'}"
-            )
+        if _stops_the_run(baseline, task.score):
+            raise InputError(_explain_failed_baseline(baseline, task.score))
     if task.done and task.done.command:
         checked = await run_acceptance(lane, task.done, start)
         if checked.passed:
@@ -159,6 +157,30 @@ async def _measure_the_start(lane: LiveLane) -> None:
             )
         if checked.error in ("it exited with code 126", "it exited with code 127"):
             lane.record(e.Warned(f"done may be unable to run at all: {checked.output}"))
+
+
+def _stops_the_run(baseline: e.Scored, score: Score) -> bool:
+    # No work of the agent's will settle which of several numbers is the score.
+    is_needed = score.baseline == "required" or baseline.error == SEVERAL_NUMBERS
+    return is_needed and baseline.error is not None
+
+
+def _explain_failed_baseline(baseline: e.Scored, score: Score) -> str:
+    if baseline.error in (SEVERAL_NUMBERS, SEVERAL_LINES):
+        numbers = (key for key, value in baseline.metrics.items() if type(value) in (int, float))
+        example = shlex.quote(f"score.metric={next(numbers, 'eval.rmse')}")
+        remedy = f"Name its key, as in --set {example}"
+    else:
+        keys = "score.file" if score.file else "score.pattern"
+        remedy = (
+            f"Mend score.command, score.metric or {keys}; or, if no score is expected yet, set "
+            "score.baseline: optional"
+        )
+    reported = f" Its keys are {', '.join(baseline.metrics)}." if baseline.metrics else ""
+    return (
+        f"The untouched workspace could not be scored: {baseline.error}.{reported} {remedy}. "
+        f"Then `run` again. The scorer printed:\n{baseline.output.strip() or '(nothing)'}"
+    )
 
 
 def _follow_model_change(lane: LiveLane) -> None:
