@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 from orchestrator.cli.terminal import table
+from orchestrator.journal.confirmation import Confirmation, describe_scores
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.narration import describe_state
 from orchestrator.journal.status import Status
@@ -40,14 +41,21 @@ def spending(status: Status) -> str:
     )
 
 
+def _confirmation_rows(confirmation: Confirmation) -> list[tuple[str, str]]:
+    rows = [("best again", describe_scores(confirmation.best))]
+    if confirmation.verdict:
+        rows.append(("baseline again", describe_scores(confirmation.baseline)))
+        rows.append(("verdict", confirmation.verdict))
+    return rows
+
+
 def summary(status: Status, folder: RunFolder) -> str:
-    confirmed = (
-        "" if status.confirmed is None else f", confirmed at {format_score(status.confirmed)}"
-    )
     rows = [("spent", f"{spending(status)}, in {plural(len(status.instances), 'instance')}")]
     if status.best is not None:
         baseline = format_score(status.baseline)
-        rows.append(("best", f"{format_score(status.best)}{confirmed} (baseline {baseline})"))
+        rows.append(("best", f"{format_score(status.best)} (baseline {baseline})"))
+    if status.confirmation:
+        rows += _confirmation_rows(status.confirmation)
     if status.answer:
         rows.append(("answer", one_line(status.answer, 300)))
     places = {

@@ -11,6 +11,7 @@ from pathlib import Path
 from orchestrator.errors import InputError
 from orchestrator.exporting.contents import Files, differing, files_of
 from orchestrator.exporting.wording import warning_about
+from orchestrator.journal.confirmation import confirmation_of
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.state import RunState
 from orchestrator.snapshots.capture import Camera
@@ -74,6 +75,9 @@ def _best(folder: RunFolder, state: RunState, store: Store) -> Work:
     assert score
     label = f"The best work of {_name(folder, state)}, which scored {format_score(best.value)}"
     work = Work(state, store, best.tree, state.snapshots[best.snapshot].tree, label, [])
+    confirmation = confirmation_of(state)
+    if confirmation and confirmation.verdict and not confirmation.gain_stands:
+        work.warnings.append(confirmation.verdict)
     if best.by == "baseline":
         work.warnings.append("Nothing beat the baseline. --latest gives what the agent did.")
     work.warnings += warning_about(
@@ -138,6 +142,11 @@ def _doubts(work: Work) -> list[str]:
         "This includes the agent's changes under done.protect, or where a hidden folder belongs",
         _matching(guarded, work.changed),
     )
+    if task.done and task.done.editable:
+        doubts += warning_about(
+            "This includes the agent's changes outside done.editable, which the check never saw",
+            work.changed.difference(_matching(task.done.editable, work.changed)),
+        )
     if task.score and not task.score.editable:
         named = {os.path.normpath(word) for word in re.findall(r"[\w./-]+", task.score.command)}
         doubts += warning_about(

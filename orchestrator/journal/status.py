@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from orchestrator.journal import events as e
+from orchestrator.journal.confirmation import Confirmation, confirmation_of
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.lanes import Spent
 from orchestrator.journal.narration import describe_start
@@ -18,6 +19,8 @@ EXIT_CODES: dict[e.State, int] = {"finished": 0, "failed": 1, "stopped": 3, "int
 
 @dataclass(frozen=True)
 class InstanceStatus:
+    """How one instance ended, and the note that it left."""
+
     number: int
     lane: int
     ended_by: e.EndedBy | None
@@ -40,6 +43,7 @@ class Status:
     baseline: float | None
     best: float | None
     confirmed: float | None
+    confirmation: Confirmation | None
     answer: str | None
     instances: list[InstanceStatus]
 
@@ -55,7 +59,8 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
     ended = state.ended
     if ended is None and not supervised:
         ended = e.RunEnded("interrupted", "crash", "The supervisor ended without a word.")
-    spent, is_answered = state.spent, state.task.wants_answers and not state.round
+    spent = state.spent
+    is_answered = state.task.wants_answers and not state.round
     confirmed = [c.value for c in state.confirmations if c.value is not None]
     return Status(
         schema=SCHEMA,
@@ -71,6 +76,7 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
         baseline=state.baseline.value if state.baseline else None,
         best=state.best.value if state.best else None,
         confirmed=statistics.median(confirmed) if confirmed else None,
+        confirmation=confirmation_of(state),
         answer=state.lanes[state.leader].answer or None if is_answered else None,
         instances=[
             InstanceStatus(

@@ -25,6 +25,8 @@ def outcome(status: Status) -> str:
     parts = [f"{describe_state(status.state, status.reason)}."]
     if status.best is not None:
         parts.append(f"Best {format_score(status.best)}, from {format_score(status.baseline)}.")
+    if status.confirmation and status.confirmation.verdict:
+        parts.append(status.confirmation.verdict)
     if status.instances:
         spent = status.spent
         parts.append(f"In all: {rough_duration(spent.seconds)}, {rough_money(spent.cost)}.")

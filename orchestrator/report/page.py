@@ -13,6 +13,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from orchestrator.journal.confirmation import describe_scores
 from orchestrator.journal.narration import describe_state
 from orchestrator.report.charts import Chart, lay_out
 from orchestrator.task import units
@@ -87,6 +88,7 @@ def _environment(folder: Path) -> Environment:
         "one_line": one_line,
         "plural": plural,
         "score": units.format_score,
+        "scores": describe_scores,
     }
     environment.globals |= {"describe_state": describe_state, "gain_over": gain_over}
     return environment

@@ -86,11 +86,12 @@ def test_an_unchanged_workspace_is_not_scored_again(lab):
 
 
 def test_repeats_take_the_median_and_the_winner_is_confirmed_unseen(lab):
-    (lab.root / "draws").write_text("1\n1\n1\n9\n2\n3\n70\n72\n")
+    (lab.root / "draws").write_text("1\n1\n1\n9\n2\n3\n4\n70\n6\n72\n")
     command = f"head -n 1 {lab.root}/draws; sed -i 1d {lab.root}/draws"
     score = SCORE | {"command": command, "repeats": 3, "confirm": 2}
     status = lab.run(in_turn("echo 2 > value; score"), VALUE, score=score)
     assert (status["best"], status["confirmed"]) == (3, 71)
+    assert status["confirmation"] == {"best": [70, 72], "baseline": [4, 6], "gain_stands": True}
     assert "Best so far: 3 " in status["instances"][-1]["note"]
 
 
