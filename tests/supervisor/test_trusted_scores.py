@@ -108,7 +108,8 @@ def test_a_separate_scorer_does_not_read_a_result_among_the_artifacts(lab, in_do
         ("echo '{\"score\": 9}' > other; ln -s other result", "as a regular file"),
         ("mkfifo result", "as a regular file"),
         ("head -c 9000000 /dev/zero > result", "8 MiB or larger"),
-        ("echo '{\"score\": ' > result", "is not a JSON object"),
+        ("echo '{\"score\": ' > result", "is not valid JSON (Expecting value: line 2"),
+        ("echo [1] > result", "is not a JSON object"),
         ("echo '{\"score\": 9}' > result; exit 1", "exited with code 1"),
     ],
 )

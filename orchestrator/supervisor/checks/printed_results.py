@@ -51,6 +51,13 @@ def label_key(name: str) -> str:
     return re.sub(r"(?<!\S)[\d/]+(?!\S)", "#", " ".join(name.lower().split()))
 
 
+def is_missing_value(value: object) -> bool:
+    """Whether it is what a scorer writes in place of a number that it could not compute."""
+    if not isinstance(value, str):
+        return value is None
+    return bool(re.fullmatch(r"(?i)\W*(n/?a|none|null|unknown)?", value) or _FAILURE.search(value))
+
+
 def find_printed_result(text: str) -> PrintedResult:
     lines = [line for line in text.split("\n") if line.strip()]
     result = PrintedResult()
@@ -123,10 +130,10 @@ def _object_at_end(lines: list[str]) -> Fields | None:
     if _FAILURE.search(heading) or _UNFINISHED.match(heading.strip()):
         return None
     source = "\n".join([brace + rest, *lines[first + 1 :]])
-    return parse_json_object(source) or _parse_python_dict(source)
+    return _parse_json_object(source) or _parse_python_dict(source)
 
 
-def parse_json_object(source: str | bytes) -> Fields | None:
+def _parse_json_object(source: str) -> Fields | None:
     try:
         found = json.loads(source)
     except (ValueError, RecursionError):
@@ -142,6 +149,6 @@ def _parse_python_dict(source: str) -> Fields | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             found = ast.literal_eval(source)
-        return parse_json_object(json.dumps(found, default=str, skipkeys=True))
+        return _parse_json_object(json.dumps(found, default=str, skipkeys=True))
     except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
         return None

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from orchestrator.supervisor.checks.printed_results import Fields, label_key
+from orchestrator.supervisor.checks.printed_results import Fields, is_missing_value, label_key
 from orchestrator.supervisor.checks.quantities import (
     FoundScore,
     UnreadableScore,
@@ -126,7 +126,8 @@ def guess_key(values: NamedValues, has_unnamed_number: bool) -> str:
     """The key of the score, when nothing says which it is. Raises UnreadableScore."""
     top = values.top_level
     for key in USUAL_KEYS:
-        if key in top and (top[key] is None or _is_number(top[key]) or _is_quantity(top[key])):
+        value = top.get(key)
+        if key in top and (_is_number(value) or _is_quantity(value) or is_missing_value(value)):
             return key
     error = top.get("error")
     if isinstance(error, str) and error.lower() not in ("", "none") and not _is_quantity(error):

@@ -1,12 +1,13 @@
 """Reads a score from what a scorer printed or wrote. Anything doubtful is a failure."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.journal.events import ScoreSource
 from orchestrator.sandbox.shell import Outcome
-from orchestrator.supervisor.checks.printed_results import find_printed_result, parse_json_object
+from orchestrator.supervisor.checks.printed_results import find_printed_result
 from orchestrator.supervisor.checks.quantities import FoundScore, UnreadableScore, parse_quantity
 from orchestrator.supervisor.checks.score_fields import (
     USUAL_KEYS,
@@ -63,8 +64,13 @@ def read_files(
     """Read the contents of `score.file`, by path."""
     objects = []
     for path, content in files.items():
-        found = parse_json_object(content)
-        if found is None:
+        try:
+            found = json.loads(content)
+        except json.JSONDecodeError as error:  # its message holds a position, and no content
+            return Reading(error=f"what it wrote to {path} is not valid JSON ({error})")
+        except (ValueError, RecursionError):
+            found = None
+        if not isinstance(found, dict):
             return Reading(error=f"what it wrote to {path} is not a JSON object")
         objects.append(found)
     return _read_named(NamedValues(objects), score, baseline)
@@ -106,7 +112,7 @@ def _read_named(
             is_usual_key = key in USUAL_KEYS and not values.labelled
             if baseline and not (is_only_key or is_usual_key):
                 raise UnreadableScore("its last line is not a number alone, as the baseline's was")
-            found = read_key(values, key, "its score")
+            found = read_key(values, key, "the key that holds its score")
         return _in_unit_of(baseline, found, metrics)
     except UnreadableScore as error:
         return Reading(None, str(error), metrics)

@@ -30,7 +30,7 @@ _DIGITS_BEFORE = r"(?<![\w,.])\d+,$"
 _DIGITS_AFTER = r"(?:(?:,\d\d)+,\d{3}|,\d+)(?!\d|[.,]\S)|:\d\d(?!\d)|\.\d"
 # What a scorer may print where a simple pattern expects its number.
 _MISSED = (
-    rf"{NOT_FINITE}|(?i:\b(?:none|null|n/a|diverged|error|failed|timeout|overflow)\b)"
+    rf"{NOT_FINITE}|(?i:\b(?:none|null|n/a|diverged|error|failed|timeout|overflow)\b(?! \w))"
     rf"|(?<![\w.])(?:[-\N{{MINUS SIGN}}]{PLAIN}|[\d.]+[eE][-+]?\d+|{GROUPED})"
 )
 _AMBIGUOUS = (
@@ -174,7 +174,8 @@ def _is_joined_to_more(match: Match, span: Span) -> bool:
     if not is_open_right or before.endswith(","):  # after a comma, it is a column of a row
         return False
     if "," in number:
-        return bool(re.match(r",\S", after))
+        is_pair = before.endswith(("(", "[")) and after.startswith((")", "]"))
+        return is_pair or bool(re.match(r",\S", after))
     is_whole = re.fullmatch(rf"{SIGN}?(\d+|[1-9]\d{{0,2}}\.\d{{3}})", number)
     return bool(is_whole and re.match(_DIGITS_AFTER, after))
 
@@ -190,4 +191,11 @@ def _is_superseded(match: Match, end: int) -> bool:
     captured = match[match.re.groups]
     rest, replaced = re.subn(missed, lambda _: captured, text[end:])
     later = _last_match(match.re, text[:end] + rest, label) if replaced else None
-    return later is not None and _group(later)[0] >= end
+    if later is None or _group(later)[0] < end:
+        return False
+    return _word_before(later) == _word_before(match)
+
+
+def _word_before(match: Match) -> list[str]:
+    """The last word that the pattern matched before the number, if it matched any."""
+    return re.findall(f"{_LETTER}+", match.string[match.start() : _group(match)[0]])[-1:]
