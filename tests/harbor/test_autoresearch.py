@@ -62,7 +62,8 @@ def test_a_training_repository_is_scored_past_its_traps(lab, debian_image):
         "echo 1/0 > train.py; score",
     ]
     machine = f"sandbox={{image: '{debian_image}', gpus: null, mounts: [./uv:/usr/local/bin/uv]}}"
-    assert rehearse(lab, TRAINING, commands, machine, "setup.network=false") == [2, 1, 1, None, 1]
+    scores = rehearse(lab, TRAINING, commands, machine, "setup.network=false")
+    assert scores == [2, 1, 1, None, 2, 1]  # the last two confirm the baseline and the winner
     assert (lab.workspace / "results.tsv").read_text() == "kept\n"
 
 
