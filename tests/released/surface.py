@@ -1,14 +1,19 @@
 """usage: python -m tests.released.surface   Adds what is new to surface.txt, for a release.
 
 The surface is all that users' programs and stored runs can depend on, one name to a line.
+What can be read off the code is listed here, and what shows only in use in observed.py.
 """
 
 import dataclasses
 import inspect
+import os
+import tempfile
+from contextlib import closing
 from pathlib import Path
 from typing import get_args, get_type_hints
 
 import msgspec
+import pytest
 import typer
 
 import orchestrator
@@ -19,6 +24,8 @@ from orchestrator.journal.status import EXIT_CODES, Status
 from orchestrator.settings import Settings
 from orchestrator.task.keys import task_shape
 from orchestrator.task.strategies import presets
+from tests.harness import Lab
+from tests.released.observed import PROBES
 
 FILE = Path(__file__).with_name("surface.txt")
 
@@ -35,6 +42,7 @@ def current():
     yield from _json("json diagnose", Diagnosis)
     yield from _stored()
     yield from (f"exit {state} {code}" for state, code in EXIT_CODES.items())
+    yield f"exit bad_input {orchestrator.InputError.exit_code}"
     yield from (f"preset {name}" for name in presets())
     yield from (f"variable ORCHESTRATE_{name.upper()}" for name in Settings.model_fields)
 
@@ -43,7 +51,10 @@ def _python():
     for name in orchestrator.__all__:
         yield f"python {name}"
         if inspect.isfunction(function := getattr(orchestrator, name)):
-            yield from (f"python {name}({p})" for p in inspect.signature(function).parameters)
+            parameters = inspect.signature(function).parameters.values()
+            yield from (f"python {name}({p.name})" for p in parameters)
+            placed = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+            yield from (f"python {name}({p}) at {n}" for n, p in enumerate(placed, 1))
 
 
 def _commands():
@@ -51,6 +62,13 @@ def _commands():
         yield f"command {name}"
         flags = (flag for option in command.params for flag in option.opts)
         yield from (f"command {name} {flag}" for flag in flags if flag.startswith("-"))
+        placed = [p for p in command.params if p.param_type_name == "argument"]
+        for place, argument in enumerate(placed, 1):
+            yield f"command {name} argument {place}"
+            if argument.nargs == -1:
+                yield f"command {name} argument {place} repeats"
+            if not argument.required:
+                yield f"command {name} argument {place} is optional"
 
 
 def _keys(prefix, shape):
@@ -95,5 +113,19 @@ def _stored():
         yield from _json(f"{owner}.{field.encode_name}", field.type)
 
 
+def _observed():
+    for name in list(os.environ):
+        if name.startswith(("ORCHESTRATE_", "ANTHROPIC_", "OPENAI_")):
+            del os.environ[name]
+    for probe in PROBES.values():
+        with (
+            tempfile.TemporaryDirectory() as root,
+            pytest.MonkeyPatch.context() as monkeypatch,
+            closing(Lab(Path(root), monkeypatch)) as lab,
+        ):
+            yield from probe(lab)
+
+
 if __name__ == "__main__":
-    FILE.write_text("".join(f"{line}\n" for line in sorted(released() | {*current()})))
+    lines = released() | {*current(), *_observed()}
+    FILE.write_text("".join(f"{line}\n" for line in sorted(lines)))

@@ -8,10 +8,21 @@ import pytest
 
 from tests.harness import in_turn
 from tests.released import surface
+from tests.released.observed import PROBES
 
 
 def test_no_released_name_is_gone():
-    assert surface.released() - {*surface.current()} == set()
+    declared = {line for line in surface.released() if line.split()[0] not in PROBES}
+    assert declared - {*surface.current()} == set()
+
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(x, marks=[pytest.mark.slow] * (x == "compared")) for x in PROBES]
+)
+def test_no_name_that_shows_only_in_use_is_gone(lab, kind):
+    released = {line for line in surface.released() if line.split()[0] == kind}
+    assert released
+    assert released - {*PROBES[kind](lab)} == set()
 
 
 def test_a_field_that_is_added_to_a_stored_record_has_a_default():
