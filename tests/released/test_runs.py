@@ -175,8 +175,9 @@ def test_a_scheduler_carries_on_the_night_that_was_interrupted_and_no_other(lab)
     """A night has three steps. `over` had them all, and `run` was interrupted in its second."""
     unpack(lab, "schedule")
     assert outcome(same_status(lab)) == ("interrupted", "signal", 2, 2)
-    over = lab.status("over")
-    assert outcome(over) == ("stopped", "night_budget", 3, 4)
+    assert outcome(lab.status("over")) == ("stopped", "night_budget", 3, 4)
+    untouched = [lab.runs / "over" / "journal.jsonl", lab.runs / ".schedule" / "over.json"]
+    before = [file.read_text() for file in untouched]
 
     lab.serve(in_turn("echo 9 > value"))
     # No start is due, so only the ledger can set anything going. `over` would go first.
@@ -187,7 +188,7 @@ def test_a_scheduler_carries_on_the_night_that_was_interrupted_and_no_other(lab)
     assert scheduler.wait(60) == 130
     assert outcome(lab.status()) == ("stopped", "night_budget", 3, 9)
     assert len(lab.status()["instances"]) == 1
-    assert lab.status("over") == over
+    assert [file.read_text() for file in untouched] == before
 
 
 @pytest.mark.slow
