@@ -23,7 +23,7 @@ score:
   hidden: ./grader              # there, at $GRADER, only while scoring
   show_output: true             # tell the agent its timings, or its first wrong line
   timeout: 5m
-  confirm: 2                    # timings are noisy, so measure the winner again at the end
+  confirm: 2                    # timings are noisy, so measure the baseline and the winner again
 
 # What --rehearse runs in place of a model: two commands for each of three instances.
 rehearsal:

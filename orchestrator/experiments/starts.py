@@ -16,7 +16,7 @@ from orchestrator.task.load import differences
 from orchestrator.task.schema import Task
 
 # These leave a score's meaning as it was. Hidden folders are compared by what they hold.
-_HARMLESS = ("score.target", "score.confirm", "score.exclusive", "score.hidden")
+_HARMLESS = ("score.target", "score.confirm", "score.min_gain", "score.exclusive", "score.hidden")
 
 
 def find_starts(

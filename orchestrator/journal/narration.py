@@ -123,7 +123,7 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             label = _SCORE_LABELS.get(event.by, "score")
             is_best = state.best is event and event.by not in ("baseline", "final")
             line = f"{label}: {describe_attempt(event)}{' (new best)' if is_best else ''}"
-            if event.by == "baseline" and event.source:
+            if event.source and event is next(filter(lambda a: a.source, state.attempts), None):
                 line += f", read from `{event.source.text}`"
             return line
         case e.DoneChecked():

@@ -171,8 +171,8 @@ def test_a_small_gain_is_no_new_best_unless_it_reaches_the_target(lab):
     script = attempts(105, 111, 111.5, 112)
     status = lab.run(script, {"value": "100"}, score=score, **ONE_STEP)
     answers = lab.provider.requests[-1].last
-    assert "The best so far is 100." in answers
-    assert "The best so far is 111." in answers
+    assert "The best stays at 100, because a new best must gain at least 10%." in answers
+    assert "The best stays at 111," in answers
     assert (status["reason"], status["best"]) == ("target", 112)
 
 

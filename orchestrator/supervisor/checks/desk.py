@@ -112,23 +112,20 @@ class Desk:
 
     def _result(self, attempt: e.Scored) -> str:
         state, best = self._lane.run.state, self._lane.state.best
-        assert state.task.score
-        lines = [attempt.output.rstrip()] if state.task.score.shows_output else []
-        if attempt.error:
-            lines.append(f"Failed attempt: {attempt.error}.")
-        else:
-            lines.append(f"Score: {format_score(attempt.value)}{_spread(attempt.values)}")
-        if (editable := state.task.score.editable) and attempt.tree == state.snapshots[0].tree:
-            lines.append(f"Only changes to {', '.join(editable)} count, and there are none.")
-        if best is attempt:
-            lines.append("That is the best so far.")
-        elif best:
-            lines.append(f"The best so far is {format_score(best.value)}.")
-        return "\n".join(filter(None, lines))
-
-
-def _spread(values: tuple[float, ...]) -> str:
-    if len(values) < 2:
-        return ""
-    low, high = format_score(min(values)), format_score(max(values))
-    return f" (the median of {len(values)} runs, which ranged from {low} to {high})"
+        spec = state.task.score
+        assert spec
+        beats_best = False
+        if attempt.value is not None and best and best.value is not None:
+            beats_best = spec.beats(attempt.value, best.value)
+        return self._lane.run.templates.render(
+            "score_result",
+            score=spec,
+            output=attempt.output.rstrip() if spec.shows_output else "",
+            error=attempt.error,
+            value=format_score(attempt.value),
+            values=[format_score(value) for value in sorted(attempt.values)],
+            unchanged=attempt.tree == state.snapshots[0].tree,
+            is_best=best is attempt,
+            beats_best=beats_best,
+            best=best and format_score(best.value),
+        )

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar, get_args
 
 from orchestrator.journal import events as e
 from orchestrator.journal.lanes import Instance, Spent
@@ -13,7 +13,7 @@ N = TypeVar("N", bound=e.EndedBy, covariant=True)
 Unit = Literal["time", "tokens", "cost", "steps", "context", "attempts"]
 
 # Generous guesses at the tokens of context that a second, a step, a token or a dollar can add.
-_CONTEXT_GROWTH = {"time": 100, "steps": 8000, "tokens": 0.5, "cost": 1_000_000}
+_CONTEXT_GROWTH = {"time": 100, "steps": 8000, "tokens": 0.5, "cost": 150_000}
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def binding_limits(state: RunState, lane: int) -> dict[str, float]:
     most_context = min(limits.get(unit, math.inf) * rate for unit, rate in _CONTEXT_GROWTH.items())
     if limits.get("context", 0) > most_context:
         del limits["context"]
-    return limits
+    return {unit: limits[unit] for unit in get_args(Unit) if unit in limits}
 
 
 def nearest_left(state: RunState, instance: Instance, unrecorded: float) -> dict[str, float]:

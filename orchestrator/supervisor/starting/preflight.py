@@ -122,8 +122,10 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
         )
     if score and not (score.editable or score.protect or score.is_secret):
         found.append("The agent can change its own scorer. Set score.editable, protect or hidden.")
-    if done and done.command and not (done.protect or done.hidden):
-        found.append("The agent can change its acceptance check. Set done.protect or hidden.")
+    if done and done.command and not (done.editable or done.protect or done.hidden):
+        found.append(
+            "The agent can change its acceptance check. Set done.editable, protect or hidden."
+        )
     found += [
         f"{name} runs in the live sandbox, where the agent can tamper with it."
         for name, check in (("score", score), ("done", done))
