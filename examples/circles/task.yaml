@@ -9,7 +9,7 @@ goal: |
 rules:
   - Use only Python's standard library.
 workspace: ./workspace
-briefing: python3 --version; nproc
+briefing: python3 --version
 
 model: claude-sonnet-5-6
 budget: {time: 6h, cost: 40}    # whichever comes first ends the run

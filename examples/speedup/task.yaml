@@ -10,7 +10,7 @@ rules:
   - Keep report.py a single file of Python that uses only the standard library.
   - Work out each report from its log. Do not read or interfere with the grader.
 workspace: ./workspace
-briefing: python3 --version; nproc
+briefing: python3 --version
 
 model: claude-sonnet-5-6
 budget: {time: 6h, cost: 40}    # whichever comes first ends the run

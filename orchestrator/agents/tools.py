@@ -72,7 +72,10 @@ class Toolbox:
                 schema(
                     ["command"],
                     command=("string", "The command."),
-                    timeout=("number", f"Seconds until it is stopped; at most {timeout:g}."),
+                    timeout=(
+                        "number",
+                        f"Seconds until it is stopped. Default and most: {timeout:g}.",
+                    ),
                 ),
             ),
             Tool(

@@ -42,7 +42,8 @@ def wait_tool(shell: Shell) -> ToolHandler:
     description = (
         "Wait until a background job ends, a line appears in its log, or some time passes, and get "
         "the end of the log. It costs no tokens and may last longer than a command, so use it in "
-        "place of `sleep` and polling. Your session's time runs meanwhile."
+        "place of `sleep` and polling. Your session's time runs meanwhile, and the wait is cut "
+        "short when that is nearly up. The job's exit code is not known, unless the job logs it."
     )
     arguments = schema(
         [],

@@ -28,7 +28,7 @@ _LOG = re.compile(
 _WRITES = re.compile(r"""\.write_text\(|open\([^()\n]{1,200}, *['"]w['"]""")
 
 _PROGRAMS: dict[Kind, str] = {
-    "wait": "sleep wait watch ps pgrep jobs top nvidia-smi squeue sacct qstat",
+    "wait": "sleep wait wait-for watch ps pgrep jobs top nvidia-smi squeue sacct qstat",
     "read": "cat head tail less nl grep egrep rg awk sed ls find wc stat du diff",
     "other": "cd pwd echo printf tee date true : [ [[ test for export set sort uniq cut tr "
     "cp mv rm mkdir touch chmod git kill apply_patch",

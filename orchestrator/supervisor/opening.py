@@ -122,6 +122,7 @@ def task_values(task: Task) -> dict[str, object]:
         "command_timeout": format_duration(sandbox.command_timeout),
         "score_timeout": format_duration(score.timeout) if score else "",
         "has_wait_tool": not task.agent.is_outside,
+        "is_timed": bool(task.budget.time or (task.reset.enabled and task.reset.every)),
         "resets": task.reset.enabled,
         "restores": task.restore == "best",
         "carries_note": "note" in task.carry,

@@ -94,14 +94,23 @@ class StopHandler:
             waited=rough_duration(news.seconds),
             has_wait_tool=any(tool.name == "wait" for tool in self._instance.thread.tools),
         )
-        self._agent.tell("nudge", f"{text}\n{self._limits.footer()}".strip())
+        self._tell(text)
         return True
 
     def _nudge(self, fault: str = "", findings: str = "") -> None:
+        score = self._task.visible_score
         text = self._lane.run.templates.render(
-            "nudge", cut_off=fault == "cut_off", fault=fault, findings=findings
+            "nudge",
+            cut_off=fault == "cut_off",
+            fault=fault,
+            findings=findings,
+            is_open_ended=bool(score and score.target is None and not self._task.done),
+            next_stop_resets=self._task.reset.enabled,
         )
-        self._agent.tell("nudge", text)
+        self._tell(text)
+
+    def _tell(self, text: str) -> None:
+        self._agent.tell("nudge", f"{text}\n{self._limits.footer()}".strip())
 
 
 def _describe(job: Job) -> str:

@@ -191,6 +191,19 @@ def test_stalling_is_a_result_and_later_work_on_the_run_is_not(lab):
 
 
 @pytest.mark.slow
+def test_a_loop_is_a_result_and_a_summary_for_the_budget_is_mentioned(lab):
+    cut_off, long = say("Let me think", stop="length"), bash("seq 1 3000")
+    lab.serve(working(lambda seen: cut_off if "OURS" in seen.system else long), window=1_000_000)
+    write_task(lab, budget={"cost": 1}, reset={"every": "6h"})
+    compared = Compared(lab, jobs=2)
+    run = compared.runs["ours-1"]
+    assert (compared.exit_code, run["reason"], run["counted"]) == (0, "cut_off", True)
+    assert leftovers(lab.runs.resolve()) == {}
+    said = "In 1 run of continue, the conversation was replaced by a summary"
+    assert any(caveat.startswith(said) for caveat in compared.data["caveats"])
+
+
+@pytest.mark.slow
 def test_the_cap_starts_only_runs_that_it_can_pay_for_in_full(lab):
     provider = lab.serve()
     model = {"name": "claude-sonnet-5-6", "price": {"input": 0, "output": 1000}, "max_tokens": 100}

@@ -75,7 +75,7 @@ async def test_wait_for_returns_when_the_supervisor_wakes_it(shell):
 async def test_wait_for_never_waits_for_nothing_and_names_a_wrong_argument(shell):
     cases = [
         ("wait-for | cat", 0, "No background job"),
-        ("wait-for --log log --seconds 600", 0, "log is empty or does not exist"),
+        ("wait-for --log log --seconds 600", 0, "There is no file log."),
         ("wait-for --pid 99999999", 0, "is not running"),
         ("wait-for --seconds 1", 0, "Waited"),
         ("sleep 600 & wait-for --pid $! --seconds 1", 1, "Still running"),

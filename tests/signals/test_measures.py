@@ -163,6 +163,7 @@ def test_the_same_command_with_new_results_is_not_repetition(agent):
     [
         "sleep 120; tail -n 3 train.log",
         "sleep 5m && python progress.py",
+        "wait-for --pid 12 --log train.log",
         "tail -1 run.txt",
         "grep loss train.log | head",
         "ps aux | grep train; nvidia-smi",

@@ -81,7 +81,7 @@ def test_the_agent_is_told_what_it_has_to_work_with(lab, in_docker):
     ("budget", "reset", "opening", "footer"),
     [
         ({"steps": 3}, {"every": "1.5h"}, "after 1h30m or 3 steps,", "2 steps left"),
-        ({"cost": 1, "instances": 1}, {"attempts": 1}, "after $1.00 or 1 attempt,", "[$0.99 left"),
+        ({"cost": 1, "instances": 1}, {"attempts": 1}, "after $1.00 or 1 attempt,", "[$1.00 left"),
         ({"time": "9h", "instances": 1}, {"context": "2k"}, "2,000 tokens of context", "9h left"),
     ],
 )
@@ -144,3 +144,21 @@ def test_a_lock_of_a_dead_git_is_gone_for_the_next_instance_and_a_live_one_stays
     results = run_steps(lab, *steps, reset={"steps": 1})
     assert results[1].startswith("uv.lock\nvalue")
     assert results[2] == ".git/index.lock"
+
+
+def test_scores_that_differ_never_look_the_same_and_a_tie_is_called_one(lab):
+    values = ["2.635983084876", "2.635983084917", "2.6359830849170"]
+    script = in_turn(*(f"echo {value} > value; score" for value in values))
+    lab.run(script, VALUE, score=SCORE, reset={"steps": 9})
+    first, second, tie = (seen.last for seen in lab.provider.requests[1:4])
+    assert "Score: 2.635983085\n" in first
+    assert "Score: 2.635983084917\nThat is the best so far." in second
+    assert "That equals the best so far" in tie
+
+
+@pytest.mark.parametrize("strategy", ["memento", "continue"])
+def test_an_agent_that_stops_is_told_what_is_left_and_what_a_second_stop_does(lab, strategy):
+    lab.run(in_turn(say("Done.")), VALUE, score=SCORE, strategy=strategy, reset={"steps": 9})
+    nudge = lab.provider.requests[1].last
+    assert "3 steps left" in nudge
+    assert ("If you stop again" in nudge) == (strategy == "memento")

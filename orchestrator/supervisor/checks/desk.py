@@ -117,15 +117,20 @@ class Desk:
         beats_best = False
         if attempt.value is not None and best and best.value is not None:
             beats_best = spec.beats(attempt.value, best.value)
+        # Two scores that differ must not look the same.
+        others = {earlier.value for earlier in state.attempts} - {attempt.value}
+        needs_all_digits = format_score(attempt.value) in map(format_score, others)
+        show = repr if needs_all_digits else format_score
         return self._lane.run.templates.render(
             "score_result",
             score=spec,
             output=attempt.output.rstrip() if spec.shows_output else "",
             error=attempt.error,
-            value=format_score(attempt.value),
+            value=show(attempt.value),
             values=[format_score(value) for value in sorted(attempt.values)],
             unchanged=attempt.tree == state.snapshots[0].tree,
             is_best=best is attempt,
             beats_best=beats_best,
-            best=best and format_score(best.value),
+            ties_best=best and best.value == attempt.value,
+            best=best and show(best.value),
         )
