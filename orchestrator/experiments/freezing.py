@@ -17,7 +17,7 @@ from orchestrator.supervisor.starting.inheritance import copy_snapshots, inherit
 from orchestrator.supervisor.starting.workspace import copy_graders, copy_workspace
 from orchestrator.task.schema import Task
 
-_NOT_GRADED = (".env", "__pycache__")
+_NOT_GRADED = (".env", ".git", ".git-credentials", "__pycache__")
 
 
 def digest(file: Path) -> str:
@@ -44,7 +44,8 @@ def freeze(subject: Subject, folder: ComparisonFolder) -> list[str]:
     # At the depth of a run's workspace, since that is how the copy knows the runs folder.
     with tempfile.TemporaryDirectory(prefix=".new-", dir=folder.path.parent) as scratch:
         workspace = Path(scratch, "workspace")
-        copied = copy_workspace(task.workspace, workspace, list(task.hidden_folders.values()))
+        graders = list(task.hidden_folders.values())
+        copied = copy_workspace(task.workspace, workspace, graders, task.sandbox)
         workspace.rename(home / "workspace")
     subject.commit = copied.commit
     left_out = ", ".join(sorted(copied.left_out))

@@ -16,6 +16,13 @@ from orchestrator.task.sandbox_keys import SandboxSpec
 from orchestrator.text import clip
 
 LOCAL_BASE = "orchestrate-base"  # made by sandboxes/make-base.sh
+# What git keeps beside the history can hold credentials.
+_OF_GIT = ("config", "config.worktree", "FETCH_HEAD", "logs", "hooks")
+_PRIVATE = (
+    *("**/.env", "**/.git-credentials", "**/.gitcookies", "**/.git/worktrees"),
+    *(f"**/.git/{name}" for name in (*_OF_GIT, "*.config", "*.inc", "*credentials*")),
+    *(f"**/.git/modules/**/{name}" for name in _OF_GIT),
+)
 
 Tell = Callable[[str], None]
 
@@ -89,7 +96,7 @@ def _build(
     lines = ignore_file.read_text().splitlines() if ignore_file.is_file() else []
     ignored = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
     # `COPY . .` must not bring keys, hidden graders or other runs' transcripts into the sandbox.
-    ignored += ["**/.env", *(str(p.relative_to(root)) for p in left_out if root in p.parents)]
+    ignored += [*_PRIVATE, *(str(p.relative_to(root)) for p in left_out if root in p.parents)]
     log = ""
     try:
         context: Any = tar(root, exclude=ignored, dockerfile=(dockerfile.name, None))

@@ -1,16 +1,23 @@
 """The user's source is copied, never changed, and what is private stays out."""
 
+import shutil
 import subprocess
+import uuid
 
 import pytest
 
+from orchestrator.sandbox import backend
+from orchestrator.sandbox.base import Owner, Plan
+from orchestrator.sandbox.shell import Shell
 from orchestrator.supervisor.starting.workspace import copy_workspace
-from orchestrator.task.sandbox_keys import Workspace
+from orchestrator.supervisor.starting.workspace_warnings import lfs_warnings, symlink_warnings
+from orchestrator.task.sandbox_keys import SandboxSpec, Workspace
 
 
 def git(folder, *words):
     identity = ["-c", "user.name=t", "-c", "user.email=t@t.invalid"]
-    return subprocess.check_output(["git", *identity, "-C", folder, *words], text=True).strip()
+    command = ["git", *identity, "-c", "protocol.file.allow=always", "-C", folder, *words]
+    return subprocess.check_output(command, text=True).strip()
 
 
 @pytest.fixture
@@ -65,3 +72,126 @@ def test_a_git_url_is_cloned_and_passwords_in_remotes_are_dropped(source, tmp_pa
     assert "hunter2" not in (target / ".git/config").read_text()
     target, _ = copy(source.as_uri(), into=tmp_path / "other")
     assert sorted(path.name for path in target.iterdir()) == [".git", "a.py"]
+
+
+def test_a_repository_with_no_commit_inside_a_plain_folder_is_in_the_first_commit(tmp_path):
+    (tmp_path / "plain/lib").mkdir(parents=True)
+    for name in ("a.py", "lib/b.py"):
+        (tmp_path / "plain" / name).write_text(name)
+    git(tmp_path / "plain/lib", "init", "-q")
+    target, copied = copy(tmp_path / "plain")
+    git(target, "clean", "-ffdx")
+    assert git(target, "ls-tree", "-r", "--name-only", "HEAD") == "a.py\nlib/b.py"
+    assert (target / "lib/b.py").exists()
+    assert copied.warnings == []
+
+
+@pytest.mark.parametrize("start", [(), ("init", "-q"), ("checkout", "-q", "--orphan", "new")])
+def test_the_first_commit_has_the_files_that_only_the_user_ignores(source, monkeypatch, start):
+    (source.parent / "home/git").mkdir(parents=True)
+    (source.parent / "home/git/ignore").write_text("*.log\n")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(source.parent / "home"))
+    if "--orphan" not in start:
+        shutil.rmtree(source / ".git")
+    if start:
+        git(source, *start)
+    target, copied = copy(source)
+    assert "sub/x.log" in git(target, "ls-tree", "-r", "--name-only", "HEAD")
+    assert copied.commit is None
+
+
+def test_a_file_that_git_refuses_costs_only_itself_and_a_warning(tmp_path):
+    (tmp_path / "plain").mkdir()
+    for name in ("a.py", "GIT~1"):
+        (tmp_path / "plain" / name).touch()
+    target, copied = copy(tmp_path / "plain")
+    assert git(target, "ls-tree", "-r", "--name-only", "HEAD") == "a.py"
+    assert "first commit lacks some files" in copied.warnings[0]
+    assert "GIT~1" in copied.warnings[0]
+
+
+def add_submodule(parent, name, inner=None):
+    origin = parent.parent / f"origin of {name}"
+    origin.mkdir()
+    (origin / "file").write_text(name)
+    git(origin, "init", "-q")
+    git(origin, "add", ".")
+    git(origin, "commit", "-qm", f"{name} began")
+    if inner:
+        add_submodule(origin, inner)
+    git(parent, "submodule", "add", "-q", str(origin), name)
+    git(parent, "submodule", "update", "-q", "--init", "--recursive")
+    git(parent, "commit", "-qm", f"Add {name}")
+
+
+@pytest.mark.parametrize("form", ["checkout", "worktree", "shared clone"])
+def test_submodules_keep_their_history_when_the_source_is_gone(source, tmp_path, form):
+    add_submodule(source, "lib", inner="deep")
+    given = source if form == "checkout" else tmp_path / "tree"
+    if form == "worktree":
+        git(source, "worktree", "add", "-q", given)
+    elif form == "shared clone":
+        git(source, "clone", "-q", "--shared", ".", given)
+    git(given, "submodule", "update", "-q", "--init", "--recursive")
+    (given / "a.py").write_text("stashed")
+    git(given, "stash", "-q")
+    (given / "a.py").write_text("staged")
+    git(given, "add", "a.py")
+    before = git(given, "status", "--short", "--branch")
+    target, copied = copy(given)
+    shutil.rmtree(source)
+    assert git(target, "status", "--short", "--branch") == before
+    assert git(target / "lib", "log", "--format=%s") == "Add deep\nlib began"
+    assert git(target / "lib/deep", "log", "--format=%s") == "deep began"
+    assert "+stashed" in git(target, "stash", "show", "-p")
+    assert git(target, "submodule", "--quiet", "foreach", "--recursive", "pwd").endswith("lib/deep")
+    git(target, "fsck")
+    assert copied.warnings == []
+
+
+def test_a_grader_in_a_submodule_costs_only_that_history(source):
+    add_submodule(source, "lib", inner="answers")
+    git(source, "worktree", "add", "-q", "other-branch")
+    target, copied = copy(source, graders=[source / "lib/answers"])
+    assert [path.parent for path in target.rglob(".git")] == [target]
+    assert not (target / ".git/modules").exists()
+    assert "so lib starts without history" in copied.warnings[0]
+    assert git(target, "log", "--format=%s") == "Add lib\ntheirs"
+
+
+def test_a_symlink_that_leaves_the_workspace_is_named_with_the_remedy(source):
+    for name, to in [("data", "../datasets"), ("sub/up", "../a.py"), ("again", "data")]:
+        (source / name).symlink_to(to)
+    (source / "absolute").symlink_to(source / "a.py")
+    target, copied = copy(source)
+    (warning,) = copied.warnings
+    assert f"workspace: absolute -> {source}/a.py, data -> ../datasets. " in warning
+    assert "sandbox.mounts" in warning
+
+    mounted = SandboxSpec(mounts=[f"{source}:/datasets", f"{source}:{source}"])
+    assert symlink_warnings(target, copied.links, mounted) == []
+    (on_host,) = symlink_warnings(target, copied.links, SandboxSpec(kind="host"))
+    assert "can change your own files" in on_host
+
+
+@pytest.mark.slow
+async def test_lfs_filters_are_reported_until_the_sandbox_can_run_them(tmp_path, debian_image):
+    owner = Owner(uuid.uuid4().hex[:8], tmp_path, tmp_path / "sandboxes")
+    plan = Plan("lane", debian_image, tmp_path / "work", network=False)
+    shell = Shell(backend(SandboxSpec(), owner).sandbox(plan))
+    try:
+        await shell.run("rm -f /usr/bin/git-lfs; git config --system --remove-section filter.lfs")
+        await shell.run("mkdir models; echo '# *.bin filter=lfs' > models/.gitattributes")
+        assert await lfs_warnings(shell) == []
+        await shell.run("echo '*.bin filter=lfs -text' >> models/.gitattributes")
+        (warning,) = await lfs_warnings(shell)
+        assert warning.startswith("models/.gitattributes puts files in Git LFS")
+        assert "apt-get install -y git-lfs" in warning
+        await shell.run("ln -s /bin/true /usr/local/bin/git-lfs")
+        assert "Add `git lfs install`" in (await lfs_warnings(shell))[0]
+        await shell.run("git config --global filter.lfs.clean 'git-lfs clean -- %f'")
+        assert await lfs_warnings(shell) == []
+    finally:
+        await shell.hand_over()
+        shell.close()
+        shell.sandbox.remove()
