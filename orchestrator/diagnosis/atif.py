@@ -1,6 +1,7 @@
 """Harbor's Agent Trajectory Interchange Format. Each file of a chain is one instance."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,10 +9,20 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.diagnosis.episodes import Diagnosis, examine
-from orchestrator.diagnosis.foreign import Json, Part, Prompts, answered, replied, text_of
+from orchestrator.diagnosis.foreign import (
+    HEAD,
+    Json,
+    Part,
+    Prompts,
+    answered,
+    read_head,
+    replied,
+    text_of,
+)
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
-from orchestrator.records import Call, Thinking, Usage
+from orchestrator.records import Call, Text, Thinking, Usage
+from orchestrator.signals.written import written_command
 
 
 class _Call(Struct):
@@ -61,6 +72,12 @@ def recognises(document: Json) -> bool:
     return named or {"agent", "steps"} <= document.keys()
 
 
+def begins_like_atif(head: str) -> bool:
+    """For a file that is cut short, or too large to parse just to learn its kind."""
+    has_keys = all(re.search(key, head) for key in (r'"agent"\s*:\s*\{', r'"step_id"\s*:'))
+    return head.lstrip().startswith("{") and ('"ATIF-v' in head[:4096] or has_keys)
+
+
 def diagnose_chain(first: Path) -> Diagnosis:
     """Where the chain is broken, the files before the break are diagnosed, with a warning."""
     diagnosis, path, seen = Diagnosis(str(first), "atif", []), first, set[Path]()
@@ -87,7 +104,13 @@ def _fault(path: Path, folder: Path, seen: set[Path]) -> str | None:
 
 def _load(path: Path) -> _Document:
     try:
+        if path.stat().st_size > HEAD and not begins_like_atif(read_head(path)):
+            raise ValueError("it begins with neither its version nor its agent and steps")
         return msgspec.convert(json.loads(path.read_text("utf-8-sig", "replace")), _Document)
+    except MemoryError:
+        raise InputError(
+            f"{path} does not fit in memory. Split its steps over several files, and diagnose each."
+        ) from None
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
         raise InputError(f"{path} is not valid ATIF: {error}. Export it again.") from None
 
@@ -98,23 +121,35 @@ def _events(document: _Document) -> Iterator[e.Event]:
         extra = step.extra or {}  # our own exports say what each step was for
         if step.is_copied_context or extra.get("why") == "nudge":
             continue
-        if step.source == "user":
+        if step.source == "user" and extra.get("why", "agent") == "agent":
             yield from prompts.hear(text_of(step.message))
+        elif step.source == "user":  # our supervisor's words, and no command's output
+            yield from (x for x in prompts.hear(text_of(step.message)) if isinstance(x, e.Steered))
+        elif step.source == "system":
+            yield e.Prompted("agent", "\n".join([text_of(step.message), *_observed(step)]))
         elif step.source == "agent" and extra.get("purpose") not in ("note", "summary", "review"):
             yield from _step(step)
+
+
+def _observed(step: _Step) -> list[str]:
+    return [text_of(r.content) for r in step.observation.results] if step.observation else []
 
 
 def _step(step: _Step) -> Iterator[e.Event]:
     results = step.observation.results if step.observation else []
     calls = [Call(c.tool_call_id, c.function_name, c.arguments) for c in step.tool_calls or ()]
+    said = text_of(step.message)
     if results and not calls:  # an agent whose actions are parsed from its text
-        calls = [Call("", "action", {"message": text_of(step.message)})]
+        command = written_command(said)
+        arguments = {"command": command} if command else {"message": said}
+        calls = [Call("", "bash" if command else "action", arguments)]
     thoughts = [Thinking({"thinking": step.reasoning_content})] if step.reasoning_content else []
     metrics = step.metrics or _Metrics()
     thinking = (metrics.extra or _Counts()).reasoning_tokens
-    yield replied([*thoughts, *calls], Usage(metrics.prompt_tokens or 0, thinking=thinking))
+    usage = Usage(metrics.prompt_tokens or 0, thinking=thinking)
+    yield replied([*thoughts, Text(said), *calls], usage)
     for call in calls:
         # A terminal agent sees one screen for all of a step's commands.
-        own = [result for result in results if result.source_call_id in (call.id, None)]
+        own = [r for r in results if not call.id or r.source_call_id in (call.id, None)]
         failed = any((r.extra or {}).get(key) for r in own for key in ("failed", "is_error"))
         yield answered(call.id, "\n".join(text_of(result.content) for result in own), failed)

@@ -6,7 +6,7 @@ from msgspec import Struct, convert
 
 from orchestrator.diagnosis.foreign import Json, Part, Prompts, answered, replied, text_of
 from orchestrator.journal import events as e
-from orchestrator.records import Block, Call, Thinking, Usage
+from orchestrator.records import Block, Call, Text, Thinking, Usage
 
 
 class _Part(Part):
@@ -85,7 +85,7 @@ def _heard(message: _Message, prompts: Prompts, by_a_person: bool) -> Iterator[e
 
 def _step(reply: list[_Message], after: list[e.Event]) -> Iterator[e.Event]:
     if reply:
-        blocks: list[Block] = []
+        blocks: list[Block] = [Text(text_of(message.content)) for message in reply]
         for part in (part for message in reply for part in message.parts):
             if part.type == "tool_use":
                 blocks.append(Call(part.id, part.name, part.input))

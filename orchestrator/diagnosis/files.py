@@ -1,6 +1,7 @@
 """Tells by its content what kind of transcript a file is, and diagnoses it."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,11 +9,12 @@ import msgspec
 
 from orchestrator.diagnosis import atif, claude_code, pi
 from orchestrator.diagnosis.episodes import Diagnosis, Format, examine
-from orchestrator.diagnosis.foreign import Json
+from orchestrator.diagnosis.foreign import HEAD, Json, read_head
 from orchestrator.diagnosis.runs import diagnose_run
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder
 
+_LONGEST_LINE = 4 * HEAD  # characters
 _ACCEPTED = (
     "Give a run, an ATIF trajectory (.json), a Claude Code transcript or a Pi session (.jsonl)."
 )
@@ -27,7 +29,10 @@ class _Rows:
 
     def __iter__(self) -> Iterator[Json]:
         with self._path.open(encoding="utf-8-sig", errors="replace") as file:
-            for self.line, text in enumerate(file, 1):
+            lines = iter(lambda: file.readline(_LONGEST_LINE), "")
+            for self.line, text in enumerate(lines, 1):
+                if len(text) == _LONGEST_LINE:
+                    raise ValueError(f"it has over {_LONGEST_LINE >> 20} million characters")
                 if (row := _object(text)) is not None:
                     yield row
                 elif text.strip() and text.endswith("\n"):  # a last line may be under way
@@ -46,7 +51,7 @@ def diagnose_file(path: Path) -> Diagnosis:
     """Raises InputError for a file of any other kind, or a damaged one."""
     rows = _Rows(path)
     try:
-        found = _format(path, rows)
+        found = _format(path)
         if found == "run":
             return diagnose_run(RunFolder(path.resolve().parent))
         if found == "atif":
@@ -61,27 +66,21 @@ def diagnose_file(path: Path) -> Diagnosis:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from None
 
 
-def _format(path: Path, rows: _Rows) -> Format:
-    try:
-        for row in rows:
-            if row.get("type") == "run_created":
-                if path.name == RunFolder(path.parent).journal.name:
-                    return "run"
-                raise InputError(f"{path} is a run's journal. Put it in a folder as journal.jsonl.")
-            if atif.recognises(row):
-                return "atif"
-            if claude_code.recognises(row):
-                return "claude-code"
-            if pi.recognises(row):
-                return "pi"
-    except ValueError:
-        if rows.line > 1:
-            raise
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        start = file.read(4096)
-        whole = _object(start + file.read()) if start.lstrip().startswith("{") else None
+def _format(path: Path) -> Format:
+    """Only the file's start is read, so that a huge file of another kind is refused at once."""
+    head = read_head(path)
+    for row in filter(None, (_object(line[0]) for line in re.finditer(r"(?m)^[ \t]*\{.*", head))):
+        if row.get("type") == "run_created":
+            if path.name == RunFolder(path.parent).journal.name:
+                return "run"
+            raise InputError(f"{path} is a run's journal. Put it in a folder as journal.jsonl.")
+        if claude_code.recognises(row):
+            return "claude-code"
+        if pi.recognises(row):
+            return "pi"
+    whole = _object(head) if head.lstrip().startswith("{") else None
     # One that is cut short is still ATIF, and its reader says what is wrong.
-    if atif.recognises(whole) if whole else '"ATIF-v' in start:
+    if atif.recognises(whole) if whole else atif.begins_like_atif(head):
         return "atif"
-    problem = "holds no transcript of a known kind" if start.strip() else "is empty"
+    problem = "holds no transcript of a known kind" if head.strip() else "is empty"
     raise InputError(f"{path} {problem}. {_ACCEPTED}")

@@ -1,6 +1,7 @@
 """What the readers of other tools' transcripts share. Each turns its format into our events."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -9,6 +10,13 @@ from orchestrator.journal import events as e
 from orchestrator.records import Block, Reply, Result, Usage
 
 Json = dict[str, Any]
+
+HEAD = 16 << 20  # characters by which a file's kind is told; a first message can hold an image
+
+
+def read_head(path: Path) -> str:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        return file.read(HEAD)
 
 
 class Part(Struct):
@@ -41,6 +49,7 @@ class Prompts:
         self._seen: set[int] = set()
 
     def hear(self, text: str) -> Iterator[e.Event]:
+        yield e.Prompted("agent", text)  # it may be the output of a command in the last reply
         if self._seen and hash(text) not in self._seen:
             yield e.Steered(text, pinned=False, request="")
         self._seen.add(hash(text))

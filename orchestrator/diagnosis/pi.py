@@ -6,7 +6,7 @@ from msgspec import Struct, convert
 
 from orchestrator.diagnosis.foreign import Json, Part, Prompts, answered, replied, text_of
 from orchestrator.journal import events as e
-from orchestrator.records import Block, Call, Thinking, Usage
+from orchestrator.records import Block, Call, Text, Thinking, Usage
 
 
 class _Part(Part):
@@ -49,6 +49,7 @@ def events(rows: Iterable[Json]) -> Iterator[e.Event]:
 
 
 def _blocks(message: _Message) -> Iterator[Block]:
+    yield Text(text_of(message.content))
     for part in () if isinstance(message.content, str) else message.content:
         if part.type == "toolCall":
             yield Call(part.id, part.name, part.arguments)

@@ -1,5 +1,7 @@
 """Diagnoses a run from its journal, and follows a live one."""
 
+from functools import reduce
+
 from orchestrator.diagnosis.episodes import Diagnosis, Examination
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
@@ -7,16 +9,28 @@ from orchestrator.journal.lanes import Instance
 from orchestrator.journal.reading import Reader
 from orchestrator.journal.state import RunState
 from orchestrator.signals import Finding, Trajectory, read
+from orchestrator.signals.commands import is_log
+from orchestrator.snapshots.differences import Difference, differences
+from orchestrator.snapshots.store import Store
+from orchestrator.snapshots.trees import descend, split
 from orchestrator.task.schema import Task
 from orchestrator.task.signals import JUDGED
 
 
 def diagnose_run(folder: RunFolder) -> Diagnosis:
-    reader, examinations = Reader(folder.journal), dict[int, Examination]()
+    reader = Reader(folder.journal)
+    store = Store(folder.snapshots)
+    examinations: dict[int, Examination] = {}
+    trees: dict[int, str] = {}  # by lane, the workspace as it was last known
     for event in reader.events():
+        task = reader.state.task
+        if isinstance(event, e.SnapshotTaken) and event.instance and event.lane in trees:
+            found = _edits_between(store, trees[event.lane], event.tree, task)
+            examinations[event.instance].add_snapshot(found)
+        if isinstance(event, e.SnapshotTaken | e.Restored):
+            trees[event.lane] = event.tree
         if event.instance is None:
             continue
-        task = reader.state.task
         if isinstance(event, e.InstanceStarted):
             trajectory = _trajectory(task, reader.state.instances[-1])
             examinations[event.instance] = Examination(trajectory, task.thresholds)
@@ -28,6 +42,19 @@ def diagnose_run(folder: RunFolder) -> Diagnosis:
     for diagnosed, instance in zip(instances, state.instances, strict=True):
         diagnosed.lane = instance.lane
     return Diagnosis(folder.name, "run", instances, rehearsal=state.created.rehearsal)
+
+
+def _edits_between(store: Store, old: str, new: str, task: Task) -> list[Difference] | None:
+    """Without what programs write as they run: files that are not editable, or else logs."""
+    found = differences(store, old, new) if old != new else []
+    editable = split(task.score.editable if task.score else ())
+
+    def is_work(path: str) -> bool:
+        if editable:
+            return () in reduce(descend, path.split("/"), editable)
+        return not is_log(path) and not any(part.startswith(".") for part in path.split("/")[:-1])
+
+    return found and [difference for difference in found if is_work(difference.path)]
 
 
 class Holding:

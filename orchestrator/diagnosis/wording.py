@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from orchestrator.diagnosis.episodes import Diagnosis, Episode, Format, InstanceDiagnosis
+from orchestrator.task.signals import DEFAULTS
 from orchestrator.text import one_line, plural
 
+_ESSENTIAL = ("repetition", "flip_flop")  # without these, a plain loop could have been missed
 _FORMATS: dict[Format, str] = {
     "run": "a run",
     "atif": "an ATIF trajectory",
@@ -29,13 +31,22 @@ def _instance(instance: InstanceDiagnosis, has_forked: bool) -> Iterator[str]:
     for episode in instance.episodes:
         yield from _episode(episode)
     if not instance.episodes:
-        yield "  No sign of being stuck in what was measured."
+        yield f"  {_without_episodes(instance)}"
     reasons = defaultdict(list)
     for name, reason in instance.not_measured.items():
         reasons[reason].append(name)
     if reasons:
         yield "  Not measured:"
         yield from (f"    {', '.join(names)}: {reason}" for reason, names in reasons.items())
+
+
+def _without_episodes(instance: InstanceDiagnosis) -> str:
+    """Never more of an all-clear than the signals that were measured can give."""
+    measured = ", ".join(name for name in DEFAULTS if name not in instance.not_measured)
+    if not instance.not_measured.keys() & _ESSENTIAL:
+        return f"No sign of being stuck in the signals that were measured: {measured}."
+    quiet = f" These signals showed nothing: {measured}." if measured else ""
+    return f"Too little could be measured to tell whether it was stuck.{quiet}"
 
 
 def _episode(episode: Episode) -> Iterator[str]:

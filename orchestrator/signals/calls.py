@@ -56,6 +56,8 @@ def of_call(call: Call) -> Intent:
         intent.kind = "run"
     elif path:
         intent.changes = _changes(path, arguments)
+    else:
+        intent.kind = "unknown"
     return intent
 
 

@@ -105,6 +105,8 @@ def _changes(simple: _Simple) -> list[edits.Change]:
     program, operands, text = simple.program, simple.operands, simple.stdin
     if program == "apply_patch":
         return edits.patched(text or "".join(operands))
+    if program == "patch" or (program == "git" and operands[:1] == ["apply"]):
+        return [] if {"--check", "--stat", "--dry-run"} & {*simple.words} else [Edit("")]
     if program in ("sed", "perl") and any(
         re.match(r"-[Enprz0]*i|--in-place", word) for word in simple.words
     ):

@@ -78,7 +78,7 @@ def _loop(steps: list[Step]) -> Finding | None:
         if step.repeats:
             repeated.append(step)
             since_slip += 1
-        elif since_slip < _REPEATS_PER_SLIP or any(action.edits for action in step.actions):
+        elif since_slip < _REPEATS_PER_SLIP or step.edits:
             break
         else:
             since_slip = 0
@@ -113,11 +113,10 @@ def flip_flop(trajectory: Trajectory) -> Finding | None:
     made: dict[tuple[str, int | None, int | None], int] = {}
     again: dict[str, list[tuple[int, int]]] = defaultdict(list)  # by path: first made, made again
     for step in trajectory.steps:
-        for action in step.actions:
-            for edit in action.edits:
-                first = made.setdefault((edit.path, edit.before, edit.after), step.number)
-                if edit.after is not None and first < step.number:
-                    again[edit.path].append((first, step.number))
+        for edit in step.edits:
+            first = made.setdefault((edit.path, edit.before, edit.after), step.number)
+            if edit.after is not None and first < step.number:
+                again[edit.path].append((first, step.number))
     if not again:
         return None
     path, times = max(again.items(), key=lambda entry: len(entry[1]))

@@ -10,6 +10,7 @@ Kind = Literal[
     "glance",  # looks at a log: waiting, if there is a job to wait for
     "read",  # looks at files
     "other",
+    "unknown",  # a tool that we cannot read
 ]
 
 
@@ -41,3 +42,8 @@ class Step(Struct, frozen=True):
     waiting: bool  # it only polled
     actions: tuple[Action, ...] = ()
     repeats: int | None = None  # the latest recent step that makes this one nothing new
+    found_edits: tuple[Edit, ...] = ()  # those that only a snapshot at this step shows
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return (*(edit for action in self.actions for edit in action.edits), *self.found_edits)

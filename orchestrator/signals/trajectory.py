@@ -1,6 +1,7 @@
 """Folds an instance's events into steps. Its size does not grow with the instance's length."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,9 +10,10 @@ from msgspec.structs import replace
 from orchestrator.journal import events as e
 from orchestrator.records import Result, Thinking
 from orchestrator.signals.calls import fingerprint, of_call
-from orchestrator.signals.commands import Intent
+from orchestrator.signals.commands import Intent, of_command
 from orchestrator.signals.edits import Change, Rewrite
 from orchestrator.signals.steps import Action, Edit, Step
+from orchestrator.signals.written import written_command
 from orchestrator.text import one_line
 
 WINDOW = 40  # steps
@@ -73,6 +75,8 @@ class Trajectory:
         self._thread: int | None = None
         self._pending: dict[str, Intent] = {}
         self._has_job = self._was_asked = False
+        self._has_tools = False
+        self._written: str | None = None  # the command in the latest reply's text
         self._last_edit: dict[str, int | None] = {}  # by path, its `after`
         self._last_rewrite: dict[str, frozenset[int]] = {}  # by path, its lines
 
@@ -88,19 +92,43 @@ class Trajectory:
             case e.CallAnswered() if event.thread == self._thread:
                 if intent := self._pending.pop(event.result.call, None):
                     self._act(intent, event.result)
+            case e.Prompted(why="agent") if self._written and event.thread == self._thread:
+                self._run_written(self._written, event.text)
             case e.Scored(by="agent" | "supervisor"):
                 self._score(event)
             case e.Steered():
                 self._was_asked = True
+
+    def add_found_edits(self, edits: Sequence[Edit]) -> None:
+        """Changes that no call named, which a snapshot at the latest step has shown."""
+        step = self.steps.pop()
+        found = (*step.found_edits, *edits)[:_MOST_PER_STEP]
+        self.steps.append(replace(step, found_edits=found))
+        if lines := sum(edit.lines or 0 for edit in edits):
+            self.edit_sizes.add(step.number, lines)
+
+    def _run_written(self, command: str, answer: str) -> None:
+        """The agent's own program has answered the reply, so the command in it was run."""
+        self._written = None
+        intent = of_command(command)
+        self._tell_waiting_from_reading(intent)
+        self.steps.append(replace(self.steps.pop(), idle=False, waiting=intent.kind == "wait"))
+        self._act(intent, Result("", answer))
+
+    def _tell_waiting_from_reading(self, intent: Intent) -> None:
+        self._has_job |= intent.starts_job or intent.kind == "wait"
+        if intent.kind == "glance":
+            intent.kind = "wait" if self._has_job else "read"
 
     def _begin_step(self, event: e.Replied) -> None:
         calls, number = event.reply.calls, self.length + 1
         self._thread = event.thread
         self._pending = {call.id: of_call(call) for call in calls[:_MOST_PER_STEP]}
         for intent in self._pending.values():
-            self._has_job |= intent.starts_job or intent.kind == "wait"
-            if intent.kind == "glance":
-                intent.kind = "wait" if self._has_job else "read"
+            self._tell_waiting_from_reading(intent)
+        # From an agent that calls tools, a fenced block is only an example.
+        self._has_tools |= bool(calls)
+        self._written = None if self._has_tools else written_command(event.reply.text)
         waiting = bool(calls) and all(intent.kind == "wait" for intent in self._pending.values())
         silent = not calls and event.reply.stop != "pause"
         idle = silent and not self._was_asked

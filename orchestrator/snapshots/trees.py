@@ -53,8 +53,13 @@ def _top(tree: str) -> Entry:
     return Entry(stat.S_IFDIR, bytes.fromhex(tree))
 
 
-def changes(store: Store, old: str, new: str) -> Iterator[tuple[str, Entry | None, Entry | None]]:
-    """Each path whose content or mode differs, with both sides. Folders count as what they hold."""
+def changes(
+    store: Store, old: str, new: str, skipped: bytes = b""
+) -> Iterator[tuple[str, Entry | None, Entry | None]]:
+    """Each path whose content or mode differs, with both sides. Folders count as what they hold.
+
+    Anything with the name `skipped` is passed over, at any depth.
+    """
 
     def walk(
         path: bytes, before: Entry | None, after: Entry | None
@@ -65,7 +70,7 @@ def changes(store: Store, old: str, new: str) -> Iterator[tuple[str, Entry | Non
         if any(leaves):
             yield path[1:].decode(errors="replace"), leaves[0], leaves[1]
         were, are = _listing(store, before), _listing(store, after)
-        for name in sorted(were.keys() | are.keys()):
+        for name in sorted((were.keys() | are.keys()) - {skipped}):
             yield from walk(path + b"/" + name, were.get(name), are.get(name))
 
     return walk(b"", _top(old), _top(new))

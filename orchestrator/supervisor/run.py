@@ -10,6 +10,7 @@ from orchestrator.journal.writing import Journal
 from orchestrator.meter.meter import Meter
 from orchestrator.prompting import Templates
 from orchestrator.sandbox.base import Backend, Owner
+from orchestrator.snapshots.differences import keep_differences
 from orchestrator.snapshots.store import Store
 from orchestrator.task.schema import Task
 from orchestrator.waiting import in_thread
@@ -18,18 +19,23 @@ T = TypeVar("T")
 
 
 class Run:
+    """The journal, meters, sandbox backend and snapshot store of a run that is being supervised."""
+
     # Set by `metering`, since importing an SDK takes a while.
     meter: Meter
     judge: Meter
 
     def __init__(self, journal: Journal, backend: Backend) -> None:
-        self.journal, self.backend = journal, backend
-        self.folder, self.state = journal.folder, journal.state
+        self.journal = journal
+        self.backend = backend
+        self.folder = journal.folder
+        self.state = journal.state
         own = [name for name, path in self.task.prompts if path]
         self.templates = Templates({name: self.folder.given(f"{name}.j2") for name in own})
         self.store = Store(self.folder.snapshots)
         self._store_lock = threading.Lock()
         self._swept = 0  # snapshots
+        self._compared = 0  # snapshots
 
     @property
     def task(self) -> Task:
@@ -57,9 +63,30 @@ class Run:
             return
         # The latest of last time was kept only for being the latest.
         taken = list(state.snapshots.values())[max(self._swept - 1, 0) :]
-        kept, self._swept = state.trees_in_use, len(state.snapshots)
-        if any(snapshot.tree not in kept for snapshot in taken):
-            await self.with_store(lambda: self.store.keep_only(kept))
+        kept = state.trees_in_use
+        self._swept = len(state.snapshots)
+        if all(snapshot.tree in kept for snapshot in taken):
+            return
+        pairs = _successive_trees(state, since=self._compared)
+        self._compared = len(state.snapshots)
+
+        def sweep() -> None:
+            for old, new in pairs:  # `diagnose` learns from them what commands changed
+                keep_differences(self.store, old, new)
+            self.store.keep_only(kept)
+
+        await self.with_store(sweep)
+
+
+def _successive_trees(state: RunState, since: int) -> list[tuple[str, str]]:
+    """Each snapshot from number `since` on, after what its lane held before it."""
+    latest = {n: lane.branch.tree for n, lane in state.lanes.items() if lane.branch}
+    pairs = []
+    for taken in state.snapshots.values():
+        if taken.number >= since and taken.lane in latest:
+            pairs.append((latest[taken.lane], taken.tree))
+        latest[taken.lane] = taken.tree
+    return pairs
 
 
 def owner_of(folder: RunFolder, state: RunState) -> Owner:

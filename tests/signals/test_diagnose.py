@@ -103,7 +103,7 @@ def test_claude_codes_sub_agents_count_only_in_their_own_file(tmp_path):
 def test_pi_replies_are_steps_and_its_errors_are_not(name, steps):
     diagnosis = diagnose_file(RECORDINGS / name)
     assert (diagnosis.format, diagnosis.instances[0].steps) == ("pi", steps)
-    assert "No sign of being stuck" in in_words(diagnosis)
+    assert diagnosis.instances[0].episodes == []
 
 
 def test_a_loop_shows_in_a_pi_session_that_is_still_being_written(tmp_path):
