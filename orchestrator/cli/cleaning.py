@@ -30,11 +30,17 @@ def clean(
     else:
         found = leftovers(load_settings(runs_dir).runs_dir.resolve(), everywhere)
     for path, items in found.items():
-        needed, name = need(path), one_line(path.name)
+        needed = need(path, items)
+        name = one_line(path.name)
         if needed == "running":
             say(f"{name}: kept, because it is running.")
-        elif needed == "resumable" and not (yes or _agrees(name)):
+        elif needed == "resumable" and not (yes or _agrees(f"{name} can be resumed, and")):
             say(f"{name}: kept, because it can be resumed. --yes removes it all the same.")
+        elif needed == "moved" and not (yes or _agrees(f"{name} is gone. If it was moved, it")):
+            say(
+                f"{name}: kept, because its folder is gone and may only have been moved. If so, "
+                "resume it where it is now. If you deleted it, --yes removes what it left."
+            )
         else:
             for item in items:
                 item.remove()
@@ -43,6 +49,6 @@ def clean(
         say("There is nothing to remove.")
 
 
-def _agrees(name: str) -> bool:
-    question = f"{name} can be resumed, and would lose its jobs and installed packages. Remove?"
+def _agrees(subject: str) -> bool:
+    question = f"{subject} would lose its jobs and installed packages. Remove?"
     return sys.stdin.isatty() and typer.confirm(question)

@@ -2,12 +2,13 @@
 
 import fcntl
 import os
+import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.files import try_lock
+from orchestrator.files import open_regular, try_lock
 
 REPORT = "report.html"  # in the folder of a run, or of a comparison
 COMPARISON = "comparison.json"  # marks a comparison's folder
@@ -20,6 +21,8 @@ class Occupied(InputError):
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The paths of all that a run keeps on disk."""
+
     path: Path
 
     @property
@@ -79,6 +82,15 @@ class RunFolder:
 
     def note(self, number: int) -> Path:
         return self.path / "notes" / f"{number:03}.md"
+
+    def run_id(self) -> str | None:
+        """The id in the journal's first event. None if the folder holds no run that we can read."""
+        try:
+            with open(open_regular(self.journal, os.O_RDONLY), "rb") as file:
+                found = re.search(rb'"id": ?"(\w+)"', file.readline(1024))
+        except OSError:
+            return None
+        return found[1].decode() if found else None
 
     def lock(self) -> int:
         """A descriptor that holds the lock until it is closed, or its process dies."""

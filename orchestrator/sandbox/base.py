@@ -87,6 +87,19 @@ class Pipes:
     framed: bool = False  # in Docker's frames
 
 
+@dataclass(frozen=True)
+class MovedSandbox:
+    """A sandbox that last ran while the run's folder had another path.
+
+    Its jobs cannot come along: a container's mounts, and a local job's variables, name that path.
+    """
+
+    name: str
+    save: Callable[[], str] | None  # makes an image of its files, unless they moved with the run
+    remove: Callable[[], None]  # ends its jobs
+    is_replaced: bool = False  # the run already has a newer sandbox of this name
+
+
 class Sandbox(Protocol):
     plan: Plan
     folder: Path  # on the host: bin/ (read-only inside), io/ and mail/
@@ -136,6 +149,12 @@ class Backend(Protocol):
         """Delete an image that `save` made."""
 
     def sandbox(self, plan: Plan) -> Sandbox: ...
+
+    def take_over(self) -> list[MovedSandbox]:
+        """Claim what the run made before its folder was moved, and never what is a copy's.
+
+        Raises InputError, SandboxDown.
+        """
 
 
 def furnish(folder: Path, plan: Plan, *more_scripts: str) -> None:

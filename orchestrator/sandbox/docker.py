@@ -14,7 +14,7 @@ from docker.types import DeviceRequest, LogConfig, Mount
 
 from orchestrator.files import remove
 from orchestrator.sandbox import artifacts, base, engine, images
-from orchestrator.sandbox.base import Found, Owner, Pipes, Plan, Sandbox
+from orchestrator.sandbox.base import Found, MovedSandbox, Owner, Pipes, Plan, Sandbox
 from orchestrator.sandbox.engine import reaching_engine
 from orchestrator.task.sandbox_keys import AS_IN_IMAGE, SandboxSpec
 from orchestrator.task.values import split_mount
@@ -50,12 +50,19 @@ class DockerBackend:
 
     def forget(self, image: str) -> None:
         # A copy of the run's folder names the original's images, which are not its to delete.
-        if image.startswith(f"{SAVED}:{self.owner.key}"):
+        if image.startswith(f"{SAVED}:"):
             with reaching_engine(), suppress(APIError):
-                self.client.api.remove_image(image)
+                if self.client.images.get(image).labels.get(engine.KEY_LABEL) == self.owner.key:
+                    self.client.api.remove_image(image)
 
     def sandbox(self, plan: Plan) -> "DockerSandbox":
         return DockerSandbox(self, plan)
+
+    def take_over(self) -> list[MovedSandbox]:
+        from orchestrator.sandbox.docker_moves import take_over  # which imports this module
+
+        with reaching_engine():
+            return take_over(self.client, self.owner)
 
 
 class DockerSandbox:

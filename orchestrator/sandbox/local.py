@@ -14,7 +14,7 @@ import psutil
 
 from orchestrator.files import remove
 from orchestrator.sandbox import base
-from orchestrator.sandbox.base import Found, Owner, Pipes, Plan, Sandbox
+from orchestrator.sandbox.base import Found, MovedSandbox, Owner, Pipes, Plan, Sandbox
 from orchestrator.snapshots.capture import Camera
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import check_out
@@ -49,6 +49,11 @@ class LocalBackend:
     def sandbox(self, plan: Plan) -> Sandbox:
         return self._kind(self, plan)
 
+    def take_over(self) -> list[MovedSandbox]:
+        from orchestrator.sandbox.local_moves import take_over  # which imports this module
+
+        return take_over(self.owner)
+
 
 class HostSandbox:
     """No isolation. Commands get a HOME and a TMPDIR of their own, and none of the user's keys."""
@@ -65,6 +70,8 @@ class HostSandbox:
 
     def start(self) -> Found:
         base.furnish(self.folder, self.plan)
+        if last_marker(self.folder) != self.marker:
+            (self.folder / "marker").write_text(self.marker)
         if not self.private.is_dir():
             self._unpack()
             return "created"
@@ -132,6 +139,13 @@ class HostSandbox:
         if self.folder.exists():
             self.kill()
             remove(self.folder)
+
+
+def last_marker(folder: Path) -> str | None:
+    """What a sandbox was last started as. It differs once the run's folder has another path."""
+    with suppress(FileNotFoundError):
+        return (folder / "marker").read_text()
+    return None
 
 
 def marked(marker: str) -> list[psutil.Process]:

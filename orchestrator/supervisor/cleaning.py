@@ -1,5 +1,6 @@
 """Which containers, images and processes belong to which run, and whether it still needs them."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -13,9 +14,10 @@ from orchestrator.supervisor.run import owner_of
 
 
 def leftovers(runs_dir: Path, anywhere: bool = False) -> dict[Path, list[Leftover]]:
-    """By run folder: those of the runs in `runs_dir`, deleted ones included."""
-    found = [x for x in in_docker() if anywhere or x.run.is_relative_to(runs_dir)]
-    for folder in all_runs(runs_dir):
+    """By run folder: those of the runs in `runs_dir`, deleted and moved ones included."""
+    runs = all_runs(runs_dir)
+    found = [x for x in in_docker(runs) if anywhere or x.run.is_relative_to(runs_dir)]
+    for folder in runs:
         if any(folder.sandboxes.glob("*/private")):
             with suppress(InputError):
                 found += on_host(owner_of(folder, replay(folder.journal)))
@@ -25,14 +27,16 @@ def leftovers(runs_dir: Path, anywhere: bool = False) -> dict[Path, list[Leftove
     return by_run
 
 
-def need(run: Path) -> Literal["running", "resumable", "none"]:
+def need(run: Path, left: Sequence[Leftover]) -> Literal["running", "resumable", "moved", "none"]:
+    """`moved`: no run that is known needs them, but one that was moved away may."""
     folder = RunFolder(run)
+    unneeded: Literal["moved", "none"] = "moved" if any(x.is_stranded for x in left) else "none"
     try:
         if folder.is_locked():
             return "running"
-        return "none" if read_status(folder).state == "finished" else "resumable"
+        return unneeded if read_status(folder).state == "finished" else "resumable"
     except FileNotFoundError:
-        return "none"
+        return unneeded
     except PermissionError:
         return "running"  # another user's, for all we know
     except InputError:

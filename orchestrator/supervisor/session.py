@@ -26,6 +26,7 @@ from orchestrator.supervisor.limits import window
 from orchestrator.supervisor.logbook import logbook
 from orchestrator.supervisor.loop import supervise
 from orchestrator.supervisor.metering import metered
+from orchestrator.supervisor.moving import follow_move
 from orchestrator.supervisor.run import Run, owner_of
 from orchestrator.supervisor.starting import changes, preflight, rehearsal
 from orchestrator.supervisor.starting.creation import VERSION
@@ -61,6 +62,7 @@ async def resume_run(
         run = Run(journal, await in_thread(sandbox.backend, task.sandbox, owner_of(folder, state)))
         journal.listeners += listeners
         with logbook(journal, load_settings().log_level) as log:
+            await follow_move(run)
             if task != state.task:
                 changes.record_change(journal, task)
             await _conduct(run, opened, extendable, log)
