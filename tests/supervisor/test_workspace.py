@@ -6,6 +6,7 @@ import uuid
 
 import pytest
 
+from orchestrator.journal import events as e
 from orchestrator.sandbox import backend
 from orchestrator.sandbox.base import Owner, Plan
 from orchestrator.sandbox.shell import Shell
@@ -195,3 +196,18 @@ async def test_lfs_filters_are_reported_until_the_sandbox_can_run_them(tmp_path,
         await shell.hand_over()
         shell.close()
         shell.sandbox.remove()
+
+
+@pytest.mark.slow
+def test_a_run_warns_of_lfs_and_of_only_the_links_that_no_mount_serves(lab, source, in_docker):
+    (source / ".gitattributes").write_text("*.bin filter=lfs -text\n")
+    (source / "served").symlink_to("/data/a.py")
+    (source / "broken").symlink_to("/datasets")
+    lab.run(
+        workspace=str(source),
+        sandbox=in_docker | {"mounts": [f"{source}:/data"]},
+        setup={"command": "rm -f /usr/bin/git-lfs", "network": False},
+    )
+    of_links, of_lfs = (event.text for event in lab.events(e.Warned))
+    assert of_links.startswith("A symlink leaves the workspace: broken -> /datasets. ")
+    assert "the sandbox has no git-lfs" in of_lfs

@@ -16,6 +16,7 @@ from orchestrator.supervisor.checks.stage import lent_grader, scorers_image
 from orchestrator.supervisor.lane import LiveLane
 from orchestrator.supervisor.limits import window
 from orchestrator.supervisor.starting.workspace import copy_workspace
+from orchestrator.supervisor.starting.workspace_warnings import lfs_warnings
 from orchestrator.waiting import CutOff, after, in_thread, unless
 
 _SEED = "/.orchestrate-seed"
@@ -41,6 +42,8 @@ async def prepare(lane: LiveLane) -> None:
         await _warn_of_unmatched_patterns(lane)
     if not (state.instances or state.rounds):
         await lane.shell.ready()
+        for warning in await lfs_warnings(lane.shell):
+            lane.record(e.Warned(warning))
         await workers.check_program(lane)
         await _measure_the_start(lane)
     await scoring.publish_best(run)
@@ -70,7 +73,8 @@ async def _copy_and_set_up(lane: LiveLane) -> None:
         await _set_up(lane, image, keep_files=True)
         return
     graders = list(run.task.hidden_folders.values())
-    copied = await in_thread(copy_workspace, run.task.workspace, lane.workspace, graders)
+    spec, sandbox = run.task.workspace, run.task.sandbox
+    copied = await in_thread(copy_workspace, spec, lane.workspace, graders, sandbox)
     lane.record(e.WorkspaceCopied(copied.commit))
     if copied.left_out:
         lane.record(e.Busy(f"left out of the workspace: {', '.join(sorted(copied.left_out))}"))
