@@ -86,4 +86,4 @@ class Holding:
 
 def _trajectory(task: Task, instance: Instance) -> Trajectory:
     """A gain is one over the best of the instance's own lane."""
-    return Trajectory(instance.best_at_start, task.score.direction if task.score else None)
+    return Trajectory(instance.best_at_start, task.score)

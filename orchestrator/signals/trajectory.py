@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from msgspec.structs import replace
 
@@ -14,6 +13,7 @@ from orchestrator.signals.commands import Intent, of_command
 from orchestrator.signals.edits import Change, Rewrite
 from orchestrator.signals.steps import Action, Edit, Step
 from orchestrator.signals.written import written_command
+from orchestrator.task.check_keys import Score
 from orchestrator.text import one_line
 
 WINDOW = 40  # steps
@@ -22,8 +22,6 @@ _MOST_FILES = 64
 _LABEL = 60
 _CHARACTERS_PER_TOKEN = 4
 _PROSE = (".md", ".rst", ".txt", ".log", ".tsv")  # nothing could be run to check these
-
-Direction = Literal["minimize", "maximize"]
 
 
 class Trend:
@@ -60,10 +58,11 @@ class Streak:
 
 
 class Trajectory:
-    """`best` is the best score at the instance's start. With no `direction`, scores only verify."""
+    """`best` is the best score at the instance's start. With no `score`, attempts only verify."""
 
-    def __init__(self, best: float | None = None, direction: Direction | None = None) -> None:
-        self.best, self.direction = best, direction
+    def __init__(self, best: float | None = None, score: Score | None = None) -> None:
+        self.best = best
+        self.score = score
         self.steps: deque[Step] = deque(maxlen=WINDOW)
         self.thinking = Trend(20)  # without the steps that only poll
         self.thinking_is_estimated = False
@@ -193,11 +192,11 @@ class Trajectory:
 
     def _score(self, attempt: e.Scored) -> None:
         self.unchecked = Streak()
-        if self.direction is None:
+        if self.score is None:
             return
         self.attempts += attempt.by == "agent"
-        value, sign = attempt.value, 1 if self.direction == "maximize" else -1
-        if value is not None and (self.best is None or sign * value > sign * self.best):
+        value = attempt.value
+        if value is not None and (self.best is None or self.score.is_new_best(value, self.best)):
             self.best, self.last_gain, self.fruitless = value, self.length, Streak()
         elif attempt.by == "agent":
             self.fruitless.add(self.length)

@@ -14,8 +14,7 @@ class Lookout:
     def __init__(self, lane: LiveLane) -> None:
         self._lane, self._instance, self._task = lane, lane.instance, lane.run.task
         if self._instance.number not in lane.trajectories:
-            direction = self._task.score.direction if self._task.score else None
-            trajectory = Trajectory(self._instance.best_at_start, direction)
+            trajectory = Trajectory(self._instance.best_at_start, self._task.score)
             lane.trajectories = {self._instance.number: trajectory}
         self._trajectory = lane.trajectories[self._instance.number]
         self._levels = self._task.thresholds

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from orchestrator.journal import events as e
 from orchestrator.records import Call, Reply, Result, Thinking, Usage
 from orchestrator.signals import Trajectory, read
+from orchestrator.task.check_keys import Score
 from tests.signals.rig import EDITORS, SHELLS, Agent, bash, edit, scored
 
 any_shell = pytest.mark.parametrize("shell", SHELLS.values(), ids=SHELLS)
@@ -18,7 +19,7 @@ any_editor = pytest.mark.parametrize("editor", EDITORS.values(), ids=EDITORS)
 
 @pytest.fixture
 def agent():
-    return Agent(Trajectory(best=10, direction="minimize"))
+    return Agent(Trajectory(best=10, score=Score(command="x", direction="minimize")))
 
 
 def span(finding):
@@ -229,13 +230,20 @@ def test_undoing_each_experiment_is_not_a_flip_flop(agent, editor):
 
 @pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
 def test_attempts_with_no_gain_are_a_plateau(direction, sign):
-    agent = Agent(Trajectory(best=10 * sign, direction=direction))
+    agent = Agent(Trajectory(best=10 * sign, score=Score(command="x", direction=direction)))
     for value in [11 * sign, 10 * sign, None, 12 * sign, 13 * sign] * 2:
         assert not agent.ever
         agent.explore(1, score=[value])
     assert span(agent.now["plateau"]) == (10, 1, 10)
     agent.explore(1, score=[9 * sign])
     assert not agent.now
+
+
+def test_gains_below_min_gain_are_a_plateau():
+    agent = Agent(Trajectory(100, Score(command="x", direction="minimize", min_gain=5)))
+    for n in range(10):
+        agent.explore(1, score=[99 - n / 10])
+    assert "plateau" in agent.now
 
 
 def test_rare_gains_are_not_a_plateau_and_only_the_agents_attempts_count(agent):

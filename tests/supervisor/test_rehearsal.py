@@ -32,5 +32,5 @@ def test_what_fails_in_a_rehearsal_is_shown_with_its_output_and_counted(lab):
     said = lab.cli("run", lab.task(VALUE, score=SCORE, rehearsal=script), "--rehearse")
     assert "nosuchcommand: command not found [Exit code 127]\n" in said
     assert "$ echo broken > value \N{RETURN SYMBOL} score" in said
-    assert "not a finite number): broken" in said
+    assert "a line like `score: 0.9`): broken" in said
     assert "warning: 2 commands failed" in said
