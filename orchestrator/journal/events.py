@@ -68,12 +68,11 @@ Scorer = Literal["baseline", "agent", "supervisor", "confirm", "confirm_baseline
 NoteOrigin = Literal["agent", "digest", "code", "person"]
 
 
-def _snake(name: str) -> str:
-    return "".join(f"_{c.lower()}" if c.isupper() else c for c in name).lstrip("_")
+class Event(Struct, kw_only=True, tag_field="type"):
+    """An event is stored under its `tag`, which must never change.
 
-
-class Event(Struct, kw_only=True, tag_field="type", tag=_snake):
-    """The journal fills in everything here but `lane` and `thread`."""
+    The journal fills in every field here but `lane` and `thread`.
+    """
 
     seq: int = 0
     time: datetime = datetime.fromtimestamp(0, UTC)
@@ -89,7 +88,7 @@ class Event(Struct, kw_only=True, tag_field="type", tag=_snake):
 # The run
 
 
-class RunCreated(Event):
+class RunCreated(Event, tag="run_created"):
     format: int
     version: str
     id: str  # labels the run's containers and images
@@ -98,13 +97,13 @@ class RunCreated(Event):
     task: dict[str, Any]
 
 
-class SupervisorStarted(Event):
+class SupervisorStarted(Event, tag="supervisor_started"):
     version: str
     host: str
     pid: int
 
 
-class Inherited(Event):
+class Inherited(Event, tag="inherited"):
     """The run starts where another stood. The trees are in this run's own store too."""
 
     run: str
@@ -119,7 +118,7 @@ class Inherited(Event):
         return {self.start, self.best or self.start, self.tree}
 
 
-class WindowOpened(Event):
+class WindowOpened(Event, tag="window_opened"):
     """Limits on this supervisor alone. Those that share `due` share the budget."""
 
     due: str
@@ -128,49 +127,49 @@ class WindowOpened(Event):
     not_before: datetime | None = None
 
 
-class ModelChecked(Event):
+class ModelChecked(Event, tag="model_checked"):
     name: str
     context_window: int | None
     max_output: int | None
     priced: bool
 
 
-class TaskChanged(Event):
+class TaskChanged(Event, tag="task_changed"):
     task: dict[str, Any]
     changes: dict[str, tuple[Any, Any]]
 
 
-class RunEnding(Event):
+class RunEnding(Event, tag="run_ending"):
     """The run's end is decided; its instance still has to hand off."""
 
     reason: Ending
 
 
-class RunEnded(Event):
+class RunEnded(Event, tag="run_ended"):
     state: State
     reason: Reason
     message: str = ""
 
 
-class Busy(Event):
+class Busy(Event, tag="busy"):
     """What the supervisor is doing, where that may take a while."""
 
     what: str
     durable = False
 
 
-class Warned(Event):
+class Warned(Event, tag="warned"):
     text: str
     durable = False
 
 
-class Waiting(Event):
+class Waiting(Event, tag="waiting"):
     why: str
     seconds: float
     durable = False
 
 
-class Tick(Event):
+class Tick(Event, tag="tick"):
     """Saves the clock while nothing else is written, so that a crash forgets little of it."""
 
     durable = False
@@ -179,30 +178,30 @@ class Tick(Event):
 # Lanes
 
 
-class WorkspaceCopied(Event):
+class WorkspaceCopied(Event, tag="workspace_copied"):
     commit: str | None  # the source's HEAD, if it was a repository
 
 
-class SetupFinished(Event):
+class SetupFinished(Event, tag="setup_finished"):
     image: str  # what the task named, pinned
     base: str  # the same after setup
     scorer: str | None = None  # the scorer's own image, pinned
 
 
-class SandboxSaved(Event):
+class SandboxSaved(Event, tag="sandbox_saved"):
     """From here on, a sandbox that has to be made again is made from this image."""
 
     image: str
 
 
-class Restored(Event):
+class Restored(Event, tag="restored"):
     """The lane has a new sandbox, and a workspace written from a snapshot."""
 
     tree: str
     image: str
 
 
-class SnapshotTaken(Event):
+class SnapshotTaken(Event, tag="snapshot_taken"):
     number: int
     tree: str
 
@@ -215,7 +214,7 @@ class ScoreSource(Struct, frozen=True):
     unit: str = ""
 
 
-class Scored(Event):
+class Scored(Event, tag="scored"):
     """One attempt. It has either a value or an error."""
 
     by: Scorer
@@ -231,7 +230,7 @@ class Scored(Event):
     source: ScoreSource | None = None
 
 
-class DoneChecked(Event):
+class DoneChecked(Event, tag="done_checked"):
     by: Literal["command", "reviewer", "agent"]
     tree: str
     passed: bool
@@ -239,14 +238,14 @@ class DoneChecked(Event):
     error: str | None = None
 
 
-class FeaturesListed(Event):
+class FeaturesListed(Event, tag="features_listed"):
     """New lines of the task's checklist, or more of them checked than ever before."""
 
     items: tuple[str, ...]
     checked: int = 0  # in all
 
 
-class Remembered(Event):
+class Remembered(Event, tag="remembered"):
     """A file of the memory tool was written; or, with no text, deleted."""
 
     path: str
@@ -265,7 +264,7 @@ class Branch(Struct, frozen=True):
     direction: str | None = None
 
 
-class Forked(Event):
+class Forked(Event, tag="forked"):
     """A round begins. The lane of this event, the leader, waits for its winner."""
 
     round: int
@@ -273,11 +272,11 @@ class Forked(Event):
     limits: dict[str, float]  # of each lane; keys as in the task's budget
 
 
-class LaneFinished(Event):
+class LaneFinished(Event, tag="lane_finished"):
     why: EndedBy
 
 
-class Picked(Event):
+class Picked(Event, tag="picked"):
     """The lane of this event has won the round and leads. Every other lane is closed."""
 
     how: str
@@ -296,30 +295,30 @@ class MachineFacts(Struct, frozen=True):
     programs: tuple[str, ...] = ()  # compilers, interpreters and build tools
 
 
-class InstanceStarted(Event):
+class InstanceStarted(Event, tag="instance_started"):
     commit: str | None
     briefing: str
     machine: MachineFacts = MachineFacts()
 
 
-class ResetAnnounced(Event):
+class ResetAnnounced(Event, tag="reset_announced"):
     durable = False
 
 
-class Idled(Event):
+class Idled(Event, tag="idled"):
     """The agent stopped talking with the task unfinished. Every second time ends an idle spell."""
 
     tree: str
 
 
-class AgentCrashed(Event):
+class AgentCrashed(Event, tag="agent_crashed"):
     """An outside agent's program failed, or exited in the middle of its work."""
 
     how: str
     durable = False
 
 
-class Signalled(Event):
+class Signalled(Event, tag="signalled"):
     """A sign of inertia has appeared. Steps count from the instance's start."""
 
     name: str
@@ -331,7 +330,7 @@ class Signalled(Event):
     durable = False
 
 
-class Judged(Event):
+class Judged(Event, tag="judged"):
     """A model's label. Value and label are None where it gave none that could be read."""
 
     question: Question
@@ -341,17 +340,17 @@ class Judged(Event):
     context: int
 
 
-class Triggered(Event):
+class Triggered(Event, tag="triggered"):
     by: EndedBy
     detail: str = ""  # the provider's words, or the sums of a budget
 
 
-class NoteWritten(Event):
+class NoteWritten(Event, tag="note_written"):
     origin: NoteOrigin
     text: str
 
 
-class NoteEdited(Event):
+class NoteEdited(Event, tag="note_edited"):
     """A person's version of a note, and all the lines of theirs that later notes must keep."""
 
     number: int
@@ -360,31 +359,31 @@ class NoteEdited(Event):
     request: str | None = None
 
 
-class NoteApproved(Event):
+class NoteApproved(Event, tag="note_approved"):
     """The wait for a person's review is over, with the note unchanged."""
 
     number: int
 
 
-class InstanceEnded(Event):
+class InstanceEnded(Event, tag="instance_ended"):
     """The wipe: no thread of this instance is ever sent again."""
 
 
-class InstanceParked(Event):
+class InstanceParked(Event, tag="instance_parked"):
     """With resets off, the run's end wipes nothing: the instance waits to be continued."""
 
 
-class InstanceContinued(Event):
+class InstanceContinued(Event, tag="instance_continued"):
     pass
 
 
-class Steered(Event):
+class Steered(Event, tag="steered"):
     text: str
     pinned: bool
     request: str
 
 
-class Noticed(Event):
+class Noticed(Event, tag="noticed"):
     """Something to tell the agent before its next request."""
 
     text: str
@@ -393,7 +392,7 @@ class Noticed(Event):
 # Threads
 
 
-class ThreadOpened(Event):
+class ThreadOpened(Event, tag="thread_opened"):
     purpose: Purpose
     model: str
     system: str
@@ -409,13 +408,13 @@ class ThreadOpened(Event):
         return self.purpose == "work" and self.why not in (None, "model", "restarted")
 
 
-class Prompted(Event):
+class Prompted(Event, tag="prompted"):
     why: PromptKind
     text: str
     durable = False
 
 
-class Relayed(Event):
+class Relayed(Event, tag="relayed"):
     """An outside agent's request in its provider's format, as it differs from the thread's last."""
 
     path: str
@@ -429,7 +428,7 @@ class Relayed(Event):
     durable = False
 
 
-class Spliced(Event):
+class Spliced(Event, tag="spliced"):
     """Words that the gateway puts into every history that has the item `after` before `at`."""
 
     at: int
@@ -438,7 +437,7 @@ class Spliced(Event):
     durable = False
 
 
-class Requested(Event):
+class Requested(Event, tag="requested"):
     """A request was admitted. These are its ceilings, which a crash is charged."""
 
     purpose: Purpose
@@ -458,20 +457,20 @@ class Charged(Event):
         return isinstance(self, Replied) and self.purpose in STEPS
 
 
-class Replied(Charged):
+class Replied(Charged, tag="replied"):
     reply: Reply
     durable = False
 
 
-class RequestFailed(Charged):
+class RequestFailed(Charged, tag="request_failed"):
     error: str
 
 
-class CallStarted(Event):
+class CallStarted(Event, tag="call_started"):
     call: str
 
 
-class CallAnswered(Event):
+class CallAnswered(Event, tag="call_answered"):
     result: Result
     exit_code: int | None = None
     seconds: float = 0
