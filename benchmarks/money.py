@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.rig import Rig, heading, row
-from orchestrator.task.strategies import presets
+from orchestrator.task.load.presets import presets
 from tests.fakes import bash, http_error, say
 from tests.harness import SCORE, VALUE, Lab, wants_summary
 
@@ -21,7 +21,9 @@ class Night:
     """Commands take their time on the provider's clock alone. Midway, the run is resumed."""
 
     def __init__(self) -> None:
-        self.now, self._steps, self._chance = 0.0, itertools.count(1), random.Random(0)
+        self.now = 0.0
+        self._steps = itertools.count(1)
+        self._chance = random.Random(0)
 
     def __call__(self, seen):
         self.now += 8
@@ -39,9 +41,11 @@ class Night:
 
 def _could_be_read(requests: list) -> int:
     """For each request, the longest earlier one that it extends."""
-    total, latest = 0, {}
+    total = 0
+    latest = {}
     for seen in requests:
-        messages, key = seen.body["messages"], (seen.system, seen.first)
+        messages = seen.body["messages"]
+        key = (seen.system, seen.first)
         earlier = [
             s
             for s in latest.get(key, [])
@@ -60,7 +64,8 @@ def money(rig: Rig) -> None:
             tempfile.TemporaryDirectory(dir=rig.root) as root,
             pytest.MonkeyPatch.context() as patch,
         ):
-            lab, night = Lab(Path(root), patch), Night()
+            lab = Lab(Path(root), patch)
+            night = Night()
             provider = lab.serve(night, window=1_000_000, clock=lambda night=night: night.now)
             keys = {"budget": {"steps": STEPS}, "reset": {"steps": STEPS // 4}}
             lab.run(files=VALUE, strategy=preset, score=SCORE, **keys)

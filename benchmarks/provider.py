@@ -45,7 +45,8 @@ def reply(script: Script, body: bytes) -> tuple[str, dict]:
 def as_stream(message: dict) -> bytes:
     (block,) = message["content"]
     if block["type"] == "text":
-        start, delta = block | {"text": ""}, {"type": "text_delta", "text": block["text"]}
+        start = block | {"text": ""}
+        delta = {"type": "text_delta", "text": block["text"]}
     else:
         start = block | {"input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
@@ -88,7 +89,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send(json.dumps(script.log if self.path.endswith("/log") else limits).encode())
 
     def do_POST(self) -> None:
-        body, arrived = self.body(), time.time()
+        body = self.body()
+        arrived = time.time()
         if "count_tokens" in self.path:
             self.send(json.dumps({"input_tokens": len(body) // 4}).encode())
             return

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import psutil
 
-from orchestrator.sandbox import engine, images
-from orchestrator.task.sandbox_keys import SandboxSpec
+from orchestrator.sandbox.docker import client, images
+from orchestrator.task.sections.sandbox import SandboxSpec
 
 HERE = Path(__file__).parent
 ORCHESTRATE = [str(Path(sys.executable).with_name("orchestrate"))]
@@ -59,8 +59,10 @@ class Measured:
 
 class Rig:
     def __init__(self, port: int, root: Path) -> None:
-        self._url, self.root, self._numbers = f"http://127.0.0.1:{port}", root, itertools.count()
-        self.image = images.provide(engine.connect(), SandboxSpec(), (), print)
+        self._url = f"http://127.0.0.1:{port}"
+        self.root = root
+        self._numbers = itertools.count()
+        self.image = images.provide(client.connect(), SandboxSpec(), (), print)
 
     def script(self, command: str = LINES, **more: float) -> str:
         """The base URL of a new script."""
@@ -84,14 +86,16 @@ class Rig:
         }
         env |= _OFFLINE | {"ANTHROPIC_API_KEY": "sk-for-the-benchmark", "ANTHROPIC_BASE_URL": url}
         env |= {"ANTHROPIC_API_BASE": url, "HOME": str(folder), "TMPDIR": str(folder)}
-        began, memory = time.time(), []
+        began = time.time()
+        memory = []
         with (folder / "output").open("wb") as output:
             process = subprocess.Popen(command, cwd=folder, env=env, stdout=output, stderr=output)
         watched = psutil.Process(process.pid)
         while watched.status() != psutil.STATUS_ZOMBIE:
             memory.append((time.time(), watched.memory_info().rss / 1e6))
             time.sleep(0.02)
-        seconds, written = time.time() - began, watched.io_counters().write_chars
+        seconds = time.time() - began
+        written = watched.io_counters().write_chars
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
@@ -110,7 +114,8 @@ class Rig:
 
 @contextmanager
 def rig() -> Iterator[Rig]:
-    command, pipe = [sys.executable, str(HERE / "provider.py")], subprocess.PIPE
+    command = [sys.executable, str(HERE / "provider.py")]
+    pipe = subprocess.PIPE
     with (
         subprocess.Popen(command, stdin=pipe, stdout=pipe) as provider,
         tempfile.TemporaryDirectory(prefix="orchestrate-bench-") as root,

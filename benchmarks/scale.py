@@ -110,7 +110,8 @@ def long_night(rig: Rig) -> None:
 
 
 def many_runs(rig: Rig) -> None:
-    steps, delay = 30, 2
+    steps = 30
+    delay = 2
     arms = {"a": {"carry": []}, "b": {"carry": [], "note": {"max_tokens": 999}}}
     folder = rig.folder(budget={"steps": steps}, compare={"arms": arms, "repeats": 32})
     command = [*ORCHESTRATE, "compare", "task.yaml", "--jobs", "64", "--name", "all"]

@@ -22,8 +22,8 @@ def run(
     could be created; after that, the result's `state` and `reason` tell what happened.
     """
     from orchestrator.settings import load_settings
-    from orchestrator.supervisor.starting.creation import create_run
-    from orchestrator.task.load import load_task
+    from orchestrator.startup.create import create_run
+    from orchestrator.task.load.loader import load_task
 
     machine = load_settings(runs_dir)
     loaded = load_task(Path(task), settings, default_sandbox=machine.sandbox)
@@ -35,9 +35,9 @@ def resume(
 ) -> dict[str, Any]:
     """Carry on with a run, given by its folder or its name. Raises InputError."""
     from orchestrator.journal.folder import find_run
-    from orchestrator.launching import launch
+    from orchestrator.runner.launch import launch
     from orchestrator.settings import load_settings
-    from orchestrator.waiting import run_interruptibly
+    from orchestrator.support.aio import run_interruptibly
 
     folder = find_run(run, load_settings(runs_dir).runs_dir)
     return run_interruptibly(launch(folder, settings)).to_dict()

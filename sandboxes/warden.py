@@ -98,7 +98,8 @@ def send(pids, number):
 
 def end(agent):
     """By descent, since an agent may give each command a session of its own."""
-    doomed, deadline = family([agent.pid]), time.monotonic() + TIME_TO_SAVE
+    doomed = family([agent.pid])
+    deadline = time.monotonic() + TIME_TO_SAVE
     send(doomed, signal.SIGTERM)
     while doomed and time.monotonic() < deadline:
         time.sleep(POLL)
@@ -111,7 +112,8 @@ class Copier:
     """Copies the lines that are added to some files into one, each after its file's number."""
 
     def __init__(self, pattern, target):
-        self.pattern, self.target = pattern, target
+        self.pattern = pattern
+        self.target = target
         self.read = {path: os.path.getsize(path) for path in glob.glob(pattern)}
 
     def copy(self):

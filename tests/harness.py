@@ -9,8 +9,8 @@ from contextlib import ExitStack
 
 import orchestrator
 from orchestrator.journal.folder import RunFolder, all_runs
-from orchestrator.journal.reading import Reader
-from orchestrator.supervisor.cleaning import leftovers
+from orchestrator.journal.reader import JournalReader
+from orchestrator.runner.cleanup import leftovers
 from tests.fakes import Provider, bash, say
 
 NOTE = "## Strategies\n- {}\n\n## Failures\n- None.\n\n## Performance\n- Not measured."
@@ -113,7 +113,7 @@ class Lab:
 
     def events(self, *kinds, folder=None):
         journal = (folder or self.folder).journal
-        found = list(Reader(journal).events()) if journal.exists() else []
+        found = list(JournalReader(journal).events()) if journal.exists() else []
         return [event for event in found if not kinds or isinstance(event, kinds)]
 
     def off_the_clock(self, since):

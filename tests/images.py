@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.resources import shipped
-from orchestrator.sandbox import engine, images
-from orchestrator.task.sandbox_keys import SandboxSpec
+from orchestrator.sandbox.docker import client as engine
+from orchestrator.sandbox.docker import images
+from orchestrator.support.resources import shipped
+from orchestrator.task.sections.sandbox import SandboxSpec
 
 BUSYBOX = "orchestrate-test-busybox"
 

@@ -4,17 +4,17 @@ import multiprocessing
 import os
 import sys
 
-from orchestrator import crash
 from orchestrator.cli import main
+from orchestrator.support import failpoints
 
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         "anthropic",
         "openai",
-        "orchestrator.launching",
-        "orchestrator.sandbox.docker",
-        "orchestrator.sandbox.local",
+        "orchestrator.runner.launch",
+        "orchestrator.sandbox.docker.sandbox",
+        "orchestrator.sandbox.local.host",
         "tests.processes",
     ]
 )
@@ -28,7 +28,7 @@ def _command(arguments, environment, folder, crash_at):
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
     if crash_at:
-        crash.arm(*crash_at)
+        failpoints.arm(*crash_at)
     sys.argv = ["orchestrate", *arguments]
     main()
 

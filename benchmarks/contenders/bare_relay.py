@@ -14,7 +14,8 @@ import httpx2
 
 
 async def main() -> None:
-    provider, client = os.environ["ANTHROPIC_BASE_URL"], httpx2.AsyncClient()
+    provider = os.environ["ANTHROPIC_BASE_URL"]
+    client = httpx2.AsyncClient()
     log = os.open("relay.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

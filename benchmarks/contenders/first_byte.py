@@ -22,7 +22,8 @@ url = urlsplit(os.environ["ANTHROPIC_BASE_URL"])
 headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"], "content-type": "application/json"}
 headers["anthropic-version"] = "2023-06-01"
 tools = [{"name": "bash", "description": "Run a command.", "input_schema": {"type": "object"}}]
-connection, waits = http.client.HTTPConnection(url.netloc), []
+connection = http.client.HTTPConnection(url.netloc)
+waits = []
 messages = [{"role": "user", "content": "Count."}]
 for n in range(int(sys.argv[1]) * 1000 // 800):
     messages += step(f"earlier_{n}")

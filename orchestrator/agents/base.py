@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from orchestrator.journal import events as e
-from orchestrator.journal.threads import Thread
-from orchestrator.records import Reply
-from orchestrator.waiting import Deadline
+from orchestrator.journal.state.thread import Thread
+from orchestrator.messages import Reply
+from orchestrator.support.aio import StopCondition
 
 
 @dataclass(frozen=True)
-class Oversight:
+class StepControl:
     """The supervisor's hold on a step."""
 
-    cutoff: Deadline  # stop the step, whatever it is doing
+    cutoff: StopCondition  # stop the step, whatever it is doing
     footer: Callable[[], str] = str  # what to add to the step's last result
     # Returns when a command has had this many seconds. Scoring and `wait-for` extend them.
     time_out: Callable[[float], Awaitable[None]] = asyncio.sleep
@@ -34,7 +34,7 @@ class Agent(Protocol):
     def tell(self, why: e.PromptKind, text: str) -> None:
         """Add a message to the thread. Calls that are still open are answered first, unrun."""
 
-    async def step(self, oversight: Oversight) -> None:
+    async def step(self, control: StepControl) -> None:
         """Get one reply and run its calls; or run the calls that a crash left.
 
         Raises CutOff, and whatever Meter.request does.

@@ -9,20 +9,20 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from orchestrator.cli import (
-    cleaning,
-    comparing,
-    diagnosing,
-    exporting,
-    listing,
+from orchestrator.cli.commands import (
+    clean,
+    compare,
+    control,
+    diagnose,
+    export,
     reference,
-    reporting,
-    running,
-    scheduling,
-    steering,
-    tasks,
+    report,
+    run,
+    schedule,
+    status,
+    task,
 )
-from orchestrator.cli.terminal import complain
+from orchestrator.cli.ui.console import complain
 from orchestrator.errors import OrchestrateError
 
 app = typer.Typer(
@@ -35,26 +35,26 @@ app = typer.Typer(
 )
 
 COMMANDS: dict[str, Callable[..., None]] = {
-    "init": tasks.init,
-    "check": tasks.check,
-    "doctor": tasks.doctor,
+    "init": task.init,
+    "check": task.check,
+    "doctor": task.doctor,
     "strategies": reference.strategies,
     "schema": reference.schema,
-    "run": running.run,
-    "resume": running.resume,
-    "stop": steering.stop,
-    "reset": steering.reset,
-    "steer": steering.steer,
-    "note": steering.note,
-    "list": listing.list_runs,
-    "status": listing.status,
-    "watch": reporting.watch,
-    "report": reporting.report,
-    "diagnose": diagnosing.diagnose,
-    "export": exporting.export,
-    "clean": cleaning.clean,
-    "schedule": scheduling.schedule,
-    "compare": comparing.compare,
+    "run": run.run,
+    "resume": run.resume,
+    "stop": control.stop,
+    "reset": control.reset,
+    "steer": control.steer,
+    "note": control.note,
+    "list": status.list_runs,
+    "status": status.status,
+    "watch": report.watch,
+    "report": report.report,
+    "diagnose": diagnose.diagnose,
+    "export": export.export,
+    "clean": clean.clean,
+    "schedule": schedule.schedule,
+    "compare": compare.compare,
 }
 
 

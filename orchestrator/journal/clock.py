@@ -11,7 +11,8 @@ LONGEST_GAP = 2.0
 
 class WorkClock:
     def __init__(self, seconds: float, now: Callable[[], float] = time.monotonic) -> None:
-        self._seconds, self._now = seconds, now
+        self._seconds = seconds
+        self._now = now
         self._read_at = now()
         self._holds = 1
 

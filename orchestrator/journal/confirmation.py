@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from orchestrator.journal.state import RunState
-from orchestrator.task.units import format_score
+from orchestrator.journal.state.run import RunState
+from orchestrator.support.units import format_score
 
 # Student's t at 95%, one-sided, by degrees of freedom. The last serves for any more.
 _CRITICAL_T = (6.31, 2.92, 2.35, 2.13, 2.02, 1.94, 1.89, 1.86, 1.83, 1.81, 1.80, 1.78)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, get_args
 from msgspec import Struct
 
 from orchestrator.errors import PauseReason
-from orchestrator.records import Conversation, Message, Reply, Result, Tool, Usage
+from orchestrator.messages import Conversation, Message, Reply, Result, Tool, Usage
 
 FORMAT = 1
 
@@ -63,7 +63,7 @@ Purpose = Literal["work", "note", "review", "summary", "delegate", "aside", "jud
 STEPS: tuple[Purpose, ...] = ("work", "delegate")  # the replies that count as steps
 PromptKind = Literal["notice", "nudge", "note", "verdict", "summary", "aside", "rules", "agent"]
 Question = Literal["struggle", "no_alternative", "outcome"]
-Outcome = Literal["confident", "uncertain", "gave_up", "no_answer"]
+EndingLabel = Literal["confident", "uncertain", "gave_up", "no_answer"]
 Scorer = Literal["baseline", "agent", "supervisor", "confirm", "confirm_baseline", "final"]
 NoteOrigin = Literal["agent", "digest", "code", "person"]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.files import open_regular, try_lock
+from orchestrator.support.files import open_regular, try_lock
 
 REPORT = "report.html"  # in the folder of a run, or of a comparison
 COMPARISON = "comparison.json"  # marks a comparison's folder

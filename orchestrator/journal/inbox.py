@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import msgspec
 
-from orchestrator.files import write_whole
 from orchestrator.journal.folder import RunFolder
-from orchestrator.records import Record
+from orchestrator.messages import Record
+from orchestrator.support.files import write_whole
 
 
 class StopRun(Record, frozen=True, tag="stop"):

@@ -7,11 +7,11 @@ from typing import Any
 
 from orchestrator.journal import events as e
 from orchestrator.journal.confirmation import Confirmation, confirmation_of
+from orchestrator.journal.describe import describe_start
 from orchestrator.journal.folder import RunFolder
-from orchestrator.journal.lanes import Spent
-from orchestrator.journal.narration import describe_start
-from orchestrator.journal.reading import Reader
-from orchestrator.journal.state import RunState
+from orchestrator.journal.reader import JournalReader
+from orchestrator.journal.state.lane import Spent
+from orchestrator.journal.state.run import RunState
 
 SCHEMA = 1
 EXIT_CODES: dict[e.State, int] = {"finished": 0, "failed": 1, "stopped": 3, "interrupted": 130}
@@ -101,4 +101,4 @@ def _waiting(state: RunState) -> str | None:
 def read_status(folder: RunFolder) -> Status:
     # The lock is probed first: a run that ends in between then reads as ended, not as crashed.
     supervised = folder.is_locked()
-    return status_of(folder, Reader(folder.journal, skim=True).read(), supervised)
+    return status_of(folder, JournalReader(folder.journal, skim=True).read(), supervised)

@@ -4,9 +4,9 @@ from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from orchestrator.messages import Usage
 from orchestrator.meter.sizes import NOTE_REQUEST, SHORTEST_REPLY
-from orchestrator.records import Usage
-from orchestrator.task.units import rough_count, rough_money
+from orchestrator.support.units import rough_count, rough_money
 
 _USUAL_RESULTS = 1000  # tokens; after a larger result, a digest may have to give the note
 _SHORT_DIGEST = 20_000  # tokens, at most
@@ -23,7 +23,8 @@ class Prices(Protocol):
 class BudgetSpent(Exception):
     def __init__(self, limit: Limit, detail: str = "") -> None:
         super().__init__(limit)
-        self.limit, self.detail = limit, detail
+        self.limit = limit
+        self.detail = detail
 
 
 @dataclass(frozen=True)

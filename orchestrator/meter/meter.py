@@ -10,25 +10,25 @@ import msgspec
 
 from orchestrator.errors import Paused
 from orchestrator.journal import events as e
-from orchestrator.journal.lanes import Spent
-from orchestrator.journal.threads import BYTES_PER_TOKEN, Thread
-from orchestrator.journal.writing import Journal
+from orchestrator.journal.retry import OutageRetry
+from orchestrator.journal.state.lane import Spent
+from orchestrator.journal.state.thread import BYTES_PER_TOKEN, Thread
+from orchestrator.journal.writer import Journal
+from orchestrator.messages import Prompt, Reply, Usage
 from orchestrator.meter.admission import BudgetSpent, Left, Prices, admit
 from orchestrator.meter.refusals import Refusals
 from orchestrator.meter.sizes import SHORTEST_REPLY, Sizes, sizes
 from orchestrator.models.base import (
     Model,
     ModelError,
+    ModelRequest,
     NoCredit,
     Overflow,
     Progress,
     Rejected,
-    Request,
-    Tap,
+    ReplySink,
     Unavailable,
 )
-from orchestrator.patience import Patience
-from orchestrator.records import Prompt, Reply, Usage
 
 # Thinking can be billed without being sent, so a broken reply is charged for the time it had.
 _FASTEST_TOKENS_PER_SECOND = 200
@@ -41,7 +41,10 @@ class Meter:
         self, journal: Journal, model: Model, prices: Prices | None, size: Sizes | None = None
     ) -> None:
         """`size` is for a model other than the task's own. All meters draw on the one budget."""
-        self._journal, self._model, self._prices, self._size = journal, model, prices, size
+        self._journal = journal
+        self._model = model
+        self._prices = prices
+        self._size = size
         self._refusals = Refusals()
         self._lost = Spent()  # since the last reply
 
@@ -53,7 +56,8 @@ class Meter:
         Raises BudgetSpent if the budget could not pay for a reply of `least` tokens.
         """
         state = self._journal.state
-        size, flying = self._size or sizes(state), list(state.in_flight.values())
+        size = self._size or sizes(state)
+        flying = list(state.in_flight.values())
         note = size.note if purpose != "note" and "note" in state.task.carry else 0
         if purpose == "summary" and not state.task.reset.enabled:
             note = 0  # the summary lets the work go on, which matters more than a closing note
@@ -77,15 +81,15 @@ class Meter:
         self,
         thread: Thread,
         purpose: e.Purpose,
-        tap: Tap | None = None,
-        patience: Patience | None = None,
+        tap: ReplySink | None = None,
+        patience: OutageRetry | None = None,
     ) -> Reply:
         """Get the thread's next reply, riding out outages.
 
         Raises BudgetSpent, Overflow, Rejected or Paused. It may be cancelled at any time.
         A reply that breaks off after `tap` has had part of it is waited out and then raised.
         """
-        patience = patience or Patience(self._journal, thread.lane)
+        patience = patience or OutageRetry(self._journal, thread.lane)
         clock = self._journal.clock(thread.lane)
         while True:
             before = clock.read()
@@ -117,7 +121,8 @@ class Meter:
 
     def _check_losses(self, error: Unavailable) -> None:
         """Broken replies may be billed, and an outage must not drain the budget with them."""
-        budget, lost = self._journal.state.budget, self._lost
+        budget = self._journal.state.budget
+        lost = self._lost
         shares = [
             lost.tokens / (budget.tokens or math.inf),
             (lost.cost or 0) / (budget.cost or math.inf),
@@ -131,7 +136,8 @@ class Meter:
         for lost in list(self._journal.state.in_flight.values()):
             usage = Usage(input=lost.input, output=lost.max_tokens)
             failed = e.RequestFailed(lost.purpose, usage, lost.cost, True, "lost in a crash")
-            failed.lane, failed.thread = lost.lane, lost.thread
+            failed.lane = lost.lane
+            failed.thread = lost.thread
             self._journal.append(failed)
 
     def charge_unseen(
@@ -155,7 +161,7 @@ class Meter:
                     raise
                 await asyncio.sleep(0.05)  # they hold their ceilings, and will cost less
 
-    async def _try_once(self, thread: Thread, purpose: e.Purpose, tap: Tap | None) -> Reply:
+    async def _try_once(self, thread: Thread, purpose: e.Purpose, tap: ReplySink | None) -> Reply:
         max_tokens = await self._admitted(thread, purpose)
         window = (self._size or sizes(self._journal.state)).window
         if window and not (tap and not thread.replies):  # a guess would cut its compaction short
@@ -164,12 +170,13 @@ class Meter:
         ceiling = self._prices.dearest(thread.most_tokens, max_tokens) if self._prices else None
         self._record(thread, e.Requested(purpose, thread.most_tokens, max_tokens, ceiling))
 
-        request = Request(
+        request = ModelRequest(
             thread.system, thread.tools, thread.messages, max_tokens, purpose in e.STEPS
         )
         if thread.native:
             request = replace(request, native=thread.native, unsent=thread.unsent, tap=tap)
-        progress, began = Progress(), time.monotonic()
+        progress = Progress()
+        began = time.monotonic()
         try:
             completion = await self._model.complete(request, progress)
         except (ModelError, asyncio.CancelledError) as error:
@@ -199,12 +206,14 @@ class Meter:
         return self._prices.cost(usage) if self._prices else None
 
     def _record(self, thread: Thread, event: e.Event) -> None:
-        event.lane, event.thread = thread.lane, thread.number
+        event.lane = thread.lane
+        event.thread = thread.number
         self._journal.append(event)
 
 
 def _left(limits: Mapping[str, float | None], spent: Spent, flying: list[e.Requested]) -> Left:
-    tokens, cost = limits.get("tokens"), limits.get("cost")
+    tokens = limits.get("tokens")
+    cost = limits.get("cost")
     known = math.inf if spent.cost is None else spent.cost  # what is unknown may be all of it
     return Left(
         tokens and int(tokens) - spent.tokens - sum(r.input + r.max_tokens for r in flying),
@@ -212,7 +221,7 @@ def _left(limits: Mapping[str, float | None], spent: Spent, flying: list[e.Reque
     )
 
 
-def _broken_off(thread: Thread, request: Request, progress: Progress, seconds: float) -> Usage:
+def _broken_off(thread: Thread, request: ModelRequest, progress: Progress, seconds: float) -> Usage:
     """What a request with no reply may have been billed."""
     if progress.refused:
         return Usage()

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from orchestrator.journal.threads import Thread
+from orchestrator.journal.state.thread import Thread
 from orchestrator.models.base import Refused, Rejected
 
 _MOST_IN_A_ROW = 3

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from orchestrator.journal.state import RunState
-from orchestrator.journal.threads import BYTES_PER_TOKEN
+from orchestrator.journal.state.run import RunState
+from orchestrator.journal.state.thread import BYTES_PER_TOKEN
 
 SHORTEST_REPLY = 256  # a lower max_tokens would only buy a reply that is cut off
 NOTE_REQUEST = 1500  # bytes
@@ -26,7 +26,8 @@ class Sizes:
 
 
 def sizes(state: RunState) -> Sizes:
-    spec, found = state.task.model, state.model
+    spec = state.task.model
+    found = state.model
     window = spec.context_window or (found.context_window if found else None)
     most = found.max_output if found else None
     usual = min(32_000, window // 8) if window else 8_192

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 
 import anthropic
 
-from orchestrator.models.base import Clearing, Completion, Limits, Progress, Request
+from orchestrator.messages import Message, Prompt, Reply, Result, Stop, Text, Thinking, Usage
+from orchestrator.models.base import Clearing, Completion, ModelLimits, ModelRequest, Progress
 from orchestrator.models.claude import Ttl, thinks_adaptively
 from orchestrator.models.client import Client
 from orchestrator.models.draft import Draft, DraftCall, completed
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.limits import find_limits
 from orchestrator.models.wire import Json, count, turns
-from orchestrator.records import Message, Prompt, Reply, Result, Stop, Text, Thinking, Usage
+from orchestrator.support.text import size
 from orchestrator.task.schema import ModelSpec
-from orchestrator.text import size
 
 # A breakpoint finds a cached prefix among this many blocks, counting its own.
 _LOOK_BACK = 20
@@ -58,18 +58,18 @@ class AnthropicModel:
         if clearing:
             self._client.headers["anthropic-beta"] = "context-management-2025-06-27"
 
-    async def limits(self) -> Limits:
+    async def limits(self) -> ModelLimits:
         return await find_limits(self._client, "/v1/models")
 
-    async def complete(self, request: Request, progress: Progress) -> Completion:
-        reader = Reader(progress)
+    async def complete(self, request: ModelRequest, progress: Progress) -> Completion:
+        reader = MessagesReader(progress)
         await self._client.stream("/v1/messages", self._body(request), progress, reader.take)
         return completed(reader, self._client.endpoint, request, progress)
 
     async def close(self) -> None:
         await self._client.close()
 
-    def _body(self, request: Request) -> Json:
+    def _body(self, request: ModelRequest) -> Json:
         body: Json = {"model": self._spec.name, "max_tokens": request.max_tokens, "stream": True}
         if thinks_adaptively(self._spec.name):
             # Unless it is asked for, no summary is sent, and a run's log would look silent.
@@ -150,7 +150,7 @@ def _id(id: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", lambda found: f"-{ord(found[0]):x}-", id)
 
 
-class Reader:
+class MessagesReader:
     """Gathers a stream's events."""
 
     def __init__(self, progress: Progress) -> None:
@@ -166,7 +166,8 @@ class Reader:
             case "content_block_start":
                 self._blocks[event["index"]] = dict(event["content_block"])
             case "content_block_delta" if field := _DELTA_FIELDS.get(event["delta"]["type"]):
-                block, text = self._blocks[event["index"]], event["delta"][field]
+                block = self._blocks[event["index"]]
+                text = event["delta"][field]
                 block[field] = (block.get(field) or "") + text
                 self._progress.received += 0 if field == "signature" else size(text)
             case "message_delta":

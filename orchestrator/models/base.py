@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from orchestrator.errors import OrchestrateError
-from orchestrator.journal.native import Native
-from orchestrator.records import Message, Reply, Tool, Usage
+from orchestrator.journal.state.raw_request import RawRequest
+from orchestrator.messages import Message, Reply, Tool, Usage
 
 
-class Tap(Protocol):
+class ReplySink(Protocol):
     """An outside agent that is waiting for a reply, in the provider's own bytes."""
 
     began: bool
@@ -24,15 +24,15 @@ class Tap(Protocol):
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     system: str
     tools: Sequence[Tool]
     messages: Sequence[Message]
     max_tokens: int
     is_step: bool = True  # rather than a request for a note, a summary or a verdict
-    native: Native | None = None  # the thread as an outside agent wrote it
+    native: RawRequest | None = None  # the thread as an outside agent wrote it
     unsent: Sequence[Message] = ()  # and what has to be added to that
-    tap: Tap | None = None
+    tap: ReplySink | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Progress:
 
 
 @dataclass(frozen=True)
-class Limits:
+class ModelLimits:
     """A model's limits in tokens; None where they are unknown."""
 
     context_window: int | None = None
@@ -68,13 +68,13 @@ class Completion:
 
 
 class Model(Protocol):
-    async def limits(self) -> Limits:
+    async def limits(self) -> ModelLimits:
         """Ask the server, for free, about the model. Doubles as a check of the key and the name.
 
         Raises Rejected. A server that is down or cannot say gives what is known offline.
         """
 
-    async def complete(self, request: Request, progress: Progress) -> Completion:
+    async def complete(self, request: ModelRequest, progress: Progress) -> Completion:
         """Make one streamed request, with no retry. The reply is always safe to send back.
 
         Raises Unavailable, NoCredit, Overflow or Rejected.
@@ -113,7 +113,8 @@ class Rejected(ModelError):
     def __init__(self, message: str, remedy: str = "", is_about_content: bool = False) -> None:
         """`is_about_content`: it might instead be a filter, refusing this conversation alone."""
         super().__init__(f"{message} {remedy}".strip())
-        self.said, self.is_about_content = message, is_about_content
+        self.said = message
+        self.is_about_content = is_about_content
 
 
 class Refused(Overflow):

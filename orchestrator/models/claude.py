@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from orchestrator.models.base import Limits
+from orchestrator.models.base import ModelLimits
 from orchestrator.task.schema import ModelSpec
 
 Ttl = Literal["5m", "1h"]
@@ -25,14 +25,14 @@ def thinks_adaptively(name: str) -> bool:
     return _release(name)[1] >= (4, 6)
 
 
-def known_limits(name: str) -> Limits:
+def known_limits(name: str) -> ModelLimits:
     """Errs low, which costs an early reset where erring high would cost an overflow."""
     line, version = _release(name)
     if line in _LARGE_SINCE and version >= _LARGE_SINCE[line]:
-        return Limits(1_000_000, 128_000)
+        return ModelLimits(1_000_000, 128_000)
     if version >= (4, 5):
-        return Limits(200_000, 64_000)
-    return Limits(200_000) if name.startswith("claude-") else Limits()
+        return ModelLimits(200_000, 64_000)
+    return ModelLimits(200_000) if name.startswith("claude-") else ModelLimits()
 
 
 def _release(name: str) -> tuple[str, tuple[int, int]]:

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from orchestrator.models.base import Completion, Progress, Request
+from orchestrator.messages import Block, Call, Message, Reply, Stop, Text, Thinking
+from orchestrator.models.base import Completion, ModelRequest, Progress
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.failures import outage
 from orchestrator.models.wire import Json, replayable, well_formed
-from orchestrator.records import Block, Call, Message, Reply, Stop, Text, Thinking
 
 _DEEPEST_ARGUMENTS = 50
 
@@ -51,7 +51,7 @@ class StreamReader(Protocol):
 
 
 def completed(
-    reader: StreamReader, endpoint: Endpoint, request: Request, progress: Progress
+    reader: StreamReader, endpoint: Endpoint, request: ModelRequest, progress: Progress
 ) -> Completion:
     """What a stream that has ended came to. Raises Unavailable if it ended too soon."""
     if reader.stop is None:

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from orchestrator.errors import InputError
-from orchestrator.records import Api
+from orchestrator.messages import Api
 from orchestrator.settings import environment
-from orchestrator.task.agent_keys import AgentSpec
 from orchestrator.task.schema import ModelSpec
+from orchestrator.task.sections.agent import AgentSpec
 
 _VENDOR_URLS: dict[Api, str] = {
     "anthropic": "https://api.anthropic.com",
@@ -49,9 +49,11 @@ def base_url(spec: ModelSpec) -> str:
 def credentials(spec: ModelSpec) -> Endpoint:
     """Find the address and the key, with no SDK and no request. Raises InputError."""
     url = base_url(spec)
-    host, vendor = urlsplit(url).hostname or "", urlsplit(_VENDOR_URLS[spec.dialect]).hostname
+    host = urlsplit(url).hostname or ""
+    vendor = urlsplit(_VENDOR_URLS[spec.dialect]).hostname
     official = f".{host}".endswith(f".{vendor}")
-    variables, values = _key_variables(spec), environment()
+    variables = _key_variables(spec)
+    values = environment()
     variable = next((name for name in variables if name in values), variables[0])
     key = values.get(variable, "").strip() or None
     if key is None and (official or spec.api_key_env):

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from orchestrator.models.base import Limits, Rejected
+from orchestrator.models.base import ModelLimits, Rejected
 from orchestrator.models.claude import known_limits
 from orchestrator.models.client import Client
 from orchestrator.models.wire import Json, count
@@ -12,9 +12,10 @@ _WINDOWS = ("max_input_tokens", "max_model_len", "meta.n_ctx", "n_ctx", "context
 _OUTPUTS = ("max_tokens", "max_output_tokens", "top_provider.max_completion_tokens")
 
 
-async def find_limits(client: Client, path: str) -> Limits:
+async def find_limits(client: Client, path: str) -> ModelLimits:
     """`path` is that of the list of models. Raises Rejected."""
-    spec, official = client.spec, client.endpoint.official
+    spec = client.spec
+    official = client.endpoint.official
     entry: Json = {}
     if official or spec.dialect == "anthropic":
         entry = await client.look_up(f"{path}/{quote(spec.name, safe='')}", must_exist=official)
@@ -23,7 +24,7 @@ async def find_limits(client: Client, path: str) -> Limits:
     if entry.get("lifecycle") == "retired":
         raise Rejected(f"{spec.name} has been retired. Put a current model in model.name.")
     known = known_limits(spec.name)
-    return Limits(
+    return ModelLimits(
         spec.context_window or _first(entry, _WINDOWS) or known.context_window,
         _first(entry, _OUTPUTS) or known.max_output,
     )

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 
 import openai
 
-from orchestrator.models.base import Completion, Limits, Progress, Request
+from orchestrator.messages import Message, Prompt, Reply, Stop, Text, Thinking, Usage
+from orchestrator.models.base import Completion, ModelLimits, ModelRequest, Progress
 from orchestrator.models.client import Client
 from orchestrator.models.draft import Draft, DraftCall, completed
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.limits import find_limits
 from orchestrator.models.wire import Json, count, encode, turns
-from orchestrator.records import Message, Prompt, Reply, Stop, Text, Thinking, Usage
+from orchestrator.support.text import size
 from orchestrator.task.schema import ModelSpec
-from orchestrator.text import size
 
 _REASONING = ("reasoning_content", "reasoning")
 
@@ -48,11 +48,11 @@ class OpenAIModel:
         self._client = Client(openai, openai.AsyncOpenAI, spec, endpoint)
         self._limit_name = limit_name(endpoint.official)
 
-    async def limits(self) -> Limits:
+    async def limits(self) -> ModelLimits:
         return await find_limits(self._client, "/models")
 
-    async def complete(self, request: Request, progress: Progress) -> Completion:
-        reader = Reader(progress)
+    async def complete(self, request: ModelRequest, progress: Progress) -> Completion:
+        reader = ChatReader(progress)
         await self._client.stream("/chat/completions", self._body(request), progress, reader.take)
         if reader.finish_reason in _BREAKDOWNS:
             raise self._client.outage(f"gave up on the reply ({reader.finish_reason})")
@@ -61,7 +61,7 @@ class OpenAIModel:
     async def close(self) -> None:
         await self._client.close()
 
-    def _body(self, request: Request) -> Json:
+    def _body(self, request: ModelRequest) -> Json:
         body: Json = {
             "model": self._spec.name,
             self._limit_name: request.max_tokens,
@@ -122,7 +122,7 @@ def _assistant(reply: Reply, model: str) -> Json:
     return message
 
 
-class Reader:
+class ChatReader:
     """Gathers a stream's chunks."""
 
     def __init__(self, progress: Progress) -> None:
@@ -161,8 +161,10 @@ class Reader:
         return [*thinking, Text(self._text), *self._calls]
 
     def _take_call(self, fragment: Json) -> None:
-        function, index = fragment.get("function") or {}, fragment.get("index")
-        id, name = str(fragment.get("id") or ""), str(function.get("name") or "")
+        function = fragment.get("function") or {}
+        index = fragment.get("index")
+        id = str(fragment.get("id") or "")
+        name = str(function.get("name") or "")
         call = self._open_calls.get(index)
         # Some servers give every call one index, or none: a name under a new id begins the next.
         if call is None or (name and id and call.id and id != call.id):
@@ -170,7 +172,8 @@ class Reader:
             self._calls.append(call)
         arguments = function.get("arguments") or ""
         text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        call.id, call.name = call.id or id, call.name or name
+        call.id = call.id or id
+        call.name = call.name or name
         call.arguments += text
         self._progress.received += size(text)
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from orchestrator.messages import Usage
 from orchestrator.models.claude import Ttl
 from orchestrator.models.endpoint import base_url
 from orchestrator.models.wire import REPRICING
-from orchestrator.records import Usage
 from orchestrator.task.schema import ModelSpec, Price
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ Sheet = tuple[Tier, ...]  # from the shortest prompts up
 
 
 @dataclass(frozen=True)
-class Tariff:
+class PriceTable:
     sheet_at: Callable[[datetime], Sheet]
     tiers: tuple[Tier, ...]  # of every sheet that can apply from now on
 
@@ -70,7 +70,7 @@ class Tariff:
         )
 
 
-def find_price(spec: ModelSpec, ttl: Ttl | None) -> Tariff | None:
+def find_price(spec: ModelSpec, ttl: Ttl | None) -> PriceTable | None:
     """None where the price is unknown. May take a second, to import genai-prices."""
     if spec.price:
         return _flat(spec.price, ttl)
@@ -87,9 +87,9 @@ def nearest_claude(name: str) -> str | None:
     return next(iter(difflib.get_close_matches(name, _RECENT.keys() - {name}, 1, 0.85)), None)
 
 
-def _flat(price: Price, ttl: Ttl | None) -> Tariff:
+def _flat(price: Price, ttl: Ttl | None) -> PriceTable:
     sheet = (_tier(price.input, price.output, price.cache_read, price.cache_write, ttl),)
-    return Tariff(lambda _: sheet, sheet)
+    return PriceTable(lambda _: sheet, sheet)
 
 
 def _tier(
@@ -120,7 +120,7 @@ def _listed_model(spec: ModelSpec) -> "ModelInfo | None":
     return None
 
 
-def _listed_tariff(model: "ModelInfo", ttl: Ttl | None) -> Tariff | None:
+def _listed_tariff(model: "ModelInfo", ttl: Ttl | None) -> PriceTable | None:
     from genai_prices.types import StartDateConstraint
 
     now = datetime.now(UTC)
@@ -135,7 +135,7 @@ def _listed_tariff(model: "ModelInfo", ttl: Ttl | None) -> Tariff | None:
         return None
     first = sheets[id(possible[0])]
     tiers = tuple(tier for sheet in sheets.values() for tier in sheet)
-    return Tariff(lambda at: sheets.get(id(model.get_prices(at)), first), tiers)
+    return PriceTable(lambda at: sheets.get(id(model.get_prices(at)), first), tiers)
 
 
 def _sheet(prices: "ModelPrice", ttl: Ttl | None) -> Sheet:

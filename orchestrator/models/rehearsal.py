@@ -5,23 +5,24 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from orchestrator.models.base import Completion, Limits, Progress, Request
-from orchestrator.records import Call, Reply, Result, Text, Usage
-from orchestrator.text import one_line
+from orchestrator.messages import Call, Reply, Result, Text, Usage
+from orchestrator.models.base import Completion, ModelLimits, ModelRequest, Progress
+from orchestrator.support.text import one_line
 
 _NOTHING_LEFT = "true  # the script is over"
 
 
-class StandIn:
+class RehearsalModel:
     """Runs one command a step. `steps_done` is read from the journal."""
 
     def __init__(self, commands: Sequence[str], steps_done: Callable[[], int]) -> None:
-        self._commands, self._steps_done = commands, steps_done
+        self._commands = commands
+        self._steps_done = steps_done
 
-    async def limits(self) -> Limits:
-        return Limits()
+    async def limits(self) -> ModelLimits:
+        return ModelLimits()
 
-    async def complete(self, request: Request, progress: Progress) -> Completion:
+    async def complete(self, request: ModelRequest, progress: Progress) -> Completion:
         if request.is_step:
             step = self._steps_done()
             command = self._commands[step] if step < len(self._commands) else _NOTHING_LEFT
@@ -46,7 +47,7 @@ class Free:
         return 0
 
 
-def _note(request: Request) -> str:
+def _note(request: ModelRequest) -> str:
     commands = {
         call.id: one_line(str(call.arguments["command"]).strip().splitlines()[-1], 90)
         for message in request.messages

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from orchestrator.errors import InputError
-from orchestrator.records import Message, Prompt, Reply, Result, Text, Thinking
+from orchestrator.messages import Message, Prompt, Reply, Result, Text, Thinking
 
 Json = dict[str, Any]
 

@@ -1,5 +1,5 @@
 """Pages to read in the morning: a report for each run, and an index of the runs folder."""
 
-from orchestrator.report.keeping import kept_current
+from orchestrator.report.refresh import kept_current
 
 __all__ = ["kept_current"]

@@ -4,6 +4,6 @@ import sys
 from pathlib import Path
 
 from orchestrator.journal.folder import RunFolder
-from orchestrator.report.publishing import publish
+from orchestrator.report.write import publish
 
 publish(RunFolder(Path(sys.argv[1])))

@@ -1,15 +1,15 @@
 """Where the agent's commands run."""
 
-from orchestrator.sandbox.base import Backend, Owner
-from orchestrator.task.sandbox_keys import SandboxSpec
+from orchestrator.sandbox.base import Backend, RunIdentity
+from orchestrator.task.sections.sandbox import SandboxSpec
 
 
-def backend(spec: SandboxSpec, owner: Owner) -> Backend:
+def backend(spec: SandboxSpec, owner: RunIdentity) -> Backend:
     """Raises InputError, with the remedy, if this machine cannot run that kind of sandbox."""
     if spec.kind == "docker":
-        from orchestrator.sandbox.docker import DockerBackend
+        from orchestrator.sandbox.docker.sandbox import DockerBackend
 
         return DockerBackend(spec, owner)
-    from orchestrator.sandbox.local import LocalBackend
+    from orchestrator.sandbox.local.host import LocalBackend
 
     return LocalBackend(spec, owner)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from orchestrator.errors import OrchestrateError
-from orchestrator.task.sandbox_keys import SandboxSpec
+from orchestrator.task.sections.sandbox import SandboxSpec
 
 SCRIPTS = Path(__file__).parent / "scripts"
 
@@ -34,7 +34,7 @@ HAND_OVER = hand_over_script(
     '"$ORCHESTRATE_DIR/bin"', '"$WORKSPACE" "$ORCHESTRATE_DIR/io" "$ORCHESTRATE_DIR/mail"'
 )
 
-Found = Literal[
+StartResult = Literal[
     "running",  # as it was left
     "restarted",  # files as they were; jobs lost
     "created",  # from its image
@@ -46,7 +46,7 @@ class SandboxDown(OrchestrateError):
 
 
 @dataclass(frozen=True)
-class Owner:
+class RunIdentity:
     """The run that sandboxes and images belong to."""
 
     id: str
@@ -65,7 +65,7 @@ class Owner:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SandboxConfig:
     """One sandbox of a run."""
 
     name: str
@@ -101,7 +101,7 @@ class MovedSandbox:
 
 
 class Sandbox(Protocol):
-    plan: Plan
+    plan: SandboxConfig
     folder: Path  # on the host: bin/ (read-only inside), io/ and mail/
     control: str  # that folder, inside
     foreign_owner: bool  # what it writes may belong to someone other than the user
@@ -110,7 +110,7 @@ class Sandbox(Protocol):
     def workdir(self) -> str:
         """The workspace, inside."""
 
-    def start(self) -> Found:
+    def start(self) -> StartResult:
         """Make sure that it runs, keeping as much as can be kept. Raises SandboxDown."""
 
     def connect(self) -> Pipes:
@@ -148,7 +148,7 @@ class Backend(Protocol):
     def forget(self, image: str) -> None:
         """Delete an image that `save` made."""
 
-    def sandbox(self, plan: Plan) -> Sandbox: ...
+    def sandbox(self, plan: SandboxConfig) -> Sandbox: ...
 
     def take_over(self) -> list[MovedSandbox]:
         """Claim what the run made before its folder was moved, and never what is a copy's.
@@ -157,7 +157,7 @@ class Backend(Protocol):
         """
 
 
-def furnish(folder: Path, plan: Plan, *more_scripts: str) -> None:
+def install_scripts(folder: Path, plan: SandboxConfig, *more_scripts: str) -> None:
     """Lay out the folder that a sandbox shares with its supervisor."""
     for name in SHARED:
         (folder / name).mkdir(parents=True, exist_ok=True)

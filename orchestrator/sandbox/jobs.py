@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from orchestrator.sandbox.shell import Shell
+from orchestrator.sandbox.mounted.shell import Shell
 
 _TICKS_PER_SECOND = 100  # fixed on Linux, whatever the kernel's own rate
 _ROW = re.compile(r"^(\d+) (\d+) ([01]) (.*\S)", re.MULTILINE)

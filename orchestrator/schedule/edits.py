@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from orchestrator.errors import InputError
-from orchestrator.supervisor.starting.changes import changed_task
-from orchestrator.task.load import differences
+from orchestrator.startup.overrides import changed_task
+from orchestrator.task.load.loader import differences
 from orchestrator.task.schema import Task
 
 _NOT_THE_RUNS = ("schedule", "compare", "rehearsal")
@@ -23,7 +23,9 @@ def edits(begun: Task, written: Task) -> Edits:
     keys = _differing(begun, written)
     if "strategy" in keys:  # which cannot change, and half of another one would be neither
         keys = [key for key in keys if not key.startswith("reset.")]
-    sets, task, data = list[str](), begun, written.dump()
+    sets = list[str]()
+    task = begun
+    data = written.dump()
     # Whole sections first, since a section's keys may only be valid together.
     for key in dict.fromkeys([*(key.partition(".")[0] for key in keys), *keys]):
         if any(f"{other}.".startswith(f"{key}.") for other in _differing(task, written)):

@@ -10,12 +10,12 @@ from typing import Literal
 import msgspec
 
 from orchestrator.errors import InputError
-from orchestrator.files import sync_folder, try_lock, write_whole
 from orchestrator.journal.folder import make_runs_dir
 from orchestrator.schedule.timetable import Timetable, Window
+from orchestrator.support.files import sync_folder, try_lock, write_whole
 
 
-class Start(msgspec.Struct, frozen=True):
+class LedgerEntry(msgspec.Struct, frozen=True):
     due: datetime
     ended: datetime | None = None  # None while it runs, and after an interruption or a crash
     format: Literal[1] = 1
@@ -33,9 +33,9 @@ class Ledger:
         with self._file.with_suffix(".lock").open("ab") as file:
             yield try_lock(file.fileno(), fcntl.LOCK_EX)
 
-    def last(self) -> Start | None:
+    def last(self) -> LedgerEntry | None:
         try:
-            return msgspec.json.decode(self._file.read_bytes(), type=Start)
+            return msgspec.json.decode(self._file.read_bytes(), type=LedgerEntry)
         except FileNotFoundError:
             return None
         except msgspec.DecodeError as error:
@@ -44,12 +44,12 @@ class Ledger:
                 "delete it: it only says which start was the last."
             ) from None
 
-    def write(self, start: Start) -> None:
+    def write(self, start: LedgerEntry) -> None:
         write_whole(self._file, msgspec.json.encode(start))
         sync_folder(self._file.parent)
 
 
-def unserved(timetable: Timetable, last: Start | None, now: datetime) -> Window | None:
+def unserved(timetable: Timetable, last: LedgerEntry | None, now: datetime) -> Window | None:
     """The latest window, unless it has had its run or opened while an earlier one was running."""
     window = timetable.latest(now)
     if window and last and (window.due <= last.due or window.due < (last.ended or last.due)):
@@ -57,7 +57,7 @@ def unserved(timetable: Timetable, last: Start | None, now: datetime) -> Window 
     return window
 
 
-def unfinished(timetable: Timetable, last: Start | None, now: datetime) -> Window | None:
+def unfinished(timetable: Timetable, last: LedgerEntry | None, now: datetime) -> Window | None:
     """The window whose run was interrupted, if there is still time to go on with it."""
     window = timetable.window(last.due) if last and not last.ended else None
     return None if window and window.has_closed(now) else window

@@ -14,25 +14,25 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.journal import events as e
+from orchestrator.journal.describe import describe_event
 from orchestrator.journal.folder import Occupied
-from orchestrator.journal.narration import narrate
-from orchestrator.journal.state import RunState
-from orchestrator.launching import launch
-from orchestrator.notifying import webhook
-from orchestrator.schedule import night
-from orchestrator.schedule.ledger import Ledger, Start, unfinished, unserved
-from orchestrator.schedule.loading import load_scheduled, schedule_of
+from orchestrator.journal.state.run import RunState
+from orchestrator.runner import webhook
+from orchestrator.runner.launch import launch
+from orchestrator.schedule import scheduled_run
+from orchestrator.schedule.ledger import Ledger, LedgerEntry, unfinished, unserved
+from orchestrator.schedule.load import load_scheduled, schedule_of
 from orchestrator.schedule.timetable import Timetable, Window
 from orchestrator.settings import Settings
+from orchestrator.support.aio import in_thread
 from orchestrator.task.schema import Task
-from orchestrator.waiting import in_thread
 
 # Seconds between looks for edits. Timers stand still in sleep, so this also notices a waking.
 LOOK_EVERY = 15
 
 
 @dataclass
-class Entry:
+class ScheduledTask:
     """A task file under the scheduler's care."""
 
     file: Path
@@ -64,8 +64,11 @@ class Scheduler:
         jobs: int | None = None,
         now: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
-        self.entries = [Entry(file) for file in files]
-        self._sets, self._settings, self._tell, self._now = sets, settings, tell, now
+        self.entries = [ScheduledTask(file) for file in files]
+        self._sets = sets
+        self._settings = settings
+        self._tell = tell
+        self._now = now
         self._slots = asyncio.Semaphore(jobs or len(files))
         self._began = self._looked = now()
         self._wake_up = asyncio.Event()
@@ -103,7 +106,7 @@ class Scheduler:
         """Wait for the runs under way."""
         await asyncio.gather(*(x.turn for x in self.entries if x.turn), return_exceptions=True)
 
-    async def _reload(self, entry: Entry) -> None:
+    async def _reload(self, entry: ScheduledTask) -> None:
         try:
             taken = {other.name: other.file for other in self.entries if other.task}
             task = await in_thread(load_scheduled, entry.file, self._sets, self._settings, taken)
@@ -115,15 +118,17 @@ class Scheduler:
             entry.load_error = problem
             return
         is_news = entry.load_error or not entry.task or task.schedule != entry.task.schedule
-        entry.task, entry.load_error = task, None
+        entry.task = task
+        entry.load_error = None
         if is_news:
             self._alarms.add_job(
                 self._wake, entry.timetable, id=str(entry.file), replace_existing=True
             )
             self._tell_next(entry)
 
-    def _starts_after(self, entry: Entry, old: Task, new: Task) -> datetime | None:
-        before, after = schedule_of(old), schedule_of(new)
+    def _starts_after(self, entry: ScheduledTask, old: Task, new: Task) -> datetime | None:
+        before = schedule_of(old)
+        after = schedule_of(new)
         if (before.cron, before.timezone) != (after.cron, after.timezone):
             return self._looked
         # The new name's ledger is empty, and would give the window a second run and budget.
@@ -131,7 +136,7 @@ class Scheduler:
             return max(last.due, entry.starts_after or last.due)
         return entry.starts_after
 
-    async def _take_turn(self, entry: Entry) -> None:
+    async def _take_turn(self, entry: ScheduledTask) -> None:
         """A start that is refused has spent nothing, so the next look tries it again."""
         try:
             if entry.task is None:
@@ -143,10 +148,13 @@ class Scheduler:
         except Exception as error:  # whatever befalls one task, the others go on
             await self._alert(entry, _explained(error))
 
-    def _owed(self, entry: Entry, ledger: Ledger) -> Window | None:
+    def _owed(self, entry: ScheduledTask, ledger: Ledger) -> Window | None:
         """The window to run now, if any. Raises InputError, once, for one that was missed."""
-        timetable, last, now = entry.timetable, ledger.last(), self._now()
-        interrupted, window = unfinished(timetable, last, now), unserved(timetable, last, now)
+        timetable = entry.timetable
+        last = ledger.last()
+        now = self._now()
+        interrupted = unfinished(timetable, last, now)
+        window = unserved(timetable, last, now)
         if interrupted and interrupted.until:
             return interrupted  # later starts are dropped, as if it had never been interrupted
         if window and entry.starts_after and window.due <= entry.starts_after:
@@ -160,10 +168,10 @@ class Scheduler:
         return None
 
     def _skip(self, window: Window, ledger: Ledger, why: str) -> NoReturn:
-        ledger.write(Start(window.due, ended=window.due))
+        ledger.write(LedgerEntry(window.due, ended=window.due))
         raise InputError(f"The start at {_spoken(window.due)} was skipped: {why}.")
 
-    async def _run_in_turn(self, entry: Entry, window: Window, ledger: Ledger) -> None:
+    async def _run_in_turn(self, entry: ScheduledTask, window: Window, ledger: Ledger) -> None:
         name = entry.name
         if self._slots.locked() and not entry.alerted:
             self._tell(name, "is due, and waits for another run to end")
@@ -181,32 +189,37 @@ class Scheduler:
             except Occupied:
                 self._skip(window, ledger, "someone else is supervising the run")
 
-    async def _run(self, entry: Entry, task: Task, window: Window, ledger: Ledger) -> None:
-        tonight = await in_thread(night.prepare, task, window, self._settings.runs_dir)
-        run, remarks = tonight.folder.name, tonight.remarks
-        if tonight.has_ended and ledger.last() == Start(window.due):
+    async def _run(self, entry: ScheduledTask, task: Task, window: Window, ledger: Ledger) -> None:
+        tonight = await in_thread(scheduled_run.prepare, task, window, self._settings.runs_dir)
+        run = tonight.folder.name
+        remarks = tonight.remarks
+        if tonight.has_ended and ledger.last() == LedgerEntry(window.due):
             # It ended tonight, under a person or under a scheduler that died before saying so.
-            ledger.write(Start(window.due, ended=window.due))
+            ledger.write(LedgerEntry(window.due, ended=window.due))
             return
 
         def listen(event: e.Event, state: RunState) -> None:
             if isinstance(event, e.SupervisorStarted):
                 entry.alerted = None
-                ledger.write(Start(window.due))
+                ledger.write(LedgerEntry(window.due))
                 for line in ["starts", *remarks]:
                     self._tell(run, line)
                 remarks.clear()
-            elif not isinstance(event, e.Replied | e.Busy) and (news := narrate(event, state)):
+            elif not isinstance(event, e.Replied | e.Busy) and (
+                news := describe_event(event, state)
+            ):
                 self._tell(run, news)
 
         before = tonight.folder.journal.stat().st_size
-        status = await launch(tonight.folder, tonight.sets, [listen], night.limits(task, window))
+        status = await launch(
+            tonight.folder, tonight.sets, [listen], scheduled_run.limits(task, window)
+        )
         if status.state == "interrupted":
             self._tell(run, "paused; a scheduler that starts inside the window carries it on")
             return
         # A machine that slept through the end of this window may have woken inside the next.
         now = self._now()
-        ledger.write(Start(window.due, ended=min(now, window.until or now)))
+        ledger.write(LedgerEntry(window.due, ended=min(now, window.until or now)))
         if tonight.folder.journal.stat().st_size > before:
             self._tell(run, webhook.outcome(status))
         else:
@@ -215,10 +228,10 @@ class Scheduler:
                 self._tell(run, line)
         self._tell_next(entry)
 
-    def _tell_next(self, entry: Entry) -> None:
+    def _tell_next(self, entry: ScheduledTask) -> None:
         self._tell(entry.name, f"next start: {_spoken(next(entry.timetable.starts(self._now())))}")
 
-    async def _alert(self, entry: Entry, problem: str) -> None:
+    async def _alert(self, entry: ScheduledTask, problem: str) -> None:
         if problem == entry.alerted:
             return
         entry.alerted = problem

@@ -11,12 +11,13 @@ from apscheduler.triggers.combining import OrTrigger
 from apscheduler.triggers.cron import CronTrigger
 
 from orchestrator.errors import InputError
-from orchestrator.task.schedule import Cron, Schedule, parse_cron, parse_time_of_day
+from orchestrator.task.sections.schedule import Cron, Schedule, parse_cron, parse_time_of_day
 
 LATEST_START = timedelta(hours=1)  # after the due time, where there is no `until`
 # The last is longer than any window. The shorter ones spare a frequent schedule the long search.
 _LOOKS_BACK = (timedelta(minutes=2), timedelta(hours=2), timedelta(days=2))
-_INSTANT, _DAY = timedelta(microseconds=1), timedelta(days=1)
+_INSTANT = timedelta(microseconds=1)
+_DAY = timedelta(days=1)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from statistics import median
 
 from orchestrator.signals.steps import Step
 from orchestrator.signals.trajectory import Trajectory
-from orchestrator.task.signals import DEFAULTS, SignalName
-from orchestrator.task.units import format_score, rough_count
-from orchestrator.text import one_line, plural
+from orchestrator.support.text import one_line, plural
+from orchestrator.support.units import format_score, rough_count
+from orchestrator.task.sections.signals import DEFAULTS, SignalName
 
 LEAST_THINKING = 20  # tokens a step; from less there is nothing to fall
 _LEAST_EDIT = 5  # lines
@@ -57,7 +57,9 @@ def shrinking_edits(trajectory: Trajectory) -> Finding | None:
     trend = trajectory.edit_sizes
     if not trend.is_full or (early := median(trend.early)) < _LEAST_EDIT:
         return None
-    first, last, late = trend.late_steps[0], trend.late_steps[-1], median(trend.late)
+    first = trend.late_steps[0]
+    last = trend.late_steps[-1]
+    late = median(trend.late)
     if trajectory.last_gain >= first or last < trajectory.steps[0].number:
         return None  # the small edits pay, or are long past
     evidence = f"A typical edit has shrunk from {early:g} lines to {late:g}."
@@ -125,7 +127,8 @@ def flip_flop(trajectory: Trajectory) -> Finding | None:
 
 
 def plateau(trajectory: Trajectory) -> Finding | None:
-    streak, best = trajectory.fruitless, trajectory.best
+    streak = trajectory.fruitless
+    best = trajectory.best
     if not streak.count:
         return None
     missed = "gave no score" if best is None else f"did not beat {format_score(best)}"

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from orchestrator.journal import events as e
-from orchestrator.records import Result, Thinking
-from orchestrator.signals.calls import fingerprint, of_call
-from orchestrator.signals.commands import Intent, of_command
-from orchestrator.signals.edits import Change, Rewrite
+from orchestrator.messages import Result, Thinking
+from orchestrator.signals.parse.calls import fingerprint, of_call
+from orchestrator.signals.parse.edits import Change, Rewrite
+from orchestrator.signals.parse.fenced_commands import written_command
+from orchestrator.signals.parse.shell import Intent, of_command
 from orchestrator.signals.steps import Action, Edit, Step
-from orchestrator.signals.written import written_command
-from orchestrator.task.check_keys import Score
-from orchestrator.text import one_line
+from orchestrator.support.text import one_line
+from orchestrator.task.sections.checks import Score
 
 WINDOW = 40  # steps
 _MOST_PER_STEP = 16  # calls, and edits in a call
@@ -54,7 +54,9 @@ class Streak:
     last_step: int = 0
 
     def add(self, step: int) -> None:
-        self.count, self.first_step, self.last_step = self.count + 1, self.first_step or step, step
+        self.count = self.count + 1
+        self.first_step = self.first_step or step
+        self.last_step = step
 
 
 class Trajectory:
@@ -120,7 +122,8 @@ class Trajectory:
             intent.kind = "wait" if self._has_job else "read"
 
     def _begin_step(self, event: e.Replied) -> None:
-        calls, number = event.reply.calls, self.length + 1
+        calls = event.reply.calls
+        number = self.length + 1
         self._thread = event.thread
         self._pending = {call.id: of_call(call) for call in calls[:_MOST_PER_STEP]}
         for intent in self._pending.values():
@@ -177,7 +180,8 @@ class Trajectory:
         """The change in the light of the file's earlier ones. None if it changes nothing."""
         path = change.path
         if isinstance(change, Rewrite):
-            old, new = self._last_rewrite.pop(path, None), change.lines
+            old = self._last_rewrite.pop(path, None)
+            new = change.lines
             self._last_rewrite[path] = new
             # A new file's size says nothing about how bold the agent's changes are.
             lines = None if old is None else max(len(old), len(new)) - len(old & new) or 1
@@ -197,6 +201,8 @@ class Trajectory:
         self.attempts += attempt.by == "agent"
         value = attempt.value
         if value is not None and (self.best is None or self.score.is_new_best(value, self.best)):
-            self.best, self.last_gain, self.fruitless = value, self.length, Streak()
+            self.best = value
+            self.last_gain = self.length
+            self.fruitless = Streak()
         elif attempt.by == "agent":
             self.fruitless.add(self.length)

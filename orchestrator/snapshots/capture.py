@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from orchestrator.crash import crash_point
-from orchestrator.files import open_regular
 from orchestrator.snapshots.store import Entry, Listing, Store
+from orchestrator.support.failpoints import crash_point
+from orchestrator.support.files import open_regular
 
 DEEPEST = 100
 
@@ -26,11 +26,12 @@ _Index = dict[bytes, tuple[_Stamp, bytes]]  # path to stamp and digest
 _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT)
 
 
-class Camera:
+class SnapshotCapture:
     """Takes snapshots of one folder, reading only the files whose stamps have changed."""
 
     def __init__(self, store: Store, folder: Path, name: str) -> None:
-        self._store, self._folder = store, folder
+        self._store = store
+        self._folder = folder
         self._index_file = store.root / f"{name}.index"
         self._known: _Index = {}
         self._seen: _Index = {}
@@ -38,10 +39,13 @@ class Camera:
         self.skipped: list[str] = []  # what the latest snapshot could not hold
         with suppress(OSError, msgspec.DecodeError):  # it is only a cache
             self._known = msgspec.msgpack.decode(self._index_file.read_bytes(), type=_Index)
-        self._sweeps, self._last = -1, ""
+        self._sweeps = -1
+        self._last = ""
 
     def take(self) -> str:
-        self._seen, self.skipped, self._now = {}, [], time.time_ns()
+        self._seen = {}
+        self.skipped = []
+        self._now = time.time_ns()
         self._store.begin()
         if self._sweeps != self._store.sweeps and self._last not in self._store.kept:
             # A snapshot that was cut short is in the index, but nothing kept its objects.

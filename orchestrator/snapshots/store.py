@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from orchestrator.files import remove, sync_folder
+from orchestrator.support.files import remove, sync_folder
 
 _CHUNK = 1 << 20
 _SYNC_ONE_BY_ONE = 200
@@ -87,7 +87,8 @@ class Store:
         # therefore be trusted, even after a power cut.
         self._new: dict[bytes, str] = {}
         self._staging = root / "staging"
-        self.sweeps, self.kept = 0, set[str]()  # how often `keep_only` has run, and its last trees
+        self.sweeps = 0  # how often `keep_only` has run
+        self.kept = set[str]()  # the trees that it last kept
 
     def _path(self, digest: bytes) -> str:
         return self._new.get(digest) or f"{self._objects}/{digest.hex()}"
@@ -156,7 +157,8 @@ class Store:
 
     def keep_only(self, trees: Iterable[str]) -> None:
         """Delete every object that none of these snapshots needs."""
-        self.sweeps, self.kept = self.sweeps + 1, set(trees)
+        self.sweeps = self.sweeps + 1
+        self.kept = set(trees)
         for name in set(os.listdir(self._objects)) - self._needed_by(self.kept):
             os.unlink(self._objects / name)
 
@@ -174,7 +176,8 @@ class Store:
 
     def _needed_by(self, trees: Iterable[str]) -> set[str]:
         pending = [bytes.fromhex(tree) for tree in trees]
-        folders, files = set(pending), set()
+        folders = set(pending)
+        files = set()
         while pending:
             for entry in self.listing(pending.pop()).values():
                 if entry.is_folder and entry.ref not in folders:

@@ -69,7 +69,8 @@ def changes(
         leaves = [entry if entry and not entry.is_folder else None for entry in (before, after)]
         if any(leaves):
             yield path[1:].decode(errors="replace"), leaves[0], leaves[1]
-        were, are = _listing(store, before), _listing(store, after)
+        were = _listing(store, before)
+        are = _listing(store, after)
         for name in sorted((were.keys() | are.keys()) - {skipped}):
             yield from walk(path + b"/" + name, were.get(name), are.get(name))
 
@@ -99,7 +100,8 @@ def graft(store: Store, onto: str, source: str, patterns: Sequence[str]) -> str:
             return taken
         if not below or kept == taken:
             return kept
-        ours, theirs = _listing(store, kept), _listing(store, taken)
+        ours = _listing(store, kept)
+        theirs = _listing(store, taken)
         mixed = {
             name: entry
             for name in ours.keys() | theirs.keys()

@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Sequence
 
-from orchestrator.journal.state import RunState
-from orchestrator.journal.threads import BYTES_PER_TOKEN, Thread
+from orchestrator.journal.state.run import RunState
+from orchestrator.journal.state.thread import BYTES_PER_TOKEN, Thread
+from orchestrator.messages import Message, Prompt, Result
 from orchestrator.meter.sizes import sizes
-from orchestrator.records import Message, Prompt, Result
-from orchestrator.text import clip, size
+from orchestrator.support.text import clip, size
 
 LONGEST = 60_000  # bytes
 _SHORTEST_ENTRY = 200

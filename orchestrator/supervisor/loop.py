@@ -4,20 +4,22 @@ from contextlib import suppress
 from typing import cast
 
 from orchestrator.journal import events as e
-from orchestrator.supervisor import forks, judges, notes, opening, people
-from orchestrator.supervisor.checks import checklist, scoring
+from orchestrator.supervisor import control, forks, judge
+from orchestrator.supervisor.checks import checklist, scorer
 from orchestrator.supervisor.checks.completion import check_done
-from orchestrator.supervisor.lane import Lanes, LiveLane
-from orchestrator.supervisor.limits import window
+from orchestrator.supervisor.handoff import note_writer, opening
+from orchestrator.supervisor.instance.steps import InstanceRunner
+from orchestrator.supervisor.lane.wiring import Lane, Lanes
+from orchestrator.supervisor.limits import deadline
 from orchestrator.supervisor.limits.triggers import lane_over
-from orchestrator.supervisor.shift import Shift
-from orchestrator.supervisor.starting.preparation import take_up
-from orchestrator.waiting import CutOff, both, unless
+from orchestrator.supervisor.prepare import take_up
+from orchestrator.support.aio import CutOff, gather_two, run_until
 
 
 async def supervise(lanes: Lanes) -> e.Ending:
     """Work until the run is over, and say why it is."""
-    state, ending = lanes.run.state, None
+    state = lanes.run.state
+    ending = None
     await forks.clear_away(lanes)
     while ending is None:
         if state.round:
@@ -29,40 +31,42 @@ async def supervise(lanes: Lanes) -> e.Ending:
     if state.is_nightly(ending):
         return "night_budget"
     if ending not in ("stop", "until"):
-        await scoring.score_the_end(lanes.leader)
-        await scoring.confirm_best(lanes.leader)
+        await scorer.score_the_end(lanes.leader)
+        await scorer.confirm_best(lanes.leader)
     return ending
 
 
-async def work(lane: LiveLane) -> e.EndedBy:
+async def work(lane: Lane) -> e.EndedBy:
     """Run instances in a lane, one after another, until no more may start there."""
     await take_up(lane)
     while True:
         if lane.state.instance is None or lane.instance.parked:
-            await people.offer_note(lane)
+            await control.offer_note(lane)
             if why := lane_over(lane.run.state, lane.state) or await opening.start_instance(lane):
                 return why
         if lane.instance.ended_by is None:
-            await Shift(lane).work()
+            await InstanceRunner(lane).work()
         await hand_off(lane)
 
 
-async def hand_off(lane: LiveLane) -> None:
+async def hand_off(lane: Lane) -> None:
     """Take the note, measure what the instance left, and destroy its context."""
-    run, task, attempt = lane.run, lane.run.task, None
+    run = lane.run
+    task = lane.run.task
+    attempt = None
     if "work" in lane.instance.threads:
         lane.keeper("work").close_calls()
     # The note comes before any scoring, while the prompt cache is still warm.
-    draft, snapshot = await both(notes.draft(lane), lane.snapshot())
+    draft, snapshot = await gather_two(note_writer.draft(lane), lane.snapshot())
     with suppress(CutOff):
-        last_call = window.reaches(run.state, window.LAST_CALL)
-        attempt = await unless(last_call, scoring.score_if_changed(lane, snapshot))
+        last_call = deadline.reaches(run.state, deadline.LAST_CALL)
+        attempt = await run_until(last_call, scorer.score_if_changed(lane, snapshot))
         if task.done and task.done.command:
-            await unless(last_call, check_done(lane, snapshot))
+            await run_until(last_call, check_done(lane, snapshot))
     if task.judge.outcome or (lane.state.limits and not task.visible_score):
-        await judges.outcome(lane)
+        await judge.outcome(lane)
     if draft:
-        await notes.publish(lane, draft, attempt)
+        await note_writer.publish(lane, draft, attempt)
     if removed := (await checklist.inspect(lane))[0]:
         lane.notify(removed)
 

@@ -15,25 +15,24 @@ from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.redaction import secrets_of
 from orchestrator.journal.status import Status, status_of
-from orchestrator.journal.writing import Journal, Listener
+from orchestrator.journal.writer import Journal, Listener
 from orchestrator.models.base import ModelError
 from orchestrator.sandbox.base import SandboxDown
 from orchestrator.settings import load_settings
-from orchestrator.supervisor import people
-from orchestrator.supervisor.lane import Lanes
-from orchestrator.supervisor.leaving import leave
-from orchestrator.supervisor.limits import window
+from orchestrator.startup import overrides, preflight, rehearsal
+from orchestrator.startup.create import VERSION
+from orchestrator.supervisor import control
+from orchestrator.supervisor.context import RunContext, owner_of
+from orchestrator.supervisor.lane.wiring import Lanes
+from orchestrator.supervisor.limits import deadline
 from orchestrator.supervisor.limits.loops import describe_loop
-from orchestrator.supervisor.logbook import logbook
+from orchestrator.supervisor.log import logbook
 from orchestrator.supervisor.loop import supervise
-from orchestrator.supervisor.metering import metered
-from orchestrator.supervisor.moving import follow_move
-from orchestrator.supervisor.run import Run, owner_of
-from orchestrator.supervisor.starting import changes, preflight, rehearsal
-from orchestrator.supervisor.starting.creation import VERSION
-from orchestrator.supervisor.starting.inheritance import take_over
-from orchestrator.supervisor.starting.preparation import prepare
-from orchestrator.waiting import CutOff, alongside, both, in_thread, once, unless
+from orchestrator.supervisor.meters import metered
+from orchestrator.supervisor.moved_run import follow_move
+from orchestrator.supervisor.prepare import prepare, take_over
+from orchestrator.supervisor.shutdown import leave
+from orchestrator.support.aio import CutOff, background, gather_two, in_thread, run_until, when
 
 _HEARTBEAT = 0.2
 _TICK = 10.0
@@ -54,36 +53,39 @@ async def resume_run(
     """
     with await in_thread(Journal, folder) as journal:
         state = journal.state
-        task = changes.changed_task(state.task, sets) if sets else state.task
+        task = overrides.changed_task(state.task, sets) if sets else state.task
         if state.ended and state.ended.state == "finished" and task == state.task:
             return status_of(folder, state, supervised=False)
         if not state.created.rehearsal:
             preflight.check_keys(task)
         journal.secrets = secrets_of(task)
-        run = Run(journal, await in_thread(sandbox.backend, task.sandbox, owner_of(folder, state)))
+        run = RunContext(
+            journal, await in_thread(sandbox.backend, task.sandbox, owner_of(folder, state))
+        )
         journal.listeners += listeners
         with logbook(journal, load_settings().log_level) as log:
             await follow_move(run)
             if task != state.task:
-                changes.record_change(journal, task)
+                overrides.record_change(journal, task)
             await _conduct(run, opened, extendable, log)
         return status_of(folder, state, supervised=False)
 
 
 async def _conduct(
-    run: Run, opened: e.WindowOpened | None, extendable: bool, log: FilteringBoundLogger
+    run: RunContext, opened: e.WindowOpened | None, extendable: bool, log: FilteringBoundLogger
 ) -> None:
-    lanes, ballast = Lanes(run), run.folder.inner / "ballast"
+    lanes = Lanes(run)
+    ballast = run.folder.inner / "ballast"
     try:
         ballast.write_bytes(os.urandom(_BALLAST))
         run.journal.append(e.SupervisorStarted(VERSION, socket.gethostname(), os.getpid()))
         if opened:
             run.journal.append(opened)
-        ending = await unless(window.reaches(run.state, window.SHUT), _work(lanes))
+        ending = await run_until(deadline.reaches(run.state, deadline.SHUT), _work(lanes))
         evidence = describe_loop(run.state, ending)
         ended = e.RunEnded("stopped" if ending in e.RESUMABLE else "finished", ending, evidence)
     except (Exception, asyncio.CancelledError) as error:
-        ended = _end_for(error, run.state.has_begun)
+        ended = _end_for(error, run.state.has_spent)
         if ended.reason == "error":
             log.exception("unexpected_error")
     ballast.unlink(missing_ok=True)
@@ -96,25 +98,27 @@ async def _conduct(
 
 
 async def _work(lanes: Lanes) -> e.Ending:
-    run, state = lanes.run, lanes.run.state
-    people.read_inbox(run.journal)
+    run = lanes.run
+    state = lanes.run.state
+    control.read_inbox(run.journal)
     if not state.instances:
         for warning in preflight.warnings(run.task, state.created.rehearsal):
             run.journal.append(e.Warned(warning))
 
-    def is_called_off() -> bool:
+    def stop_requested() -> bool:
         instances = filter(None, (lane.instance for lane in state.lanes.values()))
-        return state.is_called_off and all(i.parked for i in instances)  # others must hand off
+        return state.stop_requested and all(i.parked for i in instances)  # others must hand off
 
     async def get_ready() -> None:
-        await window.opens(run.journal)
+        await deadline.opens(run.journal)
         await prepare(lanes.leader)
 
-    async with alongside(_attend(run.journal)), AsyncExitStack() as stack:
+    async with background(_attend(run.journal)), AsyncExitStack() as stack:
         try:
             # An SDK takes about as long to import as a container to start.
-            await both(
-                stack.enter_async_context(metered(run)), unless(once(is_called_off), get_ready())
+            await gather_two(
+                stack.enter_async_context(metered(run)),
+                run_until(when(stop_requested), get_ready()),
             )
         except CutOff:
             return state.ending or "stop"
@@ -131,15 +135,15 @@ async def _attend(journal: Journal) -> None:
     state = journal.state
     while True:
         await asyncio.sleep(_HEARTBEAT)
-        people.read_inbox(journal)
-        if state.ending is None and window.has_reached(state, window.CLOSING):
+        control.read_inbox(journal)
+        if state.ending is None and deadline.has_reached(state, deadline.CLOSING):
             journal.append(e.RunEnding("until"))
         for number, lane in state.lanes.items():
             if journal.clock(number).read() - lane.spent.seconds > _TICK:
                 journal.append(e.Tick(lane=number))
 
 
-def _end_for(error: BaseException, has_begun: bool) -> e.RunEnded:
+def _end_for(error: BaseException, has_spent: bool) -> e.RunEnded:
     match error:
         case asyncio.CancelledError():
             return e.RunEnded("interrupted", "signal")
@@ -151,7 +155,7 @@ def _end_for(error: BaseException, has_begun: bool) -> e.RunEnded:
             return e.RunEnded("stopped", "disk_full", "The disk is full. Free some space.")
         case ModelError():
             return e.RunEnded("failed", "rejected", str(error))
-        case InputError() | SandboxDown() if not has_begun:
+        case InputError() | SandboxDown() if not has_spent:
             return e.RunEnded("failed", "bad_input", str(error))
         case SandboxDown():
             return e.RunEnded("stopped", "sandbox_down", str(error))

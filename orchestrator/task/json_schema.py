@@ -8,10 +8,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from orchestrator.task.keys import Shape, task_shape
-from orchestrator.task.layers import SHORTHANDS
-from orchestrator.task.problems import KeyPath
-from orchestrator.task.strategies import presets
+from orchestrator.task.load.introspect import Shape, task_shape
+from orchestrator.task.load.merge import SHORTHANDS
+from orchestrator.task.load.presets import presets
+from orchestrator.task.load.problems import KeyPath
 
 Schema = dict[str, Any]
 
@@ -39,11 +39,14 @@ def _section(shape: Shape, path: KeyPath) -> Schema:
 def _value(shape: Shape, path: KeyPath) -> Schema:
     if shape.is_free:
         return {}
-    schema, types = dict[str, Any](), ["null"]
+    schema = dict[str, Any]()
+    types = ["null"]
     if shape.is_map:
-        schema, types = _section(shape, path), [*types, "object"]
+        schema = _section(shape, path)
+        types = [*types, "object"]
     if shape.item:
-        schema["items"], types = _value(shape.item, (*path, 0)), [*types, "array"]
+        schema["items"] = _value(shape.item, (*path, 0))
+        types = [*types, "array"]
     if shape.types or shape.item or path in SHORTHANDS:
         types += ["string", "number", "boolean"]  # `90m`, `200k` and `yes` are all text
     if suggested := [*shape.choices, *([True, False] if bool in shape.types else [])]:

@@ -5,16 +5,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from orchestrator.records import Api
-from orchestrator.task.agent_keys import AgentChoice, AgentSpec
-from orchestrator.task.check_keys import Done, Score
-from orchestrator.task.compare import Compare
-from orchestrator.task.sandbox_keys import SandboxSpec, Setup, Workspace
-from orchestrator.task.schedule import Schedule
-from orchestrator.task.section import Allowance, Section
-from orchestrator.task.signals import SignalName
-from orchestrator.task.strategy_keys import Compact, Fork, NoteSpec, Prompts, Reset
-from orchestrator.task.values import (
+from orchestrator.messages import Api
+from orchestrator.task.sections.agent import AgentChoice, AgentSpec
+from orchestrator.task.sections.base import Allowance, Section
+from orchestrator.task.sections.checks import Done, Score
+from orchestrator.task.sections.compare import Compare
+from orchestrator.task.sections.sandbox import SandboxSpec, Setup, Workspace
+from orchestrator.task.sections.schedule import Schedule
+from orchestrator.task.sections.signals import SignalName
+from orchestrator.task.sections.strategy import Compact, Fork, NoteSpec, Prompts, Reset
+from orchestrator.task.sections.types import (
     Count,
     Duration,
     Flag,
@@ -180,7 +180,7 @@ class Task(Section):
             f"compact.{key}" for key, value in self.compact if value != getattr(Compact(), key)
         ]
         unmet += ["tools"] * bool(self.tools)
-        if agent.is_outside and unmet:
+        if agent.is_external and unmet:
             raise ValueError(
                 f"{agent.label} keeps its own context and tools, so it cannot honour {unmet[0]} "
                 f"(strategy: {self.strategy}). Choose another strategy, or agent: builtin"

@@ -16,9 +16,9 @@ from ruamel.yaml import YAML
 from orchestrator.cli import COMMANDS
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
-from orchestrator.supervisor.starting.preflight import check_task, warnings
+from orchestrator.startup.preflight import check_task, warnings
 from orchestrator.task.json_schema import json_schema
-from orchestrator.task.load import load_task
+from orchestrator.task.load.loader import load_task
 from tests.fakes import bash
 from tests.harness import SCORE, VALUE, in_turn
 

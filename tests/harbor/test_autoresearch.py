@@ -6,8 +6,8 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
-from orchestrator.task.load import load_task
-from orchestrator.task.starter import write_starter
+from orchestrator.task.init import write_starter
+from orchestrator.task.load.loader import load_task
 from tests.harbor import samples
 
 TRAINING = {

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.task.harbor import config
-from orchestrator.task.load import load_task, to_yaml
+from orchestrator.task.importers import harbor_config
+from orchestrator.task.load.loader import load_task, to_yaml
 from tests import harbor_env
 from tests.harbor import samples
 from tests.harbor.samples import OFFLINE, TIMED
@@ -162,7 +162,7 @@ def test_each_of_harbors_keys_is_read_or_is_listed_in_the_manual_as_ignored():
     unread = {
         key
         for table, keys in zip(ours, theirs, strict=True)
-        for key in set(keys) - set(getattr(config, table).model_fields)
+        for key in set(keys) - set(getattr(harbor_config, table).model_fields)
     }
     manual = (Path(__file__).parents[2] / "docs" / "harbor.md").read_text()
     ignored = manual.partition("\nIgnored:")[2].partition("\n\n")[0]

@@ -10,12 +10,12 @@ from docker.errors import APIError
 import orchestrator
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
-from orchestrator.sandbox.images import build_tag
+from orchestrator.sandbox.docker.images import build_tag
+from tests.external.rig import HERE
 from tests.fakes import say
 from tests.harbor import samples
 from tests.harbor.samples import MODEL, SECRET
 from tests.harness import in_turn
-from tests.outside.rig import HERE
 
 SOLVE = "echo 42 > answer"
 FINISH = say("I have finished.")

@@ -11,9 +11,9 @@ from orchestrator import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal.clock import WorkClock
 from orchestrator.journal.folder import RunFolder
-from orchestrator.journal.reading import Reader, replay
+from orchestrator.journal.reader import JournalReader, replay
 from orchestrator.journal.status import read_status, status_of
-from orchestrator.journal.writing import Journal
+from orchestrator.journal.writer import Journal
 
 STORED = Path(__file__).parent / "stored"
 LINES = (STORED / "format-1/journal.jsonl").read_bytes().splitlines(keepends=True)
@@ -54,7 +54,7 @@ def test_every_line_has_its_place_in_the_run():
 @given(cuts=st.lists(st.integers(len(LINES[0]), sum(map(len, LINES))), min_size=1, max_size=5))
 def test_a_journal_cut_anywhere_reads_as_its_whole_lines(tmp_path, cuts):
     path, data = tmp_path / "journal", b"".join(LINES)
-    follower = Reader(path)
+    follower = JournalReader(path)
     for cut in sorted(cuts):
         path.write_bytes(data[:cut])
         whole = [json.loads(line) for line in LINES[: data[:cut].count(b"\n")]]
@@ -109,6 +109,6 @@ def test_the_clock_counts_only_time_in_which_work_was_possible():
 
 
 def test_skimming_a_long_journal_gives_the_same_status(folder, monkeypatch):
-    monkeypatch.setattr("orchestrator.journal.reading._READ_IN_FULL", len(LINES[-1]))
-    assert len(list(Reader(folder.journal, skim=True).events())) < len(LINES) - 10
+    monkeypatch.setattr("orchestrator.journal.reader._READ_IN_FULL", len(LINES[-1]))
+    assert len(list(JournalReader(folder.journal, skim=True).events())) < len(LINES) - 10
     assert read_status(folder) == status_of(folder, replay(folder.journal), supervised=False)

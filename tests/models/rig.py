@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 import pytest
 
+from orchestrator.messages import Message, Prompt, Reply, Result, Tool
 from orchestrator.models import connect
-from orchestrator.models.base import Completion, Model, Progress, Request
-from orchestrator.records import Message, Prompt, Reply, Result, Tool
+from orchestrator.models.base import Completion, Model, ModelRequest, Progress
 from orchestrator.task.schema import ModelSpec
 from tests.fakes import Answer, Provider, say
 
@@ -50,7 +50,7 @@ class Rig:
     async def ask(self, answer: Answer | None = None, max_tokens: int = 1000) -> Completion:
         self.provider.script = lambda seen: answer or say("Fine.")
         self.progress = Progress()
-        request = Request(SYSTEM, [BASH], self.thread, max_tokens)
+        request = ModelRequest(SYSTEM, [BASH], self.thread, max_tokens)
         return await self.model.complete(request, self.progress)
 
     async def step(self, answer: Answer | None = None, max_tokens: int = 1000) -> Reply:

@@ -10,7 +10,7 @@ import pytest
 from orchestrator.errors import InputError
 from orchestrator.models import client, credentials
 from orchestrator.models.anthropic import AnthropicModel
-from orchestrator.models.base import Limits, Rejected
+from orchestrator.models.base import ModelLimits, Rejected
 from orchestrator.models.claude import known_limits
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.openai import OpenAIModel
@@ -103,13 +103,13 @@ async def test_the_window_is_read_from_each_servers_list_of_models(rig):
     rig.provider.pages["/v1/models/mine"] = http_error(404)
     other = {"id": "other", "max_model_len": 1}
     for listed, limits in [
-        ([other, {"id": "mine", "max_model_len": 4096}], Limits(4096)),
-        ([{"id": "m.gguf", "meta": {"n_ctx": 2048, "n_ctx_train": 8192}}], Limits(2048)),
-        ([{"id": "m.gguf", "meta": {"n_ctx_train": 8192}}], Limits()),
-        ([{"context_length": 9, "top_provider": {"max_completion_tokens": 3}}], Limits(9, 3)),
-        ([other, other], Limits()),
-        ([{"id": "mine", "max_model_len": "big"}, None], Limits()),
-        ("nonsense", Limits()),
+        ([other, {"id": "mine", "max_model_len": 4096}], ModelLimits(4096)),
+        ([{"id": "m.gguf", "meta": {"n_ctx": 2048, "n_ctx_train": 8192}}], ModelLimits(2048)),
+        ([{"id": "m.gguf", "meta": {"n_ctx_train": 8192}}], ModelLimits()),
+        ([{"context_length": 9, "top_provider": {"max_completion_tokens": 3}}], ModelLimits(9, 3)),
+        ([other, other], ModelLimits()),
+        ([{"id": "mine", "max_model_len": "big"}, None], ModelLimits()),
+        ("nonsense", ModelLimits()),
     ]:
         rig.provider.pages["/v1/models"] = {"data": listed}
         assert await model.limits() == limits, listed
@@ -119,7 +119,7 @@ async def test_the_window_is_read_from_each_servers_list_of_models(rig):
 async def test_a_proxy_that_cannot_say_leaves_what_is_known_of_claude(rig):
     for page in (http_error(404), http_error(403), http_error(500), "Welcome", {"id": "x"}):
         rig.provider.pages = {"/v1/models": page, "/v1/models/claude-sonnet-5-6": page}
-        assert await rig.model.limits() == Limits(1_000_000, 128_000)
+        assert await rig.model.limits() == ModelLimits(1_000_000, 128_000)
 
 
 @openai_only
@@ -127,7 +127,7 @@ async def test_a_server_that_never_answers_does_not_hold_up_the_start(rig, monke
     monkeypatch.setattr(client, "LOOKUP_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         model = rig.connect(base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}/v1")
-        assert await model.limits() == Limits()
+        assert await model.limits() == ModelLimits()
 
 
 @anthropic_only
@@ -150,6 +150,6 @@ async def test_the_vendor_itself_is_believed_that_a_model_does_not_exist(api, pr
 
 
 def test_only_claude_has_limits_offline():
-    assert known_limits("claude-haiku-4-5-20251001") == Limits(200_000, 64_000)
-    assert known_limits("claude-opus-6") == Limits(1_000_000, 128_000)
-    assert known_limits("qwen3") == Limits()
+    assert known_limits("claude-haiku-4-5-20251001") == ModelLimits(200_000, 64_000)
+    assert known_limits("claude-opus-6") == ModelLimits(1_000_000, 128_000)
+    assert known_limits("qwen3") == ModelLimits()

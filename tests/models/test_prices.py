@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from orchestrator.messages import Usage
 from orchestrator.models.prices import find_price
-from orchestrator.records import Usage
 from orchestrator.task.schema import ModelSpec
 
 M = 1_000_000

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.records import Call, Prompt, Reply, Result, Text, Thinking, Usage
+from orchestrator.messages import Call, Prompt, Reply, Result, Text, Thinking, Usage
 from tests.fakes import bash, call, calls, raw_stream, say
 from tests.models.rig import SYSTEM, anthropic_only, chunk, events, openai_only
 

@@ -3,12 +3,12 @@
 import pytest
 
 from orchestrator.errors import InputError
+from orchestrator.messages import Prompt
 from orchestrator.models import cache_ttl
-from orchestrator.models.base import Progress, Request
+from orchestrator.models.base import ModelRequest, Progress
 from orchestrator.models.claude import thinks_adaptively
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.openai import OpenAIModel
-from orchestrator.records import Prompt
 from orchestrator.task.schema import ModelSpec
 from tests.fakes import KEY, bash, calls
 from tests.models.rig import anthropic_only, openai_only
@@ -69,14 +69,14 @@ async def test_a_compatible_server_gets_max_tokens_effort_and_extra(rig):
 async def test_openai_itself_gets_max_completion_tokens(provider):
     as_if_official = Endpoint(f"{provider.url}/v1", True, "OPENAI_API_KEY", KEY)
     model = OpenAIModel(ModelSpec(name="gpt-5.4"), as_if_official)
-    await model.complete(Request("", [], [Prompt("Hello.")], 77), Progress())
+    await model.complete(ModelRequest("", [], [Prompt("Hello.")], 77), Progress())
     await model.close()
     body = provider.requests[0].body
     assert (body["max_completion_tokens"], "max_tokens" in body) == (77, False)
 
 
 async def test_an_empty_system_prompt_and_tool_list_are_left_out(rig):
-    await rig.model.complete(Request("", [], rig.thread, 10), Progress())
+    await rig.model.complete(ModelRequest("", [], rig.thread, 10), Progress())
     assert not {"system", "tools"} & rig.sent.keys()
     assert len(rig.sent["messages"]) == 1
 

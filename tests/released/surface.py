@@ -18,12 +18,12 @@ import typer
 
 import orchestrator
 from orchestrator.cli import app
-from orchestrator.diagnosis.episodes import Diagnosis
+from orchestrator.diagnose.episodes import Diagnosis
 from orchestrator.journal import events, inbox
 from orchestrator.journal.status import EXIT_CODES, Status
 from orchestrator.settings import Settings
-from orchestrator.task.keys import task_shape
-from orchestrator.task.strategies import presets
+from orchestrator.task.load.introspect import task_shape
+from orchestrator.task.load.presets import presets
 from tests.harness import Lab
 from tests.released.observed import PROBES
 

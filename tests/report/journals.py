@@ -7,7 +7,7 @@ import msgspec
 
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
-from orchestrator.records import Call, Prompt, Reply, Result, Thinking, Usage
+from orchestrator.messages import Call, Prompt, Reply, Result, Thinking, Usage
 from orchestrator.task.schema import Task
 from tests.harness import NOTE
 

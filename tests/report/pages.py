@@ -4,7 +4,7 @@ import html
 import json
 import re
 
-from orchestrator.report.publishing import write_report
+from orchestrator.report.write import write_report
 
 MARKUP = "</script></title></pre><!--<img src=x onerror=alert(1)>{{ 7*7 }}"
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.report.axes import fit
-from orchestrator.report.charts import Axis, Band, Chart, Mark, Point, Series, lay_out
+from orchestrator.report.charts.axes import fit
+from orchestrator.report.charts.svg import Axis, Band, Chart, Mark, Point, Series, lay_out
 
 
 def laid_out(*series, marks=()):

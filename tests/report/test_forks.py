@@ -6,10 +6,10 @@ import pytest
 from playwright.sync_api import expect
 from rich.console import Console
 
-from orchestrator.cli.panel import LivePanel
+from orchestrator.cli.ui.panel import LivePanel
 from orchestrator.journal import events as e
-from orchestrator.journal.reading import Reader
-from orchestrator.report.publishing import write_report
+from orchestrator.journal.reader import JournalReader
+from orchestrator.report.write import write_report
 from tests.harness import in_turn
 from tests.report.forked import STUCK, advised, folded, race, struggling, voted
 from tests.report.pages import MARKUP, report, transcripts, words
@@ -21,7 +21,7 @@ def lane(page, number):
 
 def panels(lab):
     """The panel's text at each request for a step."""
-    panel, reader, console = LivePanel("run"), Reader(lab.folder.journal), Console(width=140)
+    panel, reader, console = LivePanel("run"), JournalReader(lab.folder.journal), Console(width=140)
     for event in reader.events():
         panel.update(event, reader.state)
         if isinstance(event, e.Requested) and event.purpose == "work":

@@ -3,7 +3,7 @@ import resource
 import pytest
 from playwright.sync_api import expect
 
-from orchestrator.report.publishing import publish
+from orchestrator.report.write import publish
 from tests.fakes import bash
 from tests.harness import SCORE, VALUE, note, wants_note
 from tests.report.journals import write_journal

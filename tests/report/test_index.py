@@ -1,8 +1,8 @@
 import os
 import re
 
-from orchestrator.journal.reading import Reader
-from orchestrator.report.publishing import publish, write_index
+from orchestrator.journal.reader import JournalReader
+from orchestrator.report.write import publish, write_index
 from tests.report.journals import write_journal
 from tests.report.pages import words
 
@@ -31,8 +31,10 @@ def test_the_index_links_to_runs_and_comparisons_and_survives_a_damaged_run(tmp_
 
 def test_a_journal_is_read_again_only_once_it_has_changed(tmp_path, monkeypatch):
     folder = write_journal(tmp_path / "run", steps=3)
-    read, events = [], Reader.events
-    monkeypatch.setattr(Reader, "events", lambda self: read.append(self.path) or events(self))
+    read, events = [], JournalReader.events
+    monkeypatch.setattr(
+        JournalReader, "events", lambda self: read.append(self.path) or events(self)
+    )
     assert "budget_time" in index(tmp_path)
     assert "budget_time" in index(tmp_path)
     assert len(read) == 1

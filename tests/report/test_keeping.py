@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.journal.reading import replay
-from orchestrator.report import keeping, kept_current, publishing
+from orchestrator.journal.reader import replay
+from orchestrator.report import kept_current, refresh, write
 from tests.fakes import bash
 from tests.harness import wait_for, working
 from tests.report.journals import write_journal
@@ -30,9 +30,9 @@ def test_a_run_keeps_its_report_and_the_index_current(lab):
 
 
 async def test_nothing_is_written_before_the_first_step_except_at_the_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(keeping, "FIRST_PAUSE", 0)
+    monkeypatch.setattr(refresh, "FIRST_PAUSE", 0)
     folder, written = write_journal(tmp_path / "run", steps=0), []
-    monkeypatch.setattr(publishing, "publish", written.append)
+    monkeypatch.setattr(write, "publish", written.append)
     async with kept_current(folder):
         pass  # as when another supervisor has the run
     async with kept_current(folder) as listen:
@@ -52,8 +52,8 @@ async def test_a_page_that_cannot_be_written_raises_nothing_and_leaves_no_litter
 
 async def test_a_long_journal_is_read_in_another_process(tmp_path, monkeypatch):
     folder = write_journal(tmp_path / "run", steps=500)
-    monkeypatch.setattr(publishing, "publish", None)
-    monkeypatch.setattr(keeping, "LAST_WAIT", 120)
+    monkeypatch.setattr(write, "publish", None)
+    monkeypatch.setattr(refresh, "LAST_WAIT", 120)
     async with kept_current(folder) as listen:
         listen(e.Tick(), replay(folder.journal))
     assert "in 500 steps" in words((folder.path / "report.html").read_text())
@@ -61,9 +61,9 @@ async def test_a_long_journal_is_read_in_another_process(tmp_path, monkeypatch):
 
 async def test_each_of_many_busy_runs_gets_its_turn_and_then_waits(tmp_path, monkeypatch):
     for name, value in {"FIRST_PAUSE": 0, "LEAST_PAUSE": 0, "SHARE": 0.001}.items():
-        monkeypatch.setattr(keeping, name, value)
+        monkeypatch.setattr(refresh, name, value)
     written = []
-    monkeypatch.setattr(publishing, "publish", lambda run: written.append(run) or time.sleep(0.02))
+    monkeypatch.setattr(write, "publish", lambda run: written.append(run) or time.sleep(0.02))
     folders = [write_journal(tmp_path / str(n), steps=1) for n in range(8)]
     state = replay(folders[0].journal)
     async with AsyncExitStack() as stack:

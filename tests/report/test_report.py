@@ -5,12 +5,12 @@ import msgspec
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.records import Prompt
-from orchestrator.report import diffs, transcripts
-from orchestrator.report.history import History
-from orchestrator.report.outline import outline
-from orchestrator.report.page import gain_over
-from orchestrator.report.plots import charts_of
+from orchestrator.messages import Prompt
+from orchestrator.report.charts.run import charts_of
+from orchestrator.report.data import diffs, transcripts
+from orchestrator.report.data.history import History
+from orchestrator.report.pages.base import gain_over
+from orchestrator.report.pages.markdown import outline
 from tests.fakes import http_error
 from tests.harness import SCORE, VALUE, in_turn
 from tests.report import pages

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from orchestrator.cli.display import follow
+from orchestrator.cli.ui.progress import follow
 from tests.fakes import bash
 from tests.harness import SCORE, VALUE, in_turn, wait_for
 from tests.report.journals import write_journal

@@ -4,9 +4,9 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.sandbox import backend
-from orchestrator.sandbox.base import Owner, Plan
-from orchestrator.sandbox.shell import Shell
-from orchestrator.task.sandbox_keys import SandboxSpec
+from orchestrator.sandbox.base import RunIdentity, SandboxConfig
+from orchestrator.sandbox.mounted.shell import Shell
+from orchestrator.task.sections.sandbox import SandboxSpec
 from tests.images import lacking
 
 CONTAINERS = ["debian", "busybox"]
@@ -22,7 +22,7 @@ class Yard:
         self.spec = {"kind": self.kind}
         if self.kind in CONTAINERS:
             self.spec = {"image": request.getfixturevalue(f"{self.kind}_image")}
-        self.owner = Owner(uuid.uuid4().hex[:8], folder, folder / "sandboxes")
+        self.owner = RunIdentity(uuid.uuid4().hex[:8], folder, folder / "sandboxes")
         self.workspace = folder / "work space"
         self.shells, self.starts = [], []
 
@@ -32,7 +32,9 @@ class Yard:
         except InputError as error:
             lacking(f"needs {self.kind}: {error}")
         image = start_from or self.backend.image(print)
-        plan = Plan(name, image, self.workspace, network=False, grader=grader, resident=True)
+        plan = SandboxConfig(
+            name, image, self.workspace, network=False, grader=grader, resident=True
+        )
         self.shells.append(Shell(self.backend.sandbox(plan), self.starts.append))
         return self.shells[-1]
 

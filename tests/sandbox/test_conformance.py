@@ -7,8 +7,8 @@ from statistics import quantiles
 import pytest
 
 from orchestrator.sandbox.jobs import list_jobs
-from orchestrator.sandbox.mailbox import Mailbox
-from orchestrator.waiting import after, once
+from orchestrator.sandbox.mounted.mailbox import Mailbox
+from orchestrator.support.aio import after, when
 from tests.sandbox.conftest import CONTAINERS, ISOLATED, only
 
 TICKER = "while :; do echo . >> {0}; sleep 0.05; done"
@@ -80,7 +80,7 @@ async def test_a_stopped_command_ends_whole_and_keeps_its_output(yard, shell):
     await start_job(shell)
     command = f"echo partial; timeout 60 sh -c '{TICKER.format('child')}'; touch next-line"
     (channel,) = shell._idle
-    outcome = await shell.run(command, once((yard.workspace / "child").exists))
+    outcome = await shell.run(command, when((yard.workspace / "child").exists))
     assert (outcome.ended, outcome.code, outcome.text) == ("stopped", None, "partial\n")
     assert shell._idle == [channel]  # it was interrupted, and not given up on
     assert await comes_to_rest(yard.workspace / "child")
@@ -92,7 +92,7 @@ async def test_a_stopped_command_can_clean_up_but_cannot_refuse_to_end(yard, she
     tidy = "trap 'rm lock; exit' TERM; touch lock; while :; do sleep 0.05; done"
     stubborn = f"trap '' TERM; until [ -e lock ]; do sleep 0.05; done; {TICKER.format('child')}"
     command = f'sh -c "{tidy}" | sh -c "{stubborn}"; touch next-line'
-    await shell.run(command, once((yard.workspace / "child").exists))
+    await shell.run(command, when((yard.workspace / "child").exists))
     assert await comes_to_rest(yard.workspace / "child")
     assert sorted(path.name for path in yard.workspace.iterdir()) == ["child"]
 
@@ -141,7 +141,7 @@ async def test_long_output_is_cut_in_the_middle_and_can_be_read_again(shell):
 
 async def test_a_flood_is_bounded_on_disk_from_a_command_and_from_a_job(yard, shell):
     command = "echo first; yes | head -c 30000000; touch flooded; yes"
-    flood = await shell.run(command, once((yard.workspace / "flooded").exists), limit=1000)
+    flood = await shell.run(command, when((yard.workspace / "flooded").exists), limit=1000)
     assert flood.text.startswith("first\ny\n")
     assert len(flood.text) < 1100
     assert disk_use(shell.sandbox.folder) < 100_000

@@ -3,15 +3,19 @@
 import pytest
 
 from orchestrator.sandbox import backend
-from orchestrator.sandbox.base import Owner, Plan
-from orchestrator.task.sandbox_keys import SandboxSpec
+from orchestrator.sandbox.base import RunIdentity, SandboxConfig
+from orchestrator.task.sections.sandbox import SandboxSpec
 
 
 @pytest.fixture
 def options(debian_image, tmp_path):
     def of(network=False, **spec):
-        plan = Plan("lane", debian_image, tmp_path / "work", network)
-        return backend(SandboxSpec(**spec), Owner("id", tmp_path, tmp_path)).sandbox(plan).options()
+        plan = SandboxConfig("lane", debian_image, tmp_path / "work", network)
+        return (
+            backend(SandboxSpec(**spec), RunIdentity("id", tmp_path, tmp_path))
+            .sandbox(plan)
+            .options()
+        )
 
     return of
 

@@ -6,7 +6,7 @@ import math
 import pytest
 
 from orchestrator.sandbox.jobs import list_jobs
-from orchestrator.sandbox.mailbox import Mailbox
+from orchestrator.sandbox.mounted.mailbox import Mailbox
 from tests.sandbox.conftest import only
 from tests.sandbox.test_conformance import until
 

@@ -10,9 +10,9 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
-from orchestrator.schedule.loading import check_ready
+from orchestrator.schedule.load import check_ready
 from orchestrator.schedule.service import systemd_unit
-from orchestrator.task.load import load_task
+from orchestrator.task.load.loader import load_task
 from tests.fakes import KEY
 from tests.harness import SCORE, wait_for
 from tests.processes import exit_code, spawn

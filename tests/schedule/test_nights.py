@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.journal import events as e
 from orchestrator.schedule.edits import edits
-from orchestrator.task.load import amend, load_task
+from orchestrator.task.load.loader import amend, load_task
 from tests.fakes import bash
 from tests.harness import SCORE, VALUE, in_turn, note, wants_note, working
 from tests.report.pages import report, words

@@ -8,7 +8,7 @@ import pytest
 import orchestrator
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
-from orchestrator.notifying import webhook
+from orchestrator.runner import webhook
 from orchestrator.settings import load_settings
 from tests.fakes import KEY, http_error, say
 from tests.harness import SCORE, VALUE, in_turn, wait_for, working

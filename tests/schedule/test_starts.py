@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.schedule.ledger import Ledger, Start
+from orchestrator.schedule.ledger import Ledger, LedgerEntry
 from tests.fakes import bash, http_error
 from tests.harness import in_turn, working
 from tests.schedule.rig import ONE_STEP, march, until
@@ -68,7 +68,7 @@ async def test_a_night_that_ended_stays_over_if_the_scheduler_died_before_noting
     lab.serve(in_turn(http_error(402)))
     file = nights.task(**ONE_STEP)
     await nights.at(1, "22:00", nights.scheduler(file))
-    Ledger(lab.runs, "run").write(Start(march(1, "22:00")))
+    Ledger(lab.runs, "run").write(LedgerEntry(march(1, "22:00")))
     await nights.at(1, "23:00", nights.scheduler(file))
     assert nights.runs["run"].reason == "no_credit"
     await nights.at(2, "22:00", nights.scheduler(file))

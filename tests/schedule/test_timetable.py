@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from orchestrator.errors import InputError
 from orchestrator.schedule.timetable import Timetable, one_off
-from orchestrator.task.load import load_task, to_yaml
-from orchestrator.task.schedule import Schedule
+from orchestrator.task.load.loader import load_task, to_yaml
 from orchestrator.task.schema import Task
+from orchestrator.task.sections.schedule import Schedule
 
 at = datetime.fromisoformat
 SATURDAY = "2027-05-01T12:00Z"

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.schedule.loading import check_ready
-from orchestrator.task.load import load_task
+from orchestrator.schedule.load import check_ready
+from orchestrator.task.load.loader import load_task
 from tests.fakes import bash, stall
 from tests.harness import SCORE, VALUE, in_turn, wants_note
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from orchestrator.journal import events as e
-from orchestrator.records import Call, Reply, Result, Text, Usage
+from orchestrator.messages import Call, Reply, Result, Text, Usage
 from orchestrator.signals import Trajectory, read
 
 

@@ -6,12 +6,12 @@ import shutil
 
 import pytest
 
-from orchestrator.diagnosis.episodes import Diagnosis, examine
-from orchestrator.diagnosis.files import diagnose_file
-from orchestrator.diagnosis.foreign import HEAD, answered, replied
-from orchestrator.diagnosis.runs import diagnose_run
-from orchestrator.diagnosis.wording import in_words
-from orchestrator.records import Call, Usage
+from orchestrator.diagnose.episodes import Diagnosis, examine
+from orchestrator.diagnose.importers.base import HEAD, answered, replied
+from orchestrator.diagnose.importers.detect import diagnose_file
+from orchestrator.diagnose.run import diagnose_run
+from orchestrator.diagnose.text import in_words
+from orchestrator.messages import Call, Usage
 from tests.harness import SCORE, VALUE, in_turn
 from tests.signals.test_diagnose import PI, atif, commands, spans
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.diagnosis.episodes import Diagnosis, examine
-from orchestrator.diagnosis.files import diagnose_file
-from orchestrator.diagnosis.foreign import answered, replied
-from orchestrator.diagnosis.wording import in_words
+from orchestrator.diagnose.episodes import Diagnosis, examine
+from orchestrator.diagnose.importers.base import answered, replied
+from orchestrator.diagnose.importers.detect import diagnose_file
+from orchestrator.diagnose.text import in_words
 from orchestrator.errors import InputError
-from orchestrator.exporting.atif import write_trajectories
+from orchestrator.export.atif import write_trajectories
 from orchestrator.journal import events as e
-from orchestrator.records import Call, Usage
+from orchestrator.messages import Call, Usage
 from tests.harness import SCORE, VALUE, in_turn
 
 RECORDINGS = Path(__file__).parent / "recordings"

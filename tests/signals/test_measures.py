@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.journal import events as e
-from orchestrator.records import Call, Reply, Result, Thinking, Usage
+from orchestrator.messages import Call, Reply, Result, Thinking, Usage
 from orchestrator.signals import Trajectory, read
-from orchestrator.task.check_keys import Score
+from orchestrator.task.sections.checks import Score
 from tests.signals.rig import EDITORS, SHELLS, Agent, bash, edit, scored
 
 any_shell = pytest.mark.parametrize("shell", SHELLS.values(), ids=SHELLS)

@@ -1,6 +1,6 @@
 """`diagnose` on runs that fork, or that have thresholds of their own."""
 
-from orchestrator.diagnosis.runs import diagnose_run
+from orchestrator.diagnose.run import diagnose_run
 from tests.harness import in_turn
 from tests.report.forked import STUCK, race
 

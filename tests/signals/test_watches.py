@@ -7,12 +7,12 @@ import pytest
 from pydantic import ValidationError
 
 from orchestrator.signals import FREE
-from orchestrator.task.keys import _shape
-from orchestrator.task.layers import _checked_map, located
-from orchestrator.task.problems import Problems
-from orchestrator.task.section import Section
-from orchestrator.task.signals import DEFAULTS, JUDGED, SignalName, Watches
-from orchestrator.task.values import Origin
+from orchestrator.task.load.introspect import _shape
+from orchestrator.task.load.merge import _checked_map, located
+from orchestrator.task.load.problems import Problems
+from orchestrator.task.sections.base import Section
+from orchestrator.task.sections.signals import DEFAULTS, JUDGED, SignalName, Watches
+from orchestrator.task.sections.types import Origin
 
 
 class Triggers(Section):

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from orchestrator.snapshots.capture import Camera
+from orchestrator.snapshots.capture import SnapshotCapture
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import changes, check_out, graft
 
@@ -22,7 +22,7 @@ def work(tmp_path):
 
 @pytest.fixture
 def take(store, work):
-    return Camera(store, work, "lane").take
+    return SnapshotCapture(store, work, "lane").take
 
 
 def write(folder, files, age=3600):
@@ -44,7 +44,7 @@ def test_a_snapshot_comes_back_as_it_was_and_shares_nothing(store, work, take, t
     (work / "link").symlink_to(tmp_path)
     tree = take()
     check_out(store, tree, tmp_path / "a")
-    assert Camera(store, tmp_path / "a", "copy").take() == tree
+    assert SnapshotCapture(store, tmp_path / "a", "copy").take() == tree
     assert (tmp_path / "a/run.sh").stat().st_mode & 0o777 == 0o751
     assert (tmp_path / "a/link").is_symlink()
     (tmp_path / "a/run.sh").write_text("changed")
@@ -82,7 +82,7 @@ def test_a_change_that_hides_from_size_and_mtime_is_seen(work, take):
 
 def test_what_is_nested_too_deeply_is_left_out_and_named(store, work):
     write(work, {"d/" * 150 + "f": "deep", "top": "kept"})
-    camera = Camera(store, work, "lane")
+    camera = SnapshotCapture(store, work, "lane")
     assert b"top" in store.listing(bytes.fromhex(camera.take()))
     assert len(camera.skipped) == 1
 
@@ -115,5 +115,5 @@ def test_a_snapshot_that_was_never_kept_does_not_spoil_the_next(
     time.sleep(0.1)
     take()
     store.keep_only([kept])
-    take = Camera(Store(store.root), work, "lane").take if restarted else take
+    take = SnapshotCapture(Store(store.root), work, "lane").take if restarted else take
     assert contents(store, take(), tmp_path / "out") == {"a": "new"}

@@ -5,8 +5,8 @@ import re
 from collections import Counter
 
 from orchestrator.journal import events as e
-from orchestrator.supervisor.starting.creation import create_run
-from orchestrator.task.load import load_task
+from orchestrator.startup.create import create_run
+from orchestrator.task.load.loader import load_task
 from tests.fakes import bash, say
 from tests.harness import SCORE, VALUE, note, wants_note, wants_summary
 

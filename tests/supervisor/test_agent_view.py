@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator import InputError
 from orchestrator.journal import events as e
-from orchestrator.journal.threads import without_footer
+from orchestrator.journal.state.thread import without_footer
 from tests.fakes import bash, call, say
 from tests.harness import SCORE, VALUE, in_turn
 

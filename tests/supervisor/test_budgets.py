@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 
 from orchestrator import InputError
 from orchestrator.journal import events as e
+from orchestrator.messages import Usage
 from orchestrator.meter.admission import BudgetSpent, Left, admit
 from orchestrator.models.prices import find_price
-from orchestrator.records import Usage
-from orchestrator.supervisor import job_wait
+from orchestrator.supervisor.instance import job_wait
 from orchestrator.task.schema import ModelSpec
+from tests.external.rig import tiny
 from tests.fakes import bash, calls, say
 from tests.harness import SCORE, VALUE, in_turn, wants_note, working
-from tests.outside.rig import tiny
 
 WORDY = working(lambda seen: bash("seq 1 700", text="word " * 300))
 

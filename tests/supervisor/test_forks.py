@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.supervisor.starting.inheritance import inheritance_from
+from orchestrator.startup.inherit import inheritance_from
 from tests.fakes import bash, say
 from tests.harness import SCORE, VALUE, in_turn, working
 from tests.processes import exit_code, spawn

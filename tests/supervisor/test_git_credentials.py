@@ -7,9 +7,9 @@ import tarfile
 
 import pytest
 
-from orchestrator.sandbox import images
-from orchestrator.supervisor.starting.copying import copy_grader
-from orchestrator.task.sandbox_keys import SandboxSpec
+from orchestrator.sandbox.docker import images
+from orchestrator.startup.workspace.files import copy_grader
+from orchestrator.task.sections.sandbox import SandboxSpec
 from tests.harness import SCORE
 from tests.supervisor.test_workspace import add_submodule, copy, git
 

@@ -9,8 +9,8 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
-from orchestrator.task.load import load_task
-from orchestrator.task.strategies import presets
+from orchestrator.task.load.loader import load_task
+from orchestrator.task.load.presets import presets
 from tests.fakes import bash, call, calls, drop, say
 from tests.harness import SCORE, VALUE
 from tests.processes import exit_code, spawn

@@ -8,7 +8,7 @@ import pytest
 
 import orchestrator
 from orchestrator.errors import InputError
-from orchestrator.supervisor.cleaning import leftovers
+from orchestrator.runner.cleanup import leftovers
 from tests.fakes import http_error
 from tests.harness import in_turn
 

@@ -1,8 +1,8 @@
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.supervisor.notes import note_text
-from orchestrator.task.strategy_keys import NoteSpec
+from orchestrator.supervisor.handoff import note_format
+from orchestrator.task.sections.strategy import NoteSpec
 from tests.fakes import bash, http_error, say, stall
 from tests.harness import NOTE, SCORE, VALUE, in_turn, note, wants_note
 
@@ -76,7 +76,7 @@ def test_a_note_is_bounded_and_cannot_forge_measurements_or_pass_on_a_plan(lab):
     ],
 )
 def test_headings_are_read_as_models_write_them(text):
-    assert note_text.parse(text, NoteSpec().sections) == {
+    assert note_format.parse(text, NoteSpec().sections) == {
         "Strategies": "a",
         "Failures": "b",
         "Performance": "c",
@@ -118,4 +118,4 @@ def test_bold_words_and_comments_inside_a_section_stay_where_they_are():
     first = "**Performance** counters showed it.\n### Failures of X\n# performance test"
     second = "**Measured** with perf: 3x slower\n**Performance:** poor"
     text = f"## Strategies\n{first}\n## Failures\n{second}\n## Performance\nc"
-    assert list(note_text.parse(text, NoteSpec().sections).values()) == [first, second, "c"]
+    assert list(note_format.parse(text, NoteSpec().sections).values()) == [first, second, "c"]

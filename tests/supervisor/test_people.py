@@ -5,8 +5,8 @@ import pytest
 from orchestrator import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal import inbox
-from orchestrator.journal.writing import Journal
-from orchestrator.supervisor import people
+from orchestrator.journal.writer import Journal
+from orchestrator.supervisor import control
 from tests.fakes import bash, call, http_error
 from tests.harness import SCORE, VALUE, in_turn, wait_for, wants_note, working
 from tests.processes import exit_code, spawn
@@ -122,5 +122,5 @@ def test_a_stop_is_heeded_from_the_moment_that_the_lock_is_taken_and_not_before(
     inbox.put(lab.folder, inbox.StopRun())
     with Journal(lab.folder) as journal:
         inbox.put(lab.folder, inbox.StopRun())
-        people.read_inbox(journal)
+        control.read_inbox(journal)
     assert len(lab.events(e.RunEnding)) == 1

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.task.strategies import presets
+from orchestrator.task.load.presets import presets
 from tests.fakes import bash, call, say
 from tests.harness import SCORE, VALUE, wait_for, wants_summary
 from tests.processes import exit_code, spawn

@@ -15,7 +15,7 @@ IMPATIENT = {"name": "claude-sonnet-5-6", "stall_timeout": "2s"}
 
 @pytest.fixture
 def quick_retries(monkeypatch):
-    monkeypatch.setattr("orchestrator.waiting.LONGEST_BACKOFF", 0.05)
+    monkeypatch.setattr("orchestrator.support.aio.LONGEST_BACKOFF", 0.05)
 
 
 @pytest.mark.usefixtures("quick_retries")

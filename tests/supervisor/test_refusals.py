@@ -5,9 +5,9 @@ import itertools
 import pytest
 
 from orchestrator.journal import events as e
+from tests.external.rig import tiny
 from tests.fakes import bash, call, http_error
 from tests.harness import in_turn, wants_note, working
-from tests.outside.rig import tiny
 
 BAD = http_error(400, "Bad")
 NO_CREDIT = http_error(402, "No credit")

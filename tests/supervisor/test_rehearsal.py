@@ -4,7 +4,7 @@ import pytest
 
 import orchestrator
 from orchestrator.journal import events as e
-from orchestrator.task.strategies import presets
+from orchestrator.task.load.presets import presets
 from tests.harness import SCORE, VALUE
 
 # Each command needs the one before, so none may be skipped, or run in another lane's files.

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from orchestrator.supervisor.checks.score_output import read_files, read_text
-from orchestrator.task.check_keys import Score
+from orchestrator.supervisor.checks.parse_score.read import read_files, read_text
+from orchestrator.task.sections.checks import Score
 
 ANY_NUMBER = r"([\d.]+)"
 CYCLES = r"CYCLES:\s*(\d+)"

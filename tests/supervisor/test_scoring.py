@@ -4,9 +4,9 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
-from orchestrator.sandbox.shell import Outcome
-from orchestrator.supervisor.checks.score_output import read_score
-from orchestrator.task.check_keys import Score
+from orchestrator.sandbox.mounted.shell import ExecResult
+from orchestrator.supervisor.checks.parse_score.read import read_score
+from orchestrator.task.sections.checks import Score
 from tests.fakes import bash, say
 from tests.harness import SCORE, VALUE, in_turn, wait_for, working
 
@@ -14,7 +14,7 @@ NO_RESET = {"reset": {"steps": 99}}
 
 
 def read(output, code=0, **keys):
-    outcome = Outcome("exited", code, output.encode(), 0, b"", 0)
+    outcome = ExecResult("exited", code, output.encode(), 0, b"", 0)
     return read_score(outcome, Score(command="x", direction="min", **keys))
 
 

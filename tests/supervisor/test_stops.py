@@ -5,9 +5,9 @@ import itertools
 import pytest
 
 from orchestrator.journal import events as e
+from tests.external.rig import python, tiny
 from tests.fakes import bash, call, say
 from tests.harness import SCORE, VALUE, in_turn, wants_note, working
-from tests.outside.rig import python, tiny
 
 LONG = {"budget": {"steps": 200, "time": "8h"}, "reset": {"every": "2h"}}
 UNSEEN = SCORE | {"visible": False}

@@ -4,9 +4,9 @@ import pytest
 
 import orchestrator
 from orchestrator.journal import events as e
-from orchestrator.supervisor.starting.creation import create_run
-from orchestrator.supervisor.starting.inheritance import inheritance_from
-from orchestrator.task.load import load_task
+from orchestrator.startup.create import create_run
+from orchestrator.startup.inherit import inheritance_from
+from orchestrator.task.load.loader import load_task
 from tests.fakes import bash, http_error, say
 from tests.harness import SCORE, VALUE, in_turn, note, wait_for, wants_note, wants_summary, working
 

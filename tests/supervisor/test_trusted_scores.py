@@ -6,9 +6,9 @@ import json
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.exporting.tables import write_tables
+from orchestrator.export.csv import write_tables
 from orchestrator.journal import events as e
-from orchestrator.task.check_keys import Score
+from orchestrator.task.sections.checks import Score
 from tests.fakes import say
 from tests.harness import SCORE, VALUE, in_turn
 

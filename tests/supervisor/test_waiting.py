@@ -5,10 +5,10 @@ import threading
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.supervisor import job_wait
+from orchestrator.supervisor.instance import job_wait
+from tests.external.rig import steps, tiny
 from tests.fakes import call, say
 from tests.harness import SCORE, VALUE, in_turn, wait_for
-from tests.outside.rig import steps, tiny
 
 JOB = "nohup sh -c 'until [ -e go ]; do sleep 0.1; done; echo loss 0.25' > log 2>&1 &"
 ENDLESS = "nohup sleep 600 > log 2>&1 &"

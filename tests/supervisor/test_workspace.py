@@ -8,11 +8,11 @@ import pytest
 
 from orchestrator.journal import events as e
 from orchestrator.sandbox import backend
-from orchestrator.sandbox.base import Owner, Plan
-from orchestrator.sandbox.shell import Shell
-from orchestrator.supervisor.starting.workspace import copy_workspace
-from orchestrator.supervisor.starting.workspace_warnings import lfs_warnings, symlink_warnings
-from orchestrator.task.sandbox_keys import SandboxSpec, Workspace
+from orchestrator.sandbox.base import RunIdentity, SandboxConfig
+from orchestrator.sandbox.mounted.shell import Shell
+from orchestrator.startup.workspace.copy import copy_workspace
+from orchestrator.startup.workspace.warnings import lfs_warnings, symlink_warnings
+from orchestrator.task.sections.sandbox import SandboxSpec, Workspace
 
 
 def git(folder, *words):
@@ -177,8 +177,8 @@ def test_a_symlink_that_leaves_the_workspace_is_named_with_the_remedy(source):
 
 @pytest.mark.slow
 async def test_lfs_filters_are_reported_until_the_sandbox_can_run_them(tmp_path, debian_image):
-    owner = Owner(uuid.uuid4().hex[:8], tmp_path, tmp_path / "sandboxes")
-    plan = Plan("lane", debian_image, tmp_path / "work", network=False)
+    owner = RunIdentity(uuid.uuid4().hex[:8], tmp_path, tmp_path / "sandboxes")
+    plan = SandboxConfig("lane", debian_image, tmp_path / "work", network=False)
     shell = Shell(backend(SandboxSpec(), owner).sandbox(plan))
     try:
         await shell.run("rm -f /usr/bin/git-lfs; git config --system --remove-section filter.lfs")

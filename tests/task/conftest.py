@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.task.load import load_task
+from orchestrator.task.load.loader import load_task
 from orchestrator.task.schema import Task
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.task.load import load_task
+from orchestrator.task.load.loader import load_task
 from tests.task.samples import NO_GOAL, SMALLEST
 
 SCORE = "score:\n  command: c\n  direction: min\n"

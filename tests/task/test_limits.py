@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from orchestrator.task import limits
+from orchestrator.task.yaml import limits
 from tests.task.samples import NO_GOAL, SMALLEST
 
 # Without its limit, each of these would take minutes, or all the memory.

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from orchestrator.task.load import load_task, presets
+from orchestrator.task.load.loader import load_task, presets
 from tests.task.samples import NO_GOAL, SMALLEST
 
 BUDGETED = "goal: g\nmodel: m\nbudget: {time: 6h, tokens: 1001, cost: 0.5, steps: 10}\n"

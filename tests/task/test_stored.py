@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from orchestrator.errors import InputError
-from orchestrator.task.load import amend, differences, to_yaml
-from orchestrator.task.values import unwritable
+from orchestrator.task.load.loader import amend, differences, to_yaml
+from orchestrator.task.sections.types import unwritable
 from tests.task.samples import FULL, SMALLEST
 
 PRICED = """\

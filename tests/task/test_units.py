@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.task.units import (
+from orchestrator.support.units import (
     format_duration,
     format_size,
     parse_count,

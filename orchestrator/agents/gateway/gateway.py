@@ -10,18 +10,18 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.agents.gateway import histories
+from orchestrator.agents.gateway import history
 from orchestrator.agents.gateway.recorder import Recorder
 from orchestrator.agents.gateway.server import Exchange, Server
-from orchestrator.agents.gateway.vetting import Refusal, Vetter
+from orchestrator.agents.gateway.validate import Refusal, RequestValidator
 from orchestrator.journal import events as e
-from orchestrator.journal.native import Native
-from orchestrator.journal.threads import Thread
-from orchestrator.journal.writing import Journal
+from orchestrator.journal.retry import OutageRetry
+from orchestrator.journal.state.raw_request import RawRequest
+from orchestrator.journal.state.thread import Thread
+from orchestrator.journal.writer import Journal
 from orchestrator.meter.meter import Meter
 from orchestrator.models.base import Overflow, Refused, Rejected, Unavailable
-from orchestrator.patience import Patience
-from orchestrator.waiting import CutOff, unless
+from orchestrator.support.aio import CutOff, run_until
 
 _SIDES_REMEMBERED = 64
 
@@ -45,11 +45,15 @@ class Gateway:
         self.is_over: Callable[[], bool] = bool  # no further request may be made
         self.refused = ""  # the reason given for the latest refusal
         self.failure: Exception | None = None  # of a side request, where it concerns the run
-        self._meter, self._recorder = meter, recorder
-        self._hint, self._notify = hint, notify
-        self._vetter = Vetter(self.token, journal.state.task.model.dialect, journal.secrets)
+        self._meter = meter
+        self._recorder = recorder
+        self._hint = hint
+        self._notify = notify
+        self._vetter = RequestValidator(
+            self.token, journal.state.task.model.dialect, journal.secrets
+        )
         self._server = Server(socket, self._receive)
-        self._arrived: deque[tuple[Exchange, Native]] = deque()
+        self._arrived: deque[tuple[Exchange, RawRequest]] = deque()
         self._main: Exchange | None = None
         self._answered_sides: deque[Thread] = deque(maxlen=_SIDES_REMEMBERED)
         self._serving: set[asyncio.Task[None]] = set()
@@ -84,18 +88,19 @@ class Gateway:
         """Journal the main thread's next request, if it has come."""
         if not self._arrived:
             return False
-        is_first, (self._main, request) = self._main is None, self._arrived.popleft()
+        is_first = self._main is None
+        (self._main, request) = self._arrived.popleft()
         self._recorder.follow_main(request, is_first)
         return True
 
     async def relay(
-        self, exchange: Exchange, thread: Thread, patience: Patience | None = None
+        self, exchange: Exchange, thread: Thread, patience: OutageRetry | None = None
     ) -> bool:
         """Whether the agent got a reply. If Meter.request raises, the exchange is left open."""
         self._recorder.splice_untold(thread)
         try:
             asking = self._meter.request(thread, thread.purpose, exchange, patience)
-            reply = await unless(exchange.over.wait, asking)
+            reply = await run_until(exchange.over.wait, asking)
         except CutOff:
             if patience:  # or an agent with a short time-out could spend for ever, and take no step
                 await patience.wait("timeout", "The agent gave up waiting for its reply.")
@@ -117,7 +122,7 @@ class Gateway:
             return
         if request.settings.get("stream"):
             exchange.content_type = "text/event-stream"
-        request = histories.spliced(request, self._recorder.instance.splices)
+        request = history.spliced(request, self._recorder.instance.splices)
         purpose = self._hint(exchange.headers) or self._guess(request)
         if purpose == "work":
             self._arrived.append((exchange, request))
@@ -126,33 +131,33 @@ class Gateway:
             self._serving.add(side := asyncio.create_task(self._serve(exchange, request, purpose)))
             side.add_done_callback(self._side_ended)
 
-    def _guess(self, request: Native) -> e.Purpose:
+    def _guess(self, request: RawRequest) -> e.Purpose:
         main = self._recorder.instance.thread.native
         if request.settings.get("max_tokens") == 1:  # it only keeps a cache warm
             return "aside"
         is_free = not (self._arrived or self.held)  # a conversation asks one thing at a time
         if is_free and self._is_main(main, request):
             return "work"
-        lacks_tools = main and histories.has_tools(main) and not histories.has_tools(request)
+        lacks_tools = main and history.has_tools(main) and not history.has_tools(request)
         return "aside" if lacks_tools else "delegate"
 
-    def _is_main(self, main: Native | None, request: Native) -> bool:
-        if main is None or not self.has_been_asked or histories.continues(main, request):
+    def _is_main(self, main: RawRequest | None, request: RawRequest) -> bool:
+        if main is None or not self.has_been_asked or history.continues(main, request):
             return True
         if self._side_of(request):
             return False
         # The first request may have been for a title, or the agent may have compacted.
-        takes_over = histories.has_tools(request) and not histories.has_tools(main)
-        return takes_over or histories.persona(main) == histories.persona(request)
+        takes_over = history.has_tools(request) and not history.has_tools(main)
+        return takes_over or history.persona(main) == history.persona(request)
 
-    def _side_of(self, request: Native) -> Thread | None:
+    def _side_of(self, request: RawRequest) -> Thread | None:
         for thread in reversed(self._answered_sides):
             items = thread.native.items if thread.native else []
-            if histories.shared(items, request.items) == len(items):
+            if history.shared(items, request.items) == len(items):
                 return thread
         return None
 
-    async def _serve(self, exchange: Exchange, request: Native, purpose: e.Purpose) -> None:
+    async def _serve(self, exchange: Exchange, request: RawRequest, purpose: e.Purpose) -> None:
         if self.is_over():
             raise CutOff
         if purpose == "summary":  # the last results are in no request of the old thread

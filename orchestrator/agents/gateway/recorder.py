@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from orchestrator.agents.gateway import bounds, histories
+from orchestrator.agents.gateway import history, token_bound
 from orchestrator.journal import events as e
-from orchestrator.journal.lanes import Instance
-from orchestrator.journal.native import Native, decoded
-from orchestrator.journal.threads import Thread
-from orchestrator.journal.writing import Journal
+from orchestrator.journal.state.lane import InstanceState
+from orchestrator.journal.state.raw_request import RawRequest, decoded
+from orchestrator.journal.state.thread import Thread
+from orchestrator.journal.writer import Journal
+from orchestrator.messages import Prompt, Reply, Result
 from orchestrator.models.relay import format_at
 from orchestrator.models.wire import encode
-from orchestrator.records import Prompt, Reply, Result
-from orchestrator.text import clip
+from orchestrator.support.text import clip
 
 _OPENING = 20_000  # bytes of a new thread's first words that reports and digests get
 _NO_RESULT = "The agent sent no result for this call."
@@ -19,60 +19,66 @@ _NO_RESULT = "The agent sent no result for this call."
 
 class Recorder:
     def __init__(self, journal: Journal, lane: int, rules: Callable[[], str]) -> None:
-        self._journal, self._lane, self._rules = journal, lane, rules
+        self._journal = journal
+        self._lane = lane
+        self._rules = rules
 
     @property
-    def instance(self) -> Instance:
+    def instance(self) -> InstanceState:
         instance = self._journal.state.lanes[self._lane].instance
         assert instance
         return instance
 
-    def follow_main(self, request: Native, is_first: bool) -> None:
+    def follow_main(self, request: RawRequest, is_first: bool) -> None:
         """`is_first`: the agent was just started, with all that we had to tell it as its prompt."""
         thread = self.instance.thread
-        if thread.native and thread.replies and not histories.continues(thread.native, request):
+        if thread.native and thread.replies and not history.continues(thread.native, request):
             self.answer_calls(thread, request)
             self.open("work", request, "restarted" if is_first else "compacted")
         else:
             self.follow(thread, request, quietly=is_first)
 
-    def open(self, purpose: e.Purpose, request: Native, why: str | None = None) -> Thread:
-        state, is_main = self._journal.state, purpose == "work"
+    def open(self, purpose: e.Purpose, request: RawRequest, why: str | None = None) -> Thread:
+        state = self._journal.state
+        is_main = purpose == "work"
         said = (m.text for m in _heard(request, 0) if isinstance(m, Prompt))
         first = Prompt(clip("\n\n".join(said), _OPENING))
         system = self.instance.thread.system if is_main else ""
         opened = e.ThreadOpened(purpose, state.task.model.name, system, (), (first,), why=why)
         opened.side = not is_main
-        change, main = _difference(Native(), request), self.instance.thread
+        change = _difference(RawRequest(), request)
+        main = self.instance.thread
         # A request for a summary repeats the main thread, whose tokens have been counted;
         # unless the provider clears that thread first, and counts only what is left.
         if main.native and not is_main and not _clears(main.native):
             beyond = _difference(main.native, request).added
             if main.most_tokens + beyond < change.added:
-                opened.most_tokens, change.added = main.most_tokens, beyond
+                opened.most_tokens = main.most_tokens
+                change.added = beyond
         thread = self._journal.open_thread(opened, self._lane)
         self.record(thread, change)
-        if state.rules and (is_main or histories.has_tools(request)):
+        if state.rules and (is_main or history.has_tools(request)):
             sent = encode([request.settings, request.items])
             if not all(encode(rule)[1:-1] in sent for rule in state.rules):
                 self.record(thread, e.Prompted("rules", self._rules()))
         return thread
 
-    def follow(self, thread: Thread, request: Native, quietly: bool = False) -> None:
+    def follow(self, thread: Thread, request: RawRequest, quietly: bool = False) -> None:
         self.answer_calls(thread, request)
         if not quietly:
-            since, before = histories.last_reply(request) + 1, thread.native or Native()
-            since += histories.shared(before.items[since:], request.items[since:])
+            since = history.last_reply(request) + 1
+            before = thread.native or RawRequest()
+            since += history.shared(before.items[since:], request.items[since:])
             news = _heard(request, since)
             text = "\n\n".join(m.text for m in news if isinstance(m, Prompt))
             if text or thread.last_reply:  # or the thread would look idle
                 self.record(thread, e.Prompted("agent", text))
         self._store(thread, request)
 
-    def answer_calls(self, thread: Thread, request: Native) -> None:
+    def answer_calls(self, thread: Thread, request: RawRequest) -> None:
         if not thread.unanswered:
             return
-        since = histories.last_reply(thread.native) + 1 if thread.native else 0
+        since = history.last_reply(thread.native) + 1 if thread.native else 0
         news = _heard(request, since if since < len(request.items) else 0)
         results = {message.call: message for message in news if isinstance(message, Result)}
         for call in list(thread.unanswered):
@@ -81,34 +87,36 @@ class Recorder:
     def splice_untold(self, thread: Thread) -> None:
         """Make what the thread was told since the agent's request a part of that request."""
         if thread.native and thread.untold:
-            splice = histories.splice(thread.native, thread.untold)
+            splice = history.splice(thread.native, thread.untold)
             splice.lane = self._lane
-            self._store(thread, histories.spliced(thread.native, [self._journal.append(splice)]))
+            self._store(thread, history.spliced(thread.native, [self._journal.append(splice)]))
 
     def record(self, thread: Thread, event: e.Event) -> None:
-        event.lane, event.thread = self._lane, thread.number
+        event.lane = self._lane
+        event.thread = thread.number
         self._journal.append(event)
 
-    def _store(self, thread: Thread, request: Native) -> None:
-        change = _difference(thread.native or Native(), request, thread.counted_reply)
+    def _store(self, thread: Thread, request: RawRequest) -> None:
+        change = _difference(thread.native or RawRequest(), request, thread.counted_reply)
         self.record(thread, change)
 
 
-def _difference(before: Native, request: Native, counted: Reply | None = None) -> e.Relayed:
+def _difference(before: RawRequest, request: RawRequest, counted: Reply | None = None) -> e.Relayed:
     """`counted` is a reply whose tokens the provider has already counted."""
     change = before.difference(request)
-    same = change.kept + histories.shared(before.items[change.kept :], request.items[change.kept :])
-    added, dropped = request.items[same:], before.items[same:]
-    change.added = len(encode(change.settings)) + bounds.weight(added)
-    change.added -= bounds.echoed(counted, added) if counted else 0
-    change.dropped = bounds.weight(dropped)
+    same = change.kept + history.shared(before.items[change.kept :], request.items[change.kept :])
+    added = request.items[same:]
+    dropped = before.items[same:]
+    change.added = len(encode(change.settings)) + token_bound.weight(added)
+    change.added -= token_bound.echoed(counted, added) if counted else 0
+    change.dropped = token_bound.weight(dropped)
     return change
 
 
-def _clears(request: Native) -> bool:
+def _clears(request: RawRequest) -> bool:
     return b"clear_tool_uses" in encode(request.settings.get("context_management"))
 
 
-def _heard(request: Native, since: int) -> Sequence[Prompt | Result]:
+def _heard(request: RawRequest, since: int) -> Sequence[Prompt | Result]:
     heard = format_at(request.path).heard
     return [message for item in request.items[since:] for message in heard(decoded(item))]

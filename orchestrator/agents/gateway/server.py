@@ -20,13 +20,15 @@ class Exchange:
     """One request, and the means to answer it. Answering a client that has left does nothing."""
 
     def __init__(self, connection: "_Connection", head: h11.Request) -> None:
-        self.method, self.target = head.method.decode(), head.target.decode()
+        self.method = head.method.decode()
+        self.target = head.target.decode()
         self.headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
         self.body = b""
         self.content_type = "application/json"
         self.began = False
         self.over = asyncio.Event()  # it is answered, or its client has left
-        self._connection, self._held = connection, b""
+        self._connection = connection
+        self._held = b""
 
     def send(self, data: bytes) -> None:
         self._connection.send(*self._head(200), h11.Data(data))
@@ -58,13 +60,15 @@ class Exchange:
         if self.began:
             return []
         self.began = True
-        headers, reason = [("content-type", self.content_type)], HTTPStatus(status).phrase
+        headers = [("content-type", self.content_type)]
+        reason = HTTPStatus(status).phrase
         return [h11.Response(status_code=status, headers=headers, reason=reason)]
 
 
 class _Connection(asyncio.Protocol):
     def __init__(self, server: "Server") -> None:
-        self._server, self._http = server, h11.Connection(h11.SERVER)
+        self._server = server
+        self._http = h11.Connection(h11.SERVER)
         self._exchange: Exchange | None = None
         self._pieces: list[bytes] = []  # of the body that is arriving
         self._size = 0
@@ -102,7 +106,9 @@ class _Connection(asyncio.Protocol):
             if self._size > _LARGEST_BODY:
                 raise h11.RemoteProtocolError("too large")
         elif self._exchange and isinstance(event, h11.EndOfMessage):
-            self._exchange.body, self._pieces, self._size = b"".join(self._pieces), [], 0
+            self._exchange.body = b"".join(self._pieces)
+            self._pieces = []
+            self._size = 0
             self._server.receive(self._exchange)
 
     def send(self, *events: h11.Event) -> None:

@@ -1,7 +1,7 @@
 """Sends requests that an outside agent wrote, in their own format, and reads the replies."""
 
+from orchestrator.messages import Api
 from orchestrator.models.relay.format import Format
-from orchestrator.records import Api
 
 PATHS: dict[Api, tuple[str, ...]] = {
     "anthropic": ("/v1/messages",),

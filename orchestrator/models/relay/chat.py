@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
+from orchestrator.messages import Message, Prompt, Result
 from orchestrator.models import openai
 from orchestrator.models.base import Progress
 from orchestrator.models.draft import StreamReader
 from orchestrator.models.relay.format import lowered, text_of
 from orchestrator.models.wire import OUTPUT_LIMITS, Json
-from orchestrator.records import Message, Prompt, Result
 
 
 class Chat:
     history = "messages"
 
     def reader(self, progress: Progress) -> StreamReader:
-        return openai.Reader(progress)
+        return openai.ChatReader(progress)
 
     def as_events(self, whole: Json) -> Iterator[Json]:
         yield whole | {"choices": [one | {"delta": one["message"]} for one in whole["choices"]]}

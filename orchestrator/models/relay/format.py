@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from orchestrator.journal.native import Item, decoded
+from orchestrator.journal.state.raw_request import Item, decoded
+from orchestrator.messages import Message, Prompt, Result
 from orchestrator.models.base import Progress
 from orchestrator.models.draft import StreamReader
 from orchestrator.models.wire import Json
-from orchestrator.records import Message, Prompt, Result
 
 
 class Format(Protocol):

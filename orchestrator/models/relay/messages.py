@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from orchestrator.messages import Message, Prompt, Result
 from orchestrator.models import anthropic
 from orchestrator.models.base import Progress
 from orchestrator.models.draft import StreamReader
 from orchestrator.models.relay.format import lowered, text_of
 from orchestrator.models.wire import Json
-from orchestrator.records import Message, Prompt, Result
 
 _LEAST_THINKING = 1024
 
@@ -16,7 +16,7 @@ class Messages:
     history = "messages"
 
     def reader(self, progress: Progress) -> StreamReader:
-        return anthropic.Reader(progress)
+        return anthropic.MessagesReader(progress)
 
     def as_events(self, whole: Json) -> Iterator[Json]:
         yield {"type": "message_start", "message": whole}

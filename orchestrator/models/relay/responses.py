@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from orchestrator.messages import Message, Prompt, Reply, Result, Stop, Text, Thinking, Usage
 from orchestrator.models.base import Progress
 from orchestrator.models.draft import Draft, DraftCall, StreamReader
 from orchestrator.models.relay.format import lowered, text_of
 from orchestrator.models.wire import Json, count, encode, turns
-from orchestrator.records import Message, Prompt, Reply, Result, Stop, Text, Thinking, Usage
-from orchestrator.text import size
+from orchestrator.support.text import size
 
 _INCOMPLETE: dict[str, Stop] = {"max_output_tokens": "length", "content_filter": "refusal"}
 

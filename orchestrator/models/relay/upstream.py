@@ -7,8 +7,16 @@ from contextlib import aclosing
 
 import httpx2
 
-from orchestrator.journal.native import Item, Native
-from orchestrator.models.base import Completion, Limits, Model, Progress, Request, Tap
+from orchestrator.journal.state.raw_request import Item, RawRequest
+from orchestrator.messages import Message
+from orchestrator.models.base import (
+    Completion,
+    Model,
+    ModelLimits,
+    ModelRequest,
+    Progress,
+    ReplySink,
+)
 from orchestrator.models.claude import Ttl
 from orchestrator.models.draft import StreamReader, completed
 from orchestrator.models.endpoint import credentials
@@ -16,7 +24,6 @@ from orchestrator.models.failures import CONNECT_SECONDS, classify, headers_afte
 from orchestrator.models.relay import format_at
 from orchestrator.models.relay.format import end_of
 from orchestrator.models.wire import OUTPUT_LIMITS, Json, encode, with_extra
-from orchestrator.records import Message
 from orchestrator.task.schema import ModelSpec
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
@@ -30,21 +37,23 @@ class Upstream:
 
     def __init__(self, model: Model, spec: ModelSpec, ttl: Ttl | None) -> None:
         """`model` takes the supervisor's own threads."""
-        self._model, self._spec, self._endpoint = model, spec, credentials(spec)
+        self._model = model
+        self._spec = spec
+        self._endpoint = credentials(spec)
         self._mark = b'"cache_control":' + encode(ttl and {"type": "ephemeral", "ttl": ttl})
         self._headers = {"content-type": "application/json"}
         self._http = httpx2.AsyncClient(
             timeout=httpx2.Timeout(spec.stall_timeout, connect=CONNECT_SECONDS)
         )
 
-    async def limits(self) -> Limits:
+    async def limits(self) -> ModelLimits:
         return await self._model.limits()
 
     async def close(self) -> None:
         await self._http.aclose()
         await self._model.close()
 
-    async def complete(self, request: Request, progress: Progress) -> Completion:
+    async def complete(self, request: ModelRequest, progress: Progress) -> Completion:
         if (native := request.native) is None:
             return await self._model.complete(request, progress)
         reader = format_at(native.path).reader(progress)
@@ -66,15 +75,16 @@ class Upstream:
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise outage(self._endpoint, f"sent a reply that cannot be read ({error!r})") from None
 
-    def _address(self, native: Native) -> tuple[str, dict[str, str]]:
-        base, key = self._endpoint.base_url, self._endpoint.key or "none"
+    def _address(self, native: RawRequest) -> tuple[str, dict[str, str]]:
+        base = self._endpoint.base_url
+        key = self._endpoint.key or "none"
         headers = native.headers | self._headers
         if self._spec.dialect == "openai":
             headers["authorization"] = f"Bearer {key}"
             return base + native.path.removeprefix("/v1"), headers
         return base + native.path, {"anthropic-version": "2023-06-01", **headers, "x-api-key": key}
 
-    def _content(self, native: Native, request: Request) -> bytes:
+    def _content(self, native: RawRequest, request: ModelRequest) -> bytes:
         format = format_at(native.path)
         body: Json = {format.history: _extended(native, request.unsent)}
         body |= with_extra(native.settings, self._spec.extra) | {"model": self._spec.name}
@@ -92,7 +102,11 @@ class Upstream:
         return b"".join((view[: first - 1], _CACHE_MARK.sub(self._mark, view[first - 1 :])))
 
     async def _read_whole(
-        self, response: httpx2.Response, reader: StreamReader, native: Native, tap: Tap | None
+        self,
+        response: httpx2.Response,
+        reader: StreamReader,
+        native: RawRequest,
+        tap: ReplySink | None,
     ) -> None:
         data = await response.aread()
         try:
@@ -106,7 +120,11 @@ class Upstream:
             tap.hold(data)
 
     async def _read_stream(
-        self, response: httpx2.Response, reader: StreamReader, native: Native, tap: Tap | None
+        self,
+        response: httpx2.Response,
+        reader: StreamReader,
+        native: RawRequest,
+        tap: ReplySink | None,
     ) -> None:
         wants_usage = bool(native.settings.get("stream_options"))
         async for raw in _events(response):
@@ -135,7 +153,7 @@ class Upstream:
         raise classify(self._endpoint, name, response.status_code, body, response.headers)
 
 
-def _extended(native: Native, unsent: Sequence[Message]) -> list[Item | Json]:
+def _extended(native: RawRequest, unsent: Sequence[Message]) -> list[Item | Json]:
     format = format_at(native.path)
     added = format.items(unsent)
     at = len(native.items) if added and format.is_reply(added[0]) else end_of(native.items)
@@ -146,7 +164,8 @@ async def _events(response: httpx2.Response) -> AsyncIterator[bytes]:
     """Each server-sent event, byte for byte."""
     pending = b""
     async for chunk in response.aiter_bytes():
-        pending, start = pending + chunk, 0
+        pending = pending + chunk
+        start = 0
         for end in _EVENT_END.finditer(pending):
             yield pending[start : end.end()]
             start = end.end()

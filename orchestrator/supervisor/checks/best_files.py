@@ -10,16 +10,16 @@ import uuid
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from orchestrator.files import create_anew, remove
 from orchestrator.snapshots.store import Entry, Store
 from orchestrator.snapshots.trees import changes, graft
-from orchestrator.supervisor.lane import LiveLane
-from orchestrator.text import one_line
-from orchestrator.waiting import never
+from orchestrator.supervisor.lane.wiring import Lane
+from orchestrator.support.aio import never
+from orchestrator.support.files import create_anew, remove
+from orchestrator.support.text import one_line
 
 
 @dataclass(frozen=True)
-class Difference:
+class BestDifference:
     """A file that is not as it was in the best attempt."""
 
     path: str
@@ -31,22 +31,22 @@ class Difference:
         return f"{how}: {one_line(self.path, 200)}"
 
 
-async def differences_from_best(lane: LiveLane, best_tree: str) -> list[Difference]:
+async def differences_from_best(lane: Lane, best_tree: str) -> list[BestDifference]:
     """Among the editable files, if the task names any. Git's history is never compared."""
     run = lane.run
     assert run.task.score
     editable = run.task.score.editable
     now = (await lane.snapshot()).tree
 
-    def compare() -> list[Difference]:
+    def compare() -> list[BestDifference]:
         wanted = graft(run.store, now, best_tree, editable) if editable else best_tree
         wanted = graft(run.store, wanted, now, ["**/.git"])
-        return [Difference(*change) for change in changes(run.store, now, wanted)]
+        return [BestDifference(*change) for change in changes(run.store, now, wanted)]
 
     return await run.with_store(compare)
 
 
-async def restore(lane: LiveLane, differences: list[Difference]) -> str | None:
+async def restore(lane: Lane, differences: list[BestDifference]) -> str | None:
     """Undo the differences. Returns what went wrong, if anything did.
 
     The files are written from inside the sandbox, since the agent may have left links anywhere.
@@ -66,7 +66,7 @@ async def restore(lane: LiveLane, differences: list[Difference]) -> str | None:
     return None if outcome.ok else outcome.text.strip()
 
 
-def _pack(store: Store, differences: list[Difference], file: BinaryIO) -> None:
+def _pack(store: Store, differences: list[BestDifference], file: BinaryIO) -> None:
     with tarfile.open(fileobj=file, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for difference in differences:
             if (entry := difference.best) is None:

@@ -4,13 +4,13 @@ import re
 import shlex
 
 from orchestrator.journal import events as e
-from orchestrator.supervisor.lane import LiveLane
-from orchestrator.text import clip
+from orchestrator.supervisor.lane.wiring import Lane
+from orchestrator.support.text import clip
 
 _ITEM = re.compile(r"^\s*(?:[-*+]|\d+\.) \[([ xX])\] +(.*\S)", re.MULTILINE)
 
 
-async def inspect(lane: LiveLane) -> tuple[str, str]:
+async def inspect(lane: Lane) -> tuple[str, str]:
     """Journal new features. Returns what to say of removed ones, and of unfinished ones."""
     path = lane.run.task.checklist
     if path is None:

@@ -3,24 +3,24 @@
 import re
 from contextlib import suppress
 
-from orchestrator.agents.base import Oversight
+from orchestrator.agents.base import StepControl
 from orchestrator.agents.builtin import BuiltinAgent
 from orchestrator.journal import events as e
 from orchestrator.meter.admission import BudgetSpent
 from orchestrator.models.base import Overflow
 from orchestrator.supervisor.checks import checklist
-from orchestrator.supervisor.checks.scoring import OUTPUT_KEPT
-from orchestrator.supervisor.checks.stage import graded_tree, run_check, staged, tampered_with
-from orchestrator.supervisor.lane import LiveLane
-from orchestrator.task.check_keys import Done
-from orchestrator.text import clip
-from orchestrator.waiting import CutOff, after, never, unless
+from orchestrator.supervisor.checks.runner import graded_tree, run_check, staged, tampered_with
+from orchestrator.supervisor.checks.scorer import OUTPUT_KEPT
+from orchestrator.supervisor.lane.wiring import Lane
+from orchestrator.support.aio import CutOff, after, never, run_until
+from orchestrator.support.text import clip
+from orchestrator.task.sections.checks import Done
 
 REVIEW_STEPS = 30
 
 
 async def check_done(
-    lane: LiveLane, snapshot: e.SnapshotTaken, claim: str = "", review: bool = True
+    lane: Lane, snapshot: e.SnapshotTaken, claim: str = "", review: bool = True
 ) -> str:
     """Journal a verdict. Returns what the agent may be told of a failed check, or nothing."""
     task = lane.run.task
@@ -35,7 +35,7 @@ async def check_done(
         if not checked.passed:
             shown = f"\n\n{checked.output}" if done.shows_output else ""
             return f"The acceptance check fails: {checked.error}.{shown}".strip()
-    if task.is_reviewed and review and not lane.run.state.is_called_off:
+    if task.is_reviewed and review and not lane.run.state.stop_requested:
         if unfinished := "\n\n".join(filter(None, await checklist.inspect(lane))):
             return unfinished
         verdict = await _review(lane, done, snapshot, claim)
@@ -44,14 +44,15 @@ async def check_done(
     return ""
 
 
-async def run_acceptance(lane: LiveLane, done: Done, snapshot: e.SnapshotTaken) -> e.DoneChecked:
+async def run_acceptance(lane: Lane, done: Done, snapshot: e.SnapshotTaken) -> e.DoneChecked:
     assert done.command
     run = lane.run
     tree = await graded_tree(run, done, snapshot.tree)
     same = (c for c in reversed(run.state.done_checks) if (c.by, c.tree) == ("command", tree))
-    if (earlier := next(same, None)) and lane.state.still_holds(earlier, done):
+    if (earlier := next(same, None)) and lane.state.is_check_current(earlier, done):
         return earlier
-    error, output = await tampered_with(run, done, snapshot.tree, tree), ""
+    error = await tampered_with(run, done, snapshot.tree, tree)
+    output = ""
     if error is None:
         lane.record(e.Busy("running the acceptance check"))
         outcome = await run_check(lane, "done", done, done.command, tree)
@@ -60,10 +61,9 @@ async def run_acceptance(lane: LiveLane, done: Done, snapshot: e.SnapshotTaken) 
     return lane.record(e.DoneChecked("command", tree, error is None, output, error))
 
 
-async def _review(
-    lane: LiveLane, done: Done, snapshot: e.SnapshotTaken, claim: str
-) -> e.DoneChecked:
-    run, said = lane.run, ""
+async def _review(lane: Lane, done: Done, snapshot: e.SnapshotTaken, claim: str) -> e.DoneChecked:
+    run = lane.run
+    said = ""
     lane.record(e.Busy("asking a reviewer"))
     tree = await graded_tree(run, done, snapshot.tree)
     # Never the live sandbox: the reviewer may break things.
@@ -78,17 +78,17 @@ async def _review(
         )
         reviewer.begin(run.with_rules(run.templates.render("review_system")), question)
         with suppress(BudgetSpent, Overflow, CutOff), lane.clock.running():
-            said = await unless(after(done.timeout), _deliberate(lane, reviewer))
+            said = await run_until(after(done.timeout), _deliberate(lane, reviewer))
     output = clip(said, OUTPUT_KEPT) or "It reached no verdict."
     return lane.record(e.DoneChecked("reviewer", tree, _verdict(said) == "DONE", output))
 
 
-async def _deliberate(lane: LiveLane, reviewer: BuiltinAgent) -> str:
+async def _deliberate(lane: Lane, reviewer: BuiltinAgent) -> str:
     thread = reviewer.thread
     while thread.replies < REVIEW_STEPS and not thread.last_reply:
-        if lane.run.state.is_called_off:
+        if lane.run.state.stop_requested:
             raise CutOff
-        await reviewer.step(Oversight(never))
+        await reviewer.step(StepControl(never))
     said = thread.last_reply.text if thread.last_reply else ""
     if _verdict(said):
         return said

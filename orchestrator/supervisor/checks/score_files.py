@@ -7,20 +7,20 @@ import shlex
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from orchestrator.sandbox.shell import Outcome
-from orchestrator.task.check_keys import Score
+from orchestrator.sandbox.mounted.shell import ExecResult
+from orchestrator.task.sections.checks import Score
 
 LARGEST_FILE = 8 << 20
 
 # Runs a command where the scorer runs and as its user, and keeps this many bytes of output.
-RunCommand = Callable[[str, int], Awaitable[Outcome]]
+RunCommand = Callable[[str, int], Awaitable[ExecResult]]
 
 
 @dataclass(frozen=True)
 class ScorerResult:
     """How a scorer's command ended, and what it wrote to `score.file`."""
 
-    outcome: Outcome
+    outcome: ExecResult
     files: dict[str, bytes] = field(default_factory=dict)
     error: str | None = None  # why the files could not be had
 
@@ -45,7 +45,7 @@ def _delete_command(path: str) -> str:
     return f"rm -f -- {quoted} && [ ! -e {quoted} ] && [ ! -L {quoted} ]"
 
 
-async def _collect(run: RunCommand, score: Score, outcome: Outcome) -> ScorerResult:
+async def _collect(run: RunCommand, score: Score, outcome: ExecResult) -> ScorerResult:
     if outcome.failure(score.timeout, score.exit_codes):
         return ScorerResult(outcome)
     files = {}

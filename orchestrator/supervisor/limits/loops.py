@@ -3,10 +3,10 @@
 from collections import Counter
 
 from orchestrator.journal import events as e
-from orchestrator.journal.state import RunState
-from orchestrator.journal.streaks import FEW_STEPS, Streaks
+from orchestrator.journal.state.run import RunState
+from orchestrator.journal.state.streaks import FEW_STEPS, Streaks
 from orchestrator.meter.sizes import sizes
-from orchestrator.text import clip, one_line
+from orchestrator.support.text import clip, one_line
 
 BAD_REPLIES_FOR_A_RESET = 3  # a fresh context gets one chance before the run is stopped
 IDLE_SPELLS = 3

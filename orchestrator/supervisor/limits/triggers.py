@@ -3,30 +3,31 @@
 import math
 
 from orchestrator.journal import events as e
-from orchestrator.journal.lanes import Instance, Lane
-from orchestrator.journal.state import RunState
-from orchestrator.journal.threads import Thread
+from orchestrator.journal.state.lane import InstanceState, LaneState
+from orchestrator.journal.state.run import RunState
+from orchestrator.journal.state.thread import Thread
 from orchestrator.meter.sizes import sizes
-from orchestrator.supervisor.limits import window
-from orchestrator.supervisor.limits.gauges import (
+from orchestrator.supervisor.limits import deadline
+from orchestrator.supervisor.limits.loops import BAD_REPLIES_FOR_A_RESET, IDLE_SPELLS, find_loop
+from orchestrator.supervisor.limits.usage import (
     budget_gauges,
     first_full,
     lane_gauges,
     progress,
     reset_gauges,
 )
-from orchestrator.supervisor.limits.loops import BAD_REPLIES_FOR_A_RESET, IDLE_SPELLS, find_loop
 
 
 def _ending(state: RunState, unrecorded: float) -> e.Ending | None:
-    score, best = state.task.score, state.best.value if state.best else None
+    score = state.task.score
+    best = state.best.value if state.best else None
     if score and best is not None and score.on_target(best):
         return "target"
     if state.done:
         return "done"
     if state.task.wants_answers and state.rounds and not state.round:
         return "picked"
-    if window.has_reached(state, window.CLOSING):
+    if deadline.has_reached(state, deadline.CLOSING):
         return "until"
     if ending := state.ending or first_full(budget_gauges(state, unrecorded)):
         return ending
@@ -43,13 +44,14 @@ def run_over(state: RunState) -> e.Ending | None:
 
 
 def _fork_due(state: RunState) -> bool:
-    fork, held = state.task.fork, len(state.rounds)
+    fork = state.task.fork
+    held = len(state.rounds)
     if fork is None or state.round:
         return False
     return fork.at == "always" or (held < len(fork.at) and progress(state) >= fork.at[held])
 
 
-def _lane_ending(state: RunState, lane: Lane, unrecorded: float) -> e.Trigger | None:
+def _lane_ending(state: RunState, lane: LaneState, unrecorded: float) -> e.Trigger | None:
     if not lane.limits:
         return "fork" if _fork_due(state) else None
     if loop := find_loop(lane.streaks):
@@ -57,7 +59,7 @@ def _lane_ending(state: RunState, lane: Lane, unrecorded: float) -> e.Trigger | 
     return first_full(lane_gauges(state, lane.number, unrecorded))
 
 
-def lane_over(state: RunState, lane: Lane) -> e.EndedBy | None:
+def lane_over(state: RunState, lane: LaneState) -> e.EndedBy | None:
     """Why the lane's next instance may not start, if it may not."""
     own = [instance for instance in state.instances if instance.lane == lane.number]
     if ending := run_over(state) or _lane_ending(state, lane, 0):
@@ -69,7 +71,7 @@ def lane_over(state: RunState, lane: Lane) -> e.EndedBy | None:
     return "share" if used_up and state.task.reset.enabled else None
 
 
-def due(state: RunState, instance: Instance, unrecorded: float) -> e.EndedBy | None:
+def due(state: RunState, instance: InstanceState, unrecorded: float) -> e.EndedBy | None:
     """Why this instance must end, if it must."""
     return (
         _ending(state, unrecorded)
@@ -79,14 +81,15 @@ def due(state: RunState, instance: Instance, unrecorded: float) -> e.EndedBy | N
     )
 
 
-def _bad_replies(state: RunState, instance: Instance) -> e.Trigger | None:
+def _bad_replies(state: RunState, instance: InstanceState) -> e.Trigger | None:
     own = min(len(state.lanes[instance.lane].streaks.bad_replies), instance.spent.steps)
     return "bad_replies" if own >= BAD_REPLIES_FOR_A_RESET and state.task.reset.enabled else None
 
 
 def compaction_due(state: RunState, thread: Thread) -> str | None:
     """Why the thread must be shortened before its next request, if it must."""
-    compact, tokens = state.task.compact, thread.likely_tokens
+    compact = state.task.compact
+    tokens = thread.likely_tokens
     full = None if state.task.reset.enabled else sizes(state).full_context
     if not thread.replies:
         return None

@@ -1,0 +1,170 @@
+"""An outside agent that reaches its provider by itself. Nothing can be held, so a step watches."""
+
+import asyncio
+import json
+import os
+import re
+from collections import deque
+from contextlib import suppress
+
+from orchestrator.agents.base import StepControl
+from orchestrator.agents.external.base import ExternalAgent, ExternalAgentContext
+from orchestrator.agents.external.logs import Feed, LoggedError, LoggedReply, News
+from orchestrator.agents.external.process import FEED
+from orchestrator.errors import Paused
+from orchestrator.journal import events as e
+from orchestrator.journal.retry import OutageRetry
+from orchestrator.messages import Prompt, Reply, Result
+from orchestrator.models.base import NoCredit, Rejected, Unavailable
+from orchestrator.models.draft import finish
+from orchestrator.models.endpoint import Endpoint, login
+from orchestrator.models.failures import classify
+from orchestrator.models.wire import well_formed
+from orchestrator.support.aio import never, run_until
+from orchestrator.support.files import create_anew
+
+_POLL = 0.01
+_MOST_READ = 64 << 20
+_CLUES = {429: "limit", 401: "log ?in|sign in|authenticat|unauthorized", 400: "invalid_request"}
+
+
+class DirectAgent(ExternalAgent):
+    def __init__(self, workplace: ExternalAgentContext) -> None:
+        super().__init__(workplace)
+        self._unread: deque[News] = deque()
+        self._early: dict[str, Result] = {}  # a call can be answered before its reply has ended
+        self._following: asyncio.Task[None] | None = None
+        self._purpose_now: e.Purpose = "work"
+        self._has_replied = False
+        self._complaint = ""
+        self._patience: OutageRetry | None = None
+
+    async def step(self, control: StepControl) -> None:
+        self._meter.allowance(self.thread.most_tokens, "work", self._lane)
+        if self._process and (untold := self.thread.untold):  # it listens only as it starts
+            await self.aclose()
+            if not self.thread.untold:
+                self.tell("nudge", untold)
+        await run_until(control.cutoff, self._watch(control))
+
+    async def answer(self, purpose: e.Purpose) -> Reply:
+        thread = self.thread
+        self._purpose_now = purpose
+        self._meter.allowance(thread.most_tokens, purpose, self._lane)
+        before = thread.replies
+        try:
+            while thread.replies == before:
+                if self._must_start_afresh:
+                    raise Rejected(f"{self._task.agent.label} has lost its session.")
+                await self._watch(StepControl(never))
+        finally:
+            await self.aclose()
+        return next(m for m in reversed(thread.messages) if isinstance(m, Reply))
+
+    async def aclose(self) -> None:
+        was_running = self._process is not None and not self._process.ended.done()
+        if self._process:
+            await self._process.stop()
+        if self._following:
+            following = self._following
+            self._following = None
+            await following
+        while self._unread:
+            self._journal_news(self._unread.popleft())
+        if was_running and not self.thread.last_reply and not self.thread.unanswered:
+            self._meter.charge_unseen(self.thread, self._purpose_now, None, None)
+        await super().aclose()
+
+    async def _watch(self, control: StepControl) -> None:
+        """Return when a reply's calls are all answered, or the program is gone."""
+        thread = self.thread
+        before = self.thread.replies
+        following = self._following or self._start()
+        while True:
+            while self._unread:
+                self._journal_news(self._unread.popleft())
+                if thread.replies == before:
+                    continue
+                if self._purpose_now != "work" or not (thread.unanswered or thread.last_reply):
+                    return None
+            if following.done():
+                return await self._after_exit()
+            if thread.unanswered:  # its sub-agents are spending
+                self._meter.allowance(thread.most_tokens, "aside", self._lane)
+            if not await self._wait_for_news(control):
+                return await self._stop_for_silence(self._has_replied)
+
+    def _start(self) -> asyncio.Task[None]:
+        assert self._program.feed
+        file = create_anew(self._workplace.shell.sandbox.folder / FEED)
+        os.fchmod(file, 0o666)  # the sandbox's user need not be ours
+        self._has_replied = False
+        self._complaint = ""
+        key = login(self._task.agent)
+        self._launch(self._invocation(key, has_session=bool(self.thread.replies)))
+        self._following = asyncio.create_task(self._follow(file, self._program.feed()))
+        self._following.add_done_callback(lambda _: self._news.set())
+        return self._following
+
+    async def _follow(self, descriptor: int, feed: Feed) -> None:
+        assert self._process
+        ended = self._process.ended
+        pending = b""
+        with open(descriptor, "rb", buffering=0) as file:
+            while (data := file.read(_MOST_READ)) or not ended.done():
+                *lines, pending = (pending[-_MOST_READ:] + data).split(b"\n")
+                for name, _, line in (line.partition(b" ") for line in lines):
+                    with suppress(ValueError, LookupError, TypeError, AttributeError):
+                        self._unread += feed.take(name.decode(), well_formed(json.loads(line)))
+                    self._news.set()
+                await asyncio.sleep(_POLL)
+
+    def _journal_news(self, news: News) -> None:
+        thread = self.thread
+        match news:
+            case LoggedError():
+                self._complaint = news.text
+            case LoggedReply(is_main=False):
+                opened = e.ThreadOpened("delegate", thread.model, "", (), (Prompt(""),), side=True)
+                side = self._open(opened)
+                reply = finish(news.drafts, news.stop, ())
+                self._meter.charge_unseen(side, "delegate", reply, news.usage)
+            case LoggedReply():
+                self.close_calls("The agent gave no result for this call.")
+                reply = finish(news.drafts, news.stop, thread.messages)
+                self._meter.charge_unseen(thread, self._purpose_now, reply, news.usage)
+                self._has_replied = True
+                self._complaint = ""
+                self._patience = None
+                for call in reply.calls:
+                    self._record(e.CallStarted(call.id))
+            case Result():
+                self._early[news.call] = news
+        for id in self._early.keys() & thread.unanswered.keys():
+            self._record(e.CallAnswered(self._early.pop(id)))
+
+    async def _after_exit(self) -> None:
+        if not (complaint := self._complaint.strip()) or self._is_idle:
+            await self._note_exit(self._has_replied)
+            return
+        await self.aclose()
+        agent = self._task.agent
+        code = _status_in(complaint)
+        provider = Endpoint(
+            f"//The provider of {agent.label}", True, str(agent.login), login(agent)
+        )
+        error = classify(provider, self.thread.model, code, self._journal.redact(complaint), {})
+        if isinstance(error, NoCredit):
+            raise Paused("no_credit", str(error))
+        if not isinstance(error, Unavailable):
+            raise error
+        self._patience = self._patience or OutageRetry(self._journal, self._lane)
+        await self._patience.wait(error.trouble, str(error))
+
+
+def _status_in(complaint: str) -> int:
+    """A program quotes the provider's status, or only its words."""
+    if status := re.search(r"\b[45]\d\d\b", complaint):
+        return int(status[0])
+    words = complaint.lower()
+    return next((code for code, clue in _CLUES.items() if re.search(clue, words)), 500)

@@ -1,0 +1,54 @@
+"""`clean`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.options import RunsDir, locate
+from orchestrator.cli.ui.console import say
+from orchestrator.support.text import one_line
+
+
+def clean(
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="Only this run's.")] = None,
+    yes: Annotated[
+        bool, typer.Option("--yes", "-y", help="Also those that a resumable run needs, unasked.")
+    ] = False,
+    everywhere: Annotated[
+        bool, typer.Option("--all", help="Also those of runs outside the runs folder.")
+    ] = False,
+    runs_dir: RunsDir = None,
+) -> None:
+    """Remove our containers and saved images. Results are never touched."""
+    from orchestrator.runner.cleanup import leftovers, need
+    from orchestrator.settings import load_settings
+
+    if run:
+        only = locate(run, runs_dir).path
+        found = {path: xs for path, xs in leftovers(only.parent).items() if path == only}
+    else:
+        found = leftovers(load_settings(runs_dir).runs_dir.resolve(), everywhere)
+    for path, items in found.items():
+        needed = need(path, items)
+        name = one_line(path.name)
+        if needed == "running":
+            say(f"{name}: kept, because it is running.")
+        elif needed == "resumable" and not (yes or _agrees(f"{name} can be resumed, and")):
+            say(f"{name}: kept, because it can be resumed. --yes removes it all the same.")
+        elif needed == "moved" and not (yes or _agrees(f"{name} is gone. If it was moved, it")):
+            say(
+                f"{name}: kept, because its folder is gone and may only have been moved. If so, "
+                "resume it where it is now. If you deleted it, --yes removes what it left."
+            )
+        else:
+            for item in items:
+                item.remove()
+                say(f"{name}: removed a {item.what}.")
+    if not found:
+        say("There is nothing to remove.")
+
+
+def _agrees(subject: str) -> bool:
+    question = f"{subject} would lose its jobs and installed packages. Remove?"
+    return sys.stdin.isatty() and typer.confirm(question)

@@ -1,0 +1,148 @@
+"""`compare`."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli.options import AsJson, RunsDir, Sets
+from orchestrator.cli.ui.console import complain, say, say_json, table
+
+if TYPE_CHECKING:
+    from orchestrator.comparison.plan.model import ComparisonPlan
+    from orchestrator.comparison.results.outcome import Outcomes
+    from orchestrator.comparison.results.tables import ResultTable
+    from orchestrator.comparison.run import Conclusion
+
+
+def compare(
+    tasks: Annotated[
+        list[Path], typer.Argument(metavar="TASK", help="Task files, or their folders.")
+    ],
+    arms: Annotated[
+        str | None,
+        typer.Option(metavar="A,B", help="Presets, strategy files or the task's own arms."),
+    ] = None,
+    repeats: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=1000, help="Runs of each arm. Default: compare.repeats."
+        ),
+    ] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(metavar="J", min=1, help="Runs at once. Default: 1, or one a GPU or worker."),
+    ] = None,
+    starts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--from", metavar="RUN[@SNAPSHOT]", help="Start every arm from this run. Repeatable."
+        ),
+    ] = None,
+    name: Annotated[
+        str | None, typer.Option(metavar="N", help="The comparison's name. Default: TASK-compare.")
+    ] = None,
+    max_cost: Annotated[
+        str | None, typer.Option(metavar="USD", help="The most that all runs together may cost.")
+    ] = None,
+    gpus: Annotated[
+        str | None, typer.Option(metavar="0,1", help="Lease each run one of these devices.")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Send the runs to this Dask scheduler.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", min=0, max=2**32, help="For the order of the runs.")
+    ] = None,
+    rehearse: Annotated[
+        bool, typer.Option("--rehearse", help="Test every arm for free, with a scripted stand-in.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Print the plan and its cost, and run nothing.")
+    ] = False,
+    as_json: AsJson = False,
+    sets: Sets = None,
+    runs_dir: RunsDir = None,
+) -> None:
+    """Find out whether forgetting helps on a task. The same command again resumes."""
+    from orchestrator.comparison import run
+    from orchestrator.comparison.plan import build
+    from orchestrator.comparison.results.write import as_data
+    from orchestrator.errors import InputError
+    from orchestrator.settings import load_settings
+    from orchestrator.support.aio import run_interruptibly
+
+    if dry_run and as_json:
+        raise InputError("--dry-run has no results for --json to print. Keep one of the two.")
+    request = build.CompareRequest(
+        tasks=tasks,
+        settings=load_settings(runs_dir),
+        sets=sets or (),
+        arms=arms,
+        repeats=repeats,
+        starts=starts or (),
+        name=name,
+        seed=seed,
+        rehearse=rehearse,
+        jobs=jobs,
+        gpus=() if gpus is None else build.parse_gpus(gpus),
+        max_cost=None if max_cost is None else build.parse_cap(max_cost),
+        cluster=cluster,
+    )
+    tell = complain if as_json else say
+    announce = partial(_announce, tell, request.max_cost)
+    if dry_run:
+        run.preview(request, announce)
+        return
+    conclusion = run_interruptibly(run.run_comparison(request, announce, tell))
+    if as_json:
+        say_json(as_data(conclusion.results))
+    elif conclusion.exit_code != InputError.exit_code:
+        _show(conclusion)
+    raise typer.Exit(conclusion.exit_code)
+
+
+def _announce(
+    tell: Callable[[str], None],
+    max_cost: float | None,
+    plan: "ComparisonPlan",
+    outcomes: "Outcomes",
+    at_once: int,
+) -> None:
+    from orchestrator.comparison.plan import preview
+
+    for subject in plan.tasks:
+        tell(f"{subject.name}\n{table(preview.terms(plan, subject))}\n")
+        tell(_laid_out(preview.how_arms_differ(plan, subject)))
+    tell(table(preview.outlook(plan, outcomes, max_cost)) + "\n")
+    for warning in preview.warnings(plan, at_once):
+        complain(f"warning: {warning}")
+
+
+def _show(conclusion: "Conclusion") -> None:
+    from orchestrator.cli.ui.summary import short
+    from orchestrator.comparison.plan.costs import total_spent
+    from orchestrator.comparison.results import caveats, tables, verdict
+    from orchestrator.journal.folder import REPORT
+    from orchestrator.support.units import rough_money
+
+    results = conclusion.results
+    folder = conclusion.folder.path
+    for task in results.tasks:
+        if results.counted(task.name):
+            say(f"\n{task.name}\n")
+            say("\n".join(map(_laid_out, tables.of_task(results, task))))
+    if len(results.tasks) > 1:
+        say(_laid_out(tables.against_control(results)))
+    say("\n".join([*verdict.verdicts(results), *caveats.caveats(results)]))
+    if spent := total_spent(results.outcomes):
+        say(f"\nAll runs together, counted or not, have cost {rough_money(spent)}.")
+    say(f"\nThe report is {short(folder / REPORT)}, beside results.csv and results.json.")
+    if not (results.is_complete or results.plan.rehearsal):
+        say("The same command again goes on from here.")
+
+
+def _laid_out(shown: "ResultTable") -> str:
+    return f"{shown.title}\n{table([shown.header, *shown.rows])}\n"

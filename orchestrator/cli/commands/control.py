@@ -1,0 +1,132 @@
+"""`stop`, `reset`, `steer` and `note`: a person steps in."""
+
+import os
+import shlex
+import subprocess
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli.options import RunName, RunsDir, locate
+from orchestrator.cli.ui.console import say
+from orchestrator.errors import InputError
+from orchestrator.support.text import printable
+
+if TYPE_CHECKING:
+    from orchestrator.journal.folder import RunFolder
+    from orchestrator.journal.inbox import Instruction
+
+LONGEST_MESSAGE = 20_000
+
+
+def stop(
+    run: RunName,
+    wait: Annotated[bool, typer.Option("--wait", help="Return only once it has stopped.")] = False,
+    runs_dir: RunsDir = None,
+) -> None:
+    """End the instance with a note, and stop the run. `resume` starts the next."""
+    from orchestrator.journal.inbox import StopRun
+
+    folder = locate(run, runs_dir)
+    if not folder.is_locked():
+        say(f"{folder.name} is not running.")
+        return
+    _deliver(folder, StopRun(), f"{folder.name} will stop, once any note is written.")
+    if wait:
+        while folder.is_locked():
+            time.sleep(0.2)
+        say(f"{folder.name} has stopped.")
+
+
+def reset(run: RunName, runs_dir: RunsDir = None) -> None:
+    """Hand off to a fresh instance now."""
+    from orchestrator.journal.inbox import ResetNow
+    from orchestrator.journal.reader import replay
+
+    folder = locate(run, runs_dir)
+    when = "now" if folder.is_locked() else "when the run is resumed"
+    state = replay(folder.journal)
+    if not state.task.reset.enabled:
+        raise InputError(f"{folder.name} has resets off. To tell its agent something, use `steer`.")
+    working = [i.number for i in state.instances if i.ended_by is None]
+    for number in working:
+        _deliver(folder, ResetNow(number), f"Instance {number} will hand off {when}.")
+    if not working:
+        say("No instance is at work just now; the next one will be fresh.")
+
+
+def steer(
+    run: RunName,
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What to tell the agent.")],
+    pin: Annotated[
+        bool, typer.Option("--pin", help="Make it a rule for every later instance too.")
+    ] = False,
+    runs_dir: RunsDir = None,
+) -> None:
+    """Send the agent a message, which it gets before its next step."""
+    from orchestrator.journal.inbox import Steer
+
+    folder = locate(run, runs_dir)
+    when = "before its next step" if folder.is_locked() else "when the run is resumed"
+    later = ", and every later instance will have it as a rule" if pin else ""
+    _deliver(folder, Steer(_checked(text), pin), f"The agent will get it {when}{later}.")
+
+
+def note(
+    run: RunName,
+    number: Annotated[
+        int | None, typer.Option(metavar="N", help="Instance N's note. Default: the latest.")
+    ] = None,
+    edit: Annotated[
+        bool, typer.Option("--edit", help="Open it in $EDITOR. Later notes keep what you add.")
+    ] = False,
+    approve: Annotated[
+        bool, typer.Option("--approve", help="End the wait of note.review, with no change.")
+    ] = False,
+    runs_dir: RunsDir = None,
+) -> None:
+    """Print or edit a run's latest note."""
+    from orchestrator.journal.inbox import EditNote
+    from orchestrator.journal.reader import replay
+
+    folder = locate(run, runs_dir)
+    notes = {i.number: i.note for i in replay(folder.journal).instances if i.note}
+    chosen = notes.get(max(notes, default=0) if number is None else number)
+    if chosen is None:
+        has = f"It has notes {', '.join(map(str, notes))}." if notes else "A note comes at a reset."
+        raise InputError(f"{folder.name} has no such note yet. {has}")
+    if edit or approve:
+        text = _edited(chosen.text, folder.inner / "note-draft.md") if edit else chosen.text
+        saved = "is unchanged" if text == chosen.text else "is saved"
+        _deliver(folder, EditNote(chosen.number, text), f"Note {chosen.number} {saved}.")
+    else:
+        say(chosen.text)
+
+
+def _checked(text: str) -> str:
+    if not (text := printable(text).strip()):
+        raise InputError("The text is empty, so nothing was changed.")
+    if len(text) > LONGEST_MESSAGE:
+        raise InputError(f"The text is over {LONGEST_MESSAGE:,} characters. Shorten it.")
+    return text
+
+
+def _edited(text: str, draft: Path) -> str:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    draft.write_text(f"{text}\n", "utf-8")
+    try:
+        if subprocess.run(f"{editor} {shlex.quote(str(draft))}", shell=True).returncode:
+            raise InputError(f"{editor} failed, so the note is unchanged. Check $EDITOR.")
+        return _checked(draft.read_text("utf-8-sig", errors="replace"))
+    except InputError as error:
+        raise InputError(f"{error} What you saved is in {draft}.") from None
+
+
+def _deliver(folder: "RunFolder", request: "Instruction", success: str) -> None:
+    from orchestrator.supervisor.control import deliver
+
+    say(
+        success if deliver(folder, request) else "The supervisor is busy; it will find the request."
+    )

@@ -1,0 +1,70 @@
+"""`run` and `resume`."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli.options import RunName, RunsDir, Sets, TaskFile, locate
+from orchestrator.cli.ui.console import complain, say
+
+if TYPE_CHECKING:
+    from orchestrator.journal.events import WindowOpened
+    from orchestrator.journal.folder import RunFolder
+
+
+def run(
+    task: TaskFile,
+    name: Annotated[
+        str | None, typer.Option(metavar="N", help="The run's name. Default: the task's.")
+    ] = None,
+    rehearse: Annotated[
+        bool, typer.Option("--rehearse", help="Test the task for free, with a scripted stand-in.")
+    ] = False,
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Wait, and start at 22:00 or at 2031-03-01T22:00."),
+    ] = None,
+    sets: Sets = None,
+    runs_dir: RunsDir = None,
+) -> None:
+    """Run a task."""
+    from orchestrator.settings import load_settings
+    from orchestrator.startup.create import create_run
+    from orchestrator.task.load.loader import load_task
+
+    settings = load_settings(runs_dir)
+    loaded = load_task(task, sets or (), default_sandbox=settings.sandbox)
+    window = None if at is None else _starting_at(at)
+    supervise(create_run(loaded, settings.runs_dir, name, rehearse), window=window)
+
+
+def _starting_at(text: str) -> "WindowOpened":
+    from orchestrator.journal.events import WindowOpened
+    from orchestrator.schedule.timetable import one_off
+
+    start = one_off(text, datetime.now(UTC))
+    return WindowOpened(start.isoformat(), until=None, budget={}, not_before=start)
+
+
+def resume(run: RunName, sets: Sets = None, runs_dir: RunsDir = None) -> None:
+    """Carry on with a run, also with a larger budget."""
+    supervise(locate(run, runs_dir), sets or ())
+
+
+def supervise(
+    folder: "RunFolder", sets: Sequence[str] = (), window: "WindowOpened | None" = None
+) -> None:
+    from orchestrator.cli.ui.progress import display
+    from orchestrator.cli.ui.summary import summary
+    from orchestrator.runner.launch import launch
+    from orchestrator.support.aio import run_interruptibly
+
+    with display(folder) as show:
+        status = run_interruptibly(launch(folder, sets, [show], window))
+    if status.message:
+        complain(f"{'error: ' if status.state == 'failed' else ''}{status.message}")
+    if status.reason != "bad_input":
+        say(f"\n{summary(status, folder)}")
+    raise typer.Exit(status.exit_code)

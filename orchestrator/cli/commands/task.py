@@ -1,0 +1,61 @@
+"""`init`, `check` and `doctor`: getting a task ready."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from orchestrator.cli.options import AsJson, RunsDir, Sets, TaskFile
+from orchestrator.cli.ui.console import complain, say, say_json
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
+) -> None:
+    """Write a starter task.yaml, or one that fits an autoresearch repository."""
+    from orchestrator.task.init import write_starter
+
+    file = shlex.quote(str(write_starter(folder.expanduser())))
+    say(f"Wrote {file}. Edit it, then try it for free:\n  orchestrate run {file} --rehearse")
+
+
+def check(task: TaskFile, as_json: AsJson = False, sets: Sets = None) -> None:
+    """Validate a task, and print it as resolved."""
+    from orchestrator.settings import load_settings
+    from orchestrator.startup import preflight
+    from orchestrator.task.load.loader import load_task, to_yaml
+
+    loaded = load_task(task, sets or (), default_sandbox=load_settings().sandbox)
+    preflight.check_task(loaded)
+    if as_json:
+        say_json(loaded.dump())
+    else:
+        say(to_yaml(loaded).rstrip())
+    for warning in preflight.warnings(loaded):
+        complain(f"warning: {warning}")
+
+
+def doctor(
+    task: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="TASK",
+            help="Also test this task's image, key and model, with one request of a few tokens.",
+        ),
+    ] = None,
+    sets: Sets = None,
+    runs_dir: RunsDir = None,
+) -> None:
+    """Test the engine, image, key and model."""
+    from orchestrator.runner.doctor import examine
+    from orchestrator.settings import load_settings
+    from orchestrator.task.load.loader import load_task
+
+    settings = load_settings(runs_dir)
+    loaded = load_task(task, sets or (), default_sandbox=settings.sandbox) if task else None
+    healthy = True
+    for finding in examine(loaded, sets or (), settings, lambda what: say(f"      {what}")):
+        say(f"{'ok' if finding.ok else 'FAIL':5} {finding.subject}: {finding.text}")
+        healthy &= finding.ok
+    raise typer.Exit(0 if healthy else 2)

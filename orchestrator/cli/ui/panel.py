@@ -1,0 +1,186 @@
+"""The live panel at the foot of a terminal."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from rich.console import Console, RenderableType
+from rich.live import Live
+from rich.panel import Panel
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from orchestrator.diagnose.run import ActiveSignals
+from orchestrator.journal import events as e
+from orchestrator.journal.describe import describe_call, describe_event
+from orchestrator.journal.state.lane import InstanceState, LaneState
+from orchestrator.journal.state.run import RunState
+from orchestrator.supervisor.limits.usage import budget_gauges, lane_gauges, reset_gauges
+from orchestrator.support.text import one_line, printable
+from orchestrator.support.units import format_score, rough_count, rough_duration, rough_money
+
+_AMOUNTS: dict[str, Callable[[float], str]] = {
+    "time": rough_duration,
+    "cost": rough_money,
+}
+_LONG_ACTION = 5  # seconds, after which the panel counts them
+_SEPARATOR = "  ·  "
+_ASIDES = {
+    "delegate": "a sub-agent is replying",
+    "summary": "a summary is being written",
+    "judge": "a judge is replying",
+}
+# After these, and until the next event, the agent is at work and its clock runs.
+_AT_WORK = (e.Requested, e.CallStarted, e.Tick)
+
+
+class LivePanel:
+    """Drawn by Rich's own thread, so that a slow terminal does not hold up a step."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._state: RunState | None = None
+        self._action = "starting"
+        self._action_began = datetime.now(UTC)
+        self._holding = ActiveSignals()
+        self._console = Console()
+        self._live = Live(
+            console=self._console,
+            get_renderable=self.__rich__,
+            refresh_per_second=4,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    def keeps(self, event: e.Event) -> bool:
+        """Steps pass through the panel; only what is worth scrolling back for is printed."""
+        is_chore = isinstance(event, e.Busy) and event.instance
+        return not (is_chore or isinstance(event, e.Replied))
+
+    def update(self, event: e.Event, state: RunState) -> None:
+        self._state = state
+        self._holding.take(event, state)
+        if action := _action(event, state):
+            lane = f"lane {event.lane}: " if state.round and event.lane != state.leader else ""
+            self._action = lane + action
+            self._action_began = event.time
+
+    def print(self, text: str, style: str = "") -> None:
+        line = Text(printable(text), style)
+        line.highlight_regex(r"^\d\d:\d\d:\d\d", "dim")
+        with suppress(OSError):
+            self._live.start()
+            self._console.print(line)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._live.stop()
+
+    def __rich__(self) -> RenderableType:
+        if self._state is None:
+            return Text()
+        grid = _grid(self._state, self._holding, bar_width=min(self._console.width // 4, 30))
+        lasted = _since(self._action_began)
+        timer = f"({rough_duration(lasted)}) " if lasted >= _LONG_ACTION else ""
+        grid.add_row("now", Text.assemble((timer, "dim"), self._action))
+        title = f"{self._name}{' (REHEARSAL)' if self._state.created.rehearsal else ''}"
+        return Panel(grid, title=Text(title, "bold"), title_align="left")
+
+
+def _action(event: e.Event, state: RunState) -> str | None:
+    """What is under way from this event on. News, such as a trigger, leaves that as it was."""
+    match event:
+        case e.Requested(purpose="work"):
+            return "the model is replying"
+        case e.Requested(purpose=purpose) if purpose in _ASIDES:
+            return _ASIDES[purpose]
+        case e.CallStarted(thread=int(thread)):
+            call = state.threads[thread].unanswered.get(event.call)
+            return describe_call(call) if call else None
+        case e.Busy() | e.Waiting() | e.InstanceStarted() | e.Replied() | e.Scored():
+            return describe_event(event, state)
+    return None
+
+
+def _since(time: datetime) -> float:
+    return max((datetime.now(UTC) - time).total_seconds(), 0)
+
+
+def _grid(state: RunState, holding: ActiveSignals, bar_width: int) -> Table:
+    unrecorded = _since(state.latest.time) if isinstance(state.latest, _AT_WORK) else 0
+    grid = Table.grid(padding=(0, 2), expand=True)
+    grid.add_column(style="dim", width=8)
+    grid.add_column(ratio=1, no_wrap=True, overflow="ellipsis")
+
+    for label, text in _lanes(state, holding, unrecorded):
+        grid.add_row(label, text)
+    for gauge in budget_gauges(state, unrecorded):
+        name = gauge.name.removeprefix("budget_")
+        amount = _AMOUNTS.get(name, rough_count)
+        row = Table.grid(padding=(0, 2))
+        row.add_row(
+            ProgressBar(gauge.limit, gauge.used, width=bar_width, complete_style="cyan"),
+            f"{amount(gauge.used)} of {amount(gauge.limit)}",
+        )
+        grid.add_row(name, row)
+    spent = state.spent
+    totals = [rough_money(spent.cost), f"{rough_count(spent.tokens)} tokens"]
+    grid.add_row("spent", _SEPARATOR.join([*totals, rough_duration(spent.seconds + unrecorded)]))
+    if state.best:
+        baseline = format_score(state.baseline.value if state.baseline else None)
+        best = (format_score(state.best.value), "bold")
+        grid.add_row("best", Text.assemble(best, f"{_SEPARATOR}baseline {baseline}"))
+    return grid
+
+
+def _lanes(
+    state: RunState, holding: ActiveSignals, unrecorded: float
+) -> Iterator[tuple[str, Text]]:
+    """The rows of the open round, and of each lane that is at work."""
+    lanes = [state.lanes[state.leader]]
+    if forked := state.round:
+        # Another thread applies events, and may not have made the round's lanes yet.
+        lanes = [lane for branch in forked.branches if (lane := state.lanes.get(branch.lane))]
+        yield "round", Text(_round(forked, lanes))
+    for lane in lanes:
+        if (instance := lane.instance) and not instance.parked:
+            yield "instance", Text(_instance(state, instance, unrecorded))
+            for signal in holding.by_lane.get(lane.number, ()):
+                label = " (model-labelled)" if isinstance(signal, e.Signalled) else ""
+                yield (
+                    "signal",
+                    Text(one_line(f"{signal.name}{label}: {signal.evidence}", 300), "yellow"),
+                )
+
+
+def _round(forked: e.Forked, lanes: list[LaneState]) -> str:
+    finished = sum(lane.finished is not None for lane in lanes)
+    scores = [
+        f"lane {lane.number}: {format_score(best.value)}"
+        for lane in lanes
+        if lane.spent.steps and (best := lane.best)
+    ]
+    return _SEPARATOR.join([f"{forked.round}, {finished} of {len(lanes)} lanes finished", *scores])
+
+
+def _instance(state: RunState, instance: InstanceState, unrecorded: float) -> str:
+    thread = instance.threads.get("work")
+    lane = f" in lane {instance.lane}" if state.rounds else ""
+    parts = [
+        f"{instance.number}{lane}, step {instance.spent.steps}",
+        f"context {rough_count(thread.context if thread else 0)}",
+    ]
+    gauges = reset_gauges(state, instance, unrecorded)
+    if instance.ended_by:
+        parts.append("handing off")
+    elif gauges := gauges + lane_gauges(state, instance.lane, unrecorded):
+        nearest = max(gauges, key=lambda gauge: gauge.share)
+        left = max(nearest.limit - nearest.used, 0)
+        amount = _AMOUNTS.get(nearest.unit)
+        unit: str = "tokens" if nearest.unit == "context" else nearest.unit
+        unit = unit.removesuffix("s") if left == 1 else unit
+        what = "lane ends" if nearest.name == "share" else "reset"
+        parts.append(f"{what} in {amount(left) if amount else f'{rough_count(left)} {unit}'}")
+    return _SEPARATOR.join(parts)

@@ -1,0 +1,82 @@
+"""A run's limits and results, in words."""
+
+import shlex
+from pathlib import Path
+
+from orchestrator.cli.ui.console import table
+from orchestrator.journal.confirmation import Confirmation, describe_scores
+from orchestrator.journal.describe import describe_state
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.status import Status
+from orchestrator.support.text import one_line, plural
+from orchestrator.support.units import (
+    format_score,
+    limits_in_words,
+    rough_count,
+    rough_duration,
+    rough_money,
+)
+from orchestrator.task.schema import Task
+
+REHEARSAL = "REHEARSAL: a scripted stand-in, not a model. It says nothing about any strategy."
+
+
+def short(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def limits(task: Task) -> str:
+    """The limits in effect, so that a mistaken one is seen at the start."""
+    reset = task.reset
+    resets = limits_in_words(**reset.limits)
+    resets = " or ".join(filter(None, [resets, "a full window"])) if reset.enabled else "never"
+    return table([("budget", limits_in_words(**dict(task.budget))), ("reset at", resets)])
+
+
+def spending(status: Status) -> str:
+    spent = status.spent
+    return (
+        f"{rough_duration(spent.seconds)} of work, {spent.steps:,} steps, "
+        f"{rough_count(spent.tokens)} tokens, {rough_money(spent.cost)}"
+    )
+
+
+def _confirmation_rows(confirmation: Confirmation) -> list[tuple[str, str]]:
+    rows = [("best again", describe_scores(confirmation.best))]
+    if confirmation.verdict:
+        rows.append(("baseline again", describe_scores(confirmation.baseline)))
+        rows.append(("verdict", confirmation.verdict))
+    return rows
+
+
+def summary(status: Status, folder: RunFolder) -> str:
+    rows = [("spent", f"{spending(status)}, in {plural(len(status.instances), 'instance')}")]
+    if status.best is not None:
+        baseline = format_score(status.baseline)
+        rows.append(("best", f"{format_score(status.best)} (baseline {baseline})"))
+    if status.confirmation:
+        rows += _confirmation_rows(status.confirmation)
+    if status.answer:
+        rows.append(("answer", one_line(status.answer, 300)))
+    places = {
+        "best files": folder.best,
+        "workspace": folder.workspace(),
+        "notes": folder.note(1).parent,
+        "report": folder.report,
+    }
+    rows += [(label, short(path)) for label, path in places.items() if path.exists()]
+    resume = f"orchestrate resume {shlex.quote(short(folder.path))}"
+    if status.reason and status.reason.startswith("budget") and not status.rehearsal:
+        rows.append(("to go on", f"{resume} --set {status.reason.replace('_', '.')}=MORE"))
+    elif status.reason == "rejected":
+        rows.append(
+            ("to go on", f"mend the cause, adding --set for a change to the task: {resume}")
+        )
+    elif status.state == "failed" and not status.spent.tokens:
+        rows.append(("to go on", f"mend the task and `run` it anew; or, as it is: {resume}"))
+    elif status.reason in ("until", "night_budget"):
+        rows.append(("to go on", f"wait for the schedule; or, with no night's limits: {resume}"))
+    elif status.state not in ("running", "finished"):
+        rows.append(("to go on", resume))
+    lines = [f"{status.name} {describe_state(status.state, status.reason)}.", table(rows)]
+    return "\n".join([*lines, REHEARSAL] if status.rehearsal else lines)

@@ -1,0 +1,1 @@
+"""Carries out a comparison's runs, here or on a cluster."""

@@ -1,0 +1,148 @@
+"""Sends runs to Dask workers that share the runs folder.
+
+Dask may start a task twice, and cannot stop one that has started. So two file locks do that work:
+the run's own keeps it on one worker, and a leash that `compare` holds is what lets it go on.
+"""
+
+import asyncio
+import fcntl
+import socket
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import CancelledError
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import IO, Any, TypeVar, cast
+
+from orchestrator.comparison.execute import job as jobs
+from orchestrator.comparison.execute.job import Images, RunJob, Tell
+from orchestrator.comparison.folder import ComparisonFolder
+from orchestrator.comparison.plan.model import ComparisonPlan, PlannedTask
+from orchestrator.errors import InputError, OrchestrateError
+from orchestrator.support.aio import CutOff, after, run_until, when
+from orchestrator.support.files import try_lock
+
+T = TypeVar("T")
+
+_CONNECT_SECONDS = 15
+_LONGEST_PAUSING = 60
+_LEASH_CHECK = 1.0  # seconds; the folder is on a network
+
+
+class DaskExecutor:
+    def __init__(self, client: Any, leash: IO[bytes], at_once: int) -> None:
+        self._client = client
+        self._leash = leash
+        self.at_once = at_once
+
+    def check_keys(self, plan: ComparisonPlan) -> None:
+        """Workers have keys of their own. None is sent through the scheduler."""
+
+    async def find_images(self, subject: PlannedTask, folder: ComparisonFolder) -> Images:
+        return await self._on_a_worker(_find_images, subject, folder)
+
+    async def perform(self, job: RunJob) -> None:
+        needs = {} if job.gpu is None else {_resource(job.gpu): 1}
+        try:
+            await self._on_a_worker(_perform, job, resources=needs)
+        except asyncio.CancelledError:
+            self._leash.close()
+            run = job.folder.run(job.slot)
+            with suppress(CutOff):
+                await run_until(after(_LONGEST_PAUSING), when(lambda: not run.is_locked())())
+            raise
+
+    async def _on_a_worker(self, work: Callable[..., T], *arguments: object, **options: Any) -> T:
+        try:
+            return cast(T, await self._client.submit(work, *arguments, pure=False, **options))
+        except OrchestrateError:
+            raise
+        except CancelledError:  # Dask's, which is not asyncio's
+            raise OrchestrateError("The Dask scheduler was lost. Start it again.") from None
+        except Exception as error:
+            raise OrchestrateError(f"The cluster could not run it: {error!r}") from None
+
+
+@asynccontextmanager
+async def connected(
+    address: str, folder: ComparisonFolder, at_once: int | None, gpus: Sequence[str], tell: Tell
+) -> AsyncIterator[DaskExecutor]:
+    """Raises InputError."""
+    try:
+        import distributed
+        from distributed.comm.addressing import get_address_host_port
+    except ImportError:
+        raise InputError(
+            "--cluster needs Dask. Install it with `pip install distributed` or, under pipx, "
+            "`pipx inject memento-orchestrator distributed`."
+        ) from None
+    make_client: Any = distributed.Client
+    try:
+        get_address_host_port(address)  # a client would fail noisily on this
+        client = await make_client(
+            address, asynchronous=True, timeout=_CONNECT_SECONDS, set_as_default=False
+        )
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). "
+            "Give the address that it printed, such as tcp://10.0.0.5:8786."
+        ) from None
+    async with client:
+        workers = list((await client.scheduler.identity(n_workers=-1))["workers"].values())
+        if not workers:
+            tell("The cluster has no workers yet. Runs start when they come.")
+        room = _room(workers, gpus)
+        with _leash_of(folder).open("ab") as leash:
+            await when(lambda: try_lock(leash.fileno(), fcntl.LOCK_EX))()
+            yield DaskExecutor(client, leash, at_once or room)
+
+
+def _room(workers: Sequence[dict[str, Any]], gpus: Sequence[str]) -> int:
+    """How many runs the workers can take at once."""
+    threads: int = sum(worker["nthreads"] for worker in workers)
+    offered = {gpu: sum(_resource(gpu) in w["resources"] for w in workers) for gpu in gpus}
+    for gpu, count in offered.items():
+        if workers and not count:
+            raise InputError(
+                f"No worker offers GPU {gpu}. Start one with --resources {_resource(gpu)}=1."
+            )
+    return min(threads, sum(offered.values()) or threads) or len(gpus) or 1
+
+
+def _resource(gpu: str) -> str:
+    return f"GPU{gpu}"
+
+
+def _leash_of(folder: ComparisonFolder) -> Path:
+    return folder.inner / "leash"
+
+
+def _is_held(folder: ComparisonFolder) -> bool:
+    try:
+        with _leash_of(folder).open("rb") as leash:
+            return not try_lock(leash.fileno(), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
+
+
+def _check_shared(folder: ComparisonFolder) -> None:
+    """A worker that cannot see this lock would not see a run's either."""
+    if not _is_held(folder):
+        raise InputError(
+            f"The worker on {socket.gethostname()} does not see {folder.path}, or not its locks. "
+            "Every worker needs the runs folder at that path, on a file system with shared flock."
+        )
+
+
+def _find_images(subject: PlannedTask, folder: ComparisonFolder) -> Images:
+    _check_shared(folder)
+    return jobs.find_images(subject, folder)
+
+
+def _perform(job: RunJob) -> None:
+    async def let_go() -> None:
+        while _is_held(job.folder):
+            await asyncio.sleep(_LEASH_CHECK)
+
+    _check_shared(job.folder)
+    with suppress(CutOff):
+        asyncio.run(run_until(let_go, jobs.perform(job)))

@@ -1,0 +1,103 @@
+"""The work of one planned run, on whichever machine it falls to."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from orchestrator import sandbox
+from orchestrator.comparison.folder import ComparisonFolder
+from orchestrator.comparison.plan.freeze import frozen_start, frozen_task
+from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun, PlannedTask
+from orchestrator.comparison.results.outcome import read_outcome
+from orchestrator.errors import InputError, OrchestrateError
+from orchestrator.journal.events import LOOPS
+from orchestrator.journal.folder import Occupied, RunFolder
+from orchestrator.journal.reader import replay
+from orchestrator.journal.writer import Listener
+from orchestrator.runner.launch import launch
+from orchestrator.sandbox.base import Backend, RunIdentity
+from orchestrator.sandbox.orphans import in_docker, on_host
+from orchestrator.startup.create import create_run
+from orchestrator.supervisor.context import owner_of
+from orchestrator.support.aio import in_thread, when
+from orchestrator.support.files import remove
+
+Tell = Callable[[str], None]
+Images = tuple[str, str]  # the ids of the agent's, and of the scorer's own if it has one
+
+
+@dataclass(frozen=True)
+class RunJob:
+    folder: ComparisonFolder
+    plan: ComparisonPlan
+    slot: PlannedRun
+    gpu: str | None
+
+
+async def perform(job: RunJob, listeners: Sequence[Listener] = ()) -> None:
+    """Create the run or resume it. Harmless to repeat. Raises InputError."""
+    run = job.folder.run(job.slot)
+    while True:
+        await when(lambda: not run.is_locked())()  # a person or another worker may have it
+        if not await in_thread(_make_ready, job):
+            return
+        with suppress(Occupied):
+            status = await launch(run, listeners=listeners, in_comparison=True)
+            break
+    if status.reason in LOOPS:  # final here, so nothing would ever wake its sandbox
+        await in_thread(release, run)
+
+
+def _make_ready(job: RunJob) -> bool:
+    """False if the run is over."""
+    plan = job.plan
+    slot = job.slot
+    folder = job.folder
+    outcome = read_outcome(folder.run(slot))
+    if outcome.counted:
+        return False
+    _provide_images(plan.subject(slot.task), folder)
+    if outcome.reason == "bad_input":  # it may have been its device, so it gets a fresh start
+        remove(folder.run(slot).path)
+    if outcome.never_began:
+        task = frozen_task(plan, slot, folder, job.gpu)
+        start = frozen_start(plan, slot, folder)
+        create_run(task, folder.runs, slot.run, plan.rehearsal, start)
+    return True
+
+
+def find_images(
+    subject: PlannedTask, folder: ComparisonFolder, tell: Tell = lambda _: None
+) -> Images:
+    """Pulled or built on this machine if need be."""
+    backend = _backend(subject, folder)
+    scorer = subject.task().scorers_own
+    return backend.image(tell), backend.image(tell, scorer) if scorer else ""
+
+
+def _provide_images(subject: PlannedTask, folder: ComparisonFolder) -> None:
+    backend = _backend(subject, folder)
+    for image in filter(None, [subject.image, subject.scorer_image]):
+        if not (backend.has(image) or image in find_images(subject, folder)):
+            raise InputError(
+                f"The comparison runs on the image {image}, which this machine lacks, and the "
+                "task now gives another. Bring it here with `docker save` and `docker load`."
+            )
+
+
+def _backend(subject: PlannedTask, folder: ComparisonFolder) -> Backend:
+    task = subject.task()
+    secret = (folder.path.parent, *task.hidden_folders.values())
+    return sandbox.backend(
+        task.sandbox, RunIdentity("", folder.path, folder.inner / "sandboxes", secret)
+    )
+
+
+def release(run: RunFolder) -> None:
+    """Remove a run's sandboxes. What cannot be removed now is left for `clean`."""
+    with suppress(OrchestrateError, OSError):
+        state = replay(run.journal)
+        is_docker = state.task.sandbox.kind == "docker"
+        for leftover in in_docker() if is_docker else on_host(owner_of(run, state)):
+            if leftover.run == run.path:
+                leftover.remove()

@@ -1,0 +1,58 @@
+"""Where a comparison's runs are carried out."""
+
+import resource
+from contextlib import suppress
+from typing import Protocol
+
+from orchestrator.comparison.execute import job as jobs
+from orchestrator.comparison.execute.job import Images, RunJob, Tell
+from orchestrator.comparison.folder import ComparisonFolder
+from orchestrator.comparison.plan.model import ComparisonPlan, PlannedTask
+from orchestrator.journal import events as e
+from orchestrator.journal.describe import describe_event
+from orchestrator.journal.state.run import RunState
+from orchestrator.startup import preflight
+from orchestrator.support.aio import in_thread
+
+_FILES_PER_RUN = 64
+
+
+class Executor(Protocol):
+    at_once: int  # how many runs it takes
+
+    def check_keys(self, plan: ComparisonPlan) -> None:
+        """Raises InputError if a key that an arm needs is known to be missing."""
+
+    async def find_images(self, subject: PlannedTask, folder: ComparisonFolder) -> Images: ...
+
+    async def perform(self, job: RunJob) -> None:
+        """If cancelled, the run has been paused when this ends. Raises OrchestrateError."""
+
+
+class LocalExecutor:
+    """This process: every run is a task in the one event loop."""
+
+    def __init__(self, at_once: int, tell: Tell) -> None:
+        self.at_once = at_once
+        self._tell = tell
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = _FILES_PER_RUN * at_once
+        if 0 <= soft < wanted:
+            with suppress(ValueError, OSError):
+                most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+                resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+
+    def check_keys(self, plan: ComparisonPlan) -> None:
+        for subject in () if plan.rehearsal else plan.tasks:
+            for arm in plan.arms:
+                preflight.check_keys(subject.task(arm))
+
+    async def find_images(self, subject: PlannedTask, folder: ComparisonFolder) -> Images:
+        return await in_thread(jobs.find_images, subject, folder, self._tell)
+
+    async def perform(self, job: RunJob) -> None:
+        def listen(event: e.Event, state: RunState) -> None:
+            if isinstance(event, e.Waiting):
+                self._tell(f"{job.slot.run}: {describe_event(event, state)}")
+
+        await jobs.perform(job, [listen])

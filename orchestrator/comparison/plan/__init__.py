@@ -1,0 +1,1 @@
+"""Decides which runs a comparison is to make, and what they start from."""

@@ -1,0 +1,185 @@
+"""Turns what was asked for into a plan: a new one, or the stored one carried on."""
+
+import os
+import re
+import secrets
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+from pydantic import TypeAdapter, ValidationError
+
+from orchestrator.comparison.plan import arms
+from orchestrator.comparison.plan.freeze import digests
+from orchestrator.comparison.plan.model import (
+    FORMAT,
+    CompareInvocation,
+    ComparisonPlan,
+    PlannedTask,
+)
+from orchestrator.comparison.plan.start_points import find_starts
+from orchestrator.errors import InputError
+from orchestrator.settings import Settings
+from orchestrator.startup.create import VERSION, checked_name
+from orchestrator.support.resources import shipped
+from orchestrator.support.text import one_line
+from orchestrator.support.units import parse_money, rough_money
+from orchestrator.task.load.loader import differences, load_task
+from orchestrator.task.schema import Task
+from orchestrator.task.sections.types import MAX_NAME_BYTES, Gpus
+
+
+@dataclass(frozen=True)
+class CompareRequest:
+    """The arguments of `compare`."""
+
+    tasks: Sequence[Path]
+    settings: Settings
+    sets: Sequence[str] = ()
+    arms: str | None = None
+    repeats: int | None = None
+    starts: Sequence[str] = ()
+    name: str | None = None
+    seed: int | None = None
+    rehearse: bool = False
+    jobs: int | None = None
+    gpus: Sequence[str] = ()
+    max_cost: float | None = None
+    cluster: str | None = None
+
+    @property
+    def at_once(self) -> int:
+        """How many runs go at once, unless a cluster's workers say otherwise."""
+        return self.jobs or len(self.gpus) or 1
+
+
+def parse_gpus(text: str) -> tuple[str, ...]:
+    ids = [part.strip() for part in text.split(",")]
+    try:
+        TypeAdapter(Gpus).validate_python(ids)
+    except ValidationError:
+        raise InputError(f"--gpus takes ids, as in 0,1, and {text!r} is not that.") from None
+    if len(set(ids)) < len(ids):
+        raise InputError("--gpus names a device twice. Each is leased to one run at a time.")
+    return tuple(ids)
+
+
+def parse_cap(text: str) -> float:
+    try:
+        return parse_money(text)
+    except ValueError as error:
+        raise InputError(f"--max-cost: {error}.") from None
+
+
+def wanted_plan(request: CompareRequest) -> ComparisonPlan:
+    """Before its starts are found and its files frozen. Raises InputError."""
+    sandbox = request.settings.sandbox
+    tasks = [load_task(path, request.sets, default_sandbox=sandbox) for path in request.tasks]
+    section = arms.shared_section(tasks)
+    overlays, control = arms.chosen(section, request.arms)
+    subjects: list[PlannedTask] = []
+    for path, task in zip(request.tasks, tasks, strict=True):
+        if any(subject.name == task.name for subject in subjects):
+            raise InputError(f"Two tasks are called {task.name}. Give {path} a `name` of its own.")
+        resolved = arms.resolve(path, request.sets, overlays, sandbox)
+        subjects.append(
+            PlannedTask(task.name, {arm: each.dump() for arm, each in resolved.items()})
+        )
+        _check_flags(request, task)
+    usual = f"{tasks[0].name}-compare{'-rehearsal' if request.rehearse else ''}"
+    repeats = request.repeats or section.repeats
+    return ComparisonPlan(
+        format=FORMAT,
+        name=checked_name(usual if request.name is None else request.name),
+        rehearsal=request.rehearse,
+        seed=secrets.randbelow(10**6) if request.seed is None else request.seed,
+        arms=tuple(overlays),
+        control=control,
+        leases_gpus=bool(request.gpus),
+        tasks=tuple(subjects),
+        sittings=(
+            CompareInvocation(datetime.now(UTC), repeats, VERSION, digests(shipped("prompts"))),
+        ),
+    )
+
+
+def _check_flags(request: CompareRequest, task: Task) -> None:
+    cap = request.max_cost
+    if request.gpus and task.sandbox.kind != "docker":
+        raise InputError(f"A {task.sandbox.kind} sandbox cannot apply --gpus. Use kind: docker.")
+    if request.gpus and not request.cluster and (request.jobs or 0) > len(request.gpus):
+        raise InputError(
+            f"--jobs {request.jobs} needs as many --gpus, since each run has its own. Lower --jobs."
+        )
+    if cap is not None and not task.budget.cost:
+        raise InputError(
+            "--max-cost needs budget.cost, so that a run starts only if it can be paid for in "
+            "full. Add it to the task, or --set budget.cost=AMOUNT."
+        )
+    if cap is not None and cap < (task.budget.cost or 0):
+        raise InputError(
+            f"--max-cost cannot pay for one run of {task.name}, which may take "
+            f"{rough_money(task.budget.cost)}. Raise it, or lower budget.cost."
+        )
+
+
+def new_plan(wanted: ComparisonPlan, request: CompareRequest) -> ComparisonPlan:
+    """With its starts, and checked for what would spoil it. Raises InputError."""
+    starts = find_starts(request.starts, wanted.tasks, request.settings.runs_dir, request.rehearse)
+    plan = replace(wanted, tasks=tuple(replace(s, starts=(*starts[s.name],)) for s in wanted.tasks))
+    # Some file systems take no notice of case.
+    for name, count in Counter(slot.run.casefold() for slot in plan.slots()).items():
+        if count > 1 or len(name.encode()) > MAX_NAME_BYTES - 3 or name[0] in ".-":
+            raise InputError(f"{name} cannot name one run's folder. Rename that arm or task.")
+    return plan
+
+
+def resumed_plan(
+    stored: ComparisonPlan, wanted: ComparisonPlan, request: CompareRequest
+) -> ComparisonPlan:
+    """The stored plan, with any repeats added. None are ever taken away. Raises InputError."""
+    if change := next(_changes(stored, wanted, request), None):
+        raise InputError(
+            f"{stored.name} was begun with {change}. Its terms are fixed, so that all its runs "
+            "stay comparable. Go back to them, or start a new comparison with --name."
+        )
+    last = stored.sittings[-1]
+    now = wanted.sittings[-1]
+    now = replace(now, repeats=max(now.repeats, last.repeats))
+    is_same = replace(now, time=last.time) == last
+    return stored if is_same else replace(stored, sittings=(*stored.sittings, now))
+
+
+def _changes(
+    stored: ComparisonPlan, wanted: ComparisonPlan, request: CompareRequest
+) -> Iterator[str]:
+    if stored.rehearsal != wanted.rehearsal:
+        yield "--rehearse" if stored.rehearsal else "no --rehearse"
+    if stored.leases_gpus != wanted.leases_gpus:
+        yield "--gpus" if stored.leases_gpus else "no --gpus"
+    if request.seed not in (None, stored.seed):
+        yield f"--seed {stored.seed}"
+    if (stored.challengers, stored.control) != (wanted.challengers, wanted.control):
+        yield f"the arms {', '.join(stored.challengers)} and the control {stored.control}"
+    names = [subject.name for subject in stored.tasks]
+    if set(names) != {subject.name for subject in wanted.tasks}:
+        yield f"the tasks {', '.join(names)}"
+    starts = sorted({start.written for subject in stored.tasks for start in subject.starts})
+    if starts != sorted(request.starts):
+        yield " ".join(f"--from {start}" for start in starts) or "no --from"
+    for subject in stored.tasks:
+        for arm in stored.arms:
+            now = wanted.subject(subject.name).task(arm)
+            for key, (old, new) in differences(subject.task(arm), now).items():
+                if not _has_moved(key, old, new):
+                    then = "unset" if old is None else one_line(str(old))
+                    yield f"another {key} for {arm} in {subject.name} ({then})"
+
+
+def _has_moved(key: str, old: object, new: object) -> bool:
+    """Runs use a frozen copy of these paths, so the project's folder may move."""
+    is_frozen = key == "workspace.source" or re.fullmatch(r"prompts\..*|.*\.(hidden|build)", key)
+    return bool(is_frozen and new and str(old).startswith("/") and not os.path.exists(str(old)))

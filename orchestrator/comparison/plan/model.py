@@ -1,0 +1,109 @@
+"""What a comparison is to run. Stored as comparison.json: add fields with defaults, change none."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from orchestrator.task.schema import Task
+
+FORMAT = 1
+
+
+class StartPoint(Struct, frozen=True):
+    """A snapshot of another run, from which every arm goes on."""
+
+    written: str  # as after --from
+    run: str
+    snapshot: int
+
+
+class PlannedTask(Struct):
+    """One task, resolved for each arm."""
+
+    name: str
+    arms: dict[str, dict[str, Any]]
+    starts: tuple[StartPoint, ...] = ()
+    # These are found when its files are frozen.
+    image: str = ""
+    scorer_image: str = ""  # if the scorer has one of its own
+    commit: str | None = None
+    prompts: dict[str, dict[str, str]] = {}  # by arm, the digests of its own templates
+
+    @property
+    def start_names(self) -> list[str | None]:
+        """None stands for the task's own workspace."""
+        return [start.written for start in self.starts] or [None]
+
+    def task(self, arm: str | None = None) -> Task:
+        """With no arm, any one's: enough for what the arms must share."""
+        return Task.model_validate(self.arms[arm] if arm else next(iter(self.arms.values())))
+
+
+class CompareInvocation(Struct, frozen=True):
+    """The terms from one start of `compare`. Another is added only when they change."""
+
+    time: datetime
+    repeats: int
+    version: str
+    prompts: dict[str, str]  # the digests of the shipped templates
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    """One planned run."""
+
+    run: str
+    task: str
+    start: str | None
+    arm: str
+    repeat: int
+
+
+class ComparisonPlan(Struct):
+    format: int
+    name: str
+    rehearsal: bool
+    seed: int
+    arms: tuple[str, ...]
+    control: str
+    leases_gpus: bool
+    tasks: tuple[PlannedTask, ...]
+    sittings: tuple[CompareInvocation, ...]
+
+    @property
+    def repeats(self) -> int:
+        return self.sittings[-1].repeats
+
+    @property
+    def challengers(self) -> list[str]:
+        """The arms other than the control. The first is the primary comparison."""
+        return [arm for arm in self.arms if arm != self.control]
+
+    @property
+    def strata(self) -> int:
+        """How many groups of runs begin alike: one for each start of each task."""
+        return sum(len(subject.start_names) for subject in self.tasks)
+
+    def subject(self, name: str) -> PlannedTask:
+        return next(subject for subject in self.tasks if subject.name == name)
+
+    def slots(self) -> list[PlannedRun]:
+        """In running order. Each round is shuffled alone, so more repeats move no earlier run."""
+        slots = []
+        for repeat in range(1, self.repeats + 1):
+            this_round = list(self._round(repeat))
+            random.Random(f"{self.seed}/{repeat}").shuffle(this_round)
+            slots += this_round
+        return slots
+
+    def _round(self, repeat: int) -> Iterator[PlannedRun]:
+        for subject in self.tasks:
+            for number, start in enumerate(subject.start_names, 1):
+                prefix = f"{subject.name}-" if len(self.tasks) > 1 else ""
+                prefix += f"start{number}-" if len(subject.starts) > 1 else ""
+                for arm in self.arms:
+                    yield PlannedRun(f"{prefix}{arm}-{repeat}", subject.name, start, arm, repeat)

@@ -1,0 +1,129 @@
+"""What is said before anything is spent: how the arms differ, the cost, and what can be shown."""
+
+import json
+import math
+from collections.abc import Iterator
+
+from orchestrator.comparison.plan.arms import (
+    differ_only_at_resets,
+    effective_differences,
+    overridden,
+)
+from orchestrator.comparison.plan.costs import most_costs, total_spent
+from orchestrator.comparison.plan.model import ComparisonPlan, PlannedTask
+from orchestrator.comparison.results.outcome import Outcomes, is_judged_by_reviewer
+from orchestrator.comparison.results.tables import ResultTable
+from orchestrator.comparison.stats.intervals import ALPHA
+from orchestrator.comparison.stats.permutation import fewest_repeats, smallest_p
+from orchestrator.startup import preflight
+from orchestrator.support.text import one_line, plural
+from orchestrator.support.units import limits_in_words, rough_money
+
+
+def how_arms_differ(plan: ComparisonPlan, subject: PlannedTask) -> ResultTable:
+    control = subject.task(plan.control)
+    rows = [
+        [arm if not number else "", key, _spelled(ours), _spelled(theirs)]
+        for arm in plan.challengers
+        for number, (key, (theirs, ours)) in enumerate(
+            effective_differences(control, subject.task(arm)).items()
+        )
+    ]
+    return ResultTable(
+        "How the arms differ", ["arm", "key", "its value", f"in {plan.control}"], rows
+    )
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, str) and value.startswith("/"):  # paths differ at their ends
+        return one_line(value if len(value) <= 60 else f"…{value[-59:]}")
+    return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 60)
+
+
+def terms(plan: ComparisonPlan, subject: PlannedTask) -> list[tuple[str, str]]:
+    """What the arms of one task share, and when they reset."""
+    found = [("each run", limits_in_words(**dict(subject.task().budget)))]
+    for arm in plan.arms:
+        reset = subject.task(arm).reset
+        if reset.enabled and (words := limits_in_words(**reset.limits)):
+            found.append((f"{arm} resets at", words))
+    return found + [("from", f"{start.run}, snapshot {start.snapshot}") for start in subject.starts]
+
+
+def outlook(
+    plan: ComparisonPlan, outcomes: Outcomes, max_cost: float | None
+) -> list[tuple[str, str]]:
+    left = sum(not outcome.counted for outcome in outcomes.values())
+    runs = f"{len(outcomes):,}: {len(plan.arms)} arms, {plural(plan.repeats, 'repeat')}"
+    if plan.strata > 1:
+        runs += f" for each of {plan.strata} {'starts' if plan.tasks[0].starts else 'tasks'}"
+    runs += f"; {left:,} left" if left < len(outcomes) else ""
+    tests = len(plan.challengers)
+    least = smallest_p(plan.repeats, plan.strata, tests)
+    reach = f"{least:.2g}" + (", after Holm's correction" if tests > 1 else "")
+    if least > ALPHA:
+        reach += (
+            f". No result can reach {ALPHA}, so the answer will be 'cannot tell'; "
+            f"that takes --repeats {fewest_repeats(plan.strata, tests)} or more"
+        )
+    return [
+        ("runs", runs),
+        ("order", f"shuffled with --seed {plan.seed}"),
+        ("primary", f"{plan.challengers[0]} against {plan.control}, at the full budget"),
+        ("most it can cost", _most_to_come(plan, outcomes, max_cost)),
+        ("smallest p", reach),
+    ]
+
+
+def _most_to_come(plan: ComparisonPlan, outcomes: Outcomes, max_cost: float | None) -> str:
+    if plan.rehearsal:
+        return "nothing: this is a rehearsal"
+    most = most_costs(plan, outcomes)
+    spent = total_spent(outcomes)
+    total = spent + sum(
+        max(most[slot] - (run.cost or 0), 0) for slot, run in outcomes.items() if not run.counted
+    )
+    if total == math.inf:
+        return "unknown: only budget.cost, or budget.tokens with a known price, bounds it"
+    words = rough_money(total)
+    if max_cost is not None and max_cost < total:
+        words = f"{rough_money(max(max_cost, spent))} by --max-cost ({words} without it)"
+    return words + (f", of which {rough_money(spent)} is spent" if spent else "")
+
+
+def warnings(plan: ComparisonPlan, at_once: int) -> list[str]:
+    found = (warning for subject in plan.tasks for warning in _warnings(plan, subject, at_once))
+    return list(dict.fromkeys(found))
+
+
+def _warnings(plan: ComparisonPlan, subject: PlannedTask, at_once: int) -> Iterator[str]:
+    arms = {arm: subject.task(arm) for arm in plan.arms}
+    task = arms[plan.control]
+    for arm, own in arms.items():
+        yield from preflight.warnings(own, plan.rehearsal)
+        if keys := overridden(own):
+            yield f"{arm} departs from its strategy: the task or the arm sets {', '.join(keys)}."
+        if arm != plan.control and differ_only_at_resets(task, own):
+            yield (
+                f"{arm} and {plan.control} differ only in what crosses a reset, and neither ever "
+                "resets. Look for reset.enabled in the task."
+            )
+        if own.wants_answers and not own.score:
+            yield (
+                f"{arm} can never succeed: it picks an answer, which nothing checks. Give the task "
+                "a score or `done`."
+            )
+        if is_judged_by_reviewer(own) and own.model.name != task.model.name:
+            yield (
+                "With no score or done.command, each arm is judged by its own model, and a "
+                "lenient one would win. Add a score or done.command."
+            )
+    if task.setup and task.setup.network:
+        yield (
+            "setup runs again for each run, with the network, so runs can differ in what it "
+            "installs. Pin its versions, or move it into the image."
+        )
+    if at_once > 1 and task.score and not task.score.exclusive:
+        yield "Runs share the machine. If the score is a timing, --set score.exclusive=true."
+    if at_once > 1 and task.sandbox.gpus and not plan.leases_gpus:
+        yield "Runs share the task's GPUs. --gpus gives each run its own."

@@ -1,0 +1,68 @@
+"""`--from`: the stuck runs that a paired comparison goes on from."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from orchestrator.comparison.plan.freeze import digests
+from orchestrator.comparison.plan.model import PlannedTask, StartPoint
+from orchestrator.errors import InputError
+from orchestrator.journal.folder import RunFolder, find_run
+from orchestrator.journal.reader import replay
+from orchestrator.messages import Conversation
+from orchestrator.startup import preflight
+from orchestrator.startup.inherit import inheritance_from
+from orchestrator.task.load.loader import differences
+from orchestrator.task.schema import Task
+
+# These leave a score's meaning as it was. Hidden folders are compared by what they hold.
+_HARMLESS = ("score.target", "score.confirm", "score.min_gain", "score.exclusive", "score.hidden")
+
+
+def find_starts(
+    written: Sequence[str], subjects: Sequence[PlannedTask], runs_dir: Path, rehearse: bool
+) -> dict[str, list[StartPoint]]:
+    """Each task's starts: the runs that had its goal and its score. Raises InputError."""
+    starts: dict[str, list[StartPoint]] = {subject.name: [] for subject in subjects}
+    for text in written:
+        numbered = re.fullmatch(r"(.+)@(\d{1,9})", text)
+        source = find_run(numbered[1] if numbered else text, runs_dir)
+        state = replay(source.journal)
+        if state.created.rehearsal and not rehearse:
+            raise InputError(f"{source.name} is a rehearsal. Start from a real run, or --rehearse.")
+        inherited = inheritance_from(source, int(numbered[2]) if numbered else None)
+        snapshot = inherited.snapshot
+        misfits = {each.name: _misfit(each.task(), source, state.task) for each in subjects}
+        if all(misfits.values()):
+            found = ", ".join(f"{key} in {name}" for name, key in misfits.items())
+            raise InputError(
+                f"{source.name} had another goal or score (see {found}), so its results would not "
+                f"be comparable. Use the goal and score in {source.task}."
+            )
+        for subject in (each for each in subjects if not misfits[each.name]):
+            _check_arms_can_take_over(subject, inherited.conversation)
+            its_own = starts[subject.name]
+            if any((s.run, s.snapshot) == (str(source.path), snapshot) for s in its_own):
+                raise InputError(f"--from gives {source.name}@{snapshot} twice. Keep one.")
+            its_own.append(StartPoint(text, str(source.path), snapshot))
+    if written and (idle := [name for name in starts if not starts[name]]):
+        raise InputError(f"No --from is a run of {idle[0]}. Add one, or leave that task out.")
+    return starts
+
+
+def _check_arms_can_take_over(subject: PlannedTask, conversation: Conversation | None) -> None:
+    for arm in subject.arms:
+        try:
+            preflight.check_inheritance(subject.task(arm), conversation)
+        except InputError as error:
+            raise InputError(f"In the arm {arm}: {error}") from None
+
+
+def _misfit(task: Task, source: RunFolder, theirs: Task) -> str | None:
+    """The first key in which the goal or the score differs."""
+    for key in differences(theirs, task):
+        if key.partition(".")[0] in ("goal", "score") and key not in _HARMLESS:
+            return key
+    grader = task.hidden_folders.get("score")
+    is_same = (digests(grader) if grader else {}) == digests(source.given("score"))
+    return None if is_same else "score.hidden"

@@ -1,0 +1,1 @@
+"""Turns a comparison's runs into results, a verdict and files."""

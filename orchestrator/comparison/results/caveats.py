@@ -1,0 +1,115 @@
+"""What a reader must know before quoting a comparison's verdict."""
+
+from collections import Counter
+from collections.abc import Iterator
+from statistics import fmean
+
+from orchestrator.comparison.plan.model import PlannedTask
+from orchestrator.comparison.results import numbers
+from orchestrator.comparison.results.aggregate import Results
+from orchestrator.comparison.stats.intervals import ALPHA
+from orchestrator.support.text import plural
+
+_UNEQUAL_SHARES = 0.1  # of the budget
+
+
+def caveats(results: Results) -> list[str]:
+    found = [*_of_the_runs(results), *_of_the_terms(results)]
+    if results.plan.rehearsal:  # it has no verdict
+        return found
+    return [*found, *_of_the_arms(results), *_of_the_checks(results), *_of_the_statistics(results)]
+
+
+def _of_the_runs(results: Results) -> Iterator[str]:
+    runs = results.outcomes
+    if waiting := sum(outcome.state == "pending" for outcome in runs.values()):
+        yield f"Still to come: {waiting} of {plural(len(runs), 'run')}."
+    for slot, outcome in runs.items():
+        if not outcome.counted and outcome.state != "pending":
+            yield f"Not counted: {slot.run} {numbers.how_it_ended(outcome)}"
+    if unscored := [s.run for s, o in runs.items() if o.counted and o.value is None]:
+        yield (
+            f"No valid score, or none that was confirmed: {', '.join(unscored)}. Such a run ranks "
+            "below all others, and leaves its arm's mean unknown."
+        )
+    if idle := [slot.run for slot, outcome in runs.items() if outcome.could_afford_no_step]:
+        yield (
+            f"The budget paid for no step of {', '.join(idle)}, which says nothing about an arm. "
+            "Raise it, under a new --name."
+        )
+    if touched := [slot.run for slot, outcome in runs.items() if outcome.touched]:
+        yield f"A person stopped, reset, steered or changed {', '.join(touched)}."
+
+
+def _of_the_terms(results: Results) -> Iterator[str]:
+    sittings = results.plan.sittings
+    if len(looks := sorted({sitting.repeats for sitting in sittings})) > 1:
+        yield (
+            f"Repeats were raised after the start ({', then '.join(map(str, looks))}). If that was "
+            f"because of the results, hold p to {ALPHA / len(looks):.2g} instead of {ALPHA}."
+        )
+    versions = {v for run in results.outcomes.values() for v in (run.version or "").split()}
+    if len(versions) > 1:
+        yield f"The runs were made by several versions: {', '.join(sorted(versions))}."
+    if any(sitting.prompts != sittings[0].prompts for sitting in sittings):
+        yield "The built-in prompts changed after the comparison began."
+
+
+def _of_the_arms(results: Results) -> Iterator[str]:
+    plan = results.plan
+    shares = {}
+    for arm in plan.arms:
+        runs = [run for slot, run in results.outcomes.items() if slot.arm == arm and run.counted]
+        should_reset = any(subject.task(arm).reset.enabled for subject in plan.tasks)
+        if runs and should_reset and not any(run.resets or run.forked for run in runs):
+            yield f"No run of {arm} was ever reset, so this says nothing about its resets."
+        if summarised := sum(run.summarised_for_budget for run in runs):
+            yield (
+                f"In {plural(summarised, 'run')} of {arm}, the conversation was replaced by a "
+                "summary near the end, because the rest of the budget could not pay for all of it. "
+                "From there on, that arm had forgotten something too."
+            )
+        if spent := [run.share for run in runs if str(run.reason).startswith("budget_")]:
+            shares[arm] = min(fmean(spent), 1)
+    if shares and max(shares.values()) - min(shares.values()) > _UNEQUAL_SHARES:
+        each = ", ".join(f"{arm} {share:.0%}" for arm, share in shares.items())
+        yield (
+            f"The arms could spend unequal shares of their budget: {each}. A run ends when its "
+            "next request and its note might not fit, which comes sooner in a long conversation. "
+            "Read the report's curves at equal cost, or give a larger budget."
+        )
+
+
+def _of_the_checks(results: Results) -> Iterator[str]:
+    found = Counter(
+        slot.arm
+        for subject in results.plan.tasks
+        if not _reset_alike(subject)
+        for slot, run in results.counted(subject.name).items()
+        if run.found_at_reset
+    )
+    if found:
+        each = ", ".join(f"{plural(count, 'run')} of {arm}" for arm, count in found.items())
+        yield (
+            f"In {each}, the result came from the check at a reset, which the agent had not asked "
+            "for. An arm that resets less gets fewer such checks, so it may have passed through "
+            "as good a state unseen."
+        )
+
+
+def _reset_alike(subject: PlannedTask) -> bool:
+    first, *others = map(subject.task, subject.arms)
+    return all((task.reset, task.fork) == (first.reset, first.fork) for task in others)
+
+
+def _of_the_statistics(results: Results) -> Iterator[str]:
+    if not results.is_complete and any(c.finding != "cannot_tell" for c in results.contrasts):
+        yield (
+            "A finding is provisional until every run is counted: p does not allow for stopping "
+            "at a good moment, and the runs that are missing may not be like the others."
+        )
+    if tied := [task.name for task in results.tasks if results.mostly_tied(task.name)]:
+        yield (
+            f"Most runs tie in {', '.join(tied)}. Do not trust the intervals there: a rare result "
+            "that no run has had yet could move a mean far outside them. The p-values hold."
+        )

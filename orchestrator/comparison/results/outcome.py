@@ -1,0 +1,194 @@
+"""What became of one planned run, read from its journal."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from orchestrator.comparison.plan.model import PlannedRun
+from orchestrator.comparison.results.endings import LabelledEnding, labelled
+from orchestrator.comparison.stats.contrasts import Measure
+from orchestrator.errors import InputError
+from orchestrator.journal import events as e
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.reader import JournalReader
+from orchestrator.journal.state.run import ENDINGS, RunState
+from orchestrator.journal.status import status_of
+from orchestrator.supervisor.limits.usage import budget_gauges
+from orchestrator.task.schema import Task
+
+_BY_A_PERSON = (e.Steered, e.NoteEdited, e.TaskChanged)
+
+
+class Gain(NamedTuple):
+    """A run's best so far, and what had been spent when it was reached."""
+
+    value: float | None
+    share: float = 0  # of whichever limit of the budget was nearest
+    cost: float = 0
+    seconds: float = 0
+    output_tokens: int = 0
+
+
+@dataclass
+class RunOutcome:
+    """`counted` says that the run came to an end of its own. No other run enters a statistic."""
+
+    state: e.State | Literal["pending"] = "pending"
+    reason: e.Reason | None = None
+    message: str | None = None
+    counted: bool = False
+    damaged: bool = False  # its journal is, which only a person can mend
+    best: float | None = None  # confirmed, where the task asks for that
+    best_seen: float | None = None
+    found_at_reset: bool = False  # by a check that a run with no resets would not have had
+    baseline: float | None = None
+    success: bool | None = None  # for a task with no score
+    cost: float | None = None
+    tokens: int | None = None
+    output_tokens: int | None = None
+    seconds: float | None = None
+    steps: int | None = None
+    share: float = 0  # as in a Gain, at its end
+    resets: int | None = None
+    forked: bool = False
+    compactions: int | None = None
+    summarised_for_budget: bool = False  # with resets off, so that the rest of it could be used
+    touched: bool = False  # by a person
+    changed_task: Task | None = None  # by `resume --set`
+    model: str | None = None
+    image: str | None = None
+    gpu: str | None = None
+    version: str | None = None
+    gains: list[Gain] = field(default_factory=list)
+    labels: list[LabelledEnding] = field(default_factory=list)
+
+    @property
+    def value(self) -> float | None:
+        return self.best if self.success is None else float(self.success)
+
+    @property
+    def never_began(self) -> bool:
+        """There is nothing to resume, and nothing was spent."""
+        return self.state == "pending" or self.reason == "bad_input"
+
+    @property
+    def could_afford_no_step(self) -> bool:
+        return self.counted and self.steps == 0 and str(self.reason).startswith("budget_")
+
+    def value_at(self, axis: str, amount: float) -> float | None:
+        """The best so far when `amount` of a field of Gain had been spent."""
+        return [gain.value for gain in self.gains if getattr(gain, axis) <= amount][-1]
+
+
+Outcomes = Mapping[PlannedRun, RunOutcome]
+
+
+def measure_of(task: Task) -> Measure:
+    return task.score.direction if task.score else "success"
+
+
+def is_judged_by_reviewer(task: Task) -> bool:
+    """An acceptance command comes first, since only some arms may have a reviewer."""
+    return not (task.score or (task.done and task.done.command))
+
+
+def read_outcome(folder: RunFolder) -> RunOutcome:
+    if not folder.journal.exists():
+        return RunOutcome()
+    try:
+        return _read(folder)
+    except InputError as error:
+        return RunOutcome("failed", "error", str(error), damaged=True)
+
+
+def _read(folder: RunFolder) -> RunOutcome:
+    supervised = folder.is_locked()
+    reader = JournalReader(folder.journal)
+    gains = list[Gain]()
+    output = 0
+    touched = False
+    versions = set[str]()
+    labels = []
+    changed_task = None
+    found_at_reset = False
+    for event in reader.events():
+        state = reader.state
+        if isinstance(event, e.Judged) and (label := labelled(event, state)):
+            labels.append(label)
+        output += event.usage.output if isinstance(event, e.Charged) else 0
+        touched |= isinstance(event, _BY_A_PERSON)
+        touched |= isinstance(event, e.Triggered) and event.by in ("reset", "stop")
+        if isinstance(event, e.TaskChanged):
+            changed_task = state.task
+        if isinstance(event, e.RunCreated | e.SupervisorStarted):
+            versions.add(event.version)
+        if not gains or _best_so_far(state) != gains[-1].value:
+            gains.append(_gain(state, output))
+            found_at_reset = _is_check_at_reset(event, state)
+        if _is_over(state):
+            break  # what a person makes of the run afterwards is no part of the comparison
+    state = reader.state
+    status = status_of(folder, state, supervised)
+    task = state.task
+    spent = state.spent
+    owed = sum(request.cost or 0 for request in state.in_flight.values())
+    gpus = task.sandbox.gpus
+    return RunOutcome(
+        state=status.state,
+        reason=status.reason,
+        message=status.message,
+        counted=_is_over(state),
+        best=status.confirmed if task.score and task.score.confirm else status.best,
+        best_seen=status.best,
+        found_at_reset=found_at_reset,
+        baseline=status.baseline,
+        success=None if task.score else _has_succeeded(state),
+        cost=None if spent.cost is None else round(spent.cost + owed, 8),
+        tokens=spent.tokens,
+        output_tokens=output,
+        seconds=status.spent.seconds,
+        steps=spent.steps,
+        share=_gain(state, output).share,
+        resets=state.resets,
+        forked=bool(state.rounds),
+        compactions=sum(instance.compactions for instance in state.instances),
+        summarised_for_budget=any(instance.budget_summaries for instance in state.instances),
+        touched=touched,
+        changed_task=changed_task,
+        model=task.model.name,
+        image=state.setup.image if state.setup else None,
+        gpu=",".join(gpus) if isinstance(gpus, tuple) else None,
+        version=" ".join(sorted(versions)),
+        gains=gains,
+        labels=labels,
+    )
+
+
+def _is_over(state: RunState) -> bool:
+    """Going nowhere is the agent's own doing, so it is a result like any other."""
+    ended = state.ended
+    return bool(ended and (ended.state == "finished" or ended.reason in e.LOOPS))
+
+
+def _is_check_at_reset(event: e.Event, state: RunState) -> bool:
+    instance = state.lanes[event.lane].instance
+    is_asked_for = isinstance(event, e.Scored) and event.by == "agent"
+    return bool(instance and instance.ended_by not in (None, *ENDINGS) and not is_asked_for)
+
+
+def _best_so_far(state: RunState) -> float | None:
+    if state.task.score:
+        return state.best.value if state.best else None
+    return float(_has_succeeded(state))
+
+
+def _has_succeeded(state: RunState) -> bool:
+    judge = "reviewer" if is_judged_by_reviewer(state.task) else "command"
+    return any(check.passed and check.by == judge for check in state.done_checks)
+
+
+def _gain(state: RunState, output: int) -> Gain:
+    if not state.instances:
+        return Gain(_best_so_far(state))
+    share = max(gauge.share for gauge in budget_gauges(state))
+    return Gain(_best_so_far(state), share, state.spent.cost or 0, state.spent.seconds, output)

@@ -1,0 +1,93 @@
+"""A comparison's report.html."""
+
+from pathlib import Path
+
+from orchestrator.comparison.folder import ComparisonFolder
+from orchestrator.comparison.plan import preview
+from orchestrator.comparison.results import tables
+from orchestrator.comparison.results.aggregate import Results, TaskResult, curves
+from orchestrator.comparison.results.caveats import caveats
+from orchestrator.comparison.results.numbers import result_of
+from orchestrator.comparison.results.verdict import verdicts
+from orchestrator.comparison.stats.intervals import Estimate
+from orchestrator.report.charts.svg import Axis, Band, Chart, Point, Series
+from orchestrator.report.pages.base import render
+
+_TEMPLATE = Path(__file__).parent / "templates" / "comparison.html"
+_AXES = {
+    "cost": Axis("cost", "money", zero=True),
+    "seconds": Axis("working time", "seconds", zero=True),
+    "output_tokens": Axis("output tokens", zero=True, whole=True),
+}
+
+
+def render_page(results: Results, folder: ComparisonFolder) -> bytes:
+    plan = results.plan
+    sections = [
+        {
+            "task": task,
+            "goal": subject.task().goal,
+            "terms": preview.terms(plan, subject),
+            "differences": preview.how_arms_differ(plan, subject),
+            "tables": tables.of_task(results, task),
+            "charts": _charts(results, task),
+        }
+        for subject, task in zip(plan.tasks, results.tasks, strict=True)
+    ]
+    return render(
+        _TEMPLATE,
+        results=results,
+        plan=plan,
+        verdicts=verdicts(results),
+        caveats=caveats(results),
+        overall=tables.against_control(results),
+        sections=sections,
+        result_of=result_of,
+        reported={s.run for s in results.outcomes if folder.run(s).report.exists()},
+    )
+
+
+def _charts(results: Results, task: TaskResult) -> list[Chart]:
+    if not results.counted(task.name):
+        return []
+    height = Axis(tables.MEANINGS[task.measure])
+    progress = [
+        Chart(
+            f"By {_AXES[axis].label}",
+            _AXES[axis],
+            height,
+            [
+                Series(arm, [Point(x, mean.value) for x, mean in curve], "step", _band(curve))
+                for arm, curve in by_arm.items()
+            ],
+        )
+        for axis, by_arm in curves(results, task.name).items()
+    ]
+    return [_every_run(results, task, height), *progress]
+
+
+def _every_run(results: Results, task: TaskResult, height: Axis) -> Chart:
+    """Each arm's runs side by side, so that ties stay visible, and then its mean."""
+    series = []
+    for place, arm in enumerate(task.arms):
+        runs = results.counted(task.name, arm.arm).items()
+        dots = [
+            Point(place - 0.3 + 0.4 * n / len(runs), run.value, f"{slot.run}: {result_of(run)}")
+            for n, (slot, run) in enumerate(runs)
+        ]
+        series.append(Series("", dots, "points", colour=place))
+        if arm.mean:
+            mean = Point(place + 0.25, arm.mean.value, f"the mean of {arm.arm}")
+            bar = _band([(mean.x, arm.mean)])
+            series.append(Series("mean, with its 95% interval", [mean], "points", bar, "muted"))
+    places = Axis(ticks={place: arm.arm for place, arm in enumerate(task.arms)})
+    return Chart("Every run", places, height, series)
+
+
+def _band(curve: list[tuple[float, Estimate]]) -> list[Band]:
+    return [
+        Band(x, mean.value, mean.value)
+        if mean.low is None or mean.high is None
+        else Band(x, mean.low, mean.high)
+        for x, mean in curve
+    ]

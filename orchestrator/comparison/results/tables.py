@@ -1,0 +1,111 @@
+"""The results as tables of text, which the terminal and the page both show."""
+
+from dataclasses import dataclass
+
+from orchestrator.comparison.results.aggregate import SHARES, Results, TaskResult
+from orchestrator.comparison.results.numbers import or_unknown, p_value, result_of, with_interval
+from orchestrator.comparison.stats.contrasts import Contrast, Measure
+from orchestrator.support.units import rough_count, rough_duration, rough_money
+
+MEANINGS: dict[Measure, str] = {
+    "minimize": "best score, lower is better",
+    "maximize": "best score, higher is better",
+    "success": "share of runs that were done",
+}
+
+
+@dataclass(frozen=True)
+class ResultTable:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def against_control(results: Results, task: TaskResult | None = None) -> ResultTable:
+    """On one task, or over all of them."""
+    measure = (task or results.tasks[0]).measure
+
+    def row(contrast: Contrast) -> list[str]:
+        return [
+            contrast.arm,
+            with_interval(contrast.difference, measure, signed=True),
+            or_unknown(contrast.p, p_value),
+            or_unknown(contrast.p_holm, p_value),
+            or_unknown(contrast.chance_to_win, "{:.0%}".format),
+            "rehearsal" if results.plan.rehearsal else contrast.finding.replace("_", " "),
+        ]
+
+    return ResultTable(
+        f"Against {results.plan.control}" + ("" if task else ", over all tasks"),
+        ["arm", "difference (95%)", "p", "p (Holm)", "one run wins", "finding"],
+        [row(contrast) for contrast in (task.contrasts if task else results.contrasts)],
+    )
+
+
+def scores(results: Results, task: TaskResult) -> ResultTable:
+    rows = [
+        [
+            arm.arm,
+            str(arm.runs),
+            with_interval(arm.mean, task.measure),
+            ", ".join(map(result_of, results.counted(task.name, arm.arm).values())),
+        ]
+        for arm in task.arms
+    ]
+    return ResultTable(
+        MEANINGS[task.measure].capitalize(), ["arm", "runs", "mean (95%)", "each"], rows
+    )
+
+
+def by_budget(task: TaskResult) -> ResultTable:
+    rows = [
+        [arm.arm, *(with_interval(point.mean, task.measure) for point in arm.checkpoints)]
+        for arm in task.arms
+    ]
+    return ResultTable(
+        "By share of the budget", ["arm", *(f"{share:.0%}" for share in SHARES)], rows
+    )
+
+
+def spending(task: TaskResult) -> ResultTable:
+    rows = [
+        [
+            arm.arm,
+            or_unknown(arm.cost, rough_money),
+            or_unknown(arm.tokens, rough_count),
+            or_unknown(arm.output_tokens, rough_count),
+            or_unknown(arm.seconds, rough_duration),
+            or_unknown(arm.resets, "{:.1f}".format),
+            or_unknown(arm.compactions, "{:.1f}".format),
+            ", ".join(f"{count} {reason}" for reason, count in arm.endings.items()),
+        ]
+        for arm in task.arms
+    ]
+    header = ["arm", "cost", "tokens", "output", "time", "resets", "compactions", "ended by"]
+    return ResultTable("An average run", header, rows)
+
+
+def rot(task: TaskResult) -> ResultTable:
+    def span(low: int, high: int | None) -> str:
+        if high is None:
+            return f"{rough_count(low)} or more" if low else "any"
+        return f"{rough_count(low)} to {rough_count(high)}"
+
+    rows = [
+        [
+            arm.arm,
+            span(x.context_from, x.context_below),
+            str(x.instances),
+            f"{x.rot_rate:.0%}",
+            f"{x.unfinished:.0%}",
+        ]
+        for arm in task.arms
+        for x in arm.rot
+    ]
+    header = ["arm", "context", "instances", "rot rate", "unfinished"]
+    return ResultTable("How instances ended (model-labelled)", header, rows)
+
+
+def of_task(results: Results, task: TaskResult) -> list[ResultTable]:
+    usual = [scores(results, task), against_control(results, task), by_budget(task), spending(task)]
+    return [*usual, rot(task)] if any(arm.rot for arm in task.arms) else usual

@@ -1,0 +1,173 @@
+"""One sitting of a comparison: settle the plan, say what is coming, run it, write the results."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import dataclass
+
+from orchestrator.comparison.execute import dask
+from orchestrator.comparison.execute.dispatch import Dispatcher
+from orchestrator.comparison.execute.job import Tell, release
+from orchestrator.comparison.execute.local import Executor, LocalExecutor
+from orchestrator.comparison.folder import ComparisonFolder
+from orchestrator.comparison.plan import build
+from orchestrator.comparison.plan.build import CompareRequest
+from orchestrator.comparison.plan.freeze import freeze
+from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun
+from orchestrator.comparison.results.aggregate import Results, analyse
+from orchestrator.comparison.results.outcome import Outcomes, RunOutcome, read_outcome
+from orchestrator.comparison.results.write import counted_runs, publish, rendered, write_files
+from orchestrator.errors import InputError
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.status import EXIT_CODES
+from orchestrator.support.aio import background, in_thread
+from orchestrator.support.files import remove
+from orchestrator.support.text import one_line
+
+Announce = Callable[[ComparisonPlan, Outcomes, int], None]  # the last is how many runs go at once
+
+_PUBLISHING_PAUSE = 60
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    folder: ComparisonFolder
+    results: Results
+    interrupted: bool
+
+    @property
+    def exit_code(self) -> int:
+        outcomes = self.results.outcomes.values()
+        if self.results.is_complete:
+            return EXIT_CODES["finished"]
+        if self.interrupted:
+            return EXIT_CODES["interrupted"]
+        if all(outcome.never_began for outcome in outcomes):
+            return InputError.exit_code
+        return EXIT_CODES["failed" if any(o.state == "failed" for o in outcomes) else "stopped"]
+
+
+def preview(request: CompareRequest, announce: Announce) -> None:
+    """Changes nothing. Raises InputError."""
+    wanted = build.wanted_plan(request)
+    folder = _folder_of(wanted, request)
+    folder.check_is_ours()
+    plan, outcomes, _ = _settle(wanted, folder, request)
+    announce(plan, outcomes, request.at_once)
+
+
+async def run_comparison(request: CompareRequest, announce: Announce, tell: Tell) -> Conclusion:
+    """If cancelled among its runs, it pauses them and returns. Raises InputError."""
+    wanted = build.wanted_plan(request)
+    folder = _folder_of(wanted, request)
+    interrupted = False
+    with folder.held():
+        plan, outcomes, is_new = _settle(wanted, folder, request)
+        if all(outcome.counted for outcome in outcomes.values()):
+            tell(f"Nothing is left to run. These results are of {_frozen_in_words(plan)}.")
+            # Today's version is therefore no part of the terms.
+            return Conclusion(folder, publish(folder.read(), outcomes, folder), interrupted)
+        async with _place(request, folder, tell) as place:
+            place.check_keys(plan)
+            runs = Dispatcher(folder, plan, outcomes, place, request.gpus, request.max_cost, tell)
+            announce(plan, outcomes, place.at_once)
+            if request.repeats and request.repeats < plan.repeats:
+                tell(
+                    f"--repeats {request.repeats} does not lower the {plan.repeats} that were "
+                    "planned. To spend less, stop this and give --max-cost, or a new --name."
+                )
+            if is_new:
+                await _set_up(plan, folder, place, tell)
+            else:
+                tell(f"Going on, with {_frozen_in_words(plan)}.")
+            folder.write(plan)
+            publish(plan, outcomes, folder)
+            try:
+                async with background(_keep_published(plan, outcomes, folder)):
+                    await runs.run()
+            except asyncio.CancelledError:
+                interrupted = True
+        return Conclusion(folder, publish(plan, outcomes, folder), interrupted)
+
+
+def _frozen_in_words(plan: ComparisonPlan) -> str:
+    return f"the files and image as on {plan.sittings[0].time.astimezone():%Y-%m-%d at %H:%M}"
+
+
+async def _keep_published(
+    plan: ComparisonPlan, outcomes: Outcomes, folder: ComparisonFolder
+) -> None:
+    shown = dict(outcomes)
+    while True:
+        await asyncio.sleep(_PUBLISHING_PAUSE)
+        if shown != outcomes:
+            shown = dict(outcomes)
+            # With many tasks this takes seconds, which the runs in this loop would be charged.
+            results = await in_thread(analyse, plan, shown)
+            files = await in_thread(rendered, results, folder)
+            with suppress(OSError):  # no page is worth a run
+                write_files(files, folder)
+
+
+def _folder_of(plan: ComparisonPlan, request: CompareRequest) -> ComparisonFolder:
+    return ComparisonFolder(request.settings.runs_dir.resolve() / plan.name)
+
+
+def _settle(
+    wanted: ComparisonPlan, folder: ComparisonFolder, request: CompareRequest
+) -> tuple[ComparisonPlan, dict[PlannedRun, RunOutcome], bool]:
+    """The plan, how far it has got, and whether it is new.
+
+    Until a run has spent something no terms are fixed, so a broken task can simply be mended.
+    A rehearsal spends nothing, and is there to try the task as it now is.
+    """
+    runs = _runs_in(folder)
+    if wanted.rehearsal and folder.plan.exists() and folder.read().rehearsal:
+        is_new = not any(run.is_locked() for run in runs)
+    else:
+        _check_none_is_gone(folder, runs)
+        is_new = not (folder.plan.exists() and any(map(_has_spent, runs)))
+    if is_new:
+        plan = build.new_plan(wanted, request)
+        return plan, {slot: RunOutcome() for slot in plan.slots()}, True
+    plan = build.resumed_plan(folder.read(), wanted, request)
+    return plan, {slot: read_outcome(folder.run(slot)) for slot in plan.slots()}, False
+
+
+def _check_none_is_gone(folder: ComparisonFolder, runs: list[RunFolder]) -> None:
+    if gone := sorted(counted_runs(folder) - {run.name for run in runs}):
+        raise InputError(
+            f"The results in {folder.path} count runs that are gone ({one_line(', '.join(gone))}), "
+            "and to go on would redo them. Put them back, or choose another --name. To redo them "
+            "on purpose, delete results.json."
+        )
+
+
+def _runs_in(folder: ComparisonFolder) -> list[RunFolder]:
+    return [RunFolder(journal.parent) for journal in folder.runs.glob("*/journal.jsonl")]
+
+
+def _has_spent(run: RunFolder) -> bool:
+    outcome = read_outcome(run)  # the tokens of a damaged journal are None: it may have spent
+    return outcome.counted or outcome.tokens != 0 or bool(outcome.cost) or run.is_locked()
+
+
+def _place(
+    request: CompareRequest, folder: ComparisonFolder, tell: Tell
+) -> AbstractAsyncContextManager[Executor]:
+    if request.cluster is None:
+        return nullcontext(LocalExecutor(request.at_once, tell))
+    return dask.connected(request.cluster, folder, request.jobs, request.gpus, tell)
+
+
+async def _set_up(
+    plan: ComparisonPlan, folder: ComparisonFolder, place: Executor, tell: Tell
+) -> None:
+    for run in _runs_in(folder):  # of a false start
+        await in_thread(release, run)
+    remove(folder.runs)
+    remove(folder.frozen)
+    for subject in plan.tasks:
+        subject.image, subject.scorer_image = await place.find_images(subject, folder)
+        for warning in await in_thread(freeze, subject, folder):
+            tell(warning)

@@ -1,0 +1,1 @@
+"""The statistics of a comparison. These modules see only numbers."""

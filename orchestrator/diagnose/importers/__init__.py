@@ -1,0 +1,1 @@
+"""Reads the transcripts of other tools as if they were journals."""

@@ -1,0 +1,1 @@
+"""Exports a run's work as a git branch or a patch."""

@@ -1,0 +1,175 @@
+"""Chooses the work to bring home, and finds what its owner should know about it."""
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from pathlib import Path
+
+from orchestrator.errors import InputError
+from orchestrator.export.files import Files, differing, files_of
+from orchestrator.export.warnings import warning_about
+from orchestrator.journal.confirmation import confirmation_of
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.state.run import RunState
+from orchestrator.snapshots.capture import SnapshotCapture
+from orchestrator.snapshots.overlay import Overlay
+from orchestrator.snapshots.store import Store
+from orchestrator.snapshots.trees import descend, guard, split
+from orchestrator.support.units import format_score
+from orchestrator.task.sections.types import is_url
+
+
+@dataclass
+class SelectedWork:
+    state: RunState
+    store: Store
+    tree: str  # the files to export
+    left: str  # the workspace as the agent left it, with its .git
+    label: str
+    warnings: list[str]
+
+    @property
+    def start(self) -> str:
+        return self.state.snapshots[0].tree
+
+    @property
+    def source(self) -> Path | None:
+        """The user's folder that the run was copied from."""
+        source = self.state.task.workspace.source
+        return Path(source).resolve() if source and not is_url(source) else None
+
+    @cached_property
+    def start_files(self) -> Files:
+        return files_of(self.store, self.start)
+
+    @cached_property
+    def files(self) -> Files:
+        return files_of(self.store, self.tree)
+
+    @cached_property
+    def changed(self) -> set[bytes]:
+        return differing(self.start_files, self.files)
+
+    @cached_property
+    def put_back(self) -> set[bytes]:
+        """What the agent changed and the scorer never saw."""
+        return differing(files_of(self.store, self.left), self.files)
+
+
+def choose(folder: RunFolder, state: RunState, latest: bool, scratch: Path) -> SelectedWork:
+    """The best work, unless the latest is asked for or nothing has a score."""
+    if not state.snapshots:
+        raise InputError(f"{folder.name} has no work to export: it has not got past its setup.")
+    store = Overlay(scratch / "store", Store(folder.snapshots))
+    work = (_latest if latest or not state.best else _best)(folder, state, store)
+    work.warnings += _doubts(work)
+    return work
+
+
+def _best(folder: RunFolder, state: RunState, store: Store) -> SelectedWork:
+    best = state.best
+    score = state.task.score
+    assert best
+    assert score
+    label = f"The best work of {_name(folder, state)}, which scored {format_score(best.value)}"
+    work = SelectedWork(state, store, best.tree, state.snapshots[best.snapshot].tree, label, [])
+    confirmation = confirmation_of(state)
+    if confirmation and confirmation.verdict and not confirmation.gain_stands:
+        work.warnings.append(confirmation.verdict)
+    if best.by == "baseline":
+        work.warnings.append("Nothing beat the baseline. --latest gives what the agent did.")
+    work.warnings += warning_about(
+        "The agent changed files that scoring guards. They are exported as they were scored, "
+        "without its changes",
+        work.put_back,
+    )
+    if score.where != "clean":
+        work.warnings.append(
+            f"With score.in: {score.where}, the score may depend on what the agent installed or "
+            "left running, which is not exported."
+        )
+    return work
+
+
+def _latest(folder: RunFolder, state: RunState, store: Store) -> SelectedWork:
+    # The last snapshot lags behind the workspace while a run goes on, and after a crash.
+    leader = state.lanes[state.leader]
+    workspace = folder.workspace(leader.number)
+    if workspace.is_dir() and not workspace.is_symlink():
+        camera = SnapshotCapture(store, workspace, "export")
+        tree = camera.take()
+        unread = map(str.encode, camera.skipped)
+        warnings = warning_about("These could not be read, and are missing from the export", unread)
+    else:
+        tree = (leader.snapshot or state.snapshots[0]).tree
+        warnings = [f"{workspace} is gone, so this is its last snapshot."]
+    if state.round:
+        warnings.append(
+            f"Round {state.round.round} is not decided, so this is the work of lane "
+            f"{leader.number}, from before it forked."
+        )
+    if folder.is_locked():
+        warnings.append("The run is going on, so a file may have been caught half written.")
+
+    work = SelectedWork(
+        state, store, tree, tree, f"The latest work of {_name(folder, state)}", warnings
+    )
+    if score := state.task.score:
+        graded = guard(store, work.start, tree, score.editable, score.protect)
+        guarded = differing(files_of(store, graded), work.files)
+        warnings += warning_about(
+            "This includes the agent's changes to files that scoring guards", guarded
+        )
+        attempt = next((a for a in reversed(state.attempts) if a.tree == graded), None)
+        if attempt and attempt.value is not None and not guarded:
+            work.label += f", which scored {format_score(attempt.value)}"
+        else:
+            work.label += ", which has no score as it stands"
+    return work
+
+
+def _name(folder: RunFolder, state: RunState) -> str:
+    return f"rehearsal {folder.name}" if state.created.rehearsal else folder.name
+
+
+def _doubts(work: SelectedWork) -> list[str]:
+    """Changes that no guard undid, and that could bend a check once they are home."""
+    task = work.state.task
+    source = work.source
+    hidden = [path.resolve() for path in task.hidden_folders.values()]
+    guarded = [str(p.relative_to(source)) for p in hidden if source and p.is_relative_to(source)]
+    guarded += task.done.protect if task.done else ()
+    doubts = warning_about(
+        "This includes the agent's changes under done.protect, or where a hidden folder belongs",
+        _matching(guarded, work.changed),
+    )
+    if task.done and task.done.editable:
+        doubts += warning_about(
+            "This includes the agent's changes outside done.editable, which the check never saw",
+            work.changed.difference(_matching(task.done.editable, work.changed)),
+        )
+    if task.score and not task.score.editable:
+        named = {os.path.normpath(word) for word in re.findall(r"[\w./-]+", task.score.command)}
+        doubts += warning_about(
+            "The agent changed files that score.command names, so check that the score is honest",
+            work.changed.intersection(map(os.fsencode, named)),
+        )
+        if work.changed and not (task.score.protect or task.score.hidden):
+            doubts.append("The task guards no file, so the agent could have changed its scorer.")
+    links = [path for path in work.changed if _leads_out(path, work.files)]
+    return doubts + warning_about("The agent made symlinks that lead out of the workspace", links)
+
+
+def _matching(patterns: Sequence[str], paths: Iterable[bytes]) -> list[bytes]:
+    top = split(patterns)
+    return [path for path in paths if () in reduce(descend, os.fsdecode(path).split("/"), top)]
+
+
+def _leads_out(path: bytes, files: Files) -> bool:
+    if path not in files or not stat.S_ISLNK(files[path].mode):
+        return False
+    target = os.path.normpath(os.path.join(os.path.dirname(path), files[path].ref))
+    return target.split(b"/")[0] in (b"", b"..")

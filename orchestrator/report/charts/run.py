@@ -1,0 +1,116 @@
+"""The charts of a run's report."""
+
+from collections.abc import Callable
+
+from orchestrator.journal.describe import describe_attempt, describe_event
+from orchestrator.journal.state.lane import Spent
+from orchestrator.messages import Usage
+from orchestrator.report.charts.svg import COLOURS, Axis, Chart, Mark, Point, Series
+from orchestrator.report.data.history import AttemptRow, History
+from orchestrator.support.text import one_line
+from orchestrator.task.sections.checks import Score
+
+Measure = Callable[[Spent], float]
+
+_STEPS = Axis("step", whole=True)
+_MOST_GAPS = 100  # more cannot be seen
+_RESETS = "reset, with the new instance's number"
+_ROUNDS = "fork, with its round's number"
+
+
+def charts_of(history: History) -> list[Chart]:
+    charts = []
+    if (score := history.state.task.score) and history.attempts:
+        axes: list[tuple[str, Axis, Measure]] = [
+            ("time", Axis("working time", "seconds", zero=True), lambda spent: spent.seconds),
+            ("cost", Axis("cost", "money", zero=True), lambda spent: spent.cost or 0)
+            if history.state.spent.cost
+            else ("tokens", Axis("tokens", zero=True, whole=True), lambda spent: spent.tokens),
+        ]
+        charts += [_scores(history, score, *axis) for axis in axes]
+    return [*charts, _context(history), _thinking(history)] if history.steps else charts
+
+
+def _scores(history: History, score: Score, name: str, axis: Axis, measure: Measure) -> Chart:
+    def point(attempt: AttemptRow) -> Point:
+        lane = f" in lane {attempt.scored.lane}" if history.forks.rounds else ""
+        label = one_line(f"Attempt {attempt.number}{lane}: {describe_attempt(attempt.scored)}", 160)
+        anchor = f"attempt-{attempt.number}"
+        return Point(measure(attempt.spent), attempt.scored.value, label, anchor)
+
+    points = [point(attempt) for attempt in history.attempts]
+    new_bests = [points[attempt.number] for attempt in history.attempts if attempt.is_new_best]
+    now = measure(history.state.spent)
+    best = [*new_bests, *(Point(now, last.y) for last in new_bests[-1:])]
+    target = [] if score.target is None else [Point(0, score.target), Point(now, score.target)]
+    series = [
+        Series("attempt", [p for p in points if p.y is not None], "points", colour="muted"),
+        Series("failed", [p for p in points if p.y is None], "points", colour="bad"),
+        Series("target", target, "dashed", colour=2),
+        Series("best so far", best, "step", colour=0),
+        Series("", new_bests, "points", colour=0),
+    ]
+    better = "lower" if score.direction == "minimize" else "higher"
+    return Chart(
+        f"Score against {name}",
+        axis,
+        Axis(f"{better} is better", log=True),
+        [one for one in series if one.points],
+        _marks(history, measure),
+        _ROUNDS if history.forks.rounds else _RESETS,
+    )
+
+
+def _marks(history: History, measure: Measure) -> list[Mark]:
+    """Where there are rounds, the resets inside their lanes would only hide them."""
+    marks = [
+        Mark(measure(one.began), str(one.forked.round), f"Round {one.forked.round} begins")
+        for one in history.forks.rounds
+    ] or [
+        Mark(measure(reset.spent), str(reset.instance), f"Instance {reset.instance} starts")
+        for reset in history.resets
+    ]
+    for moment in history.compactions:
+        title = f"Compaction ({moment.event.why})"
+        anchor = f"entry-{moment.event.seq}"
+        marks.append(Mark(measure(moment.spent), "", title, "compaction", anchor))
+    for signal in (signal for signals in history.signals.values() for signal in signals):
+        title = one_line(describe_event(signal.event, history.state) or "", 200)
+        marks.append(Mark(measure(signal.spent), "", title, "signal", f"entry-{signal.event.seq}"))
+    return marks
+
+
+def _by_step(history: History, title: str, label: str, series: list[Series]) -> Chart:
+    marks = _marks(history, lambda spent: spent.steps + 0.5)
+    return Chart(title, _STEPS, Axis(label, zero=True, whole=True), series, marks)
+
+
+def _context(history: History) -> Chart:
+    """A line for each instance, so that a wipe is a gap and not a slope."""
+    state = history.state
+    delegated = list[Point]()
+    lines: dict[tuple[int, int | None], list[Point]] = {}
+    for step in history.steps:
+        key = step.lane, step.instance if len(state.instances) <= _MOST_GAPS else None
+        line = delegated if step.is_delegated else lines.setdefault(key, [])
+        line.append(Point(step.number, step.usage.context))
+    is_named = 1 < len(state.lanes) <= COLOURS  # beyond that, colours come round again
+    series = [
+        Series(f"lane {lane}" if is_named else "", points, colour=lane - 1)
+        for (lane, _), points in lines.items()
+    ]
+    series += [Series("sub-agent", delegated, "points", colour="muted")] if delegated else []
+    return _by_step(history, "Context", "tokens in each request", series)
+
+
+def _thinking(history: History) -> Chart:
+    def counted(count: Callable[[Usage], int | None]) -> list[Point]:
+        points = (Point(step.number, count(step.usage)) for step in history.steps)
+        return [point for point in points if point.y is not None]
+
+    if thinking := counted(lambda usage: usage.thinking):
+        return _by_step(
+            history, "Thinking", "tokens in each reply", [Series("", thinking, colour=4)]
+        )
+    output = Series("", counted(lambda usage: usage.output), colour=4)
+    return _by_step(history, "Output", "tokens in each reply; thinking was not reported", [output])

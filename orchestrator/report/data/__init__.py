@@ -1,0 +1,1 @@
+"""Plain data made from a run's events, for any page or program to show."""

@@ -1,0 +1,131 @@
+"""The difference between two snapshots, bounded in size and in time."""
+
+import difflib
+import heapq
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from orchestrator.journal.writer import REDACTED
+from orchestrator.snapshots.store import Entry, Store
+from orchestrator.snapshots.trees import changes
+
+MOST_FILES = 100
+MOST_LINES = 1000  # shown for one file
+_ALL_LINES = 8000
+_LARGEST_FILE = 500_000
+_LONGEST_LINE = 400
+_SECONDS = 2.0
+_NOT_SHOWN = {".git", "__pycache__"}
+
+
+@dataclass
+class FileDiff:
+    path: str
+    remarks: list[str]  # such as "new" or "binary"
+    added: int = 0
+    removed: int = 0
+    lines: list[str] = field(default_factory=list)  # of a unified diff
+    lines_cut: int = 0
+
+
+@dataclass(frozen=True)
+class Diff:
+    files: list[FileDiff]
+    changed: int  # files, shown or not
+
+
+def between(store: Store, old: str, new: str, secrets: Sequence[str] = ()) -> Diff:
+    """Raises OSError if a snapshot is gone, as when a live run has moved on from it."""
+    changed = 0
+
+    def ranked() -> Iterator[tuple[bool, int, str, int, Entry | None, Entry | None]]:
+        # Edits come before additions, and shallow before deep, so that a cache hides no source.
+        nonlocal changed
+        for path, before, after in changes(store, old, new):
+            if _NOT_SHOWN.isdisjoint(path.split("/")):
+                changed += 1
+                yield not (before and after), path.count("/"), path, changed, before, after
+
+    files: list[FileDiff] = []
+    room = _ALL_LINES
+    deadline = time.monotonic() + _SECONDS
+    for _, _, path, _, before, after in heapq.nsmallest(MOST_FILES, ranked()):
+        file = FileDiff(path, _remarks(before, after))
+        try:
+            sides = _lines(store, before, secrets), _lines(store, after, secrets)
+        except _NotText as why:
+            file.remarks.append(str(why))
+        else:
+            _compare(file, _Matcher(*sides, deadline), min(MOST_LINES, room))
+        room -= len(file.lines)
+        files.append(file)
+    return Diff(sorted(files, key=lambda file: not file.lines), changed)
+
+
+class _NotText(Exception):
+    pass
+
+
+def _remarks(before: Entry | None, after: Entry | None) -> list[str]:
+    if not (before and after):
+        return ["new" if after else "deleted"]
+    modes = f"{stat.filemode(before.mode)} to {stat.filemode(after.mode)}"
+    return [modes] if before.mode != after.mode else []
+
+
+def _lines(store: Store, entry: Entry | None, secrets: Sequence[str]) -> list[str]:
+    if entry is None:
+        return []
+    if stat.S_ISLNK(entry.mode):
+        return [f"a link to {entry.ref.decode(errors='replace')}\n"]
+    if not entry.is_file:
+        raise _NotText("not a file")
+    with store.file(entry.ref).open("rb") as file:
+        data = file.read(_LARGEST_FILE + 1)
+    if b"\0" in data:
+        raise _NotText("binary")
+    if len(data) > _LARGEST_FILE:
+        raise _NotText("too large to show")
+    for secret in secrets:  # a snapshot, unlike the journal, is stored as it was found
+        data = data.replace(secret.encode(), REDACTED.encode())
+    return [line.decode(errors="replace") for line in data.splitlines(keepends=True)]
+
+
+class _Matcher(difflib.SequenceMatcher[str]):
+    """difflib can take cubic time. Past the deadline it finds no more: coarser, but still true."""
+
+    def __init__(self, old: list[str], new: list[str], deadline: float) -> None:
+        super().__init__(None, old, new)
+        self.old = old
+        self.new = new
+        self._deadline = deadline
+
+    def find_longest_match(
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ) -> difflib.Match:
+        if time.monotonic() > self._deadline:
+            return difflib.Match(alo, blo, 0)
+        return super().find_longest_match(alo, ahi, blo, bhi)
+
+
+def _compare(file: FileDiff, matcher: _Matcher, room: int) -> None:
+    lines: list[str] = []
+    for hunk in matcher.get_grouped_opcodes():
+        lines.append(f"@@ line {hunk[0][3] + 1}")
+        for what, old_from, old_to, new_from, new_to in hunk:
+            old = matcher.old[old_from:old_to]
+            new = matcher.new[new_from:new_to]
+            if what == "equal":
+                lines += [f" {line}" for line in old]
+            else:
+                lines += [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
+                file.removed = file.removed + len(old)
+                file.added = file.added + len(new)
+    file.lines = [_bounded(line.rstrip("\r\n")) for line in lines[:room]]
+    file.lines_cut = len(lines) - len(file.lines)
+
+
+def _bounded(line: str) -> str:
+    return line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + " …"

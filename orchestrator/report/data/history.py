@@ -1,0 +1,145 @@
+"""What a report needs from a journal and the run's state does not keep: how things went."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Generic, TypeVar
+
+import msgspec
+
+from orchestrator.journal import events as e
+from orchestrator.journal.describe import describe_event, describe_state
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.reader import JournalReader
+from orchestrator.journal.state.lane import Spent
+from orchestrator.journal.state.run import RunState
+from orchestrator.journal.status import status_of
+from orchestrator.messages import Usage
+from orchestrator.report.data.forks import Forks
+from orchestrator.report.data.transcripts import Transcripts
+
+E = TypeVar("E", bound=e.Event)
+
+_MOST_REMARKS = 200
+_REMARKABLE = (e.Warned, e.Waiting, e.Steered, e.NoteEdited, e.TaskChanged)
+
+
+@dataclass(frozen=True)
+class AttemptRow:
+    number: int
+    scored: e.Scored
+    spent: Spent  # by the whole run, until then
+    is_new_best: bool
+
+
+@dataclass(frozen=True)
+class StepRow:
+    number: int
+    lane: int
+    instance: int | None
+    usage: Usage
+    is_delegated: bool
+
+
+@dataclass(frozen=True)
+class ResetRow:
+    instance: int  # the one that starts
+    spent: Spent
+
+
+@dataclass(frozen=True)
+class Moment(Generic[E]):
+    event: E
+    spent: Spent  # by the whole run, until then
+
+
+@dataclass(frozen=True)
+class NightStart:
+    """How the run stood when a schedule's window opened."""
+
+    began: datetime
+    spent: Spent
+    best: float | None
+
+
+@dataclass(frozen=True)
+class Remark:
+    time: datetime
+    instance: int | None
+    text: str
+
+
+class History:
+    """One pass over a journal. Raises InputError if it is damaged."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self.attempts: list[AttemptRow] = []
+        self.steps: list[StepRow] = []
+        self.resets: list[ResetRow] = []
+        self.compactions: list[Moment[e.ThreadOpened]] = []
+        self.signals: dict[int | None, list[Moment[e.Signalled]]] = defaultdict(list)  # by instance
+        self.nights: dict[str, NightStart] = {}  # by when each was due
+        self.forks = Forks()
+        self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
+        self.remarks_seen = 0
+        self.transcripts = Transcripts()
+
+        supervised = folder.is_locked()  # first, so that a run ending now does not read as a crash
+        reader = JournalReader(folder.journal)
+        for event in reader.events():
+            self._take(event, reader.state)
+            self.forks.take(event, reader.state)
+            self.transcripts.take(event, reader.state)
+        self.state = reader.state
+        self.bytes_read = reader.offset
+        self.status = status_of(folder, self.state, supervised)
+
+    @property
+    def latest_night(self) -> NightStart | None:
+        """None unless a schedule ran it last, and the night is not the whole of the run."""
+        night = self.nights[self.state.window.due] if self.state.window else None
+        return night if night and night.spent.steps else None
+
+    def _take(self, event: e.Event, state: RunState) -> None:
+        match event:
+            case e.Replied() if state.spent.steps > len(self.steps):
+                where = state.spent.steps, event.lane, event.instance
+                self.steps.append(StepRow(*where, event.usage, event.purpose == "delegate"))
+            case e.ThreadOpened(is_compaction=True):
+                compacted = msgspec.structs.replace(event, messages=())  # they can be megabytes
+                self.compactions.append(Moment(compacted, replace(state.spent)))
+            case e.Signalled():
+                self._signal(event, state)
+            case e.Scored() if len(state.attempts) > len(self.attempts):
+                spent = replace(state.spent)
+                is_new_best = state.best is event
+                self.attempts.append(AttemptRow(len(self.attempts), event, spent, is_new_best))
+            case e.InstanceStarted() if state.resets > len(self.resets):
+                self.resets.append(ResetRow(len(state.instances), replace(state.spent)))
+            case e.WindowOpened():
+                best = state.best.value if state.best else None
+                self.nights.setdefault(
+                    event.due, NightStart(event.time, replace(state.spent), best)
+                )
+            case e.RunEnded():
+                self._remark(event, f"the run {describe_state(event.state, event.reason)}")
+            case e.SupervisorStarted() if state.instances:
+                self._remark(event, "the run resumed")
+            case _ if isinstance(event, _REMARKABLE):
+                self._remark(event, describe_event(event, state) or "")
+
+    def _signal(self, event: e.Signalled, state: RunState) -> None:
+        """A signal that is journalled again while it lasts is shown once, as it last stood."""
+        known = self.signals[event.instance]
+        for place, moment in enumerate(known):
+            if moment.event.name == event.name and event.first_step <= moment.event.last_step:
+                first = min(event.first_step, moment.event.first_step)
+                known[place] = Moment(
+                    msgspec.structs.replace(event, first_step=first), moment.spent
+                )
+                return
+        known.append(Moment(event, replace(state.spent)))
+
+    def _remark(self, event: e.Event, text: str) -> None:
+        self.remarks.append(Remark(event.time, event.instance, text))
+        self.remarks_seen += 1

@@ -1,0 +1,72 @@
+"""A run's line in the index, cached in its folder so that no journal is read twice."""
+
+from contextlib import suppress
+from datetime import datetime
+
+import msgspec
+
+from orchestrator.journal import events as e
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.reader import JournalReader
+from orchestrator.journal.state.lane import Spent
+from orchestrator.journal.state.run import RunState
+from orchestrator.journal.status import Status, status_of
+from orchestrator.support.files import write_whole
+from orchestrator.support.text import one_line
+
+_FILE = "card-1.json"  # only a cache: for a new shape, take a new name
+
+
+class RunSummary(msgspec.Struct):
+    journal_size: int
+    updated: datetime
+    goal: str
+    strategy: str
+    rehearsal: bool
+    state: e.State
+    reason: e.Reason | None
+    spent: Spent
+    instances: int
+    baseline: float | None
+    best: float | None
+
+
+def save(folder: RunFolder, state: RunState, status: Status, journal_size: int) -> RunSummary:
+    card = RunSummary(
+        journal_size=journal_size,
+        updated=state.latest.time,
+        goal=one_line(state.task.goal, 140),
+        strategy=state.task.strategy,
+        rehearsal=status.rehearsal,
+        state=status.state,
+        reason=status.reason,
+        spent=status.spent,
+        instances=len(status.instances),
+        baseline=status.baseline,
+        best=status.best,
+    )
+    with suppress(OSError):  # someone else's run can still be listed
+        write_whole(folder.inner / _FILE, msgspec.json.encode(card))
+    return card
+
+
+def cached(folder: RunFolder) -> RunSummary | None:
+    """The saved card, if it will do. That of a live run may lag: its supervisor renews it."""
+    try:
+        card = msgspec.json.decode((folder.inner / _FILE).read_bytes(), type=RunSummary)
+        if card.state == "running":
+            return card if folder.is_locked() else None
+        return card if card.journal_size == folder.journal.stat().st_size else None
+    except (OSError, ValueError):
+        return None
+
+
+def card_of(folder: RunFolder) -> RunSummary:
+    """Raises InputError or OSError if the journal is needed and cannot be read."""
+    if card := cached(folder):
+        return card
+    supervised = folder.is_locked()
+    reader = JournalReader(folder.journal)
+    state = reader.read()
+    size = reader.offset if supervised else folder.journal.stat().st_size  # with any torn line
+    return save(folder, state, status_of(folder, state, supervised), size)

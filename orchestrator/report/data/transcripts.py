@@ -1,0 +1,172 @@
+"""Each instance's conversations, as data from which the page builds what is opened."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+from markupsafe import Markup
+
+from orchestrator.journal import events as e
+from orchestrator.journal.describe import describe_call, describe_event
+from orchestrator.journal.state.run import RunState
+from orchestrator.messages import Call, Message, Prompt, Result, Thinking
+from orchestrator.support.text import one_line, printable
+from orchestrator.support.units import rough_count, rough_duration
+
+MOST_CHARACTERS = 24_000_000  # in one page; beyond this, the longest texts lose their middles
+_LONGEST = 64_000
+_SHORTEST = 120
+_ASIDES = {"delegate": "sub-agent", "review": "reviewer", "aside": "asked aside"}
+_PROMPT_WORTH = 10  # prompts are few, and explain the rest, so they may be this much longer
+
+
+@dataclass(slots=True)
+class _Part:
+    kind: str  # a class in run.css
+    label: str
+    text: str  # once shortened: its start and end, of equal length
+    cut: int = 0
+
+    def shorten(self, limit: int) -> None:
+        half = limit * (_PROMPT_WORTH if self.kind == "prompt" else 1) // 2
+        if len(self.text) > 2 * half:
+            self.cut += len(self.text) - 2 * half
+            self.text = self.text[:half] + self.text[-half:]
+
+    def shown(self) -> tuple[str, str, str]:
+        text = self.text
+        half = len(self.text) // 2
+        if self.cut:
+            gap = f"\n[... {self.cut:,} characters cut; journal.jsonl has them ...]\n"
+            text = text[:half] + gap + text[half:]
+        return self.kind, self.label, printable(text)
+
+
+@dataclass(slots=True)
+class _Entry:
+    seq: int
+    label: str
+    headline: str
+    figures: str
+    parts: list[_Part]
+    aside: str  # whose thread it is in, unless that is the agent's own
+
+
+class Transcripts:
+    def __init__(self) -> None:
+        self.by_instance: dict[int, list[_Entry]] = defaultdict(list)  # 0: between instances
+        self._replies: dict[int | None, _Entry] = {}  # the latest in each thread
+        self._asides: dict[int | None, str] = {}  # by thread
+        self._limit = _LONGEST
+        self._characters = 0
+
+    def take(self, event: e.Event, state: RunState) -> None:
+        match event:
+            case e.Busy() | e.InstanceStarted() | e.Noticed() | e.Event(instance=None, thread=None):
+                pass
+            case e.ThreadOpened():
+                parts = [] if event.parent else [_Part("prompt", "system prompt", event.system)]
+                parts += [part for message in event.messages for part in _parts(message)]
+                why = f" ({event.why})" if event.why and event.purpose != "delegate" else ""
+                model = "the stand-in" if state.created.rehearsal else event.model
+                headline = f"a {event.purpose} thread opens with {model}{why}"
+                if event.purpose != "work":
+                    self._asides[event.thread] = _ASIDES.get(event.purpose, event.purpose)
+                label = "compaction" if event.is_compaction else "prompt"
+                self._add(event, state, label, headline, parts)
+            case e.Signalled():
+                self._add(event, state, "signal", describe_event(event, state) or "", [])
+            case e.Prompted():
+                parts = list(_parts(Prompt(event.text)))
+                self._add(event, state, "prompt", f"{event.why}: {event.text}", parts)
+            case e.Replied():
+                self._add_reply(event, state)
+            case e.CallAnswered() if event.thread in self._replies:
+                code = "" if event.exit_code is None else f", exit code {event.exit_code}"
+                (part,) = _parts(event.result)
+                part.label += code + (f", {rough_duration(event.seconds)}" if event.seconds else "")
+                self._extend(self._replies[event.thread], [part])
+            case e.RequestFailed():
+                parts = [_Part("failed", "error", event.error)]
+                self._add(event, state, "", f"a request failed: {event.error}", parts)
+            case e.DoneChecked():
+                parts = [_Part("result", "output", event.output)]
+                self._add(event, state, "", describe_event(event, state) or "", parts)
+            case _ if line := describe_event(event, state):
+                self._add(event, state, "", line, [])
+
+    @property
+    def is_shortened(self) -> bool:
+        return any(part.cut for part in self._all_parts())
+
+    def as_json(self) -> Markup:
+        """Rows for run.js, safe inside a script element: with no "<", nothing can end it."""
+        rows = {
+            number: [
+                (x.seq, x.label, x.headline, x.figures, [p.shown() for p in x.parts], x.aside)
+                for x in entries
+            ]
+            for number, entries in self.by_instance.items()
+        }
+        return Markup(msgspec.json.encode(rows).replace(b"<", rb"\u003c").decode())
+
+    def _add_reply(self, event: e.Replied, state: RunState) -> None:
+        reply = event.reply
+        label = f"step {state.spent.steps}" if event.purpose in e.STEPS else event.purpose
+        headline = "; ".join(map(describe_call, reply.calls)) or reply.text or reply.stop
+        entry = self._add(event, state, label, headline, list(_parts(reply)))
+        entry.figures = f"{rough_count(event.usage.context)} context · {entry.figures}"
+        self._replies[event.thread] = entry
+
+    def _add(
+        self, event: e.Event, state: RunState, label: str, headline: str, parts: list[_Part]
+    ) -> _Entry:
+        when = rough_duration(state.spent.seconds)
+        aside = self._asides.get(event.thread, "")
+        entry = _Entry(event.seq, label, one_line(headline, 160), when, [], aside)
+        self.by_instance[event.instance or 0].append(entry)
+        self._extend(entry, parts)
+        return entry
+
+    def _extend(self, entry: _Entry, parts: list[_Part]) -> None:
+        entry.parts += parts
+        self._characters += self._shorten(iter(parts))
+        while self._characters > MOST_CHARACTERS and self._limit > _SHORTEST:
+            self._limit = self._limit * 3 // 4
+            self._characters = self._shorten(self._all_parts())
+
+    def _shorten(self, parts: Iterator[_Part]) -> int:
+        characters = 0
+        for part in parts:
+            part.shorten(self._limit)
+            characters += len(part.text)
+        return characters
+
+    def _all_parts(self) -> Iterator[_Part]:
+        return (part for xs in self.by_instance.values() for x in xs for part in x.parts)
+
+
+def _parts(message: Message) -> Iterator[_Part]:
+    if isinstance(message, Prompt):
+        yield _Part("prompt", "supervisor", message.text)
+    elif isinstance(message, Result):
+        yield _Part("failed" if message.failed else "result", "result", message.text)
+    else:
+        for block in message.blocks:
+            if isinstance(block, Call):
+                yield _Part("call", one_line(block.name), _arguments(block))
+            elif block.text:
+                kind = "thinking" if isinstance(block, Thinking) else "says"
+                yield _Part(kind, kind, block.text)
+
+
+def _arguments(call: Call) -> str:
+    if call.name == "bash" and call.arguments.keys() == {"command"}:
+        return str(call.arguments["command"])
+    lines = []
+    for name, value in call.arguments.items():
+        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        lines.append(f"{name}:\n{text}" if "\n" in text else f"{name}: {text}")
+    return "\n".join(lines)

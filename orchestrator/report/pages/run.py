@@ -1,0 +1,70 @@
+"""A run's report.html."""
+
+import shlex
+from dataclasses import dataclass
+from typing import Literal
+
+from orchestrator.journal.describe import why_ended
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.redaction import secrets_of
+from orchestrator.journal.state.run import RunState
+from orchestrator.report.charts.run import charts_of
+from orchestrator.report.data import diffs
+from orchestrator.report.data.history import History
+from orchestrator.report.pages.base import TEMPLATES, render
+from orchestrator.report.pages.markdown import outline
+from orchestrator.snapshots.store import Store
+from orchestrator.support.text import clip
+from orchestrator.task.load.loader import to_yaml
+
+_ROWS = 20  # attempts that are in view at first
+_ALL_OUTPUT = 2_000_000  # bytes of scorers' output
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What the run made of its workspace."""
+
+    which: Literal["best", "latest"]
+    diff: diffs.Diff | None  # None if a snapshot is gone
+
+
+def run_page(folder: RunFolder, history: History, index: str) -> bytes:
+    """`index` is the address of the index page, relative to this one."""
+    state = history.state
+    status = history.status
+    attempts = history.attempts
+    in_view = attempts if len(attempts) <= _ROWS else [a for a in attempts if a.is_new_best]
+    output_limit = min(4000, _ALL_OUTPUT // max(len(attempts), 1))
+    return render(
+        TEMPLATES / "run.html",
+        history=history,
+        state=state,
+        status=status,
+        task=state.task,
+        task_yaml=to_yaml(state.task),
+        index=index,
+        run=shlex.quote(str(folder.path)),
+        charts=charts_of(history),
+        strip=history.forks.strip(state.task.score),
+        in_view={attempt.number for attempt in (in_view or attempts)[-_ROWS:]},
+        clipped=lambda output: clip(output, output_limit),
+        changes=_changes(folder, state),
+        why_ended=why_ended,
+        outline=outline,
+    )
+
+
+def _changes(folder: RunFolder, state: RunState) -> Changes | None:
+    if not state.snapshots:
+        return None
+    start = state.snapshots[min(state.snapshots)]
+    latest = state.lanes[state.leader].snapshot or start
+    best = state.best if state.best is not state.baseline else None
+    try:
+        store = Store(folder.snapshots)
+        keys = secrets_of(state.task)
+        diff = diffs.between(store, start.tree, (best or latest).tree, keys)
+    except (OSError, RecursionError):
+        diff = None
+    return Changes("best" if best else "latest", diff)

@@ -1,0 +1,249 @@
+"""A sandbox that is one Docker container."""
+
+import os
+import posixpath
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Literal
+
+from docker.errors import APIError, NotFound
+from docker.types import DeviceRequest, LogConfig, Mount
+
+from orchestrator.sandbox import base
+from orchestrator.sandbox.base import (
+    MovedSandbox,
+    Pipes,
+    RunIdentity,
+    Sandbox,
+    SandboxConfig,
+    StartResult,
+)
+from orchestrator.sandbox.docker import artifacts, client, images
+from orchestrator.sandbox.docker.client import reaching_engine
+from orchestrator.support.files import remove
+from orchestrator.task.sections.sandbox import AS_IN_IMAGE, SandboxSpec
+from orchestrator.task.sections.types import split_mount
+
+# As the first process this reaps orphans, and outlives `kill -9 -1`, SIGINT and a failed fork.
+_KEEPER = "trap '' INT; while :; do command eval 'sleep 99999 & wait'; done 2>/dev/null"
+CONFINED: dict[str, Any] = {
+    "cap_drop": ["ALL"],
+    # The fewest with which a package manager works, and root can end other users' processes.
+    "cap_add": ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"],
+    "security_opt": ["no-new-privileges"],
+    "use_config_proxy": False,  # proxy addresses can hold passwords
+}
+_DEFAULT_PIDS = 8192
+_SHARED_MEMORY = 8 << 30  # Docker's 64 MB breaks data loaders
+SAVED = "orchestrate-saved"
+# An outside agent keeps its own files in io/agent.
+_LEND = 'find "$WORKSPACE" "$ORCHESTRATE_DIR/io/agent" ! -user "${0%:*}" -exec chown -h "$0" {} +'
+
+
+class DockerBackend:
+    def __init__(self, spec: SandboxSpec, owner: RunIdentity) -> None:
+        self.spec = spec
+        self.owner = owner
+        self.client = client.connect()
+
+    def image(self, tell: Callable[[str], None], spec: SandboxSpec | None = None) -> str:
+        with reaching_engine():
+            return images.provide(self.client, spec or self.spec, self.owner.secret_paths, tell)
+
+    def has(self, image: str) -> bool:
+        with reaching_engine():
+            return images.find(self.client, image) is not None
+
+    def forget(self, image: str) -> None:
+        # A copy of the run's folder names the original's images, which are not its to delete.
+        if image.startswith(f"{SAVED}:"):
+            with reaching_engine(), suppress(APIError):
+                if self.client.images.get(image).labels.get(client.KEY_LABEL) == self.owner.key:
+                    self.client.api.remove_image(image)
+
+    def sandbox(self, plan: SandboxConfig) -> "DockerSandbox":
+        return DockerSandbox(self, plan)
+
+    def take_over(self) -> list[MovedSandbox]:
+        from orchestrator.sandbox.docker.moves import take_over  # which imports this module
+
+        with reaching_engine():
+            return take_over(self.client, self.owner)
+
+
+class DockerSandbox:
+    control = base.CONTROL
+
+    def __init__(self, backend: DockerBackend, plan: SandboxConfig) -> None:
+        self.plan = plan
+        self.folder = backend.owner.store / plan.name
+        self.foreign_owner = os.geteuid() != 0
+        self.name = backend.owner.marker(plan.name)
+        self._spec = plan.spec or backend.spec
+        self._owner = backend.owner
+        self._client = backend.client
+        self._api = backend.client.api
+
+    @cached_property
+    def _first_image(self) -> dict[str, str]:
+        with reaching_engine():
+            config = self._client.images.get(self.plan.image).attrs["Config"] or {}
+        labels = config.get("Labels") or {}
+        keys = {client.USER_LABEL: "User", client.WORKDIR_LABEL: "WorkingDir"}
+        return {label: labels.get(label, config.get(key) or "") for label, key in keys.items()}
+
+    @property
+    def workdir(self) -> str:
+        if self._spec.workdir != AS_IN_IMAGE:
+            return self._spec.workdir or base.WORKSPACE
+        found = self._first_image[client.WORKDIR_LABEL].rstrip("/")
+        return found or ("/" if self.plan.bare else base.WORKSPACE)  # nothing mounts at /
+
+    @property
+    def user(self) -> str | None:
+        user = self._spec.user or ""
+        if user == AS_IN_IMAGE:
+            user = self._first_image[client.USER_LABEL]
+        return None if user.partition(":")[0] in ("", "0", "root") else user
+
+    def _status(self) -> str | None:
+        try:
+            return str(self._api.inspect_container(self.name)["State"]["Status"])
+        except NotFound:
+            return None
+
+    def start(self) -> StartResult:
+        base.install_scripts(self.folder, self.plan)
+        if self.user:  # open to that user inside, but to no other on the host
+            self.folder.chmod(0o700)
+            for name in ("io", "mail"):
+                (self.folder / name).chmod(0o777)
+        with reaching_engine():
+            status = self._status()
+            if status == "paused":
+                self._api.unpause(self.name)
+            if status in ("running", "paused"):
+                return "running"
+            if status == "dead":
+                self._api.remove_container(self.name, v=True, force=True)
+            if status in (None, "dead"):
+                self._client.containers.create(self.plan.image, **self.options())
+            self._api.start(self.name)
+            return "restarted" if status == "exited" else "created"
+
+    def options(self) -> dict[str, Any]:
+        spec = self._spec
+        return {
+            "name": self.name,
+            "hostname": "sandbox",
+            "entrypoint": ["sh", "-c", _KEEPER, f"{self.control}/bin/keeper"],
+            "command": [],
+            "user": "0:0",
+            "working_dir": self.workdir if self.plan.bare else "/",  # which Docker then makes
+            "init": False,
+            "labels": {
+                client.KEY_LABEL: self._owner.key,
+                client.FOLDER_LABEL: str(self._owner.folder),
+                **self._first_image,
+            },
+            "mounts": self._mounts(),
+            "network_mode": "bridge" if self.plan.network else "none",
+            **CONFINED,
+            "nano_cpus": round(spec.cpus * 1e9) if spec.cpus else None,
+            "mem_limit": spec.memory,
+            "memswap_limit": spec.memory,
+            # Filling more shared memory than the limit allows would kill the whole container.
+            "shm_size": spec.memory // 2 if spec.memory else _SHARED_MEMORY,
+            "pids_limit": spec.pids or _DEFAULT_PIDS,
+            "device_requests": self._gpus(),
+            "healthcheck": {"test": ["NONE"]},
+            "log_config": LogConfig(type="none"),
+        }
+
+    def _mounts(self) -> list[Mount]:
+        plan = self.plan
+        binds = [
+            *([] if plan.bare else [(str(plan.workspace), self.workdir, True)]),
+            *((str(self.folder / n), f"{self.control}/{n}", n != "bin") for n in base.SHARED),
+            *map(split_mount, self._spec.mounts),
+        ]
+        if plan.resident:  # a login shell drops what was added to PATH
+            for name in base.AGENT_COMMANDS:
+                binds.append((str(self.folder / "bin" / name), f"/usr/local/bin/{name}", False))
+        if plan.grader:
+            binds.append((str(plan.grader), base.GRADER, False))
+        return [Mount(to, source, type="bind", read_only=not rw) for source, to, rw in binds]
+
+    def _gpus(self) -> list[DeviceRequest]:
+        gpus = self._spec.gpus
+        if isinstance(gpus, tuple):
+            return [DeviceRequest(device_ids=list(gpus), capabilities=[["gpu"]])]
+        count = -1 if gpus == "all" else gpus
+        return [DeviceRequest(count=count, capabilities=[["gpu"]])] if count else []
+
+    def connect(self) -> Pipes:
+        # Variables go to the channel, not the container, so that no saved image holds them.
+        own = {"PIP_BREAK_SYSTEM_PACKAGES": "1", **self._spec.env}
+        if self.plan.grader:
+            own["GRADER"] = base.GRADER
+        self.chown("user")
+        with reaching_engine():
+            made = self._api.exec_create(
+                self.name,
+                ["sh", f"{self.control}/bin/channel"],
+                stdin=True,
+                user=self.user or "",
+                environment=base.variables(self, self.name, own),
+            )
+            stream: Any = self._api.exec_start(made["Id"], socket=True)
+            socket = os.dup(stream.fileno())
+            stream._response.close()  # or docker-py would hold the connection open
+        return Pipes(socket, socket, framed=True)
+
+    def chown(self, to: Literal["host", "user"]) -> None:
+        if self.user is None or self.plan.bare:
+            return
+        command = ["sh", "-c", base.HAND_OVER if to == "host" else _LEND, self.user]
+        places = {"WORKSPACE": self.workdir, "ORCHESTRATE_DIR": self.control}
+        with reaching_engine():
+            made = self._api.exec_create(self.name, command, environment=places)
+            self._api.exec_start(made["Id"])
+
+    def receive(self, source: Sandbox, paths: Sequence[str]) -> None:
+        assert isinstance(source, DockerSandbox)
+        with reaching_engine():
+            for path in paths:
+                whole = posixpath.normpath(posixpath.join(source.workdir, path))
+                artifacts.copy(self._api, source.name, self.name, whole, self.folder)
+
+    def save(self) -> str:
+        tag = f"{self._owner.key}-{uuid.uuid4().hex[:8]}"
+        with reaching_engine():
+            self._api.commit(self.name, repository=SAVED, tag=tag)
+        return f"{SAVED}:{tag}"
+
+    def freeze(self) -> None:
+        with reaching_engine(), suppress(APIError):
+            self._api.pause(self.name)
+
+    def kill(self) -> None:
+        with reaching_engine(), suppress(APIError):
+            self._api.kill(self.name)
+            self._api.wait(self.name, timeout=60)
+
+    def remove(self) -> None:
+        with reaching_engine():
+            for _ in range(100):
+                try:
+                    self._api.remove_container(self.name, v=True, force=True)
+                except APIError as error:
+                    if error.status_code == 409:  # a removal is already under way
+                        time.sleep(0.1)
+                        continue
+                    if error.status_code != 404:
+                        raise
+                break
+        remove(self.folder)

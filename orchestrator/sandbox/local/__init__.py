@@ -1,0 +1,1 @@
+"""Sandboxes made of this machine's own processes: `host` and `bubblewrap`."""

@@ -1,0 +1,107 @@
+"""A sandbox of Linux namespaces over this machine's own programs, for machines without Docker."""
+
+import errno
+import os
+import shutil
+import subprocess
+import time
+import uuid
+from pathlib import Path
+
+from orchestrator.errors import InputError
+from orchestrator.sandbox import base
+from orchestrator.sandbox.base import Pipes, SandboxConfig, SandboxDown, StartResult
+from orchestrator.sandbox.local.host import HostSandbox, LocalBackend
+from orchestrator.task.sections.types import split_mount
+
+_SYSTEM = ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/run/systemd/resolve")
+_HOME = "/home/agent"
+_DOOR_WAIT = 5.0
+
+
+def _isolation() -> list[str]:
+    binds = [word for path in _SYSTEM for word in ("--ro-bind-try", path, path)]
+    namespaces = ["--unshare-all", "--cap-drop", "ALL", "--hostname", "sandbox"]
+    return ["bwrap", *namespaces, *binds, "--proc", "/proc", "--dev", "/dev"]
+
+
+def check_bubblewrap() -> None:
+    if not shutil.which("bwrap"):
+        raise InputError("bubblewrap is not installed. Install it: apt-get install bubblewrap.")
+    trial = subprocess.run([*_isolation(), "/bin/true"], capture_output=True, text=True)
+    if trial.returncode:
+        raise InputError(
+            f"bubblewrap cannot start here ({trial.stderr.strip()}). "
+            "Allow unprivileged user namespaces, or use sandbox.kind: docker."
+        )
+
+
+class BubblewrapSandbox(HostSandbox):
+    def __init__(self, backend: LocalBackend, plan: SandboxConfig) -> None:
+        super().__init__(backend, plan)
+        self.control = base.CONTROL
+        self.workdir = base.WORKSPACE
+        self._bin = self.folder / "bin"
+
+    def places(self) -> dict[str, str]:
+        return {
+            "HOME": _HOME,
+            "PATH": f"{_HOME}/.local/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+            "PIP_BREAK_SYSTEM_PACKAGES": "1",  # /usr is read-only, so pip installs under HOME
+            **({"GRADER": base.GRADER} if self.plan.grader else {}),
+        }
+
+    def start(self) -> StartResult:
+        found = super().start()
+        if any(process.name() == "bwrap" for process in self.processes()):
+            return found
+        base.install_scripts(self.folder, self.plan, "porter")
+        for stale in [*self._bin.glob("*.in"), *self._bin.glob("*.out"), self._bin / "door"]:
+            stale.unlink(missing_ok=True)
+        os.mkfifo(self._bin / "door")
+        with (self.folder / "errors").open("wb") as errors:
+            self.launch(self._command(), stdin=subprocess.DEVNULL, stdout=errors, stderr=errors)
+        return "created" if found == "created" else "restarted"
+
+    def _command(self) -> list[str]:
+        binds = [
+            (str(self.plan.workspace), self.workdir, True),
+            (str(self.private / "home"), _HOME, True),
+            (str(self.private / "tmp"), "/tmp", True),
+            *((str(self.folder / n), f"{self.control}/{n}", n != "bin") for n in base.SHARED),
+            *map(split_mount, self.backend.spec.mounts),
+            *([(str(self.plan.grader), base.GRADER, False)] if self.plan.grader else []),
+        ]
+        command = [*_isolation(), "--as-pid-1", *(["--share-net"] if self.plan.network else [])]
+        for path in self.backend.owner.secret_paths:
+            if path.is_dir() and any(map(path.is_relative_to, map(Path, _SYSTEM))):
+                command += ["--tmpfs", str(path)]
+        for source, target, writable in binds:
+            command += ["--bind" if writable else "--ro-bind", source, target]
+        return [*command, "/bin/sh", f"{self.control}/bin/porter"]
+
+    def connect(self) -> Pipes:
+        name = uuid.uuid4().hex[:12]
+        door = self._open_door()
+        try:
+            for end in ("in", "out"):
+                os.mkfifo(self._bin / f"{name}.{end}")
+            # Both ends are open before the porter's are, so neither side waits for the other.
+            source = os.open(self._bin / f"{name}.out", os.O_RDONLY | os.O_NONBLOCK)
+            sink = os.open(self._bin / f"{name}.in", os.O_RDWR)
+            os.write(door, f"{name}\n".encode())
+        finally:
+            os.close(door)
+        return Pipes(source, sink)
+
+    def _open_door(self) -> int:
+        deadline = time.monotonic() + _DOOR_WAIT
+        while time.monotonic() < deadline:
+            try:
+                return os.open(self._bin / "door", os.O_WRONLY | os.O_NONBLOCK)
+            except OSError as error:
+                if error.errno != errno.ENXIO:  # nobody is listening yet
+                    raise
+                time.sleep(0.005)
+        said = (self.folder / "errors").read_text(errors="replace")[-500:].strip()
+        raise SandboxDown(f"The bubblewrap sandbox did not start. {said}")

@@ -1,0 +1,187 @@
+"""Sandboxes made of this machine's own processes. Their image is a saved HOME and /tmp."""
+
+import os
+import shutil
+import subprocess
+import threading
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from orchestrator.sandbox import base
+from orchestrator.sandbox.base import (
+    MovedSandbox,
+    Pipes,
+    RunIdentity,
+    Sandbox,
+    SandboxConfig,
+    StartResult,
+)
+from orchestrator.snapshots.capture import SnapshotCapture
+from orchestrator.snapshots.store import Store
+from orchestrator.snapshots.trees import check_out
+from orchestrator.support.files import remove
+from orchestrator.task.sections.sandbox import SandboxSpec
+
+BARE = "this machine"
+_PASSED_ON = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT")
+
+
+class LocalBackend:
+    def __init__(self, spec: SandboxSpec, owner: RunIdentity) -> None:
+        self.spec = spec
+        self.owner = owner
+        self._kind: type[HostSandbox] = HostSandbox
+        if spec.kind == "bubblewrap":
+            from orchestrator.sandbox.local.bubblewrap import BubblewrapSandbox, check_bubblewrap
+
+            check_bubblewrap()
+            self._kind = BubblewrapSandbox
+
+    def saved(self, image: str) -> Path:
+        return self.owner.store.with_name("images") / image
+
+    def image(self, tell: Callable[[str], None], spec: SandboxSpec | None = None) -> str:
+        return BARE
+
+    def has(self, image: str) -> bool:
+        return image == BARE or self.saved(image).is_dir()
+
+    def forget(self, image: str) -> None:
+        remove(self.saved(image))
+
+    def sandbox(self, plan: SandboxConfig) -> Sandbox:
+        return self._kind(self, plan)
+
+    def take_over(self) -> list[MovedSandbox]:
+        from orchestrator.sandbox.local.moves import take_over  # which imports this module
+
+        return take_over(self.owner)
+
+
+class HostSandbox:
+    """No isolation. Commands get a HOME and a TMPDIR of their own, and none of the user's keys."""
+
+    foreign_owner = False
+    user = None
+
+    def __init__(self, backend: LocalBackend, plan: SandboxConfig) -> None:
+        self.plan = plan
+        self.backend = backend
+        self.folder = backend.owner.store / plan.name
+        self.private = self.folder / "private"
+        self.control = str(self.folder)
+        self.workdir = str(plan.workspace)
+        self.marker = backend.owner.marker(plan.name)
+
+    def start(self) -> StartResult:
+        base.install_scripts(self.folder, self.plan)
+        if last_marker(self.folder) != self.marker:
+            (self.folder / "marker").write_text(self.marker)
+        if not self.private.is_dir():
+            self._unpack()
+            return "created"
+        processes = self.processes()
+        _each(processes, psutil.Process.resume)
+        booted = self.folder / "booted"
+        rebooted = booted.exists() and abs(float(booted.read_text() or 0) - psutil.boot_time()) > 60
+        booted.write_text(str(psutil.boot_time()))
+        return "restarted" if rebooted else "running"
+
+    def _unpack(self) -> None:
+        scratch = self.folder / "unpacking"
+        remove(scratch)
+        if self.plan.image != BARE:
+            saved = self.backend.saved(self.plan.image)
+            check_out(Store(saved), (saved / "tree").read_text(), scratch)
+        for name in ("home", "tmp"):
+            (scratch / name).mkdir(parents=True, exist_ok=True)
+        scratch.rename(self.private)
+        (self.folder / "booted").write_text(str(psutil.boot_time()))
+
+    def places(self) -> dict[str, str]:
+        grader = {"GRADER": str(self.plan.grader)} if self.plan.grader else {}
+        return {"HOME": str(self.private / "home"), "TMPDIR": str(self.private / "tmp"), **grader}
+
+    def launch(self, command: list[str], **streams: Any) -> subprocess.Popen[bytes]:
+        passed = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        env = base.variables(self, self.marker, passed | self.places() | self.backend.spec.env)
+        process = subprocess.Popen(command, env=env, cwd="/", start_new_session=True, **streams)
+        threading.Thread(target=process.wait, daemon=True).start()
+        return process
+
+    def connect(self) -> Pipes:
+        (source, stdout) = os.pipe()
+        (stdin, sink) = os.pipe()
+        try:
+            script = [shutil.which("sh") or "/bin/sh", f"{self.control}/bin/channel"]
+            self.launch(script, stdin=stdin, stdout=stdout, stderr=subprocess.DEVNULL)
+        finally:
+            os.close(stdin)
+            os.close(stdout)
+        return Pipes(source, sink)
+
+    def chown(self, to: str) -> None:
+        """There is only the host's user."""
+
+    def receive(self, source: Sandbox, paths: Sequence[str]) -> None:
+        raise NotImplementedError("a task with `in: separate` is refused without Docker")
+
+    def processes(self) -> list[psutil.Process]:
+        return marked(self.marker)
+
+    def save(self) -> str:
+        image = uuid.uuid4().hex[:12]
+        saved = self.backend.saved(image)
+        (saved / "tree").write_text(SnapshotCapture(Store(saved), self.private, "private").take())
+        return image
+
+    def freeze(self) -> None:
+        _each(self.processes(), psutil.Process.suspend)
+
+    def kill(self) -> None:
+        end_all(self.processes)
+
+    def remove(self) -> None:
+        if self.folder.exists():
+            self.kill()
+            remove(self.folder)
+
+
+def last_marker(folder: Path) -> str | None:
+    """What a sandbox was last started as. It differs once the run's folder has another path."""
+    with suppress(FileNotFoundError):
+        return (folder / "marker").read_text()
+    return None
+
+
+def marked(marker: str) -> list[psutil.Process]:
+    """The processes that a sandbox started, known by a variable, and all their descendants."""
+    found = []
+    children = dict[int, list[psutil.Process]]()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("ORCHESTRATE_SANDBOX") == marker:
+                found.append(process)
+            elif process.status() != psutil.STATUS_ZOMBIE:
+                children.setdefault(process.ppid(), []).append(process)
+    for process in found:
+        found += children.pop(process.pid, [])
+    return found
+
+
+def end_all(find: Callable[[], list[psutil.Process]]) -> None:
+    for _ in range(50):  # again and again, since a job may be forking
+        if not (processes := find()):
+            return
+        _each(processes, psutil.Process.kill)
+
+
+def _each(processes: list[psutil.Process], act: Callable[[psutil.Process], None]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            act(process)

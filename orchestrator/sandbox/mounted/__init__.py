@@ -1,0 +1,1 @@
+"""Runs commands in a sandbox that shares a folder with this machine."""

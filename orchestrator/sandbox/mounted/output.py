@@ -1,0 +1,53 @@
+"""A command's output file, kept small however much the command prints."""
+
+import os
+from pathlib import Path
+
+from orchestrator.support.files import create_anew
+
+LARGEST_FILE = 8 << 20
+
+
+class Output:
+    """Holds the file open from the start, so nothing that the command does to its name matters."""
+
+    def __init__(self, path: Path, limit: int, shared: bool = False) -> None:
+        self._file = create_anew(path)
+        if shared:  # with a command that runs as another user
+            os.fchmod(self._file, 0o666)
+        self._limit = limit
+        self._head = self._tail = b""
+        self._dropped = 0
+
+    @property
+    def _on_disk(self) -> int:
+        return os.fstat(self._file).st_size
+
+    def trim(self) -> None:
+        """Empty a file that has grown large, keeping both ends. The command appends to it."""
+        if self._on_disk > max(LARGEST_FILE, self._limit):
+            self._head = self._head or os.pread(self._file, self._limit // 2, 0)
+            size = self._on_disk
+            self._tail = os.pread(self._file, self._limit, max(size - self._limit // 2, 0))
+            os.ftruncate(self._file, 0)
+            self._dropped += size
+
+    def ends(self) -> tuple[bytes, int, bytes]:
+        """The start, the number of bytes left out, and the end."""
+        size = self._on_disk
+        half = self._limit // 2
+        if not self._dropped and size <= self._limit:
+            return os.pread(self._file, size, 0), 0, b""
+        head = self._head or os.pread(self._file, half, 0)
+        tail = (self._tail + os.pread(self._file, half, max(size - half, 0)))[-half:]
+        return head, self._dropped + size - len(head) - len(tail), tail
+
+    def whole(self) -> bytes | None:
+        if self._dropped or self._on_disk > LARGEST_FILE:
+            return None
+        return os.pread(self._file, LARGEST_FILE, 0)
+
+    def destroy(self) -> None:
+        # Deleting is not enough: a job that holds the file open keeps it readable in /proc.
+        os.ftruncate(self._file, 0)
+        os.close(self._file)

@@ -1,0 +1,239 @@
+"""Runs commands in a sandbox, each in a fresh shell, over resident channels."""
+
+import asyncio
+import os
+import re
+import shlex
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from orchestrator.sandbox.base import HAND_OVER, Sandbox, SandboxDown, StartResult
+from orchestrator.sandbox.mounted.channel import Channel
+from orchestrator.sandbox.mounted.output import Output
+from orchestrator.support.aio import StopCondition, after, in_thread
+from orchestrator.support.files import create_anew, open_regular, remove
+from orchestrator.support.text import printable
+from orchestrator.support.units import format_duration
+
+_POLL = 0.05
+_ANSWER_WAIT = 30.0
+_KILL_WAIT = 3.0
+_SPILLS_KEPT = 16
+CHORE_TIMEOUT = 120.0
+
+
+@dataclass(frozen=True)
+class ExecResult:
+    ended: Literal["exited", "stopped", "lost"]  # lost: the channel died under the command
+    code: int | None
+    head: bytes
+    cut: int  # bytes between head and tail
+    tail: bytes
+    seconds: float
+    spill: str | None = None  # where the whole output is, inside
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0
+
+    def failure(self, timeout: float, codes: tuple[int, ...] = (0,)) -> str | None:
+        """In words, unless it exited with one of `codes`."""
+        if self.ended == "stopped":
+            return f"it timed out after {format_duration(timeout)}"
+        if self.ended == "lost":
+            return "its sandbox died"
+        return None if self.code in codes else f"it exited with code {self.code}"
+
+    @property
+    def text(self) -> str:
+        where = f"; all of it is in {self.spill}" if self.spill else ""
+        gap = f"\n[... {self.cut:,} bytes cut{where} ...]\n" if self.cut else ""
+        head, tail = (part.decode(errors="replace") for part in (self.head, self.tail))
+        return printable(head + gap + tail)
+
+
+Opener = Callable[[], Awaitable[Channel]]
+
+
+class Shell:
+    """`on_start` hears when the sandbox had to be started; `persist` may retry a failed opening."""
+
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        on_start: Callable[[StartResult], None] = lambda found: None,
+        persist: Callable[[Opener], Awaitable[Channel]] = lambda opener: opener(),
+    ) -> None:
+        self.sandbox = sandbox
+        self._on_start = on_start
+        self._persist = persist
+        self._io = sandbox.folder / "io"
+        self._idle: list[Channel] = []
+        self._running: set[str] = set()
+        self._opening = asyncio.Lock()
+
+    def beside(self, view: Sandbox) -> "Shell":
+        """A second shell in the same sandbox, as another user or with other variables."""
+        other = Shell(view, self._on_start, self._persist)
+        other._running = self._running  # or it would end this one's commands as orphans
+        return other
+
+    async def ready(self) -> None:
+        """Return once a command could run. Free while a channel is alive. Raises SandboxDown."""
+        async with self._opening:
+            self._idle = [channel for channel in self._idle if channel.is_open]
+            if not self._idle:
+                self._idle.append(await self._persist(self._open))
+
+    async def run(
+        self,
+        command: str,
+        stop: StopCondition | None = None,
+        *,
+        limit: int = 16_000,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        spill: bool = False,
+    ) -> ExecResult:
+        """Run a command once, until it exits or `stop` returns. Keeps `limit` bytes of output."""
+        await self.ready()
+        exports = "".join(f"export {k}={shlex.quote(v)}\n" for k, v in (env or {}).items())
+        with self._files(exports + command, stdin, limit) as (name, output):
+            channel = self._idle.pop()
+            began = time.monotonic()
+            answer = channel.ask("run", name)
+            try:
+                stopped = await _watch(answer, stop or after(CHORE_TIMEOUT), output)
+            finally:
+                if not answer.done():
+                    channel.interrupt()
+                    await asyncio.wait([answer], timeout=_KILL_WAIT)
+                if answer.done() and channel.is_open:
+                    self._idle.append(channel)
+                    remove(self._io / f"{name}.pid")
+                else:
+                    channel.close()
+            code = None if stopped else answer.result()
+            head, cut, tail = output.ends()
+            if code != 0 and b"fork" in head + tail:
+                channel.close()  # the next one checks that processes have not run out
+            kept = self._spill(name, output) if cut and spill else None
+        ended: Literal["exited", "stopped", "lost"]
+        ended = "stopped" if stopped else "lost" if code is None else "exited"
+        return ExecResult(ended, code, head, cut, tail, time.monotonic() - began, kept)
+
+    async def hand_over(self) -> None:
+        """Give the user the files that root made, so that the host can read and delete them."""
+        if not self.sandbox.foreign_owner:
+            return
+        await self.ready()
+        if self.sandbox.user:
+            await in_thread(self.sandbox.chown, "host")
+        else:
+            await self.run(HAND_OVER)
+
+    async def take_back(self) -> None:
+        """Undo `hand_over`, after which only root could write in the workspace."""
+        if self.sandbox.foreign_owner and (self._idle or self._running) and self.sandbox.user:
+            await in_thread(self.sandbox.chown, "user")
+
+    async def wipe(self) -> None:
+        """Destroy every trace of past commands that the supervisor itself left in the sandbox."""
+        holders = await self.run("ls -l /proc/[0-9]*/fd | grep -o '[0-9a-f]*\\.bg'", limit=1 << 20)
+        held = set(re.findall(r"\w+\.bg", holders.text))
+        await self.hand_over()  # an agent in direct mode has written files since the snapshot
+        for path in [*self._io.iterdir(), *(self.sandbox.folder / "mail").glob("*")]:
+            if path.name != "sweeper":
+                _empty(path)
+                if path.name not in held:
+                    with suppress(OSError):
+                        remove(path)
+        await self.take_back()
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    async def _open(self) -> Channel:
+        for pause in (0.2, 1.0):
+            with suppress(_Unresponsive):
+                return await self._connect()
+            await asyncio.sleep(pause)
+        # Out of processes or memory, most likely. A restart keeps the files, but costs the jobs.
+        await in_thread(self.sandbox.kill)
+        return await self._connect()
+
+    async def _connect(self) -> Channel:
+        if (found := await in_thread(self.sandbox.start)) != "running":
+            self._on_start(found)
+        try:
+            channel = Channel(await in_thread(self.sandbox.connect))
+        except SandboxDown as error:
+            raise _Unresponsive(str(error)) from None
+        orphans = {path.stem for path in self._io.glob("*.pid")} - self._running
+        for verb, name in [("ping", "0"), *(("end", n) for n in orphans if n.isalnum())]:
+            answer = channel.ask(verb, name)
+            await asyncio.wait([answer], timeout=_ANSWER_WAIT)
+            if not answer.done() or answer.result() != 0:
+                channel.close()
+                raise _Unresponsive("The sandbox's shell does not answer. It needs a POSIX `sh`.")
+            remove(self._io / f"{name}.pid")
+            self._retire(name)
+        return channel
+
+    @contextmanager
+    def _files(self, script: str, stdin: bytes, limit: int) -> Iterator[tuple[str, Output]]:
+        name = uuid.uuid4().hex[:12]
+        self.sandbox.plan.workspace.mkdir(exist_ok=True)  # on the host, it can be deleted
+        for suffix, data in [("sh", script.encode(errors="replace") + b"\n"), ("in", stdin)]:
+            os.close(create_anew(self._io / f"{name}.{suffix}", data))
+        output = Output(self._io / f"{name}.out", limit, shared=bool(self.sandbox.user))
+        self._running.add(name)
+        try:
+            yield name, output
+        finally:
+            self._running.remove(name)
+            output.destroy()
+            self._retire(name)
+
+    def _retire(self, name: str) -> None:
+        for suffix in ("sh", "in"):
+            _empty(self._io / f"{name}.{suffix}")
+            remove(self._io / f"{name}.{suffix}")
+        with suppress(OSError):
+            (self._io / f"{name}.out").rename(self._io / f"{name}.bg")  # for the sweeper
+
+    def _spill(self, name: str, output: Output) -> str | None:
+        if (data := output.whole()) is None:
+            return None
+        for old in sorted(self._io.glob("*.txt"), key=lambda p: -p.lstat().st_mtime)[_SPILLS_KEPT:]:
+            remove(old)
+        os.close(create_anew(self._io / f"{name}.txt", data))
+        return f"{self.sandbox.control}/io/{name}.txt"
+
+
+class _Unresponsive(SandboxDown):
+    """The sandbox runs, but no channel can be had."""
+
+
+async def _watch(answer: asyncio.Future[int | None], stop: StopCondition, output: Output) -> bool:
+    """Keep the output small until the command ends. True if `stop` came first."""
+    stopping = asyncio.ensure_future(stop())
+    either: list[asyncio.Future[Any]] = [answer, stopping]
+    try:
+        while not (answer.done() or stopping.done()):
+            await asyncio.wait(either, timeout=_POLL, return_when=asyncio.FIRST_COMPLETED)
+            output.trim()
+    finally:
+        stopping.cancel()
+    return not answer.done()
+
+
+def _empty(path: Path) -> None:
+    with suppress(OSError):
+        os.close(open_regular(path, os.O_WRONLY | os.O_TRUNC))

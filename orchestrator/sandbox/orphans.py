@@ -1,0 +1,143 @@
+"""Finds what runs have left on this machine: containers, saved images and local processes."""
+
+import os
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from docker.errors import DockerException, NotFound
+from docker.types import Mount
+
+from orchestrator.errors import InputError
+from orchestrator.journal.folder import RunFolder
+from orchestrator.sandbox.base import RunIdentity, hand_over_script
+from orchestrator.sandbox.docker import client as engine
+from orchestrator.sandbox.docker.sandbox import CONFINED, SAVED
+from orchestrator.sandbox.local.moves import end_marked, former_markers, list_local
+from orchestrator.sandbox.origins import Origin, find_folder, mounted_from
+from orchestrator.support.files import remove
+
+_LONGEST_HAND_OVER = 600  # seconds
+
+
+@dataclass(frozen=True)
+class Orphan:
+    """One container, saved image or local sandbox."""
+
+    run: Path  # the folder of the run that made it: where that is now, or else where it was
+    what: str
+    remove: Callable[[], None]
+    is_stranded: bool = False  # a container whose run is no longer in the folder that made it
+
+
+def in_docker(nearby: Sequence[RunFolder] = ()) -> list[Orphan]:
+    """Everything with our label, containers first. Nothing, where there is no engine.
+
+    `nearby` are runs that may have been moved since they made something.
+    """
+    try:
+        client = engine.connect()
+    except InputError:
+        return []
+    with engine.reaching_engine():
+        containers, images = list_docker(client)
+    left = []
+    for found, origin in containers:
+        folder = find_folder(origin, nearby)
+        run = folder or origin.made_in
+        removal = partial(remove_container, client, found, run)
+        is_stranded = folder != origin.made_in
+        left.append(Orphan(run, f"container ({found['State']})", removal, is_stranded))
+    for tag, origin in images:
+        run = find_folder(origin, nearby) or origin.made_in
+        left.append(Orphan(run, "saved image", partial(_remove_image, client, tag)))
+    return left
+
+
+def list_docker(
+    client: Any, run_id: str | None = None
+) -> tuple[list[tuple[Any, Origin]], list[tuple[str, Origin]]]:
+    """The containers, and the names of the saved images, of one run id or of all."""
+    ours = {"label": engine.FOLDER_LABEL}
+    containers = []
+    for found in client.api.containers(all=True, filters=ours):
+        origin = _origin(found)
+        # A container that a person starts from one of our images inherits the label.
+        is_ours = found["Names"][0].startswith(f"/orchestrate-{origin.key}-")
+        if is_ours and run_id in (None, origin.run_id):
+            with suppress(NotFound):  # it has just been removed
+                pid = client.api.inspect_container(found["Id"])["State"]["Pid"]
+                containers.append((found, replace(origin, in_use=mounted_from(pid))))
+    traced = {origin.key: origin for _, origin in containers if origin.in_use}
+    images = [
+        (tag, traced.get(origin.key, origin))
+        for found in client.api.images(name=SAVED, filters=dict(ours))
+        if run_id in (None, (origin := _origin(found)).run_id)
+        for tag in found["RepoTags"] or []
+        if tag.startswith(f"{SAVED}:")
+    ]
+    return containers, images
+
+
+def _origin(found: Any) -> Origin:
+    labels = found["Labels"]
+    return Origin(labels.get(engine.KEY_LABEL, ""), Path(labels[engine.FOLDER_LABEL]))
+
+
+def remove_container(client: Any, found: Any, run: Path) -> None:
+    """`run` is the present folder of its run."""
+    with engine.reaching_engine():
+        client.api.remove_container(found["Id"], v=True, force=True)
+    if os.geteuid() != 0:
+        with suppress(DockerException, OSError):
+            _hand_over(client, found, run)
+
+
+def _hand_over(client: Any, found: Any, run: Path) -> None:
+    """Make its files the user's. If they have tried to delete them, it could not start to do that.
+
+    The image may be one that an agent has changed, so this container gets no more than that one.
+    """
+    made_in = _origin(found).made_in
+    written = [Path(mount["Source"]) for mount in found["Mounts"] if mount["RW"]]
+    own = [run / path.relative_to(made_in) for path in written if path.is_relative_to(made_in)]
+    left = [path for path in own if path.is_dir()]
+    if not left or run.stat().st_uid != os.geteuid():
+        return
+    with tempfile.TemporaryDirectory(dir=run) as owned:  # it shows who the user is, inside
+        mounts = [Mount(f"/.files/{n}", str(path), type="bind") for n, path in enumerate(left)]
+        helper = client.containers.create(
+            found["ImageID"],
+            entrypoint=["sh", "-c", hand_over_script("/.owner", "/.files/*")],
+            command=[],
+            user="0:0",
+            mounts=[*mounts, Mount("/.owner", owned, type="bind", read_only=True)],
+            network_mode="none",
+            **CONFINED,
+        )
+        try:
+            helper.start()
+            helper.wait(timeout=_LONGEST_HAND_OVER)
+        finally:
+            helper.remove(v=True, force=True)
+
+
+def _remove_image(client: Any, tag: str) -> None:
+    with engine.reaching_engine():
+        client.api.remove_image(tag)
+
+
+def on_host(owner: RunIdentity) -> list[Orphan]:
+    """The host or bubblewrap sandboxes of one run."""
+
+    def end(folder: Path) -> None:
+        former = former_markers(owner, folder.name, list_local(owner.id))
+        end_marked([owner.marker(folder.name), *former])
+        remove(folder)
+
+    folders = [private.parent for private in owner.store.glob("*/private")]
+    return [Orphan(owner.folder, "local sandbox", partial(end, folder)) for folder in folders]

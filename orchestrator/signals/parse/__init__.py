@@ -1,0 +1,1 @@
+"""Works out what a tool call or a shell command does."""

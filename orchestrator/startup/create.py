@@ -1,0 +1,113 @@
+"""Creates a run's folder. Running it is the same as resuming it."""
+
+import itertools
+import shutil
+import uuid
+from importlib.metadata import version
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from orchestrator import sandbox
+from orchestrator.errors import InputError
+from orchestrator.journal import events as e
+from orchestrator.journal.folder import RunFolder, make_runs_dir
+from orchestrator.journal.reader import replay
+from orchestrator.journal.writer import first_lines
+from orchestrator.sandbox.base import RunIdentity
+from orchestrator.startup import preflight
+from orchestrator.startup.inherit import copy_snapshots
+from orchestrator.startup.rehearsal import as_rehearsal
+from orchestrator.startup.workspace.copy import copy_graders
+from orchestrator.support.files import remove, sync_folder, write_whole
+from orchestrator.task.load.loader import to_yaml
+from orchestrator.task.schema import Task
+from orchestrator.task.sections.types import Name
+
+VERSION = version("memento-orchestrator")
+
+
+def create_run(
+    task: Task,
+    runs_dir: Path,
+    name: str | None = None,
+    rehearse: bool = False,
+    inherited: e.Inherited | None = None,
+) -> RunFolder:
+    """Raises InputError, and then leaves nothing behind."""
+    preflight.check_task(task)
+    preflight.check_inheritance(task, inherited.conversation if inherited else None)
+    if rehearse:
+        task = as_rehearsal(task)
+    else:
+        preflight.check_keys(task)
+    sandbox.backend(task.sandbox, RunIdentity("", runs_dir, runs_dir))
+    try:
+        make_runs_dir(runs_dir)
+        draft = RunFolder(runs_dir / f".new-{uuid.uuid4().hex}")
+        draft.path.mkdir()
+    except OSError as error:
+        raise InputError(
+            f"{runs_dir} cannot be written ({error.strerror}). Use --runs-dir."
+        ) from None
+    try:
+        _copy_given(task, draft)
+        if inherited:
+            copy_snapshots(inherited, draft)
+        write_whole(draft.task, to_yaml(task).encode())
+        usual = f"{task.name}-rehearsal" if rehearse else task.name
+        numbered = (usual if n == 1 else f"{usual}-{n}" for n in itertools.count(1))
+        for candidate in [checked_name(name)] if name is not None else numbered:
+            created = e.RunCreated(
+                e.FORMAT, VERSION, uuid.uuid4().hex[:8], candidate, rehearse, task.dump()
+            )
+            lines = first_lines(created, inherited) if inherited else first_lines(created)
+            if _claim(draft, lines, runs_dir / candidate):
+                return RunFolder((runs_dir / candidate).resolve())
+        raise InputError(
+            f"{runs_dir / str(name)} already exists. Choose another --name, "
+            f"or carry on with `orchestrate resume {name}`."
+        )
+    finally:
+        remove(draft.path)
+
+
+def checked_name(name: str) -> str:
+    try:
+        return str(TypeAdapter(Name).validate_python(name))
+    except ValidationError as error:
+        raise InputError(
+            f"--name: {error.errors()[0]['msg'].removeprefix('Value error, ')}."
+        ) from None
+
+
+def _copy_given(task: Task, folder: RunFolder) -> None:
+    folder.given("").mkdir(parents=True)
+    for name, path in task.prompts:
+        if path:
+            shutil.copyfile(path, folder.given(f"{name}.j2"))
+    copy_graders(task, folder.given(""))
+
+
+def _claim(draft: RunFolder, lines: bytes, path: Path) -> bool:
+    """Move the finished draft into place, unless the name is taken."""
+    if _is_false_start(RunFolder(path)):
+        remove(path)
+    if path.exists():
+        return False
+    write_whole(draft.journal, lines)
+    sync_folder(draft.path)
+    try:
+        draft.path.rename(path)
+    except OSError:  # another process was quicker
+        return False
+    sync_folder(path.parent)
+    return True
+
+
+def _is_false_start(folder: RunFolder) -> bool:
+    try:
+        is_short = folder.journal.stat().st_size <= 200_000
+        return is_short and not folder.is_locked() and replay(folder.journal).failed_before_spending
+    except (OSError, InputError):
+        return False

@@ -1,0 +1,153 @@
+"""What can be known to be wrong with a task before anything is started or spent."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from orchestrator import models
+from orchestrator.errors import InputError
+from orchestrator.journal.redaction import secrets_of
+from orchestrator.messages import Conversation
+from orchestrator.models.endpoint import login
+from orchestrator.models.prices import PriceTable, find_price, nearest_claude
+from orchestrator.models.wire import check_extra
+from orchestrator.startup.prompt_values import check_templates, left_out
+from orchestrator.support.units import limits_in_words
+from orchestrator.task.schema import ModelSpec, Task
+from orchestrator.task.sections.signals import JUDGED
+from orchestrator.task.sections.types import split_mount
+
+UNKNOWN_WINDOW = (
+    "The model's context window is unknown, so an instance may overflow it and lose its own note. "
+    "Set model.context_window."
+)
+_SHORT_CACHE = 240  # seconds that a pause may take, with a reply, inside a five-minute cache
+
+
+def has_long_pauses(task: Task) -> bool:
+    checks = [check.timeout for check in (task.score, task.done) if check]
+    return max([task.sandbox.command_timeout, *checks]) > _SHORT_CACHE
+
+
+def prices(task: Task, spec: ModelSpec) -> PriceTable | None:
+    return find_price(spec, models.cache_ttl(spec, has_long_pauses(task)))
+
+
+def check_keys(task: Task) -> None:
+    if task.agent.login:
+        login(task.agent)
+    for spec in task.models:
+        if not (spec is task.model and does_without_key(task)):
+            models.credentials(spec)
+
+
+def does_without_key(task: Task) -> bool:
+    """Whether the agent has a login, the model has no key, and no reviewer or judge needs one."""
+    watched = {watch.name for watch in task.reset.signals}
+    judged = task.judge.outcome or task.note.check or task.fork or watched & set(JUDGED)
+    if not task.agent.login or task.is_reviewed or (judged and not task.judge.model):
+        return False
+    try:
+        models.credentials(task.model)
+    except InputError:
+        return True
+    return False
+
+
+def check_inheritance(task: Task, talk: Conversation | None) -> None:
+    if talk and (task.agent.is_external or not talk.tools):
+        raise InputError(
+            "Only the built-in agent can go on with another run's conversation, and only with its "
+            "own. Start from that run's snapshot 0, or export its work as this task's workspace."
+        )
+
+
+def check_task(task: Task) -> None:
+    """Needs no key, engine or network. Raises InputError."""
+    check_templates(task)
+    for spec in task.models:
+        check_extra(spec.extra)
+    check_price(task)
+    written = str(task.dump())
+    if any(secret in written for secret in secrets_of(task)):
+        raise InputError(
+            "The task contains one of your API keys, which would reach the sandbox and the run's "
+            "folder. Remove it; model.api_key_env names the variable that holds the model's key."
+        )
+    source = Path(task.workspace.source).resolve() if task.workspace.source else None
+    for name, folder in task.hidden_folders.items():
+        if not folder.is_dir():
+            raise InputError(f"{name}.hidden must be a folder, and {folder} is not. Put it in one.")
+        if folder.resolve() == source:
+            raise InputError(f"{name}.hidden is the workspace itself. Give it its own folder.")
+
+
+def check_price(task: Task) -> None:
+    nightly = task.schedule and task.schedule.budget and task.schedule.budget.cost
+    for spec in task.models if task.budget.cost or task.reset.cost or nightly else ():
+        if prices(task, spec):
+            continue
+        nearest = nearest_claude(spec.name)
+        advice = f"Did you mean {nearest}? If not, give" if nearest else "Give"
+        key = "model" if spec is task.model else "judge.model"
+        raise InputError(
+            f"No price is known for {spec.name}, so a limit on cost cannot be kept. {advice} "
+            f"{key}.price: {{input: ..., output: ...}} in US dollars per million tokens, or limit "
+            "time or tokens instead."
+        )
+
+
+def warnings(task: Task, rehearsal: bool = False) -> list[str]:
+    """Where this task gives up one of the usual guarantees, or is unlikely to be meant."""
+    found: list[str] = []
+    with suppress(InputError):  # a run has its own copies of the prompts, and outlasts these
+        found += left_out(task)
+    sandbox = task.sandbox
+    score = task.score
+    done = task.done
+    if rehearsal and task.agent.is_external:
+        found.append(f"A rehearsal uses the built-in stand-in, so {task.agent.label} is not tried.")
+    if task.agent.login:
+        found.append(
+            "With agent.login the credential is in the sandbox, and spending is only what the "
+            "agent reports afterwards, so a budget can be passed."
+        )
+    found += _unreachable_resets(task, rehearsal)
+    if sandbox.kind == "host":
+        found.append(
+            "The host sandbox isolates nothing: an agent that goes looking can reach the network, "
+            "your files and keys, the grader, and earlier transcripts."
+        )
+    if sandbox.kind != "docker" and (sandbox.image or sandbox.build):
+        found.append(
+            f"A {sandbox.kind} sandbox uses this machine's programs, not the task's image."
+        )
+    if score and not (score.editable or score.protect or score.is_secret):
+        found.append("The agent can change its own scorer. Set score.editable, protect or hidden.")
+    if done and done.command and not (done.editable or done.protect or done.hidden):
+        found.append(
+            "The agent can change its acceptance check. Set done.editable, protect or hidden."
+        )
+    found += [
+        f"{name} runs in the live sandbox, where the agent can tamper with it."
+        for name, check in (("score", score), ("done", done))
+        if check and check.command and check.where == "live"
+    ]
+    mounted = [Path(split_mount(mount)[0]).resolve() for mount in sandbox.mounts]
+    found += [
+        f"{name}.hidden lies in a mounted folder, so the agent can read it."
+        for name, folder in task.hidden_folders.items()
+        if any(map(folder.resolve().is_relative_to, mounted))
+    ]
+    return found
+
+
+def _unreachable_resets(task: Task, rehearsal: bool) -> Iterator[str]:
+    limits = task.reset.limits if task.reset.enabled else {}
+    for unit, budget in task.budget:
+        is_scripted = rehearsal and unit == "steps"
+        if budget and (limit := limits.get(unit)) and limit >= budget and not is_scripted:
+            yield (
+                f"A reset at {limits_in_words(**{unit: limit})} will never come, since "
+                f"the budget is {limits_in_words(**{unit: budget})}."
+            )

@@ -1,0 +1,1 @@
+"""Copies the user's files into a run, without their keys and credentials."""

@@ -1,0 +1,108 @@
+"""What a person can do to a run: stop it, reset it, steer it, and edit its notes."""
+
+import asyncio
+import time
+from typing import TYPE_CHECKING
+
+from orchestrator.journal import events as e
+from orchestrator.journal import inbox
+from orchestrator.journal.folder import Occupied, RunFolder
+from orchestrator.journal.state.lane import Note
+from orchestrator.journal.writer import Journal
+from orchestrator.supervisor.limits.triggers import lane_over
+from orchestrator.support.files import write_whole
+from orchestrator.support.text import printable
+from orchestrator.support.units import rough_duration
+
+if TYPE_CHECKING:
+    from orchestrator.supervisor.lane.wiring import Lane
+
+
+def deliver(folder: RunFolder, request: inbox.Instruction, timeout: float = 10) -> bool:
+    """Get a request into the journal: through the supervisor, or directly if there is none.
+
+    False if it is still in the inbox, where it will be found.
+    """
+    name = inbox.put(folder, request)
+    deadline = time.monotonic() + timeout
+    while inbox.is_waiting(folder, name) and time.monotonic() < deadline:
+        if folder.is_locked():
+            time.sleep(0.05)
+            continue
+        try:
+            with Journal(folder) as journal:
+                read_inbox(journal)
+        except Occupied:
+            continue
+    return not inbox.is_waiting(folder, name)
+
+
+def read_inbox(journal: Journal) -> None:
+    state = journal.state
+    for name, request in inbox.collect(journal.folder):
+        match request:
+            case _ if name in state.requests_seen:
+                pass
+            case inbox.Steer():
+                journal.append(e.Steered(request.text, request.pinned, name))
+            case inbox.EditNote():
+                _revise(journal, request.number, request.text, name)
+            # An older one was meant for an earlier supervisor.
+            case inbox.StopRun() if inbox.left_at(name) > journal.opened_at:
+                journal.append(e.RunEnding("stop"))
+            case inbox.ResetNow():
+                instance = state.instances[request.instance - 1]
+                if instance.ended_by is None and instance.threads and state.task.reset.enabled:
+                    journal.append(e.Triggered("reset", lane=instance.lane))
+
+
+def _revise(journal: Journal, number: int, text: str, request: str | None = None) -> None:
+    state = journal.state
+    text = journal.redact(printable(text)).strip()
+    instance = state.instances[number - 1]
+    if instance.note is None:  # with resets off, a closing note lapses when the work goes on
+        return
+    if text == instance.note.text:
+        journal.append(e.NoteApproved(number))
+        return
+    old = instance.note.text.splitlines()
+    new = text.splitlines()
+    added = [line for line in new if line not in old and line.strip() and line[:2] != "##"]
+    kept = [line for line in state.person_lines if line in new or line not in old]
+    write_whole(journal.folder.note(number), f"{text}\n".encode())
+    journal.append(e.NoteEdited(number, text, tuple(dict.fromkeys(kept + added)), request))
+    live = state.lanes[instance.lane].instance
+    if added and live and live.ended_by is None:
+        notice = "The person running this task added to the note:\n\n" + "\n".join(added)
+        journal.append(e.Noticed(notice, lane=instance.lane))
+
+
+async def offer_note(lane: "Lane") -> None:
+    """Before a note seeds an instance, take a person's edits; with note.review, wait for them."""
+    note = lane.state.note
+    state = lane.run.state
+    review = lane.run.task.note.review
+    if note is None or not lane.run.task.reset.enabled:
+        return
+    author = state.instances[note.number - 1]
+    deadline = time.time() + (review or 0)
+    _adopt_file(lane.run.journal, note)
+    if review and not author.reviewed and not lane_over(state, lane.state):
+        how = f"`orchestrate note {lane.run.folder.name} --edit` (or --approve)"
+        lane.record(e.Waiting(f"for a review of note {note.number}: {how}", review))
+        while not author.reviewed and not state.ending and time.time() < deadline:
+            await asyncio.sleep(0.2)
+            if not author.reviewed:
+                _adopt_file(lane.run.journal, note)
+        if not author.reviewed and not state.ending:
+            lane.record(e.Busy(f"no review came in {rough_duration(review)}"))
+            lane.record(e.NoteApproved(note.number))
+
+
+def _adopt_file(journal: Journal, note: Note) -> None:
+    try:
+        text = printable(journal.folder.note(note.number).read_text("utf-8-sig")).strip()
+    except (OSError, UnicodeDecodeError):
+        return
+    if text and text != note.text:  # an editor empties a file before it writes
+        _revise(journal, note.number, text)

@@ -1,0 +1,75 @@
+"""`fork.advisor`: a fresh model reads the best solution and the attempts, and directs each lane."""
+
+from msgspec.structs import replace
+
+from orchestrator.journal import events as e
+from orchestrator.journal.describe import describe_attempt
+from orchestrator.snapshots.trees import changes
+from orchestrator.supervisor import judge
+from orchestrator.supervisor.context import RunContext
+from orchestrator.supervisor.lane.sandbox import best_files
+from orchestrator.supervisor.lane.wiring import Lane
+from orchestrator.support.text import clip, one_line, printable
+from orchestrator.support.units import format_score
+
+_SOLUTION = 24_000  # bytes
+_FILES = 12
+_LEDGER = 60  # attempts of each kind
+
+
+async def direct(leader: Lane, branches: list[e.Branch]) -> list[e.Branch]:
+    """The branches with their directions. One for which no advice came has none."""
+    run = leader.run
+    state = leader.run.state
+    assert run.task.score
+    leader.record(e.Busy("asking the advisor"))
+    earlier = state.rounds[-1].branches if state.rounds else ()
+    reached = [state.lanes[branch.lane].best for branch in earlier]
+    attempts = [attempt for attempt in state.attempts if attempt.by != "baseline"]
+    said = await judge.ask(
+        leader,
+        "advisor",
+        lanes=len(branches),
+        direction=run.task.score.direction,
+        best=format_score(state.best.value if state.best else None),
+        solution=await run.with_store(lambda: _solution(run)),
+        measured=[describe_attempt(a) for a in attempts if not a.error][-_LEDGER:],
+        broken=[describe_attempt(a) for a in attempts if a.error][-_LEDGER:],
+        earlier=[
+            f"{branch.direction or 'No direction.'} ({format_score(best.value if best else None)})"
+            for branch, best in zip(earlier, reached, strict=True)
+        ],
+    )
+    directed = []
+    for index, branch in enumerate(branches):
+        direction = one_line(judge.answer_to(f"WORKER {index + 1}", said) or "", 600)
+        if direction.upper().rstrip(".") != "CONTINUE":
+            directed.append(replace(branch, direction=direction or None))
+        elif earlier and (best := reached[index]):
+            before = earlier[index]
+            tree = await best_files(run, state.lanes[before.lane].best_tree)
+            own = {"tree": tree, "score": best.seq}
+            directed.append(replace(branch, parent=before.lane, direction=before.direction, **own))
+        else:
+            directed.append(branch)
+    return directed
+
+
+def _solution(run: RunContext) -> str:
+    """The best's files: those that the agents changed first, and then the smallest."""
+    start = run.state.snapshots[0].tree
+    best = run.state.best.tree if run.state.best else start
+    run.store.begin()
+    nothing = run.store.add_listing({}).hex()
+    changed = {path for path, _, _ in changes(run.store, start, best)}
+    files = [
+        (path not in changed, (file := run.store.file(entry.ref)).stat().st_size, path, file)
+        for path, _, entry in changes(run.store, nothing, best)
+        if entry and entry.is_file and not any(part[0] == "." for part in path.split("/"))
+    ]
+    texts = []
+    for _, _, path, file in sorted(files)[:_FILES]:
+        with file.open("rb") as source:
+            if b"\0" not in (data := source.read(_SOLUTION)):
+                texts.append(f"--- {path}\n{printable(data.decode(errors='replace'))}")
+    return "\n".join(clip(text, _SOLUTION // len(texts)) for text in texts)

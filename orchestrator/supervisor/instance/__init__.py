@@ -1,0 +1,1 @@
+"""An instance at work: its steps, its limits, and what happens between the steps."""

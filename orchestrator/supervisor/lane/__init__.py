@@ -1,0 +1,1 @@
+"""A lane is one workspace with its sandbox. `wiring` puts its parts together."""

@@ -1,0 +1,51 @@
+"""Renders the templates in prompts/. Text from users and agents is only ever a value in them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from jinja2 import (
+    ChoiceLoader,
+    DictLoader,
+    Environment,
+    FileSystemLoader,
+    StrictUndefined,
+    TemplateError,
+    TemplateNotFound,
+)
+
+from orchestrator.errors import InputError
+from orchestrator.support.resources import shipped
+
+
+class Templates:
+    """The shipped templates, with a task's own in place of some."""
+
+    def __init__(self, replaced: Mapping[str, Path]) -> None:
+        self._replaced = replaced
+        try:
+            own = {f"{name}.j2": path.read_text("utf-8-sig") for name, path in replaced.items()}
+        except (OSError, UnicodeDecodeError) as error:
+            raise InputError(f"A file under prompts cannot be read as UTF-8: {error}") from None
+        self._jinja = Environment(
+            loader=ChoiceLoader([DictLoader(own), FileSystemLoader(shipped("prompts"))]),
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+            auto_reload=False,
+        )
+
+    def render(self, name: str, /, **values: object) -> str:
+        try:
+            return self._jinja.get_template(f"{name}.j2").render(values).strip()
+        except TemplateNotFound as error:
+            raise InputError(
+                f"The {name} prompt includes {error.name}, and can include only the prompts that "
+                "come with orchestrate. Put that text in the file itself."
+            ) from None
+        except (TemplateError, RecursionError) as error:
+            line = f", line {error.lineno}" if hasattr(error, "lineno") else ""
+            raise InputError(
+                f"The {name} prompt ({self._replaced.get(name, 'built in')}{line}) does not "
+                f"render: {error}. It can use: {', '.join(sorted(values))}."
+            ) from None

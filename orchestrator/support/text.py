@@ -1,0 +1,35 @@
+"""Makes text from agents and commands safe to show, and bounds it."""
+
+import re
+
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Without terminal escapes or control characters, other than tab and newline."""
+    return _CONTROLS.sub("\ufffd", re.sub(r"\r\n?", "\n", _ESCAPES.sub("", text)))
+
+
+def one_line(text: str, limit: int = 100) -> str:
+    line = " ".join(printable(text[: limit * 20]).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def size(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def clip(text: str, limit: int) -> str:
+    """At most about `limit` bytes: the start and the end, and what was cut between them."""
+    data = text.encode(errors="replace")
+    if len(data) <= limit:
+        return text
+    half = max(limit // 2, 1)
+    head = data[:half].decode(errors="ignore")
+    tail = data[-half:].decode(errors="ignore")
+    return f"{head}\n[... {len(data) - 2 * half:,} bytes cut ...]\n{tail}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Reads tasks that were written for other tools."""

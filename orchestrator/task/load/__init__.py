@@ -1,0 +1,1 @@
+"""Builds a task from its layers and checks it. `loader` is the way in."""

@@ -1,0 +1,1 @@
+"""The keys of task.yaml, one module for each group of keys."""

@@ -1,0 +1,34 @@
+"""What the sections of a task have in common."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+from orchestrator.task.sections.types import Count, Duration, Money
+
+
+class Section(BaseModel):
+    """The string under each key is what an editor shows for it, through `json_schema`."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, serialize_by_alias=True, defer_build=True
+    )
+
+    def but(self, **changes: object) -> Self:
+        """A copy with these changes, which are not validated."""
+        return self.model_copy(update=changes)
+
+
+class Allowance(Section):
+    """The five limits on spending, for a run or for a night."""
+
+    time: Duration | None = None
+    """Working time, such as 6h. Downtime and outages do not count."""
+    tokens: Count | None = None
+    """All tokens sent and received, cached or not, such as 200M."""
+    cost: Money | None = None
+    """US dollars. The model's price must be known."""
+    steps: Count | None = None
+    """Replies in the agent's loop. Notes and judges are not steps."""
+    instances: Count | None = None
+    """How many instances may start."""

@@ -1,0 +1,133 @@
+"""The keys that say where the agent works."""
+
+import posixpath
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from orchestrator.task.sections.base import Section
+from orchestrator.task.sections.types import (
+    Count,
+    Duration,
+    Flag,
+    Gpus,
+    HostPath,
+    Mount,
+    Number,
+    Patterns,
+    Size,
+    Source,
+    Words,
+    choice,
+    listed,
+)
+
+AS_IN_IMAGE = "image"  # as a workdir or a user: the image's own
+
+
+def _workdir(text: str) -> str:
+    if text == AS_IN_IMAGE:
+        return text
+    path = "/" + posixpath.normpath(text).lstrip("/")
+    if not text.startswith("/") or path.split("/")[1] in ("", ".orchestrate", "proc", "sys"):
+        raise ValueError(f"{text!r} cannot hold the workspace; write a path like /app, or `image`")
+    return path
+
+
+def _user(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*(:\w[\w.-]*)?", text):
+        raise ValueError(f"{text!r} names no user; write a name, a number, or `image`")
+    return text
+
+
+def _variables(env: dict[str, str]) -> dict[str, str]:
+    for name in env:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise ValueError(f"{name!r} cannot name a variable; use letters, digits and _")
+    return env
+
+
+Mounts = Annotated[tuple[Mount, ...], BeforeValidator(listed)]
+
+
+class Workspace(Section):
+    source: Source | None = None
+    """A folder or git URL."""
+    from_image: Flag = False
+    """Start from the image's files at the workdir, with the source laid over them."""
+    exclude: Patterns = ()
+    """Patterns to leave out. One without a slash applies at any depth."""
+
+
+class Setup(Section):
+    command: Words
+    """Its files and packages carry over, and its processes do not."""
+    network: Flag = True
+    """Whether it has one."""
+    timeout: Duration = 3600
+    """How long it may take."""
+
+
+class Machine(Section):
+    """What may differ between the agent's sandbox and the scorer's."""
+
+    image: Words | None = None
+    """A Docker image, pulled if it is missing."""
+    build: HostPath | None = None
+    """A Dockerfile, in place of image."""
+    workdir: Annotated[Words, AfterValidator(_workdir)] | None = None
+    """Where the workspace is mounted. Default: /workspace. `image` takes the image's own."""
+    user: Annotated[Words, AfterValidator(_user)] | None = None
+    """Who runs commands. Default: root. `image` takes the image's own."""
+    cpus: Annotated[Number, Field(gt=0)] | None = None
+    """A limit, such as 4."""
+    memory: Size | None = None
+    """A limit, such as 8g."""
+    gpus: Gpus | None = None
+    """all, a count, or a list of ids."""
+    network: Flag | None = None
+    """Whether it has one."""
+    env: Annotated[dict[str, str], AfterValidator(_variables)] = {}
+    """Variables for every command. Nothing else of your environment gets in."""
+
+    @model_validator(mode="after")
+    def _has_one_image(self) -> Self:
+        if self.image and self.build:
+            raise ValueError("give either image or build, not both")
+        return self
+
+
+class SandboxSpec(Machine):
+    kind: Annotated[Literal["docker", "bubblewrap", "host"], choice()] = "docker"
+    """host isolates nothing."""
+    network: Flag = False
+    """For the agent and the scorer."""
+    pids: Count | None = None
+    """The most processes and threads. Default: 8192."""
+    mounts: Mounts = ()
+    """SOURCE:TARGET, read-only unless it ends in :rw."""
+    rehearsal_mounts: Mounts = ()
+    """For --rehearse only, such as a known solution that no real agent may see."""
+    command_timeout: Duration = 600
+    """How long one command of the agent's may take."""
+
+    @model_validator(mode="after")
+    def _can_be_honoured(self) -> Self:
+        needs_docker = ["cpus", "memory", "pids", "gpus", "workdir", "user"]
+        beyond = {"bubblewrap": needs_docker, "host": [*needs_docker, "mounts", "rehearsal_mounts"]}
+        for key in beyond.get(self.kind, ()):
+            if getattr(self, key):
+                raise ValueError(
+                    f"a {self.kind} sandbox cannot apply {key}; remove it, or use kind: docker"
+                )
+        return self
+
+    def under(self, other: Machine | None) -> Self:
+        """This sandbox, with whatever `other` sets."""
+        if other is None:
+            return self
+        changes = {key: value for key, value in other if value is not None}
+        if other.image or other.build:
+            changes |= {"image": other.image, "build": other.build}
+        return self.but(**changes | {"env": self.env | other.env})

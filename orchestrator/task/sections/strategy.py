@@ -1,0 +1,152 @@
+"""The keys from which strategies are made. A preset is only an overlay of these."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
+
+from orchestrator.task.sections.base import Section
+from orchestrator.task.sections.signals import Watches
+from orchestrator.task.sections.types import (
+    Count,
+    Duration,
+    Flag,
+    HostPath,
+    Money,
+    Pause,
+    Tally,
+    Words,
+    choice,
+    listed,
+)
+
+
+def _share(value: object) -> object:
+    text = str(value).strip()
+    if text != "0" and not re.fullmatch(r"(\d{1,2}(\.\d+)?|100) ?%", text):
+        raise ValueError(f"{text!r} is not a share of the budget; write one from 0% to 100%")
+    return float(text.removesuffix("%")) / 100
+
+
+def _heading(text: str) -> str:
+    if not re.fullmatch(r"\w[\w ,'-]{0,39}", text) or text.lower() == "measured":
+        raise ValueError(f"{text!r} cannot head a section; write a few plain words")
+    return text
+
+
+def _moments(value: object) -> object:
+    return "always" if str(value).strip().lower() == "always" else listed(value)
+
+
+Share = Annotated[float, BeforeValidator(_share), PlainSerializer(lambda x: f"{x * 100:.10g}%")]
+
+
+class Reset(Section):
+    enabled: Flag = True
+    """If false, every trigger is ignored, and a full context window is summarised."""
+    every: Duration | None = None
+    """An instance's working time, such as 1.5h."""
+    context: Count | None = None
+    """The size of the latest request, such as 200k."""
+    tokens: Count | None = None
+    """All tokens that the instance has sent and received."""
+    cost: Money | None = None
+    """US dollars that the instance has spent."""
+    steps: Count | None = None
+    """Replies in the instance."""
+    attempts: Count | None = None
+    """Scorings that the agent has asked for."""
+    signals: Watches = ()
+    """Signs of being stuck that end the instance."""
+    min_steps: Count = 20
+    """Steps before a signal may cause a reset or a compaction."""
+    grace: Pause = 300
+    """How long the step under way may go on after a trigger."""
+
+    @property
+    def limits(self) -> dict[str, float | None]:
+        """What an instance may use, by the names that a budget has."""
+        amounts = self.model_dump(include={"context", "tokens", "cost", "steps", "attempts"})
+        return {"time": self.every, **amounts}
+
+
+class NoteSpec(Section):
+    max_tokens: Annotated[Count, Field(ge=50)] = 1000
+    """Bounds the note's text."""
+    sections: Annotated[
+        tuple[Annotated[Words, AfterValidator(_heading)], ...],
+        BeforeValidator(listed),
+        Field(min_length=1, max_length=10),
+    ] = ("Strategies", "Failures", "Performance")
+    """The note's headings."""
+    check: Flag = False
+    """Before the wipe, a judge repairs omissions and unsupported claims."""
+    review: Duration | None = None
+    """How long to wait for a person's edit before each new instance."""
+    timeout: Duration = 600
+    """How long one request for a note may take."""
+
+
+class Compact(Section):
+    context: Count | None = None
+    """Compact once a request has this many tokens."""
+    steps: Count | None = None
+    """Compact after this many steps."""
+    signals: Watches = ()
+    """Signs of being stuck that cause a compaction."""
+    drop: Annotated[Literal["turns", "results"], choice()] = "turns"
+    """Whole turns, or only their tool results."""
+    keep: Tally = 0
+    """The latest turns to keep whole."""
+    summary: Flag = True
+    """Whether the agent writes one."""
+    background: Flag = False
+    """Write the summary while the agent goes on."""
+    server: Flag = False
+    """Have Anthropic's API drop the results."""
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        if self.background and not self.summary:
+            raise ValueError("background writes a summary, so it needs summary: true")
+        if self.server and (self.summary or self.drop != "results" or not self.context):
+            raise ValueError("server clears results: it needs context, drop: results, summary: no")
+        return self
+
+
+class Fork(Section):
+    lanes: Annotated[Count, Field(ge=2, le=64)]
+    """How many lanes each round has."""
+    at: Annotated[tuple[Share, ...] | Literal["always"], BeforeValidator(_moments)] = (0.0,)
+    """When rounds begin: shares of the budget such as [0%, 50%], or always."""
+    share: Annotated[Share, Field(gt=0)] | None = None
+    """Each lane's share of every budget limit, such as 25%."""
+    instances: Count | None = None
+    """How many instances each lane may have."""
+    advisor: Flag = False
+    """A fresh model reads the attempts, and directs each lane."""
+    pick: Annotated[Literal["majority", "fewest_turns", "shortest"], choice()] = "majority"
+    """How to choose among answers where there is no score."""
+    jobs: Count = 1
+    """Lanes at once. More than one distorts timings."""
+
+    @model_validator(mode="after")
+    def _bounds_its_lanes(self) -> Self:
+        if not (self.share or self.instances):
+            raise ValueError("a lane needs a limit: give share, such as 25%, or instances")
+        if self.share and self.share * self.lanes > 1.0001:
+            raise ValueError(f"{self.lanes} lanes cannot each have {self.share:.0%}; lower share")
+        if self.at != "always" and (not self.at or list(self.at) != sorted(set(self.at))):
+            raise ValueError("at must be always, or rising shares of the budget such as [0%, 50%]")
+        return self
+
+
+class Prompts(Section):
+    system: HostPath | None = None
+    """The system prompt. The rules are always added."""
+    first: HostPath | None = None
+    """Opens the first instance."""
+    instance: HostPath | None = None
+    """Opens every later one."""
+    note: HostPath | None = None
+    """Asks for the note."""

@@ -1,0 +1,1 @@
+"""Reads and writes YAML, remembering the line on which each value stands."""

@@ -1,0 +1,61 @@
+"""Comparisons that released versions wrote in /tmp/demo. Never write one anew: add another.
+
+Of each run, only the journal and the task are kept. tests/journal/stored has whole runs.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.comparison.rig import Compared
+
+STORED = Path(__file__).parent / "stored" / "format-1"
+FLAGS = {
+    "demo-compare": {},
+    "paired": {"starts": ["demo-compare/runs/continue-1"], "repeats": 1},
+}
+
+
+@pytest.fixture(params=FLAGS)
+def name(request, lab):
+    shutil.copytree(STORED, lab.root, dirs_exist_ok=True)
+    plan = lab.runs / request.param / "comparison.json"
+    plan.write_text(plan.read_text().replace("/tmp/demo", str(lab.root)))
+    return request.param
+
+
+def as_far_as(old, new):
+    """`new`, without the keys that have been added since `old`."""
+    if isinstance(old, dict):
+        return {key: as_far_as(value, new[key]) for key, value in old.items()}
+    if isinstance(old, list):
+        return [as_far_as(*pair) for pair in zip(old, new, strict=True)]
+    return old if isinstance(old, float) and new == pytest.approx(old) else new
+
+
+def test_it_opens_whole_and_reports_the_same_figures(lab, name):
+    compared = Compared(lab, name=name, **FLAGS[name])
+    before = json.loads((STORED / "runs" / name / "results.json").read_text())
+    del before["verdict"], before["caveats"]  # these are prose
+    assert as_far_as(before, compared.data) == before
+    assert compared.exit_code == 0
+    assert [line.partition(".")[0] for line in compared.told] == ["Nothing is left to run"]
+
+    folder = compared.folder.path
+    old, new = (
+        (root / "results.csv").read_text().splitlines() for root in (STORED / "runs" / name, folder)
+    )
+    assert all(now.startswith(then) for then, now in zip(old, new, strict=True))
+    assert "We cannot tell memento from continue" in (folder / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_it_takes_more_repeats_from_its_frozen_files(lab, name):
+    lab.serve()
+    (lab.root / "grader" / "bonus").write_text("500")
+    compared = Compared(lab, name=name, **FLAGS[name] | {"repeats": 3, "jobs": 2})
+    assert compared.exit_code == 0
+    baseline = 15 if name == "paired" else 11
+    assert [run["baseline"] for run in compared.runs.values()] == [baseline] * 6

@@ -1,0 +1,104 @@
+"""What is said of results that a test makes up."""
+
+import sys
+
+import pytest
+
+from orchestrator.comparison.folder import ComparisonFolder
+from orchestrator.comparison.plan import build
+from orchestrator.comparison.plan.model import StartPoint
+from orchestrator.comparison.results import numbers
+from orchestrator.comparison.results.outcome import Gain, RunOutcome
+from orchestrator.comparison.results.write import as_data, publish
+from tests.comparison.rig import MARKED, request, write_task
+
+HIGH, LOW = [11, 12, 13, 14, 15], [1, 2, 3, 4, 5]
+
+
+def ended(best, **fields):
+    usual = {"counted": True, "best": best, "cost": 1, "resets": 1, "gains": [Gain(best)]}
+    return RunOutcome("finished", **usual | {"reason": "budget_cost"} | fields)
+
+
+def published(lab, plan, outcome_of):
+    folder = ComparisonFolder(lab.runs / "trial")
+    folder.path.mkdir(parents=True, exist_ok=True)
+    outcomes = {slot: outcome_of(slot) or RunOutcome() for slot in plan.slots()}
+    return as_data(publish(plan, outcomes, folder))
+
+
+def said_of(lab, ours, control, repeats=None, keys=None, **fields):
+    """Runs beyond the scores given are still to come."""
+    write_task(lab, **keys or {})
+    plan = build.wanted_plan(request(lab, repeats=repeats or len(ours)))
+
+    def outcome_of(slot):
+        scores = control if slot.arm == "continue" else ours
+        return slot.repeat <= len(scores) and ended(scores[slot.repeat - 1], **fields)
+
+    return published(lab, plan, outcome_of)
+
+
+def test_a_finding_says_how_ties_count_and_that_p_is_corrected(lab):
+    arms = MARKED | {"blank": {}}
+    data = said_of(lab, HIGH, LOW, keys={"compare": {"arms": arms}})
+    assert data["verdict"].endswith(
+        "p = 0.016 after Holm's correction). One run of ours beats one of continue 100% of the "
+        "time, counting a tie as half."
+    )
+    assert data["caveats"] == []
+
+
+def test_a_lead_before_the_last_run_is_called_provisional(lab):
+    data = said_of(lab, HIGH, LOW, repeats=10)
+    assert data["verdict"].startswith("So far: ours did better")
+    assert any("provisional" in caveat for caveat in data["caveats"])
+
+
+def test_one_run_of_each_arm_promises_no_number_of_repeats(lab):
+    assert said_of(lab, [3], [2])["verdict"].endswith("A finding takes at least 4 repeats.")
+
+
+def test_intervals_are_disowned_where_most_runs_tie(lab):
+    (caveat,) = said_of(lab, HIGH, [1, 1, 1, 1, 2])["caveats"]
+    assert caveat.startswith("Most runs tie in run. Do not trust the intervals")
+
+
+def test_the_last_bit_of_a_float_is_no_finding(lab):
+    (contrast,) = said_of(lab, [0.1 + 0.2] * 5, [0.3] * 5)["contrasts"]
+    assert (contrast["finding"], contrast["all_tied"]) == ("cannot_tell", True)
+
+
+def test_a_p_just_above_the_line_is_not_shown_on_it():
+    assert [numbers.p_value(p) for p in (0.05, 0.0504, 0.06)] == ["0.050", "0.051", "0.060"]
+
+
+def test_an_arm_that_never_reset_is_pointed_out(lab):
+    (caveat,) = said_of(lab, HIGH, LOW, resets=0)["caveats"]
+    assert caveat.startswith("No run of ours was ever reset")
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200, sys.float_info.max / 16])
+def test_scores_of_any_size_are_published(lab, scale):
+    high, low = ([scale * score for score in scores] for scores in (HIGH, LOW))
+    (contrast,) = said_of(lab, high, low)["contrasts"]
+    assert (contrast["finding"], contrast["p"]) == ("better", pytest.approx(2 / 252))
+    assert contrast["difference"]["value"] / scale == pytest.approx(10)
+    assert "Infinity" not in (lab.runs / "trial" / "results.json").read_text()
+
+
+def test_one_tasks_difference_is_not_given_as_that_of_all_tasks(lab):
+    first = write_task(lab, name="pass", score=None, done="false").rename("pass.yaml")
+    plan = build.wanted_plan(request(lab, tasks=[first, write_task(lab)]))
+    data = published(lab, plan, lambda slot: slot.task == "run" and ended(len(slot.arm)))
+    assert data["contrasts"][0]["difference"] is None
+    assert "success rate" not in data["verdict"]
+
+
+def test_the_arms_means_are_over_the_same_starts(lab):
+    write_task(lab)
+    plan = build.wanted_plan(request(lab))
+    plan.tasks[0].starts = (StartPoint("low", "low", 1), StartPoint("high", "high", 1))
+    best = {("low", "ours"): 2, ("low", "continue"): 3, ("high", "ours"): 100}
+    data = published(lab, plan, lambda s: (v := best.get((s.start, s.arm))) and ended(v))
+    assert [arm["mean"]["value"] for arm in data["tasks"][0]["arms"]] == [2, 3]

@@ -1,0 +1,91 @@
+"""Direct mode with the real binaries. The login is the fake provider's key: no real one is tried.
+
+The containers have no network, so a wrapper leads each CLI to the provider through a socket.
+"""
+
+import json
+import runpy
+import socket
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from orchestrator.journal import events as e
+from orchestrator.sandbox.docker.sandbox import DockerSandbox
+from orchestrator.support.resources import shipped
+from tests.external.rig import commands, ends, installed, real, shell
+from tests.fakes import KEY, http_error, stall
+from tests.harness import SCORE, VALUE, working
+
+pytestmark = pytest.mark.slow
+WARDEN = runpy.run_path(str(shipped("sandboxes") / "warden.py"))
+WRAPPER = """#!/usr/bin/env python3
+import os, runpy, subprocess, sys
+address = runpy.run_path("/.orchestrate/bin/warden")["open_relay"]("/usr/local/sbin/provider")
+name = os.path.basename(sys.argv[0])
+provider = 'model_providers.x={name="x",base_url="%s/v1",requires_openai_auth=true}' % address
+first = ["-c", "model_provider=x", "-c", provider] if name == "codex" else []
+env = dict(os.environ, ANTHROPIC_BASE_URL=address)
+sys.exit(subprocess.call(["/opt/real/" + name, *first, *sys.argv[1:]], env=env))
+"""
+
+
+def bridge(listener, lab):
+    def carry(client):
+        with client, socket.create_connection(("127.0.0.1", lab.provider.port)) as line:
+            WARDEN["in_background"](WARDEN["pour"], line, client)
+            WARDEN["pour"](client, line)
+
+    with suppress(OSError):
+        while True:
+            WARDEN["in_background"](carry, listener.accept()[0])
+
+
+@pytest.fixture(params=["claude-code", "codex"])
+def direct(request, lab, debian_image, monkeypatch):
+    name, usual = request.param, DockerSandbox.options
+    monkeypatch.setattr(DockerSandbox, "options", lambda it: usual(it) | {"network_mode": "none"})
+    monkeypatch.setenv("LOGIN", json.dumps({"OPENAI_API_KEY": KEY}) if name == "codex" else KEY)
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+        wrapper = Path(folder, name.removesuffix("-code"))
+        wrapper.write_text(WRAPPER)
+        wrapper.chmod(0o755)
+        listener.bind(f"{folder}/provider")
+        listener.listen()
+        WARDEN["in_background"](bridge, listener, lab)
+        keys = real(name, debian_image) | {"agent": {"name": name, "login": "LOGIN"}}
+        mounts = [f"{folder}:/usr/local/sbin", f"{installed(name)}:/opt/real"]
+        keys["sandbox"] |= {"network": True, "mounts": mounts}
+        yield keys | {"files": VALUE, "score": SCORE}
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+def test_it_is_stopped_and_resumed_for_its_note(lab, direct, monkeypatch):
+    def step(seen):
+        if seen.turn == 2:  # it is stopped while it waits for this
+            return stall()
+        return shell(seen, "true" if "<note>" in seen.raw else queue.pop(0))
+
+    queue = ["echo MARK$((6 * 7)); env; cat $CODEX_HOME/auth.json", "echo 5 > value; score five"]
+    for name in lab.serve(working(step)).env:
+        monkeypatch.delenv(name)  # the supervisor has no key of its own
+    status = lab.run(**direct)
+
+    assert ends(status) == [("steps", "agent"), ("budget_steps", "agent")]
+    assert (status["best"], status["spent"]["steps"]) == (5, 4)
+    assert (
+        status["spent"]["tokens"] >= 0.98 * lab.provider.billed.tokens
+    )  # the cut ones are guessed
+    answered = [seen for seen in lab.provider.requests if seen.usage.output > 1]
+    assert [r.usage.tokens for r in lab.events(e.Replied)] == [s.usage.tokens for s in answered]
+    assert ["MARK42" in seen.raw for seen in answered] == [False, True, True, False, False, False]
+    assert "MARK42" in lab.events(e.CallAnswered)[0].result.text
+    assert KEY not in lab.folder.journal.read_text()
+
+
+def test_an_error_from_its_provider_fails_the_run(lab, direct):
+    status = lab.run(commands("true", *[http_error(403, "No such thing.")] * 20), **direct)
+    assert (status["state"], status["reason"]) == ("failed", "rejected")
+    assert "No such thing" in lab.events(e.RunEnded)[0].message
