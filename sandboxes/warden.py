@@ -1,4 +1,4 @@
-"""Runs an outside agent inside its sandbox. Needs Python 3.6, and reads its orders from stdin.
+"""Runs an external agent inside its sandbox. Needs Python 3.6, and reads its orders from stdin.
 
 It carries connections from a loopback port to the supervisor's socket or, in direct mode, copies
 the agent's own log out. When the supervisor says so, or dies, it ends the agent and the commands

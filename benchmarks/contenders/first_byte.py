@@ -1,4 +1,4 @@
-"""usage: first_byte.py KB   An outside agent that only times the first byte of each reply.
+"""usage: first_byte.py KB   An external agent that only times the first byte of each reply.
 
 It takes 100 steps in a conversation that begins at that size, and saves the times in ms.
 """

@@ -312,7 +312,7 @@ class Idled(Event, tag="idled"):
 
 
 class AgentCrashed(Event, tag="agent_crashed"):
-    """An outside agent's program failed, or exited in the middle of its work."""
+    """An external agent's program failed, or exited in the middle of its work."""
 
     how: str
     durable = False
@@ -401,7 +401,7 @@ class ThreadOpened(Event, tag="thread_opened"):
     parent: int | None = None  # a thread whose messages, as they are now, come first
     most_tokens: int | None = None  # a bound on the size, where a provider has counted it
     why: str | None = None  # what caused it, unless it is the plain start of an instance
-    side: bool = False  # one of any number that an outside agent keeps beside its main thread
+    side: bool = False  # one of any number that an external agent keeps beside its main thread
 
     @property
     def is_compaction(self) -> bool:
@@ -415,7 +415,7 @@ class Prompted(Event, tag="prompted"):
 
 
 class Relayed(Event, tag="relayed"):
-    """An outside agent's request in its provider's format, as it differs from the thread's last."""
+    """An external agent's request in its provider's format, as a change to the thread's last."""
 
     path: str
     headers: dict[str, str] | None  # None: as before

@@ -10,7 +10,7 @@ from orchestrator.messages import Message, Reply, Tool, Usage
 
 
 class ReplySink(Protocol):
-    """An outside agent that is waiting for a reply, in the provider's own bytes."""
+    """An external agent that is waiting for a reply, in the provider's own bytes."""
 
     began: bool
 
@@ -30,7 +30,7 @@ class ModelRequest:
     messages: Sequence[Message]
     max_tokens: int
     is_step: bool = True  # rather than a request for a note, a summary or a verdict
-    native: RawRequest | None = None  # the thread as an outside agent wrote it
+    native: RawRequest | None = None  # the thread as an external agent wrote it
     unsent: Sequence[Message] = ()  # and what has to be added to that
     tap: ReplySink | None = None
 

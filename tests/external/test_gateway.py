@@ -1,4 +1,4 @@
-"""What the gateway lets through, and what a task with an outside agent is refused."""
+"""What the gateway lets through, and what a task with an external agent is refused."""
 
 import base64
 import json

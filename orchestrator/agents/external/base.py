@@ -1,4 +1,4 @@
-"""What the two ways of running an outside agent share: starting it, watching it, ending it."""
+"""What the two ways of running an external agent share: starting it, watching it, ending it."""
 
 import asyncio
 from collections.abc import Callable
@@ -25,7 +25,7 @@ _STOPPED = "The agent was stopped while this call was under way, so its output i
 
 @dataclass(frozen=True)
 class ExternalAgentContext:
-    """Where an outside agent works."""
+    """Where an external agent works."""
 
     journal: Journal
     meter: Meter

@@ -1,4 +1,4 @@
-"""An outside agent that reaches its provider by itself. Nothing can be held, so a step watches."""
+"""An external agent that reaches its provider by itself. Nothing can be held, so a step watches."""
 
 import asyncio
 import json

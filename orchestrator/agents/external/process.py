@@ -1,4 +1,4 @@
-"""An outside agent's process, which sandboxes/warden.py runs and ends for us."""
+"""An external agent's process, which sandboxes/warden.py runs and ends for us."""
 
 import asyncio
 import glob

@@ -1,4 +1,4 @@
-"""An outside agent behind the gateway. A step lets one request through, and waits for the next."""
+"""An external agent behind the gateway. A step lets one request through, and waits for the next."""
 
 from orchestrator.agents.base import StepControl
 from orchestrator.agents.external.base import ExternalAgent, ExternalAgentContext

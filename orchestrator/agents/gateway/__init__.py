@@ -1,1 +1,1 @@
-"""The one way from an outside agent to its model."""
+"""The one way from an external agent to its model."""

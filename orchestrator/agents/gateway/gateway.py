@@ -1,4 +1,4 @@
-"""Takes an outside agent's requests.
+"""Takes an external agent's requests.
 
 A request of the main thread waits until the supervisor allows a step. Side requests go at once.
 """

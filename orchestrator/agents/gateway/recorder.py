@@ -1,4 +1,4 @@
-"""Journals an outside agent's requests as the threads, results and prompts of any other agent."""
+"""Journals an external agent's requests as the threads, results and prompts of any other agent."""
 
 from collections.abc import Callable, Sequence
 

@@ -41,7 +41,7 @@ class InstanceState:
     best_at_start: float | None
     spent: Spent = field(default_factory=Spent)
     threads: dict[e.Purpose, Thread] = field(default_factory=dict)  # the latest for each purpose
-    sides: list[int] = field(default_factory=list)  # an outside agent's other threads
+    sides: list[int] = field(default_factory=list)  # an external agent's other threads
     splices: list[e.Spliced] = field(default_factory=list)
     attempts: list[e.Scored] = field(default_factory=list)
     unread: list[e.Event] = field(default_factory=list)  # by whoever looks for signals

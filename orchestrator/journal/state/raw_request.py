@@ -1,4 +1,4 @@
-"""An outside agent's latest request in its provider's own format, stored as differences."""
+"""An external agent's latest request in its provider's own format, stored as differences."""
 
 import operator
 from collections.abc import Callable, Sequence

@@ -32,7 +32,7 @@ class Streaks:
     """An idle spell is the work up to every second time that the agent stops talking."""
 
     bad_replies: list[ReplyFault] = field(default_factory=list)
-    crashes: int = 0  # of an outside agent, each after few steps
+    crashes: int = 0  # of an external agent, each after few steps
     last_crash: str = ""
     unchanged_spells: int = 0  # with no file changed, or no command run
     short_spells: int = 0  # with few steps, and no measurement that moved
@@ -59,7 +59,7 @@ class Streaks:
         self._steps_since_crash += 1
         reply = replied.reply
         fault = fault_of(reply)
-        if replied.purpose == "delegate":  # of an outside agent's, we may see only a part
+        if replied.purpose == "delegate":  # of an external agent's, we may see only a part
             self.bad_replies = [*self.bad_replies, fault] if fault == "cut_off" else []
             return
         if self._has_unrun_calls:  # they named no tool, or had wrong arguments

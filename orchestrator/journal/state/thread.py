@@ -41,7 +41,7 @@ class Thread:
         self._work_ends: int | None = None  # where the first request for a note is
         self.parent = opened.parent
         self.why = opened.why
-        self.native: RawRequest | None = None  # an outside agent's latest request
+        self.native: RawRequest | None = None  # an external agent's latest request
         self._relayed = 0  # how many of the messages that request holds
         self._uncounted_native = self._dropped = 0
         self.counted_reply: Reply | None = None  # one that is in no request yet
@@ -66,12 +66,12 @@ class Thread:
 
     @property
     def unsent(self) -> list[Message]:
-        """The messages that an outside agent's latest request does not hold."""
+        """The messages that an external agent's latest request does not hold."""
         return self.messages[self._relayed :]
 
     @property
     def untold(self) -> str:
-        """What an outside agent has yet to hear from the supervisor."""
+        """What an external agent has yet to hear from the supervisor."""
         unsent = self.unsent
         since = (turns_of(unsent) or [unsent])[-1]
         return "\n\n".join(message.text for message in since if isinstance(message, Prompt))

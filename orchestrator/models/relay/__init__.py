@@ -1,4 +1,4 @@
-"""Sends requests that an outside agent wrote, in their own format, and reads the replies."""
+"""Sends requests that an external agent wrote, in their own format, and reads the replies."""
 
 from orchestrator.messages import Api
 from orchestrator.models.relay.format import Format

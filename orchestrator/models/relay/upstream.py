@@ -33,7 +33,7 @@ _SHAPING = ("response_format", "text", "stop", "stop_sequences", "max_output_tok
 
 
 class Upstream:
-    """A Model that sends an outside agent's threads as that agent wrote them."""
+    """A Model that sends an external agent's threads as that agent wrote them."""
 
     def __init__(self, model: Model, spec: ModelSpec, ttl: Ttl | None) -> None:
         """`model` takes the supervisor's own threads."""

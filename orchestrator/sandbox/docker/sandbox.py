@@ -39,7 +39,7 @@ CONFINED: dict[str, Any] = {
 _DEFAULT_PIDS = 8192
 _SHARED_MEMORY = 8 << 30  # Docker's 64 MB breaks data loaders
 SAVED = "orchestrate-saved"
-# An outside agent keeps its own files in io/agent.
+# An external agent keeps its own files in io/agent.
 _LEND = 'find "$WORKSPACE" "$ORCHESTRATE_DIR/io/agent" ! -user "${0%:*}" -exec chown -h "$0" {} +'
 
 

@@ -92,7 +92,7 @@ class InstanceRunner:
         if task.reset.enabled and lookout.raised(task.reset.signals, instance.own_steps):
             self._limits.trigger("stuck")
             return
-        # An idle reply is dealt with first, and an outside agent compacts for itself.
+        # An idle reply is dealt with first, and an external agent compacts for itself.
         if not (instance.thread.last_reply or conversations.is_external(self._lane)):
             self._compactor.adopt_background()
             why = triggers.compaction_due(self._state, instance.thread)

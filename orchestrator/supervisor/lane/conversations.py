@@ -32,7 +32,7 @@ def worker(lane: Lane) -> Agent:
 
 
 async def check_program(lane: Lane) -> None:
-    """See that an outside agent's program is in the sandbox. Raises InputError."""
+    """See that an external agent's program is in the sandbox. Raises InputError."""
     if is_external(lane):
         agent = lane.run.task.agent
         await check_installed(lane.shell, PROGRAMS[agent.name].binary, agent.label)

@@ -51,7 +51,7 @@ def events(text: str, label: Callable[[int], str]) -> Iterator[YamlEvent]:
         for event in yaml.parse(text):
             line = event.start_mark.line + 1
             yield YamlEvent(
-                kind=type(event).__name__.removesuffix("YamlEvent"),
+                kind=type(event).__name__.removesuffix("Event"),
                 line=line,
                 start=event.start_mark.index,
                 end=event.end_mark.index,
