@@ -4,8 +4,6 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-Api = Literal["anthropic", "openai"]
-
 Stop = Literal[
     "end",  # the model chose to stop talking
     "calls",  # it wants its calls run
@@ -22,6 +20,8 @@ class Record(Struct, frozen=True, omit_defaults=True, tag_field="kind"):
 
 
 class Text(Record, frozen=True, tag="text"):
+    """What the model says in a reply."""
+
     text: str
 
 
@@ -62,6 +62,8 @@ class Prompt(Record, frozen=True, tag="prompt"):
 
 
 class Reply(Record, frozen=True, tag="reply"):
+    """One turn of the model, and why it ended."""
+
     blocks: tuple[Block, ...]
     stop: Stop
 
@@ -86,6 +88,8 @@ Message = Prompt | Reply | Result
 
 
 class Tool(Struct, frozen=True):
+    """A tool as the model is told of it. `schema` is the JSON Schema of its arguments."""
+
     name: str
     description: str
     schema: dict[str, Any]

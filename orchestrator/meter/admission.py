@@ -15,12 +15,16 @@ Limit = Literal["budget_tokens", "budget_cost", "budget_steps", "share"]
 
 
 class Prices(Protocol):
+    """What tokens cost, in US dollars."""
+
     def cost(self, usage: Usage) -> float: ...
 
-    def dearest(self, input_tokens: int, output_tokens: int) -> float: ...
+    def max_cost(self, input_tokens: int, output_tokens: int) -> float: ...
 
 
 class BudgetSpent(Exception):
+    """The request does not fit what is left of `limit`."""
+
     def __init__(self, limit: Limit, detail: str = "") -> None:
         super().__init__(limit)
         self.limit = limit
@@ -28,7 +32,7 @@ class BudgetSpent(Exception):
 
 
 @dataclass(frozen=True)
-class Left:
+class Remaining:
     """The budget less what is spent and in flight. None is no limit."""
 
     tokens: float | None
@@ -36,7 +40,7 @@ class Left:
 
 
 def admit(
-    left: Left,
+    left: Remaining,
     prices: Prices | None,
     prompt: int,
     wanted: int,
@@ -59,7 +63,7 @@ def admit(
         tokens = sum(map(sum, requests))
         if left.tokens is not None and tokens > left.tokens:
             return short_of("budget_tokens", rough_count(tokens), rough_count(max(left.tokens, 0)))
-        cost = sum(prices.dearest(*request) for request in requests) if prices else 0
+        cost = sum(prices.max_cost(*request) for request in requests) if prices else 0
         if left.cost is not None and cost > left.cost:
             return short_of("budget_cost", rough_money(cost), rough_money(max(left.cost, 0)))
         return None

@@ -15,8 +15,8 @@ from orchestrator.journal.state.lane import Spent
 from orchestrator.journal.state.thread import BYTES_PER_TOKEN, Thread
 from orchestrator.journal.writer import Journal
 from orchestrator.messages import Prompt, Reply, Usage
-from orchestrator.meter.admission import BudgetSpent, Left, Prices, admit
-from orchestrator.meter.refusals import Refusals
+from orchestrator.meter.admission import BudgetSpent, Prices, Remaining, admit
+from orchestrator.meter.refusals import RefusalTracker
 from orchestrator.meter.sizes import SHORTEST_REPLY, Sizes, sizes
 from orchestrator.models.base import (
     Model,
@@ -29,6 +29,7 @@ from orchestrator.models.base import (
     ReplySink,
     Unavailable,
 )
+from orchestrator.models.prompts import shipped_prompt
 
 # Thinking can be billed without being sent, so a broken reply is charged for the time it had.
 _FASTEST_TOKENS_PER_SECOND = 200
@@ -37,6 +38,8 @@ _TRIAL = "a trial of the settings"
 
 
 class Meter:
+    """The one way to a model: admits a request, sends it, retries it and charges it."""
+
     def __init__(
         self, journal: Journal, model: Model, prices: Prices | None, size: Sizes | None = None
     ) -> None:
@@ -45,7 +48,7 @@ class Meter:
         self._model = model
         self._prices = prices
         self._size = size
-        self._refusals = Refusals()
+        self._refusals = RefusalTracker()
         self._lost = Spent()  # since the last reply
 
     def allowance(
@@ -57,21 +60,21 @@ class Meter:
         """
         state = self._journal.state
         size = self._size or sizes(state)
-        flying = list(state.in_flight.values())
+        in_flight = list(state.in_flight.values())
         note = size.note if purpose != "note" and "note" in state.task.carry else 0
         if purpose == "summary" and not state.task.reset.enabled:
             note = 0  # the summary lets the work go on, which matters more than a closing note
         if purpose in e.STEPS and state.budget.steps:
-            coming = sum(request.purpose in e.STEPS for request in flying)
+            coming = sum(request.purpose in e.STEPS for request in in_flight)
             if state.spent.steps + coming >= state.budget.steps:
                 raise BudgetSpent("budget_steps")
-        left = _left(dict(state.budget), state.spent, flying)
+        left = _left(dict(state.budget), state.spent, in_flight)
         # With resets off no agent reads the note, so it is not worth a whole context's price.
         digest = not state.task.reset.enabled
         allowed = admit(left, self._prices, prompt, size.reply, note, digest, least)
         if purpose == "judge" or not (limits := state.lanes[lane].limits):
             return allowed
-        left = _left(limits, state.lanes[lane].spent, [r for r in flying if r.lane == lane])
+        left = _left(limits, state.lanes[lane].spent, [r for r in in_flight if r.lane == lane])
         try:
             return admit(left, self._prices, prompt, allowed, note * state.task.reset.enabled)
         except BudgetSpent:
@@ -81,40 +84,40 @@ class Meter:
         self,
         thread: Thread,
         purpose: e.Purpose,
-        tap: ReplySink | None = None,
+        sink: ReplySink | None = None,
         patience: OutageRetry | None = None,
     ) -> Reply:
-        """Get the thread's next reply, riding out outages.
+        """Get the thread's next reply, waiting out outages.
 
         Raises BudgetSpent, Overflow, Rejected or Paused. It may be cancelled at any time.
-        A reply that breaks off after `tap` has had part of it is waited out and then raised.
+        A reply that breaks off after `sink` has had part of it is waited out and then raised.
         """
         patience = patience or OutageRetry(self._journal, thread.lane)
         clock = self._journal.clock(thread.lane)
         while True:
             before = clock.read()
             try:
-                return await self._try_once(thread, purpose, tap)
+                return await self._try_once(thread, purpose, sink)
             except NoCredit as error:
                 raise Paused("no_credit", str(error)) from None
             except Rejected as error:
                 if error.is_about_content and not self._refusals.settings_work:
                     await self._try_the_settings(thread)
-                raise self._refusals.judge(error, thread) from None
+                raise self._refusals.classify(error, thread) from None
             except Unavailable as error:
                 clock.rewind(before)
                 self._check_losses(error)
                 await patience.wait(error.trouble, str(error), error.retry_after)
-                if tap:
-                    tap.discard()
-                    if tap.began:
+                if sink:
+                    sink.discard()
+                    if sink.began:
                         raise
 
     async def _try_the_settings(self, refused: Thread) -> None:
         """Send the same with no conversation, unless it had none. Raises as `request` does."""
         if refused.why == _TRIAL or (refused.purpose == "work" and refused.is_fresh):
             return
-        words = (Prompt("Reply with OK, and call no tool."),)
+        words = (Prompt(shipped_prompt("model/settings_trial")),)
         opened = e.ThreadOpened("judge", refused.model, refused.system, refused.tools, words)
         opened.why = _TRIAL
         await self.request(self._journal.open_thread(opened, refused.lane), "judge")
@@ -161,20 +164,20 @@ class Meter:
                     raise
                 await asyncio.sleep(0.05)  # they hold their ceilings, and will cost less
 
-    async def _try_once(self, thread: Thread, purpose: e.Purpose, tap: ReplySink | None) -> Reply:
+    async def _try_once(self, thread: Thread, purpose: e.Purpose, sink: ReplySink | None) -> Reply:
         max_tokens = await self._admitted(thread, purpose)
         window = (self._size or sizes(self._journal.state)).window
-        if window and not (tap and not thread.replies):  # a guess would cut its compaction short
+        if window and not (sink and not thread.replies):  # a guess would cut its compaction short
             # Some servers count max_tokens toward the window.
             max_tokens = min(max_tokens, max(window - thread.likely_tokens, SHORTEST_REPLY))
-        ceiling = self._prices.dearest(thread.most_tokens, max_tokens) if self._prices else None
+        ceiling = self._prices.max_cost(thread.most_tokens, max_tokens) if self._prices else None
         self._record(thread, e.Requested(purpose, thread.most_tokens, max_tokens, ceiling))
 
         request = ModelRequest(
             thread.system, thread.tools, thread.messages, max_tokens, purpose in e.STEPS
         )
         if thread.native:
-            request = replace(request, native=thread.native, unsent=thread.unsent, tap=tap)
+            request = replace(request, raw=thread.native, unsent=thread.unsent, sink=sink)
         progress = Progress()
         began = time.monotonic()
         try:
@@ -211,13 +214,15 @@ class Meter:
         self._journal.append(event)
 
 
-def _left(limits: Mapping[str, float | None], spent: Spent, flying: list[e.Requested]) -> Left:
+def _left(
+    limits: Mapping[str, float | None], spent: Spent, in_flight: list[e.Requested]
+) -> Remaining:
     tokens = limits.get("tokens")
     cost = limits.get("cost")
     known = math.inf if spent.cost is None else spent.cost  # what is unknown may be all of it
-    return Left(
-        tokens and int(tokens) - spent.tokens - sum(r.input + r.max_tokens for r in flying),
-        cost and cost - known - sum(r.cost or 0 for r in flying),
+    return Remaining(
+        tokens and int(tokens) - spent.tokens - sum(r.input + r.max_tokens for r in in_flight),
+        cost and cost - known - sum(r.cost or 0 for r in in_flight),
     )
 
 

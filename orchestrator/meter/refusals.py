@@ -8,7 +8,7 @@ from orchestrator.models.base import Refused, Rejected
 _MOST_IN_A_ROW = 3
 
 
-class Refusals:
+class RefusalTracker:
     """It knows only this process's requests, since a resume may have changed the settings."""
 
     def __init__(self) -> None:
@@ -20,7 +20,7 @@ class Refusals:
         self.settings_work = True
         self._steps_since[thread.lane] += thread.purpose == "work"
 
-    def judge(self, error: Rejected, thread: Thread) -> Rejected | Refused:
+    def classify(self, error: Rejected, thread: Thread) -> Rejected | Refused:
         """Refused, where a new conversation is likely to be taken."""
         if not (error.is_about_content and self.settings_work):
             return error

@@ -11,6 +11,8 @@ NOTE_REQUEST = 1500  # bytes
 
 @dataclass(frozen=True)
 class Sizes:
+    """The most that a reply, a command's output and a note may take."""
+
     window: int | None
     reply: int  # tokens
     output: int  # bytes of one command's output

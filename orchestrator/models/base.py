@@ -8,6 +8,8 @@ from orchestrator.errors import OrchestrateError
 from orchestrator.journal.state.raw_request import RawRequest
 from orchestrator.messages import Message, Reply, Tool, Usage
 
+Ttl = Literal["5m", "1h"]  # how long a cached prompt lasts
+
 
 class ReplySink(Protocol):
     """An external agent that is waiting for a reply, in the provider's own bytes."""
@@ -25,14 +27,16 @@ class ReplySink(Protocol):
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """A thread, and how long its next reply may be."""
+
     system: str
     tools: Sequence[Tool]
     messages: Sequence[Message]
     max_tokens: int
     is_step: bool = True  # rather than a request for a note, a summary or a verdict
-    native: RawRequest | None = None  # the thread as an external agent wrote it
+    raw: RawRequest | None = None  # the thread as an external agent wrote it
     unsent: Sequence[Message] = ()  # and what has to be added to that
-    tap: ReplySink | None = None
+    sink: ReplySink | None = None  # the agent that is waiting, unless the supervisor is asking
 
 
 @dataclass(frozen=True)
@@ -63,11 +67,15 @@ class ModelLimits:
 
 @dataclass(frozen=True)
 class Completion:
+    """A whole reply, and the tokens that it took."""
+
     reply: Reply
     usage: Usage | None  # None if the server reported none
 
 
 class Model(Protocol):
+    """What the meter sends requests to: a client of an API, or a stub."""
+
     async def limits(self) -> ModelLimits:
         """Ask the server, for free, about the model. Doubles as a check of the key and the name.
 

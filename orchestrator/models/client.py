@@ -1,124 +1,104 @@
-"""One request through either SDK, which are twins below their typed methods.
+"""A model behind an API: its formats write and read, and the transport sends."""
 
-Bodies go out as ready bytes and events come back as plain JSON. The typed methods walk the whole
-history on every request, and their stream helpers hide how a broken reply ended.
-"""
+from collections.abc import Sequence
+from urllib.parse import quote
 
-import asyncio
-import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import ModuleType
-from typing import Any
+from orchestrator.journal.state.raw_request import Item, RawRequest
+from orchestrator.messages import Message
+from orchestrator.models.base import Completion, ModelLimits, ModelRequest, Progress, Rejected
+from orchestrator.models.endpoint import Endpoint, endpoint_kind
+from orchestrator.models.errors import MALFORMED, outage, unreadable
+from orchestrator.models.formats import default_format, format_at
+from orchestrator.models.formats.base import RequestOptions, end_of
+from orchestrator.models.reply import build_reply
+from orchestrator.models.transport import Transport
+from orchestrator.models.wire import OUTPUT_LIMITS, Json, check_extra, count, encode, with_extra
 
-import httpx2
-
-from orchestrator.models.base import ModelError, Progress, Rejected, Unavailable
-from orchestrator.models.endpoint import Endpoint
-from orchestrator.models.failures import CONNECT_SECONDS, classify, headers_after, lost, outage
-from orchestrator.models.wire import Json, check_extra, encode, with_extra
-from orchestrator.task.schema import ModelSpec
-
-LOOKUP_SECONDS = 5.0
+# llama.cpp also gives n_ctx_train, which is what the model could take and not what it was given.
+_WINDOWS = ("max_input_tokens", "max_model_len", "meta.n_ctx", "n_ctx", "context_length")
+_OUTPUTS = ("max_tokens", "max_output_tokens", "top_provider.max_completion_tokens")
+# What would keep a note from being plain text, or cut it short.
+_SHAPING = ("response_format", "text", "stop", "stop_sequences", "max_output_tokens")
 
 
-class Client:
-    def __init__(
-        self, sdk: ModuleType, make: Callable[..., Any], spec: ModelSpec, endpoint: Endpoint
-    ) -> None:
-        """`make` is the async client class of `sdk`. Raises InputError."""
-        check_extra(spec.extra)
-        self.spec = spec
-        self.endpoint = endpoint
-        self._sdk = sdk
-        self.headers: dict[str, str] = {}
-        self._client = make(
-            base_url=endpoint.base_url,
-            # Given no key, an SDK would search the machine for one, or refuse to start.
-            api_key=endpoint.key or "none",
-            max_retries=0,
-            timeout=httpx2.Timeout(spec.stall_timeout, connect=CONNECT_SECONDS),
+class ModelClient:
+    """The Model for both kinds of agent. An external agent's thread goes as that agent wrote it."""
+
+    def __init__(self, endpoint: Endpoint, options: RequestOptions) -> None:
+        """Raises InputError."""
+        check_extra(options.spec.extra)
+        self._spec = options.spec
+        self._endpoint = endpoint
+        self._options = options
+        self._transport = Transport(options.spec, endpoint)
+
+    async def limits(self) -> ModelLimits:
+        """From whichever of the task, the server and the profile can tell them."""
+        name = self._spec.name
+        official = self._endpoint.official
+        entry: Json = {}
+        if official or endpoint_kind(self._spec).describes_models:
+            path = f"/v1/models/{quote(name, safe='')}"
+            entry = await self._transport.look_up(path, must_exist=official)
+        if not official and not _first(entry, _WINDOWS):
+            entry = _listed(await self._transport.look_up("/v1/models"), name) or entry
+        if entry.get("lifecycle") == "retired":
+            raise Rejected(f"{name} has been retired. Put a current model in model.name.")
+        known = self._options.profile.limits
+        return ModelLimits(
+            self._spec.context_window or _first(entry, _WINDOWS) or known.context_window,
+            _first(entry, _OUTPUTS) or known.max_output,
         )
 
-    async def stream(
-        self, path: str, body: Json, progress: Progress, take: Callable[[Json], None]
-    ) -> None:
-        """Post `body`, and hand each event to `take` until the stream ends. Raises ModelError."""
-        content = encode(with_extra(body, self.spec.extra))
-        with self._translated(progress):
-            events = await self._client.post(
-                path,
-                content=content,
-                cast_to=object,
-                options={"headers": self.headers},
-                stream=True,
-                stream_cls=self._sdk.AsyncStream[object],
-            )
-            async with events:
-                progress.accepted = True
-                await self._require_a_stream(events.response)
-                try:
-                    async for event in events:
-                        take(event)
-                except (ValueError, LookupError, TypeError, AttributeError) as error:
-                    raise self.outage(f"sent a stream that cannot be read ({error!r})") from error
-
-    async def look_up(self, path: str, *, must_exist: bool = False) -> Json:
-        """A free GET, or {} if the server cannot say. Raises Rejected where that is certain."""
+    async def complete(self, request: ModelRequest, progress: Progress) -> Completion:
+        format = format_at(request.raw.path) if request.raw else default_format(self._spec)
+        reader = format.reader(progress)
+        if request.raw:
+            content = self._forwarded_body(request.raw, request)
+            await self._transport.forward(request.raw, content, reader, request.sink)
+        else:
+            body = with_extra(format.write_body(request, self._options), self._spec.extra)
+            headers = format.headers(self._options)
+            await self._transport.send(format.path, headers, encode(body), reader)
+        if reader.aborted:
+            raise outage(self._endpoint, f"gave up on the reply ({reader.aborted})")
+        if reader.stop is None:
+            raise outage(self._endpoint, "ended its stream before the reply was complete")
         try:
-            async with asyncio.timeout(LOOKUP_SECONDS):
-                page = await self._client.get(path, cast_to=object)
-        except self._sdk.APIStatusError as error:
-            # A restricted key can be barred from the list of models, yet be free to use them.
-            bad_key = error.status_code == 401 and "missing scope" not in str(error).lower()
-            if bad_key or (error.status_code == 404 and must_exist):
-                failure = self._failure(error.response, error.body)
-                if isinstance(failure, Rejected):
-                    raise failure from None
-            return {}
-        except (self._sdk.APIError, httpx2.HTTPError, TimeoutError, ValueError):
-            return {}
-        return page if isinstance(page, dict) else {}
+            reply = build_reply(reader.blocks(), reader.stop, request.messages)
+        except MALFORMED as error:
+            raise unreadable(self._endpoint, error) from None
+        return Completion(reply, progress.usage)
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._transport.close()
 
-    def outage(self, what: str) -> Unavailable:
-        return outage(self.endpoint, what)
+    def _forwarded_body(self, raw: RawRequest, request: ModelRequest) -> bytes:
+        format = format_at(raw.path)
+        body: Json = {format.history_key: _extended(raw, request.unsent)}
+        body |= with_extra(raw.settings, self._spec.extra) | {"model": self._spec.name}
+        if request.sink is None:  # the question is the supervisor's
+            body = {k: v for k, v in body.items() if k not in (*_SHAPING, *OUTPUT_LIMITS)}
+            if body.get("tool_choice") not in ("auto", {"type": "auto"}):
+                body.pop("tool_choice", None)
+        format.limit_reply(body, request.max_tokens, self._options)
+        return format.encode_forwarded(body, self._options)
 
-    async def _require_a_stream(self, response: httpx2.Response) -> None:
-        if "application/json" not in response.headers.get("content-type", ""):
-            return
-        try:
-            body = json.loads(await response.aread())
-        except ValueError:
-            return  # a stream with the wrong label, which can still be read from the start
-        if isinstance(body, dict) and body.get("error"):
-            raise self._failure(response, body)
-        raise Rejected(
-            f"{self.endpoint.host} answered with plain JSON where a stream was asked for. "
-            "Check model.base_url and model.api, and that the server can stream."
-        )
 
-    @contextmanager
-    def _translated(self, progress: Progress) -> Iterator[None]:
-        # `from None` throughout: an SDK's exception can quote the key.
-        try:
-            yield
-        except self._sdk.APIStatusError as error:
-            progress.refused = not progress.accepted
-            raise self._failure(error.response, error.body) from None
-        except self._sdk.APIConnectionError as error:
-            raise self._lost(error.__cause__ or error, progress) from None
-        except httpx2.HTTPError as error:
-            raise self._lost(error, progress) from None
-        except self._sdk.APIError as error:  # how OpenAI's SDK reports an error inside a stream
-            raise classify(self.endpoint, self.spec.name, 200, error.body, {}) from None
+def _extended(raw: RawRequest, unsent: Sequence[Message]) -> list[Item | Json]:
+    format = format_at(raw.path)
+    added = format.write_items(unsent)
+    at = len(raw.items) if added and format.is_reply(added[0]) else end_of(raw.items)
+    return [*raw.items[:at], *added, *raw.items[at:]]
 
-    def _failure(self, response: httpx2.Response, body: object) -> ModelError:
-        return classify(self.endpoint, self.spec.name, response.status_code, body, response.headers)
 
-    def _lost(self, cause: BaseException, progress: Progress) -> Unavailable:
-        failure = lost(self.endpoint, self.spec.stall_timeout, cause, progress)
-        self.headers |= headers_after(self.endpoint, failure)
-        return failure
+def _listed(page: Json, name: str) -> Json:
+    data = page.get("data")
+    entries = [entry for entry in data if isinstance(entry, dict)] if isinstance(data, list) else []
+    # llama.cpp serves its one model under any name.
+    only = entries[0] if len(entries) == 1 else {}
+    return next((entry for entry in entries if entry.get("id") == name), only)
+
+
+def _first(entry: Json, paths: tuple[str, ...]) -> int | None:
+    return next(filter(None, (count(entry, path) for path in paths)), None)

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from orchestrator.messages import Usage
-from orchestrator.models.claude import Ttl
+from orchestrator.models.base import Ttl
 from orchestrator.models.endpoint import base_url
 from orchestrator.models.wire import REPRICING
-from orchestrator.task.schema import ModelSpec, Price
+from orchestrator.task.sections.model import ModelSpec, Price
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
@@ -43,6 +43,8 @@ Sheet = tuple[Tier, ...]  # from the shortest prompts up
 
 @dataclass(frozen=True)
 class PriceTable:
+    """A model's prices, which may depend on the prompt's size and on the hour."""
+
     sheet_at: Callable[[datetime], Sheet]
     tiers: tuple[Tier, ...]  # of every sheet that can apply from now on
 
@@ -57,7 +59,7 @@ class PriceTable:
             + usage.output * tier.output
         ) / 1e6
 
-    def dearest(self, input_tokens: int, output_tokens: int) -> float:
+    def max_cost(self, input_tokens: int, output_tokens: int) -> float:
         """The most that a request of up to this size can cost, at any hour and in any cache."""
         return max(
             (
@@ -79,7 +81,7 @@ def find_price(spec: ModelSpec, ttl: Ttl | None) -> PriceTable | None:
     if recent := _RECENT.get(re.sub(r"-\d{8}$", "", spec.name)):
         return _flat(Price.model_validate(recent), ttl)
     model = _listed_model(spec)
-    return _listed_tariff(model, ttl) if model else None
+    return _listed_prices(model, ttl) if model else None
 
 
 def nearest_claude(name: str) -> str | None:
@@ -120,7 +122,7 @@ def _listed_model(spec: ModelSpec) -> "ModelInfo | None":
     return None
 
 
-def _listed_tariff(model: "ModelInfo", ttl: Ttl | None) -> PriceTable | None:
+def _listed_prices(model: "ModelInfo", ttl: Ttl | None) -> PriceTable | None:
     from genai_prices.types import StartDateConstraint
 
     now = datetime.now(UTC)

@@ -1,12 +1,10 @@
-"""What the two dialects share in writing a request and reading its answer."""
+"""JSON as it goes to and from a provider, and the fields that a task may add to it."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 
 from orchestrator.errors import InputError
-from orchestrator.messages import Message, Prompt, Reply, Result, Text, Thinking
 
 Json = dict[str, Any]
 
@@ -15,40 +13,6 @@ _RESERVED = ("model", "messages", "system", "tools", "stream", "n")
 OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "n_predict")
 # Options that move a request off the list price.
 REPRICING = frozenset({"speed", "service_tier", "inference_geo"})
-
-
-def turns(messages: Sequence[Message]) -> Iterator[Prompt | Reply | list[Result]]:
-    """The thread as every API wants it: a reply, then its results together, then any prompts.
-
-    A prompt is never merged with its neighbours, so appending one changes no earlier message.
-    """
-    since_reply: list[Prompt | Result] = []
-    for message in messages:
-        if not isinstance(message, Reply):
-            since_reply.append(message)
-        elif (reply := replayable(message)).blocks:
-            yield from _results_first(since_reply)
-            yield reply
-            since_reply = []
-    yield from _results_first(since_reply)
-
-
-def _results_first(messages: list[Prompt | Result]) -> Iterator[Prompt | list[Result]]:
-    if results := [_not_blank(message) for message in messages if isinstance(message, Result)]:
-        yield results
-    yield from (m for m in messages if isinstance(m, Prompt) and m.text.strip())
-
-
-def _not_blank(result: Result) -> Result:
-    return result if result.text.strip() else Result(result.call, "(no output)", result.failed)
-
-
-def replayable(reply: Reply) -> Reply:
-    """The reply without what an API refuses to take back: blank text, and thinking at the end."""
-    blocks = [b for b in reply.blocks if not isinstance(b, Text) or b.text.strip()]
-    while blocks and isinstance(blocks[-1], Thinking):
-        blocks.pop()
-    return reply if len(blocks) == len(reply.blocks) else Reply(tuple(blocks), reply.stop)
 
 
 def check_extra(extra: Json) -> None:

@@ -14,6 +14,8 @@ from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.journal.folder import make_runs_dir
 from orchestrator.messages import Prompt
 from orchestrator.models.base import ModelRequest, Progress
+from orchestrator.models.endpoint import ENDPOINT_KINDS
+from orchestrator.models.prompts import shipped_prompt
 from orchestrator.sandbox.base import Backend, RunIdentity, SandboxConfig
 from orchestrator.sandbox.mounted.shell import Shell
 from orchestrator.settings import Settings, environment
@@ -28,6 +30,8 @@ _TOOLS = ("setsid", "bash", "git", "python3")
 
 @dataclass(frozen=True)
 class DoctorResult:
+    """One check: what was tried, whether it worked, and what to tell the user."""
+
     subject: str
     ok: bool
     text: str
@@ -42,7 +46,8 @@ def examine(
     yield _attempt("runs folder", partial(_disk, settings.runs_dir))
     yield _attempt(spec.kind, partial(_sandbox, spec, settings.runs_dir, tell))
     if task is None:
-        keys = [name for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY") if name in environment()]
+        usual = dict.fromkeys(kind.key_variables[0] for kind in ENDPOINT_KINDS.values())
+        keys = [name for name in usual if name in environment()]
         found = (
             f"{' and '.join(keys)} set" if keys else "none is set, which only a rehearsal allows"
         )
@@ -108,10 +113,12 @@ async def _model(task: Task) -> str:
     preflight.check_keys(task)
     if preflight.does_without_key(task):
         return f"{task.agent.login} is set. Only {task.agent.label} itself can try it"
+    messages = [Prompt(shipped_prompt("doctor/request"))]
+    request = ModelRequest(shipped_prompt("doctor/system"), (), messages, 32)
     model = models.connect(task.model, long_pauses=False)
     try:
         window = (await model.limits()).context_window
-        await model.complete(ModelRequest("Be brief.", (), [Prompt("Say OK.")], 32), Progress())
+        await model.complete(request, Progress())
     finally:
         await model.close()
     known = f"its window is {rough_count(window)} tokens" if window else "its window is unknown"

@@ -30,7 +30,10 @@ def changed_task(task: Task, sets: Sequence[str]) -> Task:
                 f"{key} cannot change in a run that has begun: its scores would not be "
                 f"comparable. Start a new run for that. resume may set {', '.join(_CHANGEABLE)}."
             )
-    is_other = (new.model.name, new.model.dialect) != (task.model.name, task.model.dialect)
+    is_other = (new.model.name, new.model.effective_api) != (
+        task.model.name,
+        task.model.effective_api,
+    )
     if is_other and task.agent.is_external:
         raise InputError(
             f"The session of {task.agent.label} is bound to its model, so the model cannot change "

@@ -13,7 +13,8 @@ from orchestrator.models.prices import PriceTable, find_price, nearest_claude
 from orchestrator.models.wire import check_extra
 from orchestrator.startup.prompt_values import check_templates, left_out
 from orchestrator.support.units import limits_in_words
-from orchestrator.task.schema import ModelSpec, Task
+from orchestrator.task.schema import Task
+from orchestrator.task.sections.model import ModelSpec
 from orchestrator.task.sections.signals import JUDGED
 from orchestrator.task.sections.types import split_mount
 

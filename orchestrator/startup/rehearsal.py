@@ -3,7 +3,7 @@
 import math
 
 from orchestrator.journal.state.run import RunState
-from orchestrator.models.rehearsal import RehearsalModel
+from orchestrator.models.stubs import RehearsalModel
 from orchestrator.support.text import plural
 from orchestrator.task.schema import Task
 

@@ -9,13 +9,12 @@ from orchestrator.meter.admission import Prices
 from orchestrator.meter.meter import Meter
 from orchestrator.meter.sizes import Sizes
 from orchestrator.models.base import Clearing, Model
-from orchestrator.models.keyless import Keyless
-from orchestrator.models.rehearsal import Free
+from orchestrator.models.stubs import NoKeyModel, ZeroPrices
 from orchestrator.startup import preflight
 from orchestrator.startup.rehearsal import stand_in
 from orchestrator.supervisor.context import RunContext
 from orchestrator.support.aio import in_thread
-from orchestrator.task.schema import ModelSpec
+from orchestrator.task.sections.model import ModelSpec
 
 _JUDGE_REPLY = 8000  # tokens
 
@@ -54,14 +53,10 @@ def _connect(run: RunContext, spec: ModelSpec) -> tuple[Model, Prices | None]:
     state = run.state
     compact = run.task.compact
     if state.created.rehearsal:
-        return stand_in(state), Free()
+        return stand_in(state), ZeroPrices()
     if spec is task.model and preflight.does_without_key(task):
-        return Keyless(spec.name), preflight.prices(task, spec)
-    clears = spec is task.model and task.server_clears
+        return NoKeyModel(spec.name), preflight.prices(task, spec)
+    clears = spec is task.model and models.server_clears(task)
     clearing = Clearing(compact.context or 0, compact.keep) if clears else None
     model = models.connect(spec, long_pauses=preflight.has_long_pauses(task), clearing=clearing)
-    if spec is task.model and task.agent.is_external:
-        from orchestrator.models.relay.upstream import Upstream
-
-        model = Upstream(model, spec, models.cache_ttl(spec, preflight.has_long_pauses(task)))
     return model, preflight.prices(task, spec)

@@ -5,83 +5,30 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from orchestrator.messages import Api
 from orchestrator.task.sections.agent import AgentChoice, AgentSpec
-from orchestrator.task.sections.base import Allowance, Section
+from orchestrator.task.sections.base import Section
+from orchestrator.task.sections.budget import Budget
 from orchestrator.task.sections.checks import Done, Score
 from orchestrator.task.sections.compare import Compare
+from orchestrator.task.sections.model import ModelSpec
 from orchestrator.task.sections.sandbox import SandboxSpec, Setup, Workspace
 from orchestrator.task.sections.schedule import Schedule
 from orchestrator.task.sections.signals import SignalName
 from orchestrator.task.sections.strategy import Compact, Fork, NoteSpec, Prompts, Reset
 from orchestrator.task.sections.types import (
     Count,
-    Duration,
     Flag,
-    Json,
     Name,
     Pause,
-    Rate,
     Words,
     choice,
     listed,
 )
 
 
-class Price(Section):
-    """US dollars per million tokens."""
+class JudgeSpec(Section):
+    """Which model judges the agent's work, and how often."""
 
-    input: Rate
-    """For a million tokens that are not cached."""
-    output: Rate
-    """For a million tokens of replies, thinking included."""
-    cache_read: Rate | None = None
-    """Default: as much as input."""
-    cache_write: Rate | None = None
-    """Default: input times 1.25 for a five-minute cache, and times 2 for an hour's."""
-
-
-class ModelSpec(Section):
-    name: Words
-    """The model's id at the server."""
-    api: Annotated[Api | None, choice()] = None
-    """Default: anthropic if the name starts with claude, else openai."""
-    base_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
-    """The server. Default: ANTHROPIC_BASE_URL or OPENAI_BASE_URL, else the vendor."""
-    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
-    """The name of the variable that holds the key, never the key itself."""
-    effort: Annotated[str, choice()] | None = None
-    """How hard the model thinks, such as high."""
-    max_tokens: Count | None = None
-    """The longest reply, thinking included."""
-    context_window: Count | None = None
-    """In tokens. Default: what the server says."""
-    cache: Annotated[Literal["auto", "5m", "1h", "off"], choice(false="off")] = "auto"
-    """The lifetime of Anthropic's prompt cache. auto takes 1h if commands may be long."""
-    stall_timeout: Duration = 300
-    """How long the server may send nothing."""
-    extra: dict[str, Json] = {}
-    """More fields for the body of each request."""
-    price: Price | None = None
-    """In US dollars. Default: the list price, where one is known."""
-
-    @property
-    def dialect(self) -> Api:
-        return self.api or ("anthropic" if self.name.startswith("claude") else "openai")
-
-
-class Budget(Allowance):
-    @model_validator(mode="after")
-    def _has_a_limit(self) -> Self:
-        if not (self.time or self.tokens or self.cost or self.steps):
-            raise ValueError(
-                "a run needs a limit of time, tokens, cost or steps, "
-                "such as budget: {time: 6h, cost: 40}"
-            )
-        return self
-
-
-class Judge(Section):
     model: ModelSpec | None = None
     """For judges and the advisor. Default: the task's model."""
     every: Count = 10
@@ -135,7 +82,7 @@ class Task(Section):
     """More tools for the built-in agent."""
     checklist: Words | None = None
     """A Markdown file of `- [ ]` lines in the workspace, which may not shrink."""
-    judge: Judge = Field(default_factory=Judge)
+    judge: JudgeSpec = Field(default_factory=JudgeSpec)
     """Questions put to a model about the agent's work."""
     prompts: Prompts = Field(default_factory=Prompts)
     """Jinja files of yours, in place of the shipped prompts."""
@@ -171,10 +118,10 @@ class Task(Section):
     @model_validator(mode="after")
     def _suits_its_agent(self) -> Self:
         agent = self.agent
-        if agent.dialect not in (None, self.model.dialect):
+        if agent.required_api not in (None, self.model.effective_api):
             raise ValueError(
-                f"{agent.name} speaks only the {agent.dialect} API, and {self.model.name} is on "
-                f"the {self.model.dialect} one. Change the model, model.api or the agent"
+                f"{agent.name} speaks only the {agent.required_api} API, and {self.model.name} is on "
+                f"the {self.model.effective_api} one. Change the model, model.api or the agent"
             )
         unmet = [
             f"compact.{key}" for key, value in self.compact if value != getattr(Compact(), key)
@@ -222,12 +169,6 @@ class Task(Section):
     @property
     def judge_model(self) -> ModelSpec:
         return self.judge.model or self.model
-
-    @property
-    def server_clears(self) -> bool:
-        """Only Claude on Anthropic's API can; otherwise old results are dropped here."""
-        is_claude = self.model.name.startswith("claude")
-        return self.compact.server and is_claude and self.model.dialect == "anthropic"
 
     @property
     def wants_answers(self) -> bool:

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from orchestrator.agents.gateway.parse import Body, parse
+from orchestrator.agents.gateway.parse import ParsedBody, parse
 from orchestrator.journal.state.raw_request import decoded
 
 SECRET = "sk-never-written-down"
@@ -16,12 +16,12 @@ def meaning(body):
 
 
 def after(earlier, later):
-    return parse(later, "messages", [SECRET], parse(earlier, "messages", [SECRET], Body()))
+    return parse(later, "messages", [SECRET], parse(earlier, "messages", [SECRET], ParsedBody()))
 
 
 @pytest.mark.parametrize("style", [{}, {"separators": (",", ":")}, {"indent": 2}])
 def test_any_edit_of_a_conversation_is_read_as_it_was_written(style):
-    chance, body, repeated = random.Random(0), Body(), 0
+    chance, body, repeated = random.Random(0), ParsedBody(), 0
     request = {"first": 0, "messages": [{"content": "a"}], "last": 0}
     for _ in range(500):
         messages, item = request["messages"], {"content": chance.choice(["a", "é\n", '"}, {'])}
@@ -58,5 +58,5 @@ def test_a_secret_is_redacted_however_it_is_spelled_and_half_a_character_is_repl
 
 
 def test_a_history_that_is_a_string_is_one_message():
-    (item,) = parse(b'{"input": "Hi."}', "input", [], Body()).items
+    (item,) = parse(b'{"input": "Hi."}', "input", [], ParsedBody()).items
     assert decoded(item) == {"role": "user", "content": "Hi."}

@@ -14,7 +14,7 @@ from tests.harness import SCORE, VALUE, in_turn, working
 @pytest.fixture
 def replay(lab, monkeypatch):
     # The recordings hold another mock's signatures.
-    monkeypatch.setattr("tests.fakes.anthropic_dialect._check_signature", lambda *_: None)
+    monkeypatch.setattr("tests.fakes.anthropic_format._check_signature", lambda *_: None)
     program = lab.root / "bin" / "pi"
     program.parent.mkdir()
     program.write_text(f'#!/bin/sh\nexec {python(HERE / "replayed_pi.py")} "$@"\n')

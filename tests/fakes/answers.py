@@ -1,4 +1,4 @@
-"""What a script can answer with, in no dialect."""
+"""What a script can answer with, in no format."""
 
 import json
 from dataclasses import dataclass, field, replace

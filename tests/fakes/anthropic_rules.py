@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from tests.fakes.dialect import Json, Refused, text_of
+from tests.fakes.wire_format import Json, Refused, text_of
 
 THINKING = ("thinking", "redacted_thinking")
 

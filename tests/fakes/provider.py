@@ -10,13 +10,13 @@ from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
 from tests.fakes.answers import Answer, HttpError, Piece, RawStream, Turn
-from tests.fakes.anthropic_dialect import MAX_OUTPUT, AnthropicDialect
+from tests.fakes.anthropic_format import MAX_OUTPUT, AnthropicFormat
 from tests.fakes.cache import Cache
-from tests.fakes.dialect import Dialect, Reading, Refused
-from tests.fakes.openai_dialect import OpenAIDialect
-from tests.fakes.responses_dialect import ResponsesDialect
+from tests.fakes.openai_format import OpenAIFormat
+from tests.fakes.responses_format import ResponsesFormat
 from tests.fakes.seen import Bill, Seen, tokens
 from tests.fakes.server import Exchange, Server
+from tests.fakes.wire_format import Format, Reading, Refused
 
 KEY = "sk-fake-0123456789abcdefghij"
 
@@ -24,7 +24,7 @@ Script = Callable[[Seen], Answer]
 
 
 class Provider:
-    """Serves every dialect while it is entered. An exception in the script is raised on leaving.
+    """Serves every format while it is entered. An exception in the script is raised on leaving.
 
     `key=None` takes any key, and `models=None` any model. `clock` ages the cache, which stores no
     prefix shorter than `min_prefix` tokens.
@@ -50,9 +50,8 @@ class Provider:
         self.pages: dict[str, Any] = {}  # by path, JSON or an HttpError to answer a GET with
         self._clock = clock
         self._cache = Cache(clock, min_prefix)
-        self._dialects: dict[str, Dialect] = {
-            dialect.path: dialect
-            for dialect in (AnthropicDialect(), OpenAIDialect(), ResponsesDialect())
+        self._formats: dict[str, Format] = {
+            format.path: format for format in (AnthropicFormat(), OpenAIFormat(), ResponsesFormat())
         }
         self._lock = threading.Lock()
         self._failures: list[BaseException] = []
@@ -89,32 +88,32 @@ class Provider:
 
     def _serve(self, http: Exchange) -> None:
         path = unquote(urlsplit(http.path).path)
-        usual = AnthropicDialect if "anthropic-version" in http.headers else OpenAIDialect
-        dialect = self._dialects.get(path, self._dialects[usual.path])
+        usual = AnthropicFormat if "anthropic-version" in http.headers else OpenAIFormat
+        format = self._formats.get(path, self._formats[usual.path])
         try:
             if http.command == "GET":
-                http.send_json(200, self._page(http, dialect, path))
-            elif path == dialect.path:
-                self._complete(http, dialect)
+                http.send_json(200, self._page(http, format, path))
+            elif path == format.path:
+                self._complete(http, format)
             else:
                 raise Refused(HttpError(404, "Not Found"))
         except Refused as refused:
             error = refused.error
             if refused.malformed:
                 self.refusals.append(error.message)
-            http.send_json(error.status, dialect.error_body(error), error.headers)
+            http.send_json(error.status, format.error_body(error), error.headers)
 
-    def _check_key(self, http: Exchange, dialect: Dialect) -> None:
+    def _check_key(self, http: Exchange, format: Format) -> None:
         bearer = http.headers.get("authorization", "").removeprefix("Bearer ")
         if self.key is not None and self.key not in (bearer, http.headers.get("x-api-key")):
-            raise Refused(dialect.bad_key())
+            raise Refused(format.bad_key())
 
-    def _check_model(self, name: str, dialect: Dialect) -> None:
+    def _check_model(self, name: str, format: Format) -> None:
         if self.models is not None and name not in self.models:
-            raise Refused(dialect.unknown_model(name))
+            raise Refused(format.unknown_model(name))
 
-    def _page(self, http: Exchange, dialect: Dialect, path: str) -> Any:
-        self._check_key(http, dialect)
+    def _page(self, http: Exchange, format: Format, path: str) -> Any:
+        self._check_key(http, format)
         if path in self.pages:
             if isinstance(self.pages[path], HttpError):
                 raise Refused(self.pages[path])
@@ -128,15 +127,15 @@ class Provider:
         if not path.startswith("/v1/models/"):
             raise Refused(HttpError(404, "Not Found"))
         name = path.removeprefix("/v1/models/")
-        self._check_model(name, dialect)
+        self._check_model(name, format)
         limits = {"max_input_tokens": self.window, "max_tokens": MAX_OUTPUT}
         return {"type": "model", "id": name, "lifecycle": "active"} | limits
 
-    def _complete(self, http: Exchange, dialect: Dialect) -> None:
+    def _complete(self, http: Exchange, format: Format) -> None:
         headers = {name.lower(): value for name, value in http.headers.items()}
-        seen = Seen(dialect.api, http.data.decode(errors="replace"), headers, self._clock())
+        seen = Seen(format.api, http.data.decode(errors="replace"), headers, self._clock())
         try:
-            reading = self._admit(http, dialect, seen)
+            reading = self._admit(http, format, seen)
         finally:
             self.requests.append(seen)
         answer = self._ask(seen)
@@ -144,29 +143,29 @@ class Provider:
             raise Refused("This provider streams its turns. Script a whole reply with raw_stream.")
         if isinstance(answer, Turn):
             with self._lock:
-                self._cache.store(reading.prefixes, dialect.look_back)
-            _play(http, dialect, seen, reading, _fit(answer, reading, self.window))
+                self._cache.store(reading.prefixes, format.look_back)
+            _play(http, format, seen, reading, _fit(answer, reading, self.window))
             return
         seen.usage = Bill()
         if isinstance(answer, HttpError):
             raise Refused(answer)
         http.open_stream(answer.content_type)
         for event in answer.events:
-            http.stream(event if isinstance(event, str) else dialect.frame(event))
+            http.stream(event if isinstance(event, str) else format.frame(event))
         http.end_stream()
 
-    def _admit(self, http: Exchange, dialect: Dialect, seen: Seen) -> Reading:
+    def _admit(self, http: Exchange, format: Format, seen: Seen) -> Reading:
         try:
             seen.body = json.loads(http.data.decode())
             json.dumps(seen.body, ensure_ascii=False, allow_nan=False).encode()  # lone surrogates
-            self._check_key(http, dialect)
-            self._check_model(seen.body["model"], dialect)
-            reading = dialect.read(seen, self.window)
+            self._check_key(http, format)
+            self._check_model(seen.body["model"], format)
+            reading = format.read(seen, self.window)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise Refused(f"The request body is not valid: {error!r}") from None
         with self._lock:
-            bill = self._cache.quote(reading.prefixes, dialect.look_back)
-        if not dialect.bills_cache_writes:
+            bill = self._cache.quote(reading.prefixes, format.look_back)
+        if not format.bills_cache_writes:
             bill = Bill(input=bill.input + bill.cache_write, cache_read=bill.cache_read)
         seen.usage = bill
         return reading
@@ -198,24 +197,24 @@ def _fit(turn: Turn, reading: Reading, window: int) -> Turn:
     return replace(turn, pieces=tuple(pieces))
 
 
-def _play(http: Exchange, dialect: Dialect, seen: Seen, reading: Reading, turn: Turn) -> None:
+def _play(http: Exchange, format: Format, seen: Seen, reading: Reading, turn: Turn) -> None:
     # Each part is billed before it is sent, so the bill is never behind what a client has read.
     bill = seen.usage
     bill.output = 1
     http.open_stream()
-    http.stream(dialect.frame(dialect.opening(seen)))
+    http.stream(format.frame(format.opening(seen)))
     if http.left_within(None if turn.fault == "stall" else turn.delay):
         seen.abandoned.set()
         http.close_connection = True
         return
     bill.output = max(1, sum(tokens(piece.text) for piece in turn.pieces))
     bill.thinking = sum(tokens(piece.text) for piece in turn.pieces if piece.kind == "thinking")
-    http.stream("".join(map(dialect.frame, dialect.content(seen, reading, turn))))
+    http.stream("".join(map(format.frame, format.content(seen, reading, turn))))
     if turn.fault == "drop":
         http.close_connection = True
         return
     if isinstance(turn.fault, HttpError):
-        http.stream(dialect.frame(dialect.error_body(turn.fault)))
+        http.stream(format.frame(format.error_body(turn.fault)))
     elif turn.fault is None:
-        http.stream("".join(dialect.closing(seen, turn, bill)))
+        http.stream("".join(format.closing(seen, turn, bill)))
     http.end_stream()

@@ -1,4 +1,4 @@
-"""What the provider records of a request, in no dialect."""
+"""What the provider records of a request, in no format."""
 
 import threading
 from dataclasses import dataclass, field

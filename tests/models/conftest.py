@@ -34,7 +34,7 @@ def api(request: pytest.FixtureRequest) -> str:
 
 @pytest.fixture
 async def rig(api: str, provider: Provider, monkeypatch: pytest.MonkeyPatch) -> AsyncIterator[Rig]:
-    """Runs a test in both dialects, and fails it if a request was malformed."""
+    """Runs a test in both formats, and fails it if a request was malformed."""
     for name, value in provider.env.items():
         monkeypatch.setenv(name, value)
     rig = Rig(api, provider)

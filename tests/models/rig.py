@@ -8,7 +8,7 @@ import pytest
 from orchestrator.messages import Message, Prompt, Reply, Result, Tool
 from orchestrator.models import connect
 from orchestrator.models.base import Completion, Model, ModelRequest, Progress
-from orchestrator.task.schema import ModelSpec
+from orchestrator.task.sections.model import ModelSpec
 from tests.fakes import Answer, Provider, say
 
 BASH = Tool("bash", "Run a command.", {"type": "object", "properties": {"command": {}}})

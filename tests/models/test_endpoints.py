@@ -8,13 +8,11 @@ from pathlib import Path
 import pytest
 
 from orchestrator.errors import InputError
-from orchestrator.models import client, credentials
-from orchestrator.models.anthropic import AnthropicModel
+from orchestrator.models import connect, credentials, transport
 from orchestrator.models.base import ModelLimits, Rejected
-from orchestrator.models.claude import known_limits
 from orchestrator.models.endpoint import Endpoint
-from orchestrator.models.openai import OpenAIModel
-from orchestrator.task.schema import ModelSpec
+from orchestrator.models.profiles import profile_of
+from orchestrator.task.sections.model import ModelSpec
 from tests.fakes import KEY, http_error
 from tests.models.rig import anthropic_only, openai_only
 
@@ -77,7 +75,7 @@ def test_checking_a_task_imports_nothing_heavy():
     program = """
 import sys
 from orchestrator.models import cache_ttl, credentials, prices
-from orchestrator.task.schema import ModelSpec
+from orchestrator.task.sections.model import ModelSpec
 spec = ModelSpec(name="claude-sonnet-5-6", base_url="http://proxy.test")
 credentials(spec), prices.find_price(spec, cache_ttl(spec, True))
 print(*{"anthropic", "openai", "httpx2", "genai_prices"} & sys.modules.keys())
@@ -124,7 +122,7 @@ async def test_a_proxy_that_cannot_say_leaves_what_is_known_of_claude(rig):
 
 @openai_only
 async def test_a_server_that_never_answers_does_not_hold_up_the_start(rig, monkeypatch):
-    monkeypatch.setattr(client, "LOOKUP_SECONDS", 0.1)
+    monkeypatch.setattr(transport, "LOOKUP_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         model = rig.connect(base_url=f"http://127.0.0.1:{deaf.getsockname()[1]}/v1")
         assert await model.limits() == ModelLimits()
@@ -140,16 +138,15 @@ async def test_a_retired_model_is_refused(rig):
 
 async def test_the_vendor_itself_is_believed_that_a_model_does_not_exist(api, provider):
     provider.models = ["another"]
-    if api == "anthropic":
-        model = AnthropicModel(CLAUDE, Endpoint(provider.url, True, "KEY", KEY), None)
-    else:
-        model = OpenAIModel(ModelSpec(name="gpt"), Endpoint(f"{provider.url}/v1", True, "KEY", KEY))
+    spec = CLAUDE if api == "anthropic" else ModelSpec(name="gpt")
+    url = provider.url if api == "anthropic" else f"{provider.url}/v1"
+    model = connect(spec, long_pauses=False, endpoint=Endpoint(url, True, "KEY", KEY))
     with pytest.raises(Rejected, match=r"Check model\.name"):
         await model.limits()
     await model.close()
 
 
 def test_only_claude_has_limits_offline():
-    assert known_limits("claude-haiku-4-5-20251001") == ModelLimits(200_000, 64_000)
-    assert known_limits("claude-opus-6") == ModelLimits(1_000_000, 128_000)
-    assert known_limits("qwen3") == ModelLimits()
+    assert profile_of("claude-haiku-4-5-20251001").limits == ModelLimits(200_000, 64_000)
+    assert profile_of("claude-opus-6").limits == ModelLimits(1_000_000, 128_000)
+    assert profile_of("qwen3").limits == ModelLimits()

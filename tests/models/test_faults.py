@@ -9,7 +9,7 @@ import pytest
 
 from orchestrator.messages import Prompt
 from orchestrator.models.base import NoCredit, Overflow, Rejected, Unavailable
-from orchestrator.models.failures import retry_after
+from orchestrator.models.errors import retry_after
 from tests.fakes import KEY, drop, http_error, raw_stream, say, silent_end, stall, stream_error
 from tests.models.rig import anthropic_only, chunk, events, openai_only
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from orchestrator.messages import Usage
 from orchestrator.models.prices import find_price
-from orchestrator.task.schema import ModelSpec
+from orchestrator.task.sections.model import ModelSpec
 
 M = 1_000_000
 DEEPSEEK = {"name": "deepseek-flash", "base_url": "https://api.deepseek.com"}
@@ -80,7 +80,7 @@ def test_costs_agree_with_the_library_across_tiers_and_hours(keys):
 
 def test_the_bound_leaves_out_prices_that_have_been_superseded():
     # Sonnet 4.6 once cost double past 200K.
-    assert price("5m", name="claude-sonnet-4-6").dearest(M, 0) == pytest.approx(3.75)
+    assert price("5m", name="claude-sonnet-4-6").max_cost(M, 0) == pytest.approx(3.75)
 
 
 counts = st.integers(0, 120_000)
@@ -96,7 +96,7 @@ counts = st.integers(0, 120_000)
 )
 def test_no_request_costs_more_than_its_bound_which_only_grows(keys, ttl, usage, hour, more):
     tariff = price(ttl, **keys)
-    bound = tariff.dearest(usage.context, usage.output)
+    bound = tariff.max_cost(usage.context, usage.output)
     assert tariff.cost(usage, MIDNIGHT + timedelta(hours=hour)) <= bound * (1 + 1e-12)
-    assert bound <= tariff.dearest(usage.context + more, usage.output)
-    assert bound <= tariff.dearest(usage.context, usage.output + more)
+    assert bound <= tariff.max_cost(usage.context + more, usage.output)
+    assert bound <= tariff.max_cost(usage.context, usage.output + more)

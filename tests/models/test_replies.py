@@ -112,7 +112,7 @@ async def test_an_empty_result_is_given_words(rig):
     assert rig.provider.requests[-1].results == ["(no output)"]
 
 
-async def test_history_from_the_other_dialect_goes_back_without_its_thinking(rig):
+async def test_history_from_the_other_format_goes_back_without_its_thinking(rig):
     foreign = {
         "anthropic": {"reasoning_content": "FOREIGN"},
         "openai": {"type": "thinking", "thinking": "FOREIGN", "signature": "s"},

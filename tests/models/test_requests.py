@@ -4,12 +4,11 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.messages import Prompt
-from orchestrator.models import cache_ttl
+from orchestrator.models import cache_ttl, connect
 from orchestrator.models.base import ModelRequest, Progress
-from orchestrator.models.claude import thinks_adaptively
 from orchestrator.models.endpoint import Endpoint
-from orchestrator.models.openai import OpenAIModel
-from orchestrator.task.schema import ModelSpec
+from orchestrator.models.profiles import profile_of
+from orchestrator.task.sections.model import ModelSpec
 from tests.fakes import KEY, bash, calls
 from tests.models.rig import anthropic_only, openai_only
 
@@ -28,7 +27,7 @@ from tests.models.rig import anthropic_only, openai_only
     ],
 )
 def test_adaptive_thinking_is_for_claude_from_4_6_on(name, adaptive):
-    assert thinks_adaptively(name) is adaptive
+    assert profile_of(name).thinks_adaptively is adaptive
 
 
 @anthropic_only
@@ -68,7 +67,7 @@ async def test_a_compatible_server_gets_max_tokens_effort_and_extra(rig):
 
 async def test_openai_itself_gets_max_completion_tokens(provider):
     as_if_official = Endpoint(f"{provider.url}/v1", True, "OPENAI_API_KEY", KEY)
-    model = OpenAIModel(ModelSpec(name="gpt-5.4"), as_if_official)
+    model = connect(ModelSpec(name="gpt-5.4"), long_pauses=False, endpoint=as_if_official)
     await model.complete(ModelRequest("", [], [Prompt("Hello.")], 77), Progress())
     await model.close()
     body = provider.requests[0].body

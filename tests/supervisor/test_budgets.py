@@ -10,7 +10,7 @@ from orchestrator.messages import Usage
 from orchestrator.meter.admission import BudgetSpent, Left, admit
 from orchestrator.models.prices import find_price
 from orchestrator.supervisor.instance import job_wait
-from orchestrator.task.schema import ModelSpec
+from orchestrator.task.sections.model import ModelSpec
 from tests.external.rig import tiny
 from tests.fakes import bash, calls, say
 from tests.harness import SCORE, VALUE, in_turn, wants_note, working

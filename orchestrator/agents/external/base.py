@@ -74,7 +74,10 @@ class ExternalAgent(AgentThread):
             )
         size = sizes(workplace.journal.state)
         state = state_folder(workplace.shell)
-        start = LaunchRequest(self._task, size, state, thread.system, prompt, self._resumed, key)
+        isolated = self._task.sandbox.kind != "host"
+        start = LaunchRequest(
+            self._task, size, state, thread.system, prompt, self._resumed, key, isolated
+        )
         return self._program.invoke(start)
 
     def _launch(self, invocation: Invocation) -> None:

@@ -9,16 +9,16 @@ from contextlib import suppress
 
 from orchestrator.agents.base import StepControl
 from orchestrator.agents.external.base import ExternalAgent, ExternalAgentContext
-from orchestrator.agents.external.logs import Feed, LoggedError, LoggedReply, News
 from orchestrator.agents.external.process import FEED
+from orchestrator.agents.external.programs.base import LogEntry, LoggedError, LoggedReply, LogParser
 from orchestrator.errors import Paused
 from orchestrator.journal import events as e
 from orchestrator.journal.retry import OutageRetry
 from orchestrator.messages import Prompt, Reply, Result
 from orchestrator.models.base import NoCredit, Rejected, Unavailable
-from orchestrator.models.draft import finish
 from orchestrator.models.endpoint import Endpoint, login
-from orchestrator.models.failures import classify
+from orchestrator.models.errors import classify
+from orchestrator.models.reply import build_reply
 from orchestrator.models.wire import well_formed
 from orchestrator.support.aio import never, run_until
 from orchestrator.support.files import create_anew
@@ -31,7 +31,7 @@ _CLUES = {429: "limit", 401: "log ?in|sign in|authenticat|unauthorized", 400: "i
 class DirectAgent(ExternalAgent):
     def __init__(self, workplace: ExternalAgentContext) -> None:
         super().__init__(workplace)
-        self._unread: deque[News] = deque()
+        self._unread: deque[LogEntry] = deque()
         self._early: dict[str, Result] = {}  # a call can be answered before its reply has ended
         self._following: asyncio.Task[None] | None = None
         self._purpose_now: e.Purpose = "work"
@@ -95,18 +95,18 @@ class DirectAgent(ExternalAgent):
                 return await self._stop_for_silence(self._has_replied)
 
     def _start(self) -> asyncio.Task[None]:
-        assert self._program.feed
+        assert self._program.log_parser
         file = create_anew(self._workplace.shell.sandbox.folder / FEED)
         os.fchmod(file, 0o666)  # the sandbox's user need not be ours
         self._has_replied = False
         self._complaint = ""
         key = login(self._task.agent)
         self._launch(self._invocation(key, has_session=bool(self.thread.replies)))
-        self._following = asyncio.create_task(self._follow(file, self._program.feed()))
+        self._following = asyncio.create_task(self._follow(file, self._program.log_parser()))
         self._following.add_done_callback(lambda _: self._news.set())
         return self._following
 
-    async def _follow(self, descriptor: int, feed: Feed) -> None:
+    async def _follow(self, descriptor: int, feed: LogParser) -> None:
         assert self._process
         ended = self._process.ended
         pending = b""
@@ -119,7 +119,7 @@ class DirectAgent(ExternalAgent):
                     self._news.set()
                 await asyncio.sleep(_POLL)
 
-    def _journal_news(self, news: News) -> None:
+    def _journal_news(self, news: LogEntry) -> None:
         thread = self.thread
         match news:
             case LoggedError():
@@ -127,11 +127,11 @@ class DirectAgent(ExternalAgent):
             case LoggedReply(is_main=False):
                 opened = e.ThreadOpened("delegate", thread.model, "", (), (Prompt(""),), side=True)
                 side = self._open(opened)
-                reply = finish(news.drafts, news.stop, ())
+                reply = build_reply(news.blocks, news.stop, ())
                 self._meter.charge_unseen(side, "delegate", reply, news.usage)
             case LoggedReply():
                 self.close_calls("The agent gave no result for this call.")
-                reply = finish(news.drafts, news.stop, thread.messages)
+                reply = build_reply(news.blocks, news.stop, thread.messages)
                 self._meter.charge_unseen(thread, self._purpose_now, reply, news.usage)
                 self._has_replied = True
                 self._complaint = ""

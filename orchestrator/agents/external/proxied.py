@@ -72,7 +72,7 @@ class ProxiedAgent(ExternalAgent):
         assert exchange
         self._patience = self._patience or OutageRetry(self._journal, self._lane)
         try:
-            if await gateway.relay(exchange, self.thread, self._patience):
+            if await gateway.forward(exchange, self.thread, self._patience):
                 self._patience = None
                 self._rejections = []
                 self._was_answered = True

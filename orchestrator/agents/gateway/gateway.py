@@ -12,8 +12,8 @@ from pathlib import Path
 
 from orchestrator.agents.gateway import history
 from orchestrator.agents.gateway.recorder import Recorder
-from orchestrator.agents.gateway.server import Exchange, Server
-from orchestrator.agents.gateway.validate import Refusal, RequestValidator
+from orchestrator.agents.gateway.server import Exchange, GatewayServer
+from orchestrator.agents.gateway.validate import InvalidRequest, RequestValidator
 from orchestrator.journal import events as e
 from orchestrator.journal.retry import OutageRetry
 from orchestrator.journal.state.raw_request import RawRequest
@@ -25,7 +25,7 @@ from orchestrator.support.aio import CutOff, run_until
 
 _SIDES_REMEMBERED = 64
 
-Hint = Callable[[Mapping[str, str]], e.Purpose | None]
+PurposeHint = Callable[[Mapping[str, str]], e.Purpose | None]
 """What a request is for, where its headers say."""
 
 
@@ -38,7 +38,7 @@ class Gateway:
         meter: Meter,
         recorder: Recorder,
         socket: Path,
-        hint: Hint,
+        hint: PurposeHint,
         notify: Callable[[], None],
     ) -> None:
         self.token = f"gateway-{secrets.token_hex(24)}"
@@ -49,10 +49,8 @@ class Gateway:
         self._recorder = recorder
         self._hint = hint
         self._notify = notify
-        self._vetter = RequestValidator(
-            self.token, journal.state.task.model.dialect, journal.secrets
-        )
-        self._server = Server(socket, self._receive)
+        self._validator = RequestValidator(self.token, journal.state.task.model, journal.secrets)
+        self._server = GatewayServer(socket, self._receive)
         self._arrived: deque[tuple[Exchange, RawRequest]] = deque()
         self._main: Exchange | None = None
         self._answered_sides: deque[Thread] = deque(maxlen=_SIDES_REMEMBERED)
@@ -89,11 +87,11 @@ class Gateway:
         if not self._arrived:
             return False
         is_first = self._main is None
-        (self._main, request) = self._arrived.popleft()
+        self._main, request = self._arrived.popleft()
         self._recorder.follow_main(request, is_first)
         return True
 
-    async def relay(
+    async def forward(
         self, exchange: Exchange, thread: Thread, patience: OutageRetry | None = None
     ) -> bool:
         """Whether the agent got a reply. If Meter.request raises, the exchange is left open."""
@@ -115,8 +113,8 @@ class Gateway:
 
     def _receive(self, exchange: Exchange) -> None:
         try:
-            request = self._vetter.vet(exchange)
-        except Refusal as refusal:
+            request = self._validator.validate(exchange)
+        except InvalidRequest as refusal:
             self.refused = str(refusal)
             exchange.refuse(refusal.status, self.refused)
             return
@@ -148,7 +146,9 @@ class Gateway:
             return False
         # The first request may have been for a title, or the agent may have compacted.
         takes_over = history.has_tools(request) and not history.has_tools(main)
-        return takes_over or history.persona(main) == history.persona(request)
+        return takes_over or history.instructions_and_tools(main) == history.instructions_and_tools(
+            request
+        )
 
     def _side_of(self, request: RawRequest) -> Thread | None:
         for thread in reversed(self._answered_sides):
@@ -168,7 +168,7 @@ class Gateway:
         else:
             thread = self._recorder.open(purpose, request)
         try:
-            await self.relay(exchange, thread)
+            await self.forward(exchange, thread)
         except (Rejected, Overflow) as error:
             pass_on(error, exchange)
         self._answered_sides.append(thread)

@@ -11,8 +11,8 @@ from orchestrator.journal import events as e
 from orchestrator.journal.state import raw_request
 from orchestrator.journal.state.raw_request import Item, RawRequest, decoded, encoded
 from orchestrator.messages import Prompt
-from orchestrator.models.relay import format_at
-from orchestrator.models.relay.format import end_of, text_of
+from orchestrator.models.formats import format_at
+from orchestrator.models.formats.base import end_of, text_of
 from orchestrator.models.wire import Json
 
 
@@ -62,7 +62,7 @@ def has_tools(request: RawRequest) -> bool:
     return bool(tools_of(request.settings, request.items))
 
 
-def persona(request: RawRequest) -> tuple[object, ...]:
+def instructions_and_tools(request: RawRequest) -> tuple[object, ...]:
     """What an agent keeps when it compacts its history: its instructions and its tools."""
     settings = request.settings
     first = decoded(request.items[0])
@@ -83,7 +83,7 @@ def spliced(request: RawRequest, splices: Iterable[e.Spliced]) -> RawRequest:
     # Sub-agents that begin alike, and at once, each leave the same splice.
     for at, after, text in dict.fromkeys((one.at, one.after, one.text) for one in splices):
         if at <= len(items) and _anchor(items[at - 1]) == after:
-            items[at:at] = map(encoded, format_at(request.path).items([Prompt(text)]))
+            items[at:at] = map(encoded, format_at(request.path).write_items([Prompt(text)]))
     return replace(request, items=items)
 
 

@@ -13,7 +13,9 @@ from orchestrator.models.wire import Json, encode, well_formed
 
 
 @dataclass(frozen=True)
-class Body:
+class ParsedBody:
+    """A request's body, split into its history and its settings."""
+
     data: bytes = b""  # as it came
     settings: Json = field(default_factory=dict)  # all but the history
     items: list[Item] = field(default_factory=list)  # the history
@@ -21,17 +23,18 @@ class Body:
     repeated: int = 0  # how many items it took over from the body before it
 
 
-def parse(data: bytes, history: str, secrets: Sequence[str], before: Body) -> Body:
+def parse(data: bytes, history: str, secrets: Sequence[str], before: ParsedBody) -> ParsedBody:
     """`history` is the key of the list of messages. Raises ValueError or RecursionError."""
     try:
         return _parse(data, history, secrets, before)
     except msgspec.DecodeError:  # JavaScript can cut a string between two surrogates
-        return _parse(encode(well_formed(json.loads(data))), history, secrets, Body())
+        return _parse(encode(well_formed(json.loads(data))), history, secrets, ParsedBody())
 
 
-def _parse(data: bytes, history: str, secrets: Sequence[str], before: Body) -> Body:
+def _parse(data: bytes, history: str, secrets: Sequence[str], before: ParsedBody) -> ParsedBody:
     repeated = _repeated(data, before)
-    start, end = (before.starts[0], before.starts[repeated]) if repeated else (0, 0)
+    start = before.starts[0] if repeated else 0
+    end = before.starts[repeated] if repeated else 0
     rest = data[:start] + data[end:]  # the same body, with those items cut out
     fields = msgspec.json.decode(rest, type=dict[str, Raw])
     listed = bytes(fields.pop(history, b"[]"))
@@ -40,8 +43,8 @@ def _parse(data: bytes, history: str, secrets: Sequence[str], before: Body) -> B
     fresh = msgspec.json.decode(listed, type=list[Raw])
     starts = [at + end - start for at in _starts(rest, listed, fresh)]
     if repeated and starts[:1] != [end]:  # what was cut out was not from this history
-        return _parse(data, history, secrets, Body())
-    return Body(
+        return _parse(data, history, secrets, ParsedBody())
+    return ParsedBody(
         data,
         decoded(_tidied(encode(fields), secrets)),
         before.items[:repeated] + [_tidied(item, secrets) for item in fresh],
@@ -50,7 +53,7 @@ def _parse(data: bytes, history: str, secrets: Sequence[str], before: Body) -> B
     )
 
 
-def _repeated(data: bytes, before: Body) -> int:
+def _repeated(data: bytes, before: ParsedBody) -> int:
     """How many items lie in the bytes that the two begin with. No byte is compared twice."""
     earlier = memoryview(before.data)
     low = 0

@@ -9,15 +9,17 @@ from orchestrator.journal.state.raw_request import RawRequest, decoded
 from orchestrator.journal.state.thread import Thread
 from orchestrator.journal.writer import Journal
 from orchestrator.messages import Prompt, Reply, Result
-from orchestrator.models.relay import format_at
+from orchestrator.models.formats import format_at
+from orchestrator.models.prompts import shipped_prompt
 from orchestrator.models.wire import encode
 from orchestrator.support.text import clip
 
 _OPENING = 20_000  # bytes of a new thread's first words that reports and digests get
-_NO_RESULT = "The agent sent no result for this call."
 
 
 class Recorder:
+    """Turns the requests of one lane's agent into events."""
+
     def __init__(self, journal: Journal, lane: int, rules: Callable[[], str]) -> None:
         self._journal = journal
         self._lane = lane
@@ -41,7 +43,7 @@ class Recorder:
     def open(self, purpose: e.Purpose, request: RawRequest, why: str | None = None) -> Thread:
         state = self._journal.state
         is_main = purpose == "work"
-        said = (m.text for m in _heard(request, 0) if isinstance(m, Prompt))
+        said = (m.text for m in _inputs(request, 0) if isinstance(m, Prompt))
         first = Prompt(clip("\n\n".join(said), _OPENING))
         system = self.instance.thread.system if is_main else ""
         opened = e.ThreadOpened(purpose, state.task.model.name, system, (), (first,), why=why)
@@ -69,7 +71,7 @@ class Recorder:
             since = history.last_reply(request) + 1
             before = thread.native or RawRequest()
             since += history.shared(before.items[since:], request.items[since:])
-            news = _heard(request, since)
+            news = _inputs(request, since)
             text = "\n\n".join(m.text for m in news if isinstance(m, Prompt))
             if text or thread.last_reply:  # or the thread would look idle
                 self.record(thread, e.Prompted("agent", text))
@@ -79,10 +81,11 @@ class Recorder:
         if not thread.unanswered:
             return
         since = history.last_reply(thread.native) + 1 if thread.native else 0
-        news = _heard(request, since if since < len(request.items) else 0)
+        news = _inputs(request, since if since < len(request.items) else 0)
         results = {message.call: message for message in news if isinstance(message, Result)}
         for call in list(thread.unanswered):
-            self.record(thread, e.CallAnswered(results.get(call) or Result(call, _NO_RESULT, True)))
+            result = results.get(call) or Result(call, shipped_prompt("gateway/no_result"), True)
+            self.record(thread, e.CallAnswered(result))
 
     def splice_untold(self, thread: Thread) -> None:
         """Make what the thread was told since the agent's request a part of that request."""
@@ -117,6 +120,6 @@ def _clears(request: RawRequest) -> bool:
     return b"clear_tool_uses" in encode(request.settings.get("context_management"))
 
 
-def _heard(request: RawRequest, since: int) -> Sequence[Prompt | Result]:
-    heard = format_at(request.path).heard
-    return [message for item in request.items[since:] for message in heard(decoded(item))]
+def _inputs(request: RawRequest, since: int) -> Sequence[Prompt | Result]:
+    read_item = format_at(request.path).read_item
+    return [message for item in request.items[since:] for message in read_item(decoded(item))]

@@ -66,7 +66,7 @@ class Exchange:
 
 
 class _Connection(asyncio.Protocol):
-    def __init__(self, server: "Server") -> None:
+    def __init__(self, server: "GatewayServer") -> None:
         self._server = server
         self._http = h11.Connection(h11.SERVER)
         self._exchange: Exchange | None = None
@@ -112,7 +112,7 @@ class _Connection(asyncio.Protocol):
             self._server.receive(self._exchange)
 
     def send(self, *events: h11.Event) -> None:
-        """In one write, since each one wakes the relay in the sandbox and then the agent."""
+        """In one write, since each one wakes the proxy in the sandbox and then the agent."""
         if self._exchange and self._exchange.method == "HEAD":
             events = tuple(event for event in events if not isinstance(event, h11.Data))
         if not self._transport.is_closing():
@@ -130,12 +130,14 @@ class _Connection(asyncio.Protocol):
             self._exchange.over.set()
 
 
-class Server:
+class GatewayServer:
+    """Listens at `path`, and calls `receive` with each complete request."""
+
     def __init__(self, path: Path, receive: Callable[[Exchange], None]) -> None:
         self.receive = receive
         self.connections: set[_Connection] = set()
         self._path = path
-        self._listening: asyncio.Server | None = None
+        self._listening: asyncio.GatewayServer | None = None
 
     async def open(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -6,7 +6,8 @@ from typing import cast, get_args
 from orchestrator.journal import events as e
 from orchestrator.journal.state.lane import InstanceState, LaneState, Note, Spent
 from orchestrator.journal.state.thread import Thread
-from orchestrator.task.schema import Budget, Task
+from orchestrator.task.schema import Task
+from orchestrator.task.sections.budget import Budget
 
 ENDINGS = frozenset(get_args(e.Ending))
 

@@ -7,6 +7,7 @@ from orchestrator.journal.state.lane import InstanceState, LaneState
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.state.thread import Thread
 from orchestrator.meter.sizes import sizes
+from orchestrator.models import server_clears
 from orchestrator.supervisor.limits import deadline
 from orchestrator.supervisor.limits.loops import BAD_REPLIES_FOR_A_RESET, IDLE_SPELLS, find_loop
 from orchestrator.supervisor.limits.usage import (
@@ -97,7 +98,7 @@ def compaction_due(state: RunState, thread: Thread) -> str | None:
         return "window"
     if compact.steps and thread.replies >= compact.steps:
         return "steps"
-    if compact.context and not state.task.server_clears:
+    if compact.context and not server_clears(state.task):
         # What a compaction keeps can itself pass the limit, and must not cause one at every step.
         return (
             "context"

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
-from orchestrator.messages import Api
 from orchestrator.task.sections.base import Section
+from orchestrator.task.sections.model import Api
 from orchestrator.task.sections.types import Words, choice
 
 AgentName = Literal["builtin", "pi", "claude-code", "codex"]
@@ -42,7 +42,7 @@ class AgentSpec(Section):
         return self.name or "agent.command"
 
     @property
-    def dialect(self) -> Api | None:
+    def required_api(self) -> Api | None:
         """The only one that it speaks, if it does not speak both."""
         return _SPEAKS.get(self.name)
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from tests.fakes.answers import HttpError, Piece, Turn
 from tests.fakes.cache import Prefix
-from tests.fakes.dialect import Json, Reading, Refused, fragments
-from tests.fakes.openai_dialect import OpenAIDialect
+from tests.fakes.openai_format import OpenAIFormat
 from tests.fakes.seen import Bill, Seen, tokens
+from tests.fakes.wire_format import Json, Reading, Refused, fragments
 
 _CALLS = ("function_call", "custom_tool_call")
 
 
-class ResponsesDialect(OpenAIDialect):
+class ResponsesFormat(OpenAIFormat):
     path = "/v1/responses"
 
     def read(self, seen: Seen, window: int) -> Reading:

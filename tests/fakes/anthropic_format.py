@@ -15,8 +15,8 @@ from tests.fakes.anthropic_rules import (
     merge,
 )
 from tests.fakes.cache import Prefix
-from tests.fakes.dialect import Json, Reading, Refused, fragments, text_of
 from tests.fakes.seen import Bill, Seen, tokens
+from tests.fakes.wire_format import Json, Reading, Refused, fragments, text_of
 
 MAX_OUTPUT = 128_000
 
@@ -45,7 +45,7 @@ _ERROR_TYPES = {
 }
 
 
-class AnthropicDialect:
+class AnthropicFormat:
     api = "anthropic"
     path = "/v1/messages"
     look_back = 20

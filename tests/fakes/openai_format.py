@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from tests.fakes.answers import HttpError, Turn
 from tests.fakes.cache import Prefix
-from tests.fakes.dialect import Json, Reading, Refused, fragments, text_of
 from tests.fakes.seen import Bill, Seen, tokens
+from tests.fakes.wire_format import Json, Reading, Refused, fragments, text_of
 
 _STOPS = {
     "end": "stop",
@@ -16,7 +16,7 @@ _STOPS = {
 }
 
 
-class OpenAIDialect:
+class OpenAIFormat:
     api = "openai"
     path = "/v1/chat/completions"
     look_back = 1  # every message ends at a breakpoint: these servers cache without being asked

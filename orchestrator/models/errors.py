@@ -6,13 +6,12 @@ import time
 from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 
-import httpx2
-
-from orchestrator.models.base import ModelError, NoCredit, Overflow, Progress, Rejected, Unavailable
+from orchestrator.models.base import ModelError, NoCredit, Overflow, Rejected, Unavailable
 from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.prices import nearest_claude
 
-CONNECT_SECONDS = 10.0
+# What reading JSON of an unexpected shape raises.
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 _LONGEST_QUOTE = 500
 
 _NO_CREDIT = re.compile(
@@ -70,28 +69,8 @@ def outage(endpoint: Endpoint, what: str) -> Unavailable:
     return Unavailable("outage", f"{endpoint.host} {quote(endpoint, what)}.")
 
 
-def lost(
-    endpoint: Endpoint, waited: float, cause: BaseException, progress: Progress
-) -> Unavailable:
-    """For a connection that failed. `waited` is how long a silence was allowed to last."""
-    detail = str(cause) or type(cause).__name__
-    if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-        progress.refused = True
-        return outage(endpoint, f"cannot be reached ({detail}). Check the network and the server")
-    if isinstance(cause, httpx2.TimeoutException):
-        return Unavailable(
-            "timeout",
-            f"{endpoint.host} was silent for {waited:g} s. "
-            "If the server is only slow, raise model.stall_timeout.",
-        )
-    progress.refused = not progress.accepted  # a provider answers before it begins to work
-    return outage(endpoint, f"dropped the connection ({detail})")
-
-
-def headers_after(endpoint: Endpoint, failure: Unavailable) -> dict[str, str]:
-    """llama.cpp drops connections that are reused, and without TLS a new one is cheap."""
-    is_suspect = failure.trouble == "outage" and endpoint.base_url.startswith("http:")
-    return {"connection": "close"} if is_suspect else {}
+def unreadable(endpoint: Endpoint, error: Exception) -> Unavailable:
+    return outage(endpoint, f"sent a reply that cannot be read ({error!r})")
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

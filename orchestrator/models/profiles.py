@@ -1,31 +1,34 @@
-"""What a task alone tells about Claude. No server is asked, so a resumed run decides the same."""
+"""What a model's name tells of it. No server is asked, so a resumed run decides the same."""
 
 import re
-from typing import Literal
+from dataclasses import dataclass
 
 from orchestrator.models.base import ModelLimits
-from orchestrator.task.schema import ModelSpec
-
-Ttl = Literal["5m", "1h"]
 
 # From these versions on, a line is documented to have 1M tokens of context and 128K of output.
 _LARGE_SINCE = {"opus": (5, 6), "sonnet": (5, 6), "fable": (5, 2), "haiku": (5, 5)}
 
 
-def cache_ttl(spec: ModelSpec, long_pauses: bool) -> Ttl | None:
-    """The cache lifetime to ask for. None: caching is off, or the API does it unasked."""
-    if spec.dialect != "anthropic" or spec.cache == "off":
-        return None
-    if spec.cache == "auto":
-        return "1h" if long_pauses else "5m"
-    return spec.cache
+@dataclass(frozen=True)
+class ModelProfile:
+    """What is known of a model, whoever serves it and in whichever format."""
+
+    limits: ModelLimits
+    thinks_adaptively: bool
+    can_clear: bool  # its server can clear old tool results
+    needs_reasoning_with_calls: bool  # in a reply that is sent back, even if it is empty
 
 
-def thinks_adaptively(name: str) -> bool:
-    return _release(name)[1] >= (4, 6)
+def profile_of(name: str) -> ModelProfile:
+    return ModelProfile(
+        limits=_limits(name),
+        thinks_adaptively=_release(name)[1] >= (4, 6),
+        can_clear=name.startswith("claude"),
+        needs_reasoning_with_calls=bool(re.search("deepseek|kimi", name, re.IGNORECASE)),
+    )
 
 
-def known_limits(name: str) -> ModelLimits:
+def _limits(name: str) -> ModelLimits:
     """Errs low, which costs an early reset where erring high would cost an overflow."""
     line, version = _release(name)
     if line in _LARGE_SINCE and version >= _LARGE_SINCE[line]:

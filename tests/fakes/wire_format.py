@@ -1,4 +1,4 @@
-"""What the server needs from one wire format. A further API is one more Dialect."""
+"""What the server needs from one wire format. A further API is one more Format."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Reading:
     max_tokens: int
 
 
-class Dialect(Protocol):
+class Format(Protocol):
     api: str
     path: str
     look_back: int

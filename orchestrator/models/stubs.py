@@ -1,4 +1,4 @@
-"""A free stand-in for a model. It follows a script, so it says nothing about any strategy."""
+"""Models that contact no server: the one for rehearsals, and the one that has no key."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,14 +6,32 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from orchestrator.messages import Call, Reply, Result, Text, Usage
-from orchestrator.models.base import Completion, ModelLimits, ModelRequest, Progress
+from orchestrator.models.base import Completion, ModelLimits, ModelRequest, Progress, Rejected
+from orchestrator.models.profiles import profile_of
 from orchestrator.support.text import one_line
 
 _NOTHING_LEFT = "true  # the script is over"
 
 
+class NoKeyModel:
+    """A model that only an agent's own login can reach. Every request of ours fails."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    async def limits(self) -> ModelLimits:
+        return profile_of(self._name).limits
+
+    async def complete(self, request: ModelRequest, progress: Progress) -> Completion:
+        progress.refused = True
+        raise Rejected(f"The supervisor has no API key for {self._name}, so it cannot ask it.")
+
+    async def close(self) -> None:
+        pass
+
+
 class RehearsalModel:
-    """Runs one command a step. `steps_done` is read from the journal."""
+    """Runs one command of a script at each step. `steps_done` is read from the journal."""
 
     def __init__(self, commands: Sequence[str], steps_done: Callable[[], int]) -> None:
         self._commands = commands
@@ -37,13 +55,13 @@ class RehearsalModel:
         pass
 
 
-class Free:
-    """The stand-in's prices."""
+class ZeroPrices:
+    """The prices of a rehearsal."""
 
     def cost(self, usage: Usage) -> float:
         return 0
 
-    def dearest(self, input_tokens: int, output_tokens: int) -> float:
+    def max_cost(self, input_tokens: int, output_tokens: int) -> float:
         return 0
 
 
