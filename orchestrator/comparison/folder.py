@@ -20,6 +20,8 @@ class _Header(msgspec.Struct):
 
 @dataclass(frozen=True)
 class ComparisonFolder:
+    """The paths in a comparison's folder, its stored plan and its lock."""
+
     path: Path
 
     @property

@@ -31,6 +31,8 @@ _PUBLISHING_PAUSE = 60
 
 @dataclass(frozen=True)
 class Conclusion:
+    """How an invocation of `compare` ended, and the results so far."""
+
     folder: ComparisonFolder
     results: Results
     interrupted: bool

@@ -24,6 +24,8 @@ from orchestrator.task.sections.types import is_url
 
 @dataclass
 class SelectedWork:
+    """The snapshot to export, with its label and the warnings that go with it."""
+
     state: RunState
     store: Store
     tree: str  # the files to export

@@ -22,6 +22,8 @@ from orchestrator.support.files import remove
 
 @dataclass(frozen=True)
 class ExportRequest:
+    """Which forms of export were asked for, and where each is to go."""
+
     latest: bool = False
     folder: Path | None = None
     patch: Path | None = None
@@ -41,6 +43,8 @@ class ExportRequest:
 
 @dataclass
 class ExportResult:
+    """What to tell the user after an export."""
+
     lines: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -10,6 +10,8 @@ LONGEST_GAP = 2.0
 
 
 class WorkClock:
+    """Counts a lane's working seconds, leaving out pauses and the machine's sleep."""
+
     def __init__(self, seconds: float, now: Callable[[], float] = time.monotonic) -> None:
         self._seconds = seconds
         self._now = now

@@ -1,7 +1,7 @@
 """The events of a journal, one JSON object a line.
 
 Stored journals must open for ever. Add events, and fields with defaults; to change the meaning of
-anything here, raise FORMAT and migrate in `reading`.
+anything here, raise FORMAT and migrate in `reader`.
 """
 
 from datetime import UTC, datetime
@@ -89,6 +89,8 @@ class Event(Struct, kw_only=True, tag_field="type"):
 
 
 class RunCreated(Event, tag="run_created"):
+    """The first event of every journal: the run's identity and its resolved task."""
+
     format: int
     version: str
     id: str  # labels the run's containers and images
@@ -98,6 +100,8 @@ class RunCreated(Event, tag="run_created"):
 
 
 class SupervisorStarted(Event, tag="supervisor_started"):
+    """A process has started or resumed the run."""
+
     version: str
     host: str
     pid: int
@@ -128,6 +132,8 @@ class WindowOpened(Event, tag="window_opened"):
 
 
 class ModelChecked(Event, tag="model_checked"):
+    """What was found out about the model before its first request."""
+
     name: str
     context_window: int | None
     max_output: int | None
@@ -135,6 +141,8 @@ class ModelChecked(Event, tag="model_checked"):
 
 
 class TaskChanged(Event, tag="task_changed"):
+    """The task was changed on resume. `changes` has each key's old and new value."""
+
     task: dict[str, Any]
     changes: dict[str, tuple[Any, Any]]
 
@@ -146,6 +154,8 @@ class RunEnding(Event, tag="run_ending"):
 
 
 class RunEnded(Event, tag="run_ended"):
+    """The supervisor has stopped, and why. The run may still be resumable."""
+
     state: State
     reason: Reason
     message: str = ""
@@ -159,11 +169,15 @@ class Busy(Event, tag="busy"):
 
 
 class Warned(Event, tag="warned"):
+    """A warning for the user."""
+
     text: str
     durable = False
 
 
 class Waiting(Event, tag="waiting"):
+    """The supervisor is waiting, as it does before trying again after an outage."""
+
     why: str
     seconds: float
     durable = False
@@ -179,10 +193,14 @@ class Tick(Event, tag="tick"):
 
 
 class WorkspaceCopied(Event, tag="workspace_copied"):
+    """The user's files have been copied into the run."""
+
     commit: str | None  # the source's HEAD, if it was a repository
 
 
 class SetupFinished(Event, tag="setup_finished"):
+    """The sandbox is set up, and these are its images."""
+
     image: str  # what the task named, pinned
     base: str  # the same after setup
     scorer: str | None = None  # the scorer's own image, pinned
@@ -202,6 +220,8 @@ class Restored(Event, tag="restored"):
 
 
 class SnapshotTaken(Event, tag="snapshot_taken"):
+    """The workspace was saved in the snapshot store as `tree`."""
+
     number: int
     tree: str
 
@@ -231,6 +251,8 @@ class Scored(Event, tag="scored"):
 
 
 class DoneChecked(Event, tag="done_checked"):
+    """The result of one check of whether the task is done."""
+
     by: Literal["command", "reviewer", "agent"]
     tree: str
     passed: bool
@@ -256,6 +278,8 @@ class Remembered(Event, tag="remembered"):
 
 
 class Branch(Struct, frozen=True):
+    """Where one lane of a round starts from."""
+
     lane: int
     parent: int
     tree: str
@@ -273,6 +297,8 @@ class Forked(Event, tag="forked"):
 
 
 class LaneFinished(Event, tag="lane_finished"):
+    """The lane has done its part of the round."""
+
     why: EndedBy
 
 
@@ -296,12 +322,16 @@ class MachineFacts(Struct, frozen=True):
 
 
 class InstanceStarted(Event, tag="instance_started"):
+    """A new instance begins in this lane."""
+
     commit: str | None
     briefing: str
     machine: MachineFacts = MachineFacts()
 
 
 class ResetAnnounced(Event, tag="reset_announced"):
+    """The agent has been told that a reset is near."""
+
     durable = False
 
 
@@ -341,11 +371,15 @@ class Judged(Event, tag="judged"):
 
 
 class Triggered(Event, tag="triggered"):
+    """The instance must end, for the reason in `by`."""
+
     by: EndedBy
     detail: str = ""  # the provider's words, or the sums of a budget
 
 
 class NoteWritten(Event, tag="note_written"):
+    """The note that this instance leaves for the next."""
+
     origin: NoteOrigin
     text: str
 
@@ -374,10 +408,12 @@ class InstanceParked(Event, tag="instance_parked"):
 
 
 class InstanceContinued(Event, tag="instance_continued"):
-    pass
+    """A parked instance goes on, with its context intact."""
 
 
 class Steered(Event, tag="steered"):
+    """A person has sent the agent a message."""
+
     text: str
     pinned: bool
     request: str
@@ -393,6 +429,8 @@ class Noticed(Event, tag="noticed"):
 
 
 class ThreadOpened(Event, tag="thread_opened"):
+    """A conversation begins. Its system prompt and tools never change."""
+
     purpose: Purpose
     model: str
     system: str
@@ -409,6 +447,8 @@ class ThreadOpened(Event, tag="thread_opened"):
 
 
 class Prompted(Event, tag="prompted"):
+    """A user message was added to the thread."""
+
     why: PromptKind
     text: str
     durable = False
@@ -447,6 +487,8 @@ class Requested(Event, tag="requested"):
 
 
 class Charged(Event):
+    """The base of the events that end a request and count against the budget."""
+
     purpose: Purpose
     usage: Usage
     cost: float | None
@@ -458,19 +500,27 @@ class Charged(Event):
 
 
 class Replied(Charged, tag="replied"):
+    """The model's reply to a request, and what it cost."""
+
     reply: Reply
     durable = False
 
 
 class RequestFailed(Charged, tag="request_failed"):
+    """A request got no usable reply, and is charged this much."""
+
     error: str
 
 
 class CallStarted(Event, tag="call_started"):
+    """A tool call is about to run. After a crash, it may or may not have run."""
+
     call: str
 
 
 class CallAnswered(Event, tag="call_answered"):
+    """The result of a tool call."""
+
     result: Result
     exit_code: int | None = None
     seconds: float = 0

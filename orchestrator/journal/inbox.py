@@ -13,14 +13,18 @@ from orchestrator.support.files import write_whole
 
 
 class StopRun(Record, frozen=True, tag="stop"):
-    pass
+    """Asks the supervisor to stop the run."""
 
 
 class ResetNow(Record, frozen=True, tag="reset"):
+    """Asks the supervisor to reset an instance now."""
+
     instance: int
 
 
 class Steer(Record, frozen=True, tag="steer"):
+    """A person's message for the agent. A pinned one goes to every later instance too."""
+
     text: str
     pinned: bool
 

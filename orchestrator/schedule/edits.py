@@ -15,6 +15,8 @@ _NOT_THE_RUNS = ("schedule", "compare", "rehearsal")
 
 @dataclass(frozen=True)
 class Edits:
+    """A task file's edits: those that a resumed run can take, and those that it cannot."""
+
     sets: list[str]
     refused: list[str]  # dotted keys
 

@@ -16,12 +16,16 @@ from orchestrator.support.files import sync_folder, try_lock, write_whole
 
 
 class LedgerEntry(msgspec.Struct, frozen=True):
+    """A task's latest scheduled start."""
+
     due: datetime
     ended: datetime | None = None  # None while it runs, and after an interruption or a crash
     format: Literal[1] = 1
 
 
 class Ledger:
+    """The file that records a task's latest scheduled start, and the lock on it."""
+
     def __init__(self, runs_dir: Path, name: str) -> None:
         self._file = runs_dir / ".schedule" / f"{name}.json"
 

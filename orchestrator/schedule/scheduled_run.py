@@ -29,6 +29,8 @@ _WHAT_A_SCORE_MEANS = {"command", "direction", "pattern", "metric", "require", "
 
 @dataclass
 class ScheduledRun:
+    """The run that a scheduled start works on, and the overrides to resume it with."""
+
     folder: RunFolder
     sets: list[str] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)

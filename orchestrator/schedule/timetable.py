@@ -22,6 +22,8 @@ _DAY = timedelta(days=1)
 
 @dataclass(frozen=True)
 class Window:
+    """The time from a scheduled start until its run must pause."""
+
     due: datetime
     until: datetime | None
 

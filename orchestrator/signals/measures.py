@@ -21,6 +21,8 @@ _REPEATS_PER_SLIP = 3  # a loop is still a loop with one new step after this man
 
 @dataclass(frozen=True)
 class Finding:
+    """A signal that has passed its threshold, with the steps that show it."""
+
     name: SignalName
     value: float
     first_step: int

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class Service(StrEnum):
+    """The service managers for which a definition can be printed."""
+
     systemd = "systemd"
     launchd = "launchd"
 

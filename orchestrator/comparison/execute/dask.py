@@ -29,6 +29,8 @@ _LEASH_CHECK = 1.0  # seconds; the folder is on a network
 
 
 class DaskExecutor:
+    """Carries out runs on the workers of a Dask cluster."""
+
     def __init__(self, client: Any, leash: IO[bytes], at_once: int) -> None:
         self._client = client
         self._leash = leash

@@ -28,6 +28,8 @@ Images = tuple[str, str]  # the ids of the agent's, and of the scorer's own if i
 
 @dataclass(frozen=True)
 class RunJob:
+    """One planned run, with all that a worker needs to carry it out."""
+
     folder: ComparisonFolder
     plan: ComparisonPlan
     slot: PlannedRun

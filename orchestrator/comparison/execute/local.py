@@ -18,6 +18,8 @@ _FILES_PER_RUN = 64
 
 
 class Executor(Protocol):
+    """Carries out a comparison's runs, in this process or on a cluster."""
+
     at_once: int  # how many runs it takes
 
     def check_keys(self, plan: ComparisonPlan) -> None:

@@ -64,6 +64,8 @@ class PlannedRun:
 
 
 class ComparisonPlan(Struct):
+    """A comparison's tasks, arms and repeats, as stored in comparison.json."""
+
     format: int
     name: str
     rehearsal: bool

@@ -26,6 +26,8 @@ _CURVE_POINTS = 60
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """An arm's mean result after a given share of the budget."""
+
     share: float  # of the budget
     mean: Estimate | None
     difference: Estimate | None  # from the control
@@ -53,6 +55,8 @@ class ArmResult:
 
 @dataclass(frozen=True)
 class TaskResult:
+    """How each arm did on one task, alone and against the control."""
+
     name: str
     measure: Measure
     image: str
@@ -63,6 +67,8 @@ class TaskResult:
 
 @dataclass(frozen=True)
 class Results:
+    """A whole comparison's results: for each run, for each task, and over all tasks."""
+
     plan: ComparisonPlan
     outcomes: Outcomes
     contrasts: list[Contrast]  # over all tasks; the first is the primary comparison

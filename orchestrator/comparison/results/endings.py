@@ -12,6 +12,8 @@ _CONTEXTS = (0, 32_000, 64_000, 128_000, 256_000, None)
 
 @dataclass(frozen=True)
 class LabelledEnding:
+    """A judge's label for how one instance ended, and the size of its context then."""
+
     label: str
     context: int
     wrong: bool  # known to be so: there was a check or a target, and it was not met

@@ -16,6 +16,8 @@ MEANINGS: dict[Measure, str] = {
 
 @dataclass(frozen=True)
 class ResultTable:
+    """A titled table whose cells are already text."""
+
     title: str
     header: list[str]
     rows: list[list[str]]

@@ -37,6 +37,8 @@ class Sample:
 
 @dataclass(frozen=True)
 class Contrast:
+    """One arm against the control: the difference, and how likely it is to be chance."""
+
     arm: str
     finding: Finding = "cannot_tell"
     difference: Estimate | None = None  # arm minus control, in the score's units

@@ -11,6 +11,8 @@ from orchestrator.support.git import Git
 
 @dataclass(frozen=True)
 class UserRepo:
+    """The repository that receives an exported branch, and the commit to build it on."""
+
     git: Git
     base: str | None  # the commit to build on; None in a repository that has none
     prefix: str  # the workspace's folder in the repository: empty, or ending in a slash

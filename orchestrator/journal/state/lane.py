@@ -14,6 +14,8 @@ _OF_THREADS_ONLY = {e.Requested, e.CallStarted, e.CallAnswered}
 
 @dataclass
 class Spent:
+    """The time, tokens, money and steps that a run, a lane or an instance has used."""
+
     seconds: float = 0
     tokens: int = 0
     cost: float | None = 0  # None once anything had no price
@@ -28,6 +30,8 @@ class Spent:
 
 @dataclass(frozen=True)
 class Note:
+    """What an instance leaves for the next one."""
+
     number: int  # of the instance that left it
     origin: e.NoteOrigin
     text: str
@@ -35,6 +39,8 @@ class Note:
 
 @dataclass
 class InstanceState:
+    """What the journal says of one instance: its spending, threads, attempts and note."""
+
     number: int
     lane: int
     started: e.InstanceStarted
@@ -100,6 +106,8 @@ class InstanceState:
 
 @dataclass
 class LaneState:
+    """What the journal says of one lane: its instance, note, snapshot and best attempt."""
+
     number: int
     spent: Spent = field(default_factory=Spent)
     instance: InstanceState | None = None  # from its start until its wipe

@@ -35,6 +35,8 @@ def shared(
 
 @dataclass(frozen=True)
 class RawRequest:
+    """An external agent's request, in its provider's own format."""
+
     path: str = ""
     headers: dict[str, str] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)  # the body, less its history

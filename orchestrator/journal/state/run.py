@@ -12,6 +12,8 @@ ENDINGS = frozenset(get_args(e.Ending))
 
 
 class RunState:
+    """What the journal says of a whole run. `apply` brings it up to date with one event."""
+
     def __init__(self, created: e.RunCreated) -> None:
         self.created = created
         self.task = Task.model_validate(created.task)

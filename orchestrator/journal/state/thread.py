@@ -21,6 +21,8 @@ def _bytes(value: object) -> int:
 
 
 class Thread:
+    """One conversation with a model: its system prompt, tools, messages and size."""
+
     def __init__(self, opened: e.ThreadOpened, parent: "Thread | None" = None) -> None:
         assert opened.thread is not None
         self.number = opened.thread

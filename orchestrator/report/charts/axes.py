@@ -15,6 +15,8 @@ _LIMIT = 1e300  # beyond it, the distance between two values overflows
 
 @dataclass(frozen=True)
 class Axis:
+    """How a chart's axis is to be labelled and scaled."""
+
     label: str = ""
     unit: Unit = "number"
     zero: bool = False  # always include 0
@@ -25,6 +27,8 @@ class Axis:
 
 @dataclass(frozen=True)
 class Scale:
+    """An axis fitted to its data: its range and its ticks."""
+
     low: float
     high: float
     log: bool

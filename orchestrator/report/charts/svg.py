@@ -21,6 +21,8 @@ _LABEL_GAP = 8  # percent of the width between the labels of marks
 
 
 class Point(NamedTuple):
+    """One point of a series."""
+
     x: float
     y: float | None  # None is drawn as a cross at the foot of the chart: a failure, never a 0
     label: str = ""  # shown on hover
@@ -28,6 +30,8 @@ class Point(NamedTuple):
 
 
 class Band(NamedTuple):
+    """The lower and upper edge of a shaded range, at one x."""
+
     x: float
     low: float
     high: float
@@ -56,6 +60,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
+    """What a chart shows, in the units of its data."""
+
     title: str
     x: Axis
     y: Axis
@@ -78,6 +84,8 @@ class Drawing:
 
 @dataclass(frozen=True)
 class Layout:
+    """A chart with every position worked out, ready for the SVG template."""
+
     x: Scale
     y: Scale
     drawings: list[Drawing]

@@ -22,6 +22,8 @@ _NOT_SHOWN = {".git", "__pycache__"}
 
 @dataclass
 class FileDiff:
+    """How one file changed between two snapshots."""
+
     path: str
     remarks: list[str]  # such as "new" or "binary"
     added: int = 0
@@ -32,6 +34,8 @@ class FileDiff:
 
 @dataclass(frozen=True)
 class Diff:
+    """The changed files that are shown, and how many changed in all."""
+
     files: list[FileDiff]
     changed: int  # files, shown or not
 

@@ -32,6 +32,8 @@ class RoundLane:
 
 @dataclass
 class Round:
+    """One round of a fork: its lanes, and which of them won."""
+
     forked: e.Forked
     began: Spent  # by the whole run, until then
     entrants: dict[int, RoundLane]  # by lane
@@ -57,6 +59,8 @@ class Strip:
 
 
 class Forks:
+    """Collects a run's fork rounds from its events."""
+
     def __init__(self) -> None:
         self.rounds: list[Round] = []
         self.steps_before = 0  # which the first lane took alone

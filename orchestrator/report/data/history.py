@@ -26,6 +26,8 @@ _REMARKABLE = (e.Warned, e.Waiting, e.Steered, e.NoteEdited, e.TaskChanged)
 
 @dataclass(frozen=True)
 class AttemptRow:
+    """One attempt, with what the run had spent by then."""
+
     number: int
     scored: e.Scored
     spent: Spent  # by the whole run, until then
@@ -34,6 +36,8 @@ class AttemptRow:
 
 @dataclass(frozen=True)
 class StepRow:
+    """One step, with the tokens that it used."""
+
     number: int
     lane: int
     instance: int | None
@@ -43,12 +47,16 @@ class StepRow:
 
 @dataclass(frozen=True)
 class ResetRow:
+    """One reset, with what the run had spent by then."""
+
     instance: int  # the one that starts
     spent: Spent
 
 
 @dataclass(frozen=True)
 class Moment(Generic[E]):
+    """An event, with what the run had spent by then."""
+
     event: E
     spent: Spent  # by the whole run, until then
 
@@ -64,6 +72,8 @@ class NightStart:
 
 @dataclass(frozen=True)
 class Remark:
+    """A line for the report about something that happened during the run."""
+
     time: datetime
     instance: int | None
     text: str

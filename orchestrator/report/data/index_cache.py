@@ -18,6 +18,8 @@ _FILE = "card-1.json"  # only a cache: for a new shape, take a new name
 
 
 class RunSummary(msgspec.Struct):
+    """What the index shows of one run."""
+
     journal_size: int
     updated: datetime
     goal: str

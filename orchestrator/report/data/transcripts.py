@@ -55,6 +55,8 @@ class _Entry:
 
 
 class Transcripts:
+    """Collects each instance's conversations from events, shortened to fit one page."""
+
     def __init__(self) -> None:
         self.by_instance: dict[int, list[_Entry]] = defaultdict(list)  # 0: between instances
         self._replies: dict[int | None, _Entry] = {}  # the latest in each thread

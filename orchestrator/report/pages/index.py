@@ -13,6 +13,8 @@ from orchestrator.report.pages.base import TEMPLATES, render
 
 @dataclass(frozen=True)
 class IndexRow:
+    """One run in the index."""
+
     name: str
     link: str | None
     card: RunSummary | None
@@ -21,6 +23,8 @@ class IndexRow:
 
 @dataclass(frozen=True)
 class ComparisonRow:
+    """One comparison in the index, with its runs."""
+
     name: str
     link: str | None
     rows: list[IndexRow]

@@ -15,15 +15,21 @@ _COMPOSE = ("docker-compose.yaml", "docker-compose.yml")
 
 
 class HarborTable(BaseModel):
+    """The base of every table in Harbor's task.toml."""
+
     model_config = ConfigDict(frozen=True, defer_build=True, coerce_numbers_to_str=True)
 
 
 class Phase(HarborTable):
+    """The network keys that Harbor's environment, agent and verifier share."""
+
     network_mode: Literal["public", "no-network", "allowlist"] | None = None
     allowed_hosts: object = None
 
 
 class Environment(Phase):
+    """The `[environment]` table: the container and its resources."""
+
     env: dict[str, str] = {}
     docker_image: str | None = None
     os: str = "linux"
@@ -44,11 +50,15 @@ class Environment(Phase):
 
 
 class HarborAgent(Phase):
+    """The `[agent]` table."""
+
     timeout_sec: float | None = None
     user: str | None = None
 
 
 class Verifier(Phase):
+    """The `[verifier]` table: how the tests are run."""
+
     timeout_sec: float = 600
     env: dict[str, str] = {}
     user: str | None = None
@@ -63,16 +73,22 @@ class Verifier(Phase):
 
 
 class Solution(HarborTable):
+    """The `[solution]` table."""
+
     env: dict[str, str] = {}
 
 
 class Artifact(HarborTable):
+    """A path that is copied from the agent's container to a separate verifier."""
+
     source: str
     exclude: list[str] = []
     service: str | None = None
 
 
 class Config(HarborTable):
+    """A whole task.toml."""
+
     schema_version: str = Field("1", validation_alias=AliasChoices("schema_version", "version"))
     environment: Environment = Field(default_factory=Environment)
     agent: HarborAgent = Field(default_factory=HarborAgent)

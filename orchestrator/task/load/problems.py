@@ -45,6 +45,8 @@ def _shortened(text: str, length: int) -> str:
 
 
 class Problems:
+    """Collects what is wrong with a task, to be raised as one error."""
+
     def __init__(self) -> None:
         self._labels: dict[str, str] = {}  # by the problem's text, which drops repeats
         self._explained: set[KeyPath] = set()

@@ -14,6 +14,8 @@ _SPEAKS: dict[str | None, Api] = {"claude-code": "anthropic", "codex": "openai"}
 
 
 class AgentSpec(Section):
+    """The `agent` section: the built-in agent, or an external program."""
+
     name: Annotated[AgentName | None, choice(claude="claude-code")] = None
     """An agent that orchestrate knows how to run."""
     command: Words | None = None

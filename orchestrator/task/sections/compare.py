@@ -46,6 +46,8 @@ def _arms(value: Any) -> Any:
 
 
 class Compare(Section):
+    """The `compare` section: the arms, the control and the number of repeats."""
+
     arms: Annotated[tuple[Words, ...] | dict[Words, Overlay], BeforeValidator(_arms)] = (
         "memento",
         USUAL_CONTROL,

@@ -52,6 +52,8 @@ Mounts = Annotated[tuple[Mount, ...], BeforeValidator(listed)]
 
 
 class Workspace(Section):
+    """The `workspace` section: where the agent's files come from."""
+
     source: Source | None = None
     """A folder or git URL."""
     from_image: Flag = False
@@ -61,6 +63,8 @@ class Workspace(Section):
 
 
 class Setup(Section):
+    """The `setup` section: a command that prepares the sandbox before the agent starts."""
+
     command: Words
     """Its files and packages carry over, and its processes do not."""
     network: Flag = True
@@ -99,6 +103,8 @@ class Machine(Section):
 
 
 class SandboxSpec(Machine):
+    """The `sandbox` section: its kind, network, mounts and limits."""
+
     kind: Annotated[Literal["docker", "bubblewrap", "host"], choice()] = "docker"
     """host isolates nothing."""
     network: Flag = False

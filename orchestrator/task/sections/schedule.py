@@ -70,6 +70,8 @@ _COLUMNS = (
 
 @dataclass(frozen=True)
 class Cron:
+    """A parsed crontab line: the values that each of its columns allows."""
+
     minutes: set[int]
     hours: set[int]
     days: set[int]
@@ -130,6 +132,8 @@ def _zone(value: object) -> object:
 
 
 class Schedule(Section):
+    """The `schedule` section: when runs start and pause, and what each start may spend."""
+
     cron: Annotated[Words, AfterValidator(_cron_line)]
     """When a night starts, as in crontab: '0 22 * * 1-5'."""
     timezone: Annotated[Words, BeforeValidator(_zone)] | None = None

@@ -42,6 +42,8 @@ Share = Annotated[float, BeforeValidator(_share), PlainSerializer(lambda x: f"{x
 
 
 class Reset(Section):
+    """The `reset` section: when an instance ends and its context is wiped."""
+
     enabled: Flag = True
     """If false, every trigger is ignored, and a full context window is summarised."""
     every: Duration | None = None
@@ -71,6 +73,8 @@ class Reset(Section):
 
 
 class NoteSpec(Section):
+    """The `note` section: the form of the note, and how it is checked."""
+
     max_tokens: Annotated[Count, Field(ge=50)] = 1000
     """Bounds the note's text."""
     sections: Annotated[
@@ -88,6 +92,8 @@ class NoteSpec(Section):
 
 
 class Compact(Section):
+    """The `compact` section: when and how a conversation is shortened without a reset."""
+
     context: Count | None = None
     """Compact once a request has this many tokens."""
     steps: Count | None = None
@@ -115,6 +121,8 @@ class Compact(Section):
 
 
 class Fork(Section):
+    """The `fork` section: when a run splits into lanes, and how the winner is picked."""
+
     lanes: Annotated[Count, Field(ge=2, le=64)]
     """How many lanes each round has."""
     at: Annotated[tuple[Share, ...] | Literal["always"], BeforeValidator(_moments)] = (0.0,)
@@ -142,6 +150,8 @@ class Fork(Section):
 
 
 class Prompts(Section):
+    """The `prompts` section: the user's own templates, in place of the shipped ones."""
+
     system: HostPath | None = None
     """The system prompt. The rules are always added."""
     first: HostPath | None = None

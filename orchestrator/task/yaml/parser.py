@@ -20,6 +20,8 @@ _NO_SPACE = r"\s*[\w-]+:[^\s/]"
 
 @dataclass(frozen=True)
 class YamlEvent:
+    """One event from the YAML parser, with its position in the text."""
+
     kind: str  # Scalar, Alias, MappingStart, SequenceEnd, DocumentStart and so on
     line: int  # from 1
     start: int
