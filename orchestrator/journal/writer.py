@@ -12,15 +12,14 @@ from orchestrator.journal import events as e
 from orchestrator.journal.clock import WorkClock
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reader import JournalReader, decode
-from orchestrator.journal.redaction import secrets_of
+from orchestrator.journal.redaction import REDACTED as REDACTED
+from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.state.thread import Thread
 from orchestrator.support.failpoints import crash_point
 
 E = TypeVar("E", bound=e.Event)
 Listener = Callable[[e.Event, RunState], None]
-
-REDACTED = "[redacted]"
 
 
 def first_lines(created: e.RunCreated, *more: e.Event) -> bytes:
@@ -66,9 +65,7 @@ class Journal:
         return self._clocks[lane]
 
     def redact(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, REDACTED)
-        return text
+        return Redactor(self.secrets).redact(text)
 
     def append(self, event: E) -> E:
         """Write an event, and return it as stored: stamped, and with any key redacted."""
@@ -99,10 +96,7 @@ class Journal:
             event.instance = len(self.state.instances) + 1
         elif instance:
             event.instance = instance.number
-        line = msgspec.json.encode(event)
-        for secret in self.secrets:
-            line = line.replace(msgspec.json.encode(secret)[1:-1], REDACTED.encode())
-        return line + b"\n"
+        return Redactor(self.secrets).redact_json(msgspec.json.encode(event)) + b"\n"
 
     def _write(self, line: bytes, durable: bool) -> None:
         try:

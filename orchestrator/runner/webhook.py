@@ -5,8 +5,8 @@ import html
 from typing import Any
 
 from orchestrator.journal.describe import describe_state
+from orchestrator.journal.redaction import Redactor
 from orchestrator.journal.status import Status
-from orchestrator.journal.writer import REDACTED
 from orchestrator.settings import secrets
 from orchestrator.support.aio import backoff, in_thread
 from orchestrator.support.text import one_line
@@ -55,9 +55,7 @@ def _notice(event: str, name: str, text: str, run: dict[str, Any] | None) -> Not
 
 
 def _fit_to_send(text: str) -> str:
-    for secret in secrets():
-        text = text.replace(secret, REDACTED)
-    return one_line(text, _LONGEST_MESSAGE)
+    return one_line(Redactor(secrets()).redact(text), _LONGEST_MESSAGE)
 
 
 async def post(url: str, notice: Notice) -> str | None:

@@ -1,98 +1,34 @@
-"""Runs git's plumbing, in the user's repository or in a scratch one of ours."""
+"""The one way in which git is run on the host. Hooks never run."""
 
-import os
-import re
 import subprocess
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from orchestrator.errors import InputError, OrchestrateError
-
-Tree = dict[bytes, bytes]  # path to "MODE ID", for every file, symlink and submodule
-
-_SETTINGS = ("-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
-# The other GIT_ variables could point at another repository, as they do inside a hook.
-_PASSED_ON = ("GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING_DIRECTORIES")
+from orchestrator.errors import OrchestrateError
 
 
 class GitFailed(OrchestrateError):
-    pass
+    """A git command exited with an error."""
 
 
-@dataclass(frozen=True)
-class Git:
-    folder: Path
-    env: Mapping[str, str] = field(default_factory=dict)
-
-    def run(
-        self,
-        *arguments: str,
-        stdin: bytes | BinaryIO = b"",
-        stdout: BinaryIO | None = None,
-        fine: tuple[int, ...] = (0,),
-    ) -> bytes:
-        """Raises GitFailed, or InputError if there is no git."""
-        env = {k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k.startswith(_PASSED_ON)}
-        try:
-            done = subprocess.run(
-                ["git", "--no-replace-objects", *_SETTINGS, "-C", self.folder, *arguments],
-                env={**env, **self.env},
-                input=stdin if isinstance(stdin, bytes) else None,
-                stdin=None if isinstance(stdin, bytes) else stdin,
-                stdout=stdout or subprocess.PIPE,
-                stderr=subprocess.PIPE,
-            )
-        except FileNotFoundError:
-            raise InputError(
-                "A patch or a branch needs git. Install it, or use --folder."
-            ) from None
-        if done.returncode not in fine:
-            said = done.stderr.decode(errors="replace").strip()
-            raise GitFailed(f"git {arguments[0]} failed: {said}")
-        return done.stdout or b""
-
-    def text(self, *arguments: str, stdin: bytes = b"") -> str:
-        return os.fsdecode(self.run(*arguments, stdin=stdin)).removesuffix("\n")
-
-    def ask(self, *arguments: str) -> str | None:
-        """The answer, or None if git has none."""
-        try:
-            return self.text(*arguments) or None
-        except GitFailed:
-            return None
-
-    def commit_named(self, name: str) -> str | None:
-        return self.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
-
-    def path_of(self, name: str) -> Path:
-        """Where a part of .git is, which in a worktree may be elsewhere."""
-        return Path(self.text("rev-parse", "--path-format=absolute", "--git-path", name))
-
-    def prefix(self) -> str:
-        """This folder's place in its repository: empty, or ending in a slash."""
-        return self.ask("rev-parse", "--show-prefix") or ""
-
-    def head_at(self, moment: int) -> str | None:
-        """The commit that was checked out at this Unix time, if the reflog reaches back to it."""
-        log = self.ask("log", "-g", "--no-show-signature", "--date=unix", "--format=%gd %H", "HEAD")
-        moves = re.findall(r"(?m)@\{(\d+)\} (\w+)$", log or "")  # the latest first
-        return next((commit for time, commit in moves if int(time) <= moment), None)
-
-    def read_tree(self, commit: str | None) -> Tree:
-        listed = self.run("ls-tree", "-rz", "--full-tree", commit) if commit else b""
-        rows = (row.split(b"\t", 1) for row in listed.split(b"\0")[:-1])
-        return {path: b" ".join(about.split()[::2]) for about, path in rows}
-
-    def send(self, tip: str, known: str | None, to: "Git", pack: Path) -> None:
-        """Copy the history from `known` to `tip`. The receiver hashes and checks every object."""
-        wanted = f"{tip}\n^{known}\n" if known else f"{tip}\n"
-        with pack.open("wb") as file:
-            self.run("pack-objects", "--revs", "--stdout", "-q", stdin=wanted.encode(), stdout=file)
-        with pack.open("rb") as file:
-            to.run("index-pack", "--stdin", "--strict", stdin=file)
-
-
-def terminated(items: Iterable[bytes]) -> bytes:
-    return b"".join(item + b"\0" for item in items)
+def run_git(
+    folder: Path,
+    arguments: Sequence[str],
+    env: Mapping[str, str],
+    stdin: bytes | BinaryIO = b"",
+    stdout: BinaryIO | None = None,
+    ok_codes: tuple[int, ...] = (0,),
+) -> bytes:
+    """Raises GitFailed with what git said, or FileNotFoundError if git is not installed."""
+    done = subprocess.run(
+        ["git", "-c", "core.hooksPath=/dev/null", "-C", folder, *arguments],
+        env=env,
+        input=stdin if isinstance(stdin, bytes) else None,
+        stdin=None if isinstance(stdin, bytes) else stdin,
+        stdout=stdout or subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
+    if done.returncode not in ok_codes:
+        raise GitFailed(done.stderr.decode(errors="replace").strip())
+    return done.stdout or b""

@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.clock import WorkClock
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reader import JournalReader, replay
+from orchestrator.journal.redaction import Redactor
 from orchestrator.journal.status import read_status, status_of
 from orchestrator.journal.writer import Journal
 
@@ -82,6 +84,15 @@ def test_damage_is_reported_by_line_and_nothing_is_overwritten(folder, line):
         orchestrator.resume(folder.path)
     assert folder.journal.read_bytes() == damaged
     assert not folder.is_locked()
+
+
+def test_a_secret_is_redacted_from_text_bytes_and_json():
+    secret = 'a "quoted" \\ clé'
+    redactor = Redactor([secret, "another"])
+    text = f"{secret}, another"
+    assert redactor.redact(text) == "[redacted], [redacted]"
+    assert redactor.redact_bytes(text.encode()) == b"[redacted], [redacted]"
+    assert redactor.redact_json(msgspec.json.encode(text)) == b'"[redacted], [redacted]"'
 
 
 def test_a_newer_journal_is_refused_clearly(folder):

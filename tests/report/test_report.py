@@ -9,13 +9,12 @@ from orchestrator.messages import Prompt
 from orchestrator.report.charts.run import charts_of
 from orchestrator.report.data import diffs, transcripts
 from orchestrator.report.data.history import History
-from orchestrator.report.pages.base import gain_over
-from orchestrator.report.pages.markdown import outline
+from orchestrator.report.pages.base import gain_over, markdown
 from tests.fakes import http_error
 from tests.harness import SCORE, VALUE, in_turn
 from tests.report import pages
 from tests.report.journals import write_journal
-from tests.report.pages import report, words
+from tests.report.pages import MARKUP, report, words
 
 
 def test_the_report_tells_the_outcome_the_notes_the_attempts_and_the_diff_to_the_best(lab):
@@ -157,9 +156,9 @@ def test_an_event_that_transcripts_do_not_know_is_passed_over(tmp_path):
         pass
 
     history = History(write_journal(tmp_path / "run", steps=1))
-    before = history.transcripts.as_json()
+    before = history.transcripts.rows()
     history.transcripts.take(Novel(instance=1), history.state)
-    assert history.transcripts.as_json() == before
+    assert history.transcripts.rows() == before
 
 
 def test_a_damaged_journal_is_an_error_that_keeps_the_last_report(lab):
@@ -181,5 +180,33 @@ def test_a_gain_is_given_only_where_a_ratio_means_something():
 
 
 def test_a_comment_in_a_notes_code_block_is_no_heading():
-    (section,) = outline("## Failures\n- Ran `make`\n```\n# not a heading\n```")
-    assert [line.spans for line in section.lines] == [["Ran ", "make", ""], ["", "# not a heading"]]
+    assert markdown("## Failures\n- Ran `make`\n```\n# not a heading\n```").replace("\n", "") == (
+        "<h3>Failures</h3><ul><li><p>Ran <code>make</code></p></li></ul>"
+        "<pre><code># not a heading</code></pre>"
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        MARKUP,
+        "[a](javascript:alert(1)) ![b](b.png) <https://example.invalid> https://example.invalid",
+        "[a]: page.html",
+        r"__init__.py has 2*3*4 &amp; C:\*",
+    ],
+)
+def test_a_notes_html_links_and_images_stay_text(text):
+    shown = markdown(f"# {text}\n{text}\n- {text}\n- `{text}`\n```\n{text}\n```")
+    assert set(re.findall(r"</?([^>]*)>", shown)) == {"h3", "p", "ul", "li", "code", "pre"}
+    assert words(str(shown)) == " ".join([text] * 5)
+
+
+def test_a_note_keeps_its_numbers_and_loses_its_control_characters():
+    shown = markdown("128. slow\n256. \x1b[31mfast")
+    assert re.findall(r'<li value="(\d+)"', shown) == ["128", "256"]
+    assert "\x1b" not in shown
+
+
+@pytest.mark.parametrize("depth", [9, 10, 11, 500])
+def test_deeply_nested_lists_hide_nothing_of_a_note(depth):
+    assert words(str(markdown("- " * depth + "<deep>\n\nafter"))).endswith("<deep> after")

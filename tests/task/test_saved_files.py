@@ -173,6 +173,11 @@ def test_an_old_encoding_is_refused_rather_than_guessed(refusal):
     assert message.endswith("Save it as UTF-8")
 
 
+def test_a_bad_byte_after_a_byte_order_mark_is_named(refusal):
+    message = refusal(b"\xef\xbb\xbf" + FULL.encode("cp1252"))
+    assert message.startswith("task.yaml:3: byte 0xE9 is not UTF-8 text")
+
+
 def test_lines_keep_their_numbers_inside_a_fence(refusal):
     assert refusal(f"```yaml\r\n{SMALLEST}evry: 1h\r\n```").startswith("task.yaml:5: evry")
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from orchestrator.export.files import Files
+from orchestrator.export.git.commands import Git, terminated
 from orchestrator.snapshots.store import Store
 from orchestrator.support.files import remove
-from orchestrator.support.git import Git, terminated
 
 _RULE_FILES = (".gitignore", ".gitattributes")
 _CONVERSIONS = ("filter", "ident", "working-tree-encoding", "eol")
@@ -51,7 +51,7 @@ class GitFileRules:
         self._lay_out(files)
         # After ./ a leading colon has no special meaning.
         asked = terminated(b"./" + self._prefix + path for path in paths)
-        said = self._git.run(command, "-z", "--stdin", *more, stdin=asked, fine=(0, 1))
+        said = self._git.run(command, "-z", "--stdin", *more, stdin=asked, ok_codes=(0, 1))
         return said.split(b"\0")[:-1]
 
     def _in_workspace(self, path: bytes) -> bytes:

@@ -4,11 +4,12 @@ import os
 import re
 from pathlib import Path
 
+from orchestrator.export.git.commands import Tree
 from orchestrator.export.git.staging_repo import StagingRepo
 from orchestrator.export.git.user_repo import UserRepo, check_branch_name, find_home
 from orchestrator.export.select import SelectedWork
 from orchestrator.export.warnings import warning_about
-from orchestrator.support.git import GitFailed, Tree
+from orchestrator.support.git import GitFailed
 
 _GIVEN = """The workspace as the run was given it
 

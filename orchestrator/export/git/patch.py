@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from orchestrator.export.git.commands import Git
 from orchestrator.export.git.staging_repo import StagingRepo
 from orchestrator.export.select import SelectedWork
-from orchestrator.support.git import Git
 from orchestrator.support.text import one_line
 
 

@@ -14,10 +14,11 @@ from pathlib import Path
 
 from orchestrator.export.files import Files, walk
 from orchestrator.export.git.attributes import GitFileRules
+from orchestrator.export.git.commands import Git, Tree, terminated
 from orchestrator.export.select import SelectedWork
 from orchestrator.export.warnings import warning_about
 from orchestrator.snapshots.store import Entry
-from orchestrator.support.git import Git, GitFailed, Tree, terminated
+from orchestrator.support.git import GitFailed
 
 _HISTORY = re.compile(
     rb"HEAD|packed-refs|shallow|refs/heads/.+|reftable/[^/]+"

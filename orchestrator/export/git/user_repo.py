@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import InputError
+from orchestrator.export.git.commands import Git
 from orchestrator.export.git.staging_repo import StagingRepo
 from orchestrator.export.select import SelectedWork
-from orchestrator.support.git import Git
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import difflib
 import heapq
 import stat
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from orchestrator.journal.writer import REDACTED
+from orchestrator.journal.redaction import Redactor
 from orchestrator.snapshots.store import Entry, Store
 from orchestrator.snapshots.trees import changes
 
@@ -40,7 +40,7 @@ class Diff:
     changed: int  # files, shown or not
 
 
-def between(store: Store, old: str, new: str, secrets: Sequence[str] = ()) -> Diff:
+def between(store: Store, old: str, new: str, redactor: Redactor) -> Diff:
     """Raises OSError if a snapshot is gone, as when a live run has moved on from it."""
     changed = 0
 
@@ -58,7 +58,7 @@ def between(store: Store, old: str, new: str, secrets: Sequence[str] = ()) -> Di
     for _, _, path, _, before, after in heapq.nsmallest(MOST_FILES, ranked()):
         file = FileDiff(path, _remarks(before, after))
         try:
-            sides = _lines(store, before, secrets), _lines(store, after, secrets)
+            sides = _lines(store, before, redactor), _lines(store, after, redactor)
         except _NotText as why:
             file.remarks.append(str(why))
         else:
@@ -79,7 +79,7 @@ def _remarks(before: Entry | None, after: Entry | None) -> list[str]:
     return [modes] if before.mode != after.mode else []
 
 
-def _lines(store: Store, entry: Entry | None, secrets: Sequence[str]) -> list[str]:
+def _lines(store: Store, entry: Entry | None, redactor: Redactor) -> list[str]:
     if entry is None:
         return []
     if stat.S_ISLNK(entry.mode):
@@ -92,8 +92,7 @@ def _lines(store: Store, entry: Entry | None, secrets: Sequence[str]) -> list[st
         raise _NotText("binary")
     if len(data) > _LARGEST_FILE:
         raise _NotText("too large to show")
-    for secret in secrets:  # a snapshot, unlike the journal, is stored as it was found
-        data = data.replace(secret.encode(), REDACTED.encode())
+    data = redactor.redact_bytes(data)  # a snapshot, unlike the journal, is stored as it was found
     return [line.decode(errors="replace") for line in data.splitlines(keepends=True)]
 
 

@@ -5,9 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import msgspec
-from markupsafe import Markup
-
 from orchestrator.journal import events as e
 from orchestrator.journal.describe import describe_call, describe_event
 from orchestrator.journal.state.run import RunState
@@ -103,16 +100,15 @@ class Transcripts:
     def is_shortened(self) -> bool:
         return any(part.cut for part in self._all_parts())
 
-    def as_json(self) -> Markup:
-        """Rows for run.js, safe inside a script element: with no "<", nothing can end it."""
-        rows = {
+    def rows(self) -> dict[int, list[tuple[object, ...]]]:
+        """Each instance's entries, as plain values that can be written as JSON."""
+        return {
             number: [
                 (x.seq, x.label, x.headline, x.figures, [p.shown() for p in x.parts], x.aside)
                 for x in entries
             ]
             for number, entries in self.by_instance.items()
         }
-        return Markup(msgspec.json.encode(rows).replace(b"<", rb"\u003c").decode())
 
     def _add_reply(self, event: e.Replied, state: RunState) -> None:
         reply = event.reply

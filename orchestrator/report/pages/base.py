@@ -10,6 +10,7 @@ from datetime import datetime
 from functools import cache
 from pathlib import Path
 
+import msgspec
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -20,6 +21,7 @@ from orchestrator.support import units
 from orchestrator.support.text import one_line, plural, printable
 
 TEMPLATES = Path(__file__).parent / "templates"
+_MOST_NESTING = 20
 
 
 def render(template: Path, /, **values: object) -> bytes:
@@ -46,6 +48,30 @@ def _digest(source: str) -> str:
 def _draw(chart: Chart) -> Markup:
     template = _environment(TEMPLATES).get_template("chart.html")
     return Markup(template.render(chart=chart, layout=lay_out(chart)))
+
+
+def _script_json(data: object) -> Markup:
+    """JSON that is safe inside a script element: with no "<", nothing can end it."""
+    return Markup(msgspec.json.encode(data).replace(b"<", rb"\u003c").decode())
+
+
+def markdown(note: str) -> Markup:
+    """Headings, lists and code. All else stays text, so a note can load or link to nothing."""
+    from markdown_it import MarkdownIt
+
+    parser = MarkdownIt("zero", {"maxNesting": _MOST_NESTING})
+    parser.enable(["heading", "list", "fence", "backticks"])
+    text = printable(note)
+    tokens = parser.parse(text)
+    for token in tokens:
+        if token.level >= _MOST_NESTING - 1:  # the parser drops whatever lies deeper
+            return Markup("<pre>{}</pre>").format(text)
+        token.hidden = False  # list items get paragraphs too, which keep their line breaks
+        if token.type.startswith("heading"):
+            token.tag = "h3"  # below the page's own headings
+        elif token.type == "list_item_open" and token.info:
+            token.attrSet("value", token.info)  # or a browser would renumber it
+    return Markup(parser.renderer.render(tokens, parser.options, {}))
 
 
 def _moment(time: datetime) -> str:
@@ -83,12 +109,14 @@ def _environment(folder: Path) -> Environment:
         "chart": _draw,
         "count": units.rough_count,
         "duration": units.rough_duration,
+        "markdown": markdown,
         "moment": _moment,
         "money": units.rough_money,
         "one_line": one_line,
         "plural": plural,
         "score": units.format_score,
         "scores": describe_scores,
+        "script_json": _script_json,
     }
     environment.globals |= {"describe_state": describe_state, "gain_over": gain_over}
     return environment

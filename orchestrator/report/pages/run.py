@@ -6,13 +6,12 @@ from typing import Literal
 
 from orchestrator.journal.describe import why_ended
 from orchestrator.journal.folder import RunFolder
-from orchestrator.journal.redaction import secrets_of
+from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.journal.state.run import RunState
 from orchestrator.report.charts.run import charts_of
 from orchestrator.report.data import diffs
 from orchestrator.report.data.history import History
 from orchestrator.report.pages.base import TEMPLATES, render
-from orchestrator.report.pages.markdown import outline
 from orchestrator.snapshots.store import Store
 from orchestrator.support.text import clip
 from orchestrator.task.load.loader import to_yaml
@@ -51,7 +50,6 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
         clipped=lambda output: clip(output, output_limit),
         changes=_changes(folder, state),
         why_ended=why_ended,
-        outline=outline,
     )
 
 
@@ -63,8 +61,8 @@ def _changes(folder: RunFolder, state: RunState) -> Changes | None:
     best = state.best if state.best is not state.baseline else None
     try:
         store = Store(folder.snapshots)
-        keys = secrets_of(state.task)
-        diff = diffs.between(store, start.tree, (best or latest).tree, keys)
+        redactor = Redactor(secrets_of(state.task))
+        diff = diffs.between(store, start.tree, (best or latest).tree, redactor)
     except (OSError, RecursionError):
         diff = None
     return Changes("best" if best else "latest", diff)

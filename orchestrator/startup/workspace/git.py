@@ -1,13 +1,13 @@
-"""Runs git on the host, for making a run's copy of the user's files."""
+"""The settings and environment with which git makes a run's copy of the user's files."""
 
 import os
-import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 from orchestrator.errors import InputError
+from orchestrator.support.git import GitFailed, run_git
 
-_NO_SURPRISES = ("-c", "safe.directory=*", "-c", "core.hooksPath=/dev/null", "-c", "gc.auto=0")
+_SETTINGS = ("-c", "safe.directory=*", "-c", "gc.auto=0")
 # The agent's git has none of the user's settings, so the copy is made without them too. A file
 # that only the user ignores would otherwise be missing from the first commit.
 _OWN_FILES = ("-c", "core.excludesFile=/dev/null", "-c", "core.attributesFile=/dev/null")
@@ -39,16 +39,9 @@ def clone(url: str, target: Path) -> None:
 
 def _run(folder: Path, arguments: list[str], env: Mapping[str, str]) -> str:
     try:
-        done = subprocess.run(
-            ["git", *_NO_SURPRISES, *arguments],
-            cwd=folder,
-            env={**env, "GIT_TERMINAL_PROMPT": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-        )
+        output = run_git(folder, [*_SETTINGS, *arguments], {**env, "GIT_TERMINAL_PROMPT": "0"})
     except FileNotFoundError:
         raise InputError("This workspace needs git, which is not installed. Install it.") from None
-    if done.returncode:
-        said = done.stderr.decode(errors="replace").strip()
-        raise GitError(f"git could not prepare the workspace: {said}")
-    return os.fsdecode(done.stdout).strip()
+    except GitFailed as error:
+        raise GitError(f"git could not prepare the workspace: {error}") from None
+    return os.fsdecode(output).strip()

@@ -1,19 +1,11 @@
 """A file's bytes as text, however an editor saved them."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 
 from orchestrator.task.load.problems import refusal
 from orchestrator.task.sections.types import unwritable
-
-# UTF-32 comes first, since its little-endian mark begins with that of UTF-16.
-_WIDE_ENCODINGS = {
-    "utf-32-le": rb"\xff\xfe\0\0|[^\0]\0\0\0",
-    "utf-32-be": rb"\0\0\xfe\xff|\0\0\0[^\0]",
-    "utf-16-le": rb"\xff\xfe|[^\0]\0[^\0]\0",
-    "utf-16-be": rb"\xfe\xff|\0[^\0]\0[^\0]",
-}
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -43,10 +35,10 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def _decoded(data: bytes, path: Path) -> str:
-    wide = (name for name, start in _WIDE_ENCODINGS.items() if re.match(start, data))
-    encoding = next(wide, "utf-8")
+    # Decoded as plain UTF-8, a mark counts toward an error's offset. `_tidied` removes it.
+    encoding = json.detect_encoding(data).removesuffix("-sig")
     try:
-        return codecs.decode(data, encoding)
+        return data.decode(encoding)
     except UnicodeDecodeError as error:
         # Any bytes decode as Windows-1252, so a guess would garble Cyrillic or Japanese silently.
         before = data[: error.start].decode(encoding)
