@@ -41,8 +41,8 @@ class ComparisonFolder:
         """The files that every run starts from."""
         return self.inner / "frozen"
 
-    def run(self, slot: PlannedRun) -> RunFolder:
-        return RunFolder(self.runs / slot.run)
+    def run(self, planned_run: PlannedRun) -> RunFolder:
+        return RunFolder(self.runs / planned_run.run)
 
     def read(self) -> ComparisonPlan:
         """Raises InputError."""

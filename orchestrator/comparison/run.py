@@ -1,4 +1,4 @@
-"""One sitting of a comparison: settle the plan, say what is coming, run it, write the results."""
+"""One invocation of `compare`: choose the plan, show it, run it and write the results."""
 
 import asyncio
 from collections.abc import Callable
@@ -26,7 +26,7 @@ from orchestrator.support.text import one_line
 
 Announce = Callable[[ComparisonPlan, Outcomes, int], None]  # the last is how many runs go at once
 
-_PUBLISHING_PAUSE = 60
+_REFRESH_PAUSE = 60
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def preview(request: CompareRequest, announce: Announce) -> None:
     wanted = build.wanted_plan(request)
     folder = _folder_of(wanted, request)
     folder.check_is_ours()
-    plan, outcomes, _ = _settle(wanted, folder, request)
+    plan, outcomes, _ = _choose_plan(wanted, folder, request)
     announce(plan, outcomes, request.at_once)
 
 
@@ -64,28 +64,30 @@ async def run_comparison(request: CompareRequest, announce: Announce, tell: Tell
     folder = _folder_of(wanted, request)
     interrupted = False
     with folder.held():
-        plan, outcomes, is_new = _settle(wanted, folder, request)
+        plan, outcomes, is_new = _choose_plan(wanted, folder, request)
         if all(outcome.counted for outcome in outcomes.values()):
             tell(f"Nothing is left to run. These results are of {_frozen_in_words(plan)}.")
             # Today's version is therefore no part of the terms.
             return Conclusion(folder, publish(folder.read(), outcomes, folder), interrupted)
-        async with _place(request, folder, tell) as place:
-            place.check_keys(plan)
-            runs = Dispatcher(folder, plan, outcomes, place, request.gpus, request.max_cost, tell)
-            announce(plan, outcomes, place.at_once)
+        async with _executor(request, folder, tell) as executor:
+            executor.check_keys(plan)
+            runs = Dispatcher(
+                folder, plan, outcomes, executor, request.gpus, request.max_cost, tell
+            )
+            announce(plan, outcomes, executor.at_once)
             if request.repeats and request.repeats < plan.repeats:
                 tell(
                     f"--repeats {request.repeats} does not lower the {plan.repeats} that were "
                     "planned. To spend less, stop this and give --max-cost, or a new --name."
                 )
             if is_new:
-                await _set_up(plan, folder, place, tell)
+                await _set_up(plan, folder, executor, tell)
             else:
                 tell(f"Going on, with {_frozen_in_words(plan)}.")
             folder.write(plan)
             publish(plan, outcomes, folder)
             try:
-                async with background(_keep_published(plan, outcomes, folder)):
+                async with background(_refresh_results(plan, outcomes, folder)):
                     await runs.run()
             except asyncio.CancelledError:
                 interrupted = True
@@ -93,15 +95,15 @@ async def run_comparison(request: CompareRequest, announce: Announce, tell: Tell
 
 
 def _frozen_in_words(plan: ComparisonPlan) -> str:
-    return f"the files and image as on {plan.sittings[0].time.astimezone():%Y-%m-%d at %H:%M}"
+    return f"the files and image as on {plan.invocations[0].time.astimezone():%Y-%m-%d at %H:%M}"
 
 
-async def _keep_published(
+async def _refresh_results(
     plan: ComparisonPlan, outcomes: Outcomes, folder: ComparisonFolder
 ) -> None:
     shown = dict(outcomes)
     while True:
-        await asyncio.sleep(_PUBLISHING_PAUSE)
+        await asyncio.sleep(_REFRESH_PAUSE)
         if shown != outcomes:
             shown = dict(outcomes)
             # With many tasks this takes seconds, which the runs in this loop would be charged.
@@ -115,7 +117,7 @@ def _folder_of(plan: ComparisonPlan, request: CompareRequest) -> ComparisonFolde
     return ComparisonFolder(request.settings.runs_dir.resolve() / plan.name)
 
 
-def _settle(
+def _choose_plan(
     wanted: ComparisonPlan, folder: ComparisonFolder, request: CompareRequest
 ) -> tuple[ComparisonPlan, dict[PlannedRun, RunOutcome], bool]:
     """The plan, how far it has got, and whether it is new.
@@ -131,9 +133,13 @@ def _settle(
         is_new = not (folder.plan.exists() and any(map(_has_spent, runs)))
     if is_new:
         plan = build.new_plan(wanted, request)
-        return plan, {slot: RunOutcome() for slot in plan.slots()}, True
+        return plan, {planned_run: RunOutcome() for planned_run in plan.planned_runs()}, True
     plan = build.resumed_plan(folder.read(), wanted, request)
-    return plan, {slot: read_outcome(folder.run(slot)) for slot in plan.slots()}, False
+    return (
+        plan,
+        {planned_run: read_outcome(folder.run(planned_run)) for planned_run in plan.planned_runs()},
+        False,
+    )
 
 
 def _check_none_is_gone(folder: ComparisonFolder, runs: list[RunFolder]) -> None:
@@ -154,7 +160,7 @@ def _has_spent(run: RunFolder) -> bool:
     return outcome.counted or outcome.tokens != 0 or bool(outcome.cost) or run.is_locked()
 
 
-def _place(
+def _executor(
     request: CompareRequest, folder: ComparisonFolder, tell: Tell
 ) -> AbstractAsyncContextManager[Executor]:
     if request.cluster is None:
@@ -163,13 +169,15 @@ def _place(
 
 
 async def _set_up(
-    plan: ComparisonPlan, folder: ComparisonFolder, place: Executor, tell: Tell
+    plan: ComparisonPlan, folder: ComparisonFolder, executor: Executor, tell: Tell
 ) -> None:
     for run in _runs_in(folder):  # of a false start
         await in_thread(release, run)
     remove(folder.runs)
     remove(folder.frozen)
-    for subject in plan.tasks:
-        subject.image, subject.scorer_image = await place.find_images(subject, folder)
-        for warning in await in_thread(freeze, subject, folder):
+    for planned_task in plan.tasks:
+        planned_task.image, planned_task.scorer_image = await executor.find_images(
+            planned_task, folder
+        )
+        for warning in await in_thread(freeze, planned_task, folder):
             tell(warning)

@@ -134,9 +134,9 @@ class EpisodeTracker:
         return {name: why for name, why in gaps.items() if name not in self._latest}
 
 
-def examine(events: Iterable[e.Event], number: int = 1) -> InstanceDiagnosis:
+def diagnose_instance(events: Iterable[e.Event], number: int = 1) -> InstanceDiagnosis:
     """An instance from another tool, which has no scores and no thresholds of its own."""
-    examination = EpisodeTracker(Trajectory(), {})
+    tracker = EpisodeTracker(Trajectory(), {})
     for event in events:
-        examination.add(event)
-    return examination.finish(number)
+        tracker.add(event)
+    return tracker.finish(number)

@@ -64,7 +64,7 @@ class ActiveSignals:
         self.by_lane: dict[int, list[Finding | e.Signalled]] = {}
         self._trajectories: dict[int, Trajectory] = {}  # of each lane's latest instance
 
-    def take(self, event: e.Event, state: RunState) -> None:
+    def apply(self, event: e.Event, state: RunState) -> None:
         if not (instance := state.lanes[event.lane].instance):
             return
         if event.lane not in self._trajectories or event is instance.started:

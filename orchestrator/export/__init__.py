@@ -1,1 +1,1 @@
-"""Brings a run home: its work as a folder, a patch or a branch, and its record as CSV or ATIF."""
+"""Exports a run: its work as a folder, a patch or a branch, and its record as CSV or ATIF."""

@@ -31,24 +31,26 @@ def files_of(store: Store, tree: str) -> Files:
 def differing(old: Files, new: Files) -> set[bytes]:
     """The paths whose content or mode differs. Python's caches are nobody's work."""
 
-    def essence(entry: Entry | None) -> tuple[int, bytes] | None:
+    def mode_and_content(entry: Entry | None) -> tuple[int, bytes] | None:
         return (entry.mode, entry.ref) if entry else None
 
     paths = {path for path in old.keys() | new.keys() if b"/__pycache__/" not in b"/" + path}
-    return {path for path in paths if essence(old.get(path)) != essence(new.get(path))}
+    return {
+        path for path in paths if mode_and_content(old.get(path)) != mode_and_content(new.get(path))
+    }
 
 
 def write_folder(store: Store, tree: str, target: Path) -> None:
     """Write a snapshot into a new folder, without any .git, FIFO or set-id bit."""
 
-    def disarm(digest: bytes) -> bytes:
+    def sanitised(digest: bytes) -> bytes:
         listing: Listing = {}
         for name, entry in store.listing(digest).items():
             if _is_content(name, entry):
-                ref = disarm(entry.ref) if entry.is_folder else entry.ref
+                ref = sanitised(entry.ref) if entry.is_folder else entry.ref
                 mode = entry.mode & ~(stat.S_ISUID | stat.S_ISGID)
                 listing[name] = Entry(mode, ref, entry.mtime_ns)
         return store.add_listing(listing)
 
     store.begin()
-    check_out(store, disarm(bytes.fromhex(tree)).hex(), target)
+    check_out(store, sanitised(bytes.fromhex(tree)).hex(), target)

@@ -1,4 +1,4 @@
-"""Chooses the work to bring home, and finds what its owner should know about it."""
+"""Chooses the work to export, and finds what its owner should know about it."""
 
 import os
 import re
@@ -61,13 +61,13 @@ class SelectedWork:
         return differing(files_of(self.store, self.left), self.files)
 
 
-def choose(folder: RunFolder, state: RunState, latest: bool, scratch: Path) -> SelectedWork:
+def choose(folder: RunFolder, state: RunState, latest: bool, temporary: Path) -> SelectedWork:
     """The best work, unless the latest is asked for or nothing has a score."""
     if not state.snapshots:
         raise InputError(f"{folder.name} has no work to export: it has not got past its setup.")
-    store = Overlay(scratch / "store", Store(folder.snapshots))
+    store = Overlay(temporary / "store", Store(folder.snapshots))
     work = (_latest if latest or not state.best else _best)(folder, state, store)
-    work.warnings += _doubts(work)
+    work.warnings += _unguarded_changes(work)
     return work
 
 
@@ -101,9 +101,9 @@ def _latest(folder: RunFolder, state: RunState, store: Store) -> SelectedWork:
     leader = state.lanes[state.leader]
     workspace = folder.workspace(leader.number)
     if workspace.is_dir() and not workspace.is_symlink():
-        camera = SnapshotCapture(store, workspace, "export")
-        tree = camera.take()
-        unread = map(str.encode, camera.skipped)
+        capture = SnapshotCapture(store, workspace, "export")
+        tree = capture.take()
+        unread = map(str.encode, capture.skipped)
         warnings = warning_about("These could not be read, and are missing from the export", unread)
     else:
         tree = (leader.snapshot or state.snapshots[0]).tree
@@ -137,32 +137,32 @@ def _name(folder: RunFolder, state: RunState) -> str:
     return f"rehearsal {folder.name}" if state.created.rehearsal else folder.name
 
 
-def _doubts(work: SelectedWork) -> list[str]:
-    """Changes that no guard undid, and that could bend a check once they are home."""
+def _unguarded_changes(work: SelectedWork) -> list[str]:
+    """Changes that no guard undid, and that could bend a check in the user's repository."""
     task = work.state.task
     source = work.source
     hidden = [path.resolve() for path in task.hidden_folders.values()]
     guarded = [str(p.relative_to(source)) for p in hidden if source and p.is_relative_to(source)]
     guarded += task.done.protect if task.done else ()
-    doubts = warning_about(
+    warnings = warning_about(
         "This includes the agent's changes under done.protect, or where a hidden folder belongs",
         _matching(guarded, work.changed),
     )
     if task.done and task.done.editable:
-        doubts += warning_about(
+        warnings += warning_about(
             "This includes the agent's changes outside done.editable, which the check never saw",
             work.changed.difference(_matching(task.done.editable, work.changed)),
         )
     if task.score and not task.score.editable:
         named = {os.path.normpath(word) for word in re.findall(r"[\w./-]+", task.score.command)}
-        doubts += warning_about(
+        warnings += warning_about(
             "The agent changed files that score.command names, so check that the score is honest",
             work.changed.intersection(map(os.fsencode, named)),
         )
         if work.changed and not (task.score.protect or task.score.hidden):
-            doubts.append("The task guards no file, so the agent could have changed its scorer.")
+            warnings.append("The task guards no file, so the agent could have changed its scorer.")
     links = [path for path in work.changed if _leads_out(path, work.files)]
-    return doubts + warning_about("The agent made symlinks that lead out of the workspace", links)
+    return warnings + warning_about("The agent made symlinks that lead out of the workspace", links)
 
 
 def _matching(patterns: Sequence[str], paths: Iterable[bytes]) -> list[bytes]:

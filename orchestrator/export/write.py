@@ -65,8 +65,10 @@ def export_run(run: RunFolder, wanted: ExportRequest) -> ExportResult:
             write_trajectories(run, drafts[wanted.atif])
             done.lines.append(f"Wrote a trajectory for each instance in {wanted.atif}.")
         if wanted.has_work:
-            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="orchestrate-export-"))
-            _export_work(run, wanted, drafts, Path(scratch).resolve(), done)
+            temporary = stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="orchestrate-export-")
+            )
+            _export_work(run, wanted, drafts, Path(temporary).resolve(), done)
         for path, draft in drafts.items():
             draft.rename(path.resolve())
     return done
@@ -76,24 +78,24 @@ def _export_work(
     run: RunFolder,
     wanted: ExportRequest,
     drafts: dict[Path, Path],
-    scratch: Path,
+    temporary: Path,
     done: ExportResult,
 ) -> None:
-    work = choose(run, replay(run.journal), wanted.latest, scratch)
+    work = choose(run, replay(run.journal), wanted.latest, temporary)
     warnings = [*work.warnings]
     done.lines.insert(0, f"{work.label}.")
     if wanted.folder:
         write_folder(work.store, work.tree, drafts[wanted.folder])
         done.lines.append(f"Wrote the files in {wanted.folder}.")
     if wanted.patch:
-        warnings += write_patch(work, drafts[wanted.patch], scratch / "patch")
+        warnings += write_patch(work, drafts[wanted.patch], temporary / "patch")
         command = f"git apply {shlex.quote(str(wanted.patch.resolve()))}"
         done.lines.append(f"Wrote {wanted.patch}. In your source folder, run: {command}")
     if wanted.branch is not None:  # last, since it has no draft
-        home, more = write_branch(work, wanted.branch, wanted.repo, scratch / "branch")
+        user_repo, more = write_branch(work, wanted.branch, wanted.repo, temporary / "branch")
         warnings += more
-        onto = f", on top of {home.base[:12]}" if home.base else ""
-        done.lines.append(f"Made the branch {wanted.branch} in {home.git.folder}{onto}.")
+        onto = f", on top of {user_repo.base[:12]}" if user_repo.base else ""
+        done.lines.append(f"Made the branch {wanted.branch} in {user_repo.git.folder}{onto}.")
     done.warnings = list(dict.fromkeys(warnings))
 
 

@@ -75,7 +75,7 @@ def describe_start(start: datetime) -> str:
 
 def why_ended(instance: InstanceState) -> str:
     assert instance.ended_by
-    return REASONS["night_budget" if instance.ended_by_night else instance.ended_by]
+    return REASONS["night_budget" if instance.ended_by_window_budget else instance.ended_by]
 
 
 def describe_call(call: Call) -> str:

@@ -67,12 +67,12 @@ def _rewrite(folder: RunFolder) -> float:
     with _one_at_a_time:
         began = time.monotonic()
         with suppress(Exception):
-            import orchestrator.report.write as publishing
+            from orchestrator.report import write
 
             # A long journal is read by a child, which takes its memory with it and leaves us
             # the interpreter's lock. A short one takes less time than a child needs to start.
-            if publishing.bytes_to_read(folder) <= IN_PROCESS_BYTES:
-                publishing.publish(folder)
+            if write.bytes_to_read(folder) <= IN_PROCESS_BYTES:
+                write.publish(folder)
             else:
                 # -P: the working folder may be a workspace, and nothing is to be imported from it.
                 command = [sys.executable, "-P", "-m", __package__, str(folder.path)]

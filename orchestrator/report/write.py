@@ -1,4 +1,4 @@
-"""Puts the pages in their places, each whole or not at all."""
+"""Writes the pages to disk, each whole or not at all."""
 
 import fcntl
 import os
@@ -26,7 +26,7 @@ def publish(folder: RunFolder) -> None:
 def write_report(folder: RunFolder) -> Path:
     """Raises InputError if the journal is damaged."""
     index = os.path.relpath(folder.runs_dir / _INDEX, folder.path)
-    with _in_turn(folder.path):
+    with _locked(folder.path):
         history = History(folder)
         write_whole(folder.report, run_page(folder, history, index))
         index_cache.save(folder, history.state, history.status, history.bytes_read)
@@ -36,7 +36,7 @@ def write_report(folder: RunFolder) -> Path:
 def write_index(runs_dir: Path) -> Path:
     """Raises InputError if an index.html that we did not write is in the way."""
     path = runs_dir / _INDEX
-    with _in_turn(runs_dir):
+    with _locked(runs_dir):
         with suppress(FileNotFoundError), path.open("rb") as file:
             if _OURS not in file.read(1000):
                 raise InputError(
@@ -54,7 +54,7 @@ def bytes_to_read(folder: RunFolder) -> int:
 
 
 @contextmanager
-def _in_turn(directory: Path) -> Iterator[None]:
+def _locked(directory: Path) -> Iterator[None]:
     """Keeps a slow writer from putting an older page over a newer one."""
     descriptor = os.open(directory, os.O_RDONLY)
     try:

@@ -53,7 +53,7 @@ class Ledger:
         sync_folder(self._file.parent)
 
 
-def unserved(timetable: Timetable, last: LedgerEntry | None, now: datetime) -> Window | None:
+def pending_window(timetable: Timetable, last: LedgerEntry | None, now: datetime) -> Window | None:
     """The latest window, unless it has had its run or opened while an earlier one was running."""
     window = timetable.latest(now)
     if window and last and (window.due <= last.due or window.due < (last.ended or last.due)):

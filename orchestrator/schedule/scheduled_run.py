@@ -50,7 +50,7 @@ def prepare(task: Task, window: Window, runs_dir: Path) -> ScheduledRun:
     folder = RunFolder((runs_dir / name).resolve())
     state = replay(folder.journal) if folder.journal.exists() else None
     if state and not state.failed_before_spending:  # which is made anew, with every edit
-        return _going_on(folder, state, task)
+        return _resumed_run(folder, state, task)
     if schedule.origin == "source":
         return ScheduledRun(create_run(task, runs_dir, name))
     if (best := _best_so_far(task, runs_dir)) is None:
@@ -63,7 +63,7 @@ def prepare(task: Task, window: Window, runs_dir: Path) -> ScheduledRun:
     return ScheduledRun(create_run(task, runs_dir, name, inherited=files), remarks=[remark])
 
 
-def _going_on(folder: RunFolder, state: RunState, task: Task) -> ScheduledRun:
+def _resumed_run(folder: RunFolder, state: RunState, task: Task) -> ScheduledRun:
     if state.created.rehearsal:
         raise InputError(f"{folder.path} is a rehearsal. Delete it, or change the task's name.")
     if schedule_of(task).budget.cost and state.spent.cost is None:

@@ -20,7 +20,7 @@ from orchestrator.journal.state.run import RunState
 from orchestrator.runner import webhook
 from orchestrator.runner.launch import launch
 from orchestrator.schedule import scheduled_run
-from orchestrator.schedule.ledger import Ledger, LedgerEntry, unfinished, unserved
+from orchestrator.schedule.ledger import Ledger, LedgerEntry, pending_window, unfinished
 from orchestrator.schedule.load import load_scheduled, schedule_of
 from orchestrator.schedule.timetable import Timetable, Window
 from orchestrator.settings import Settings
@@ -69,8 +69,8 @@ class Scheduler:
         self._settings = settings
         self._tell = tell
         self._now = now
-        self._slots = asyncio.Semaphore(jobs or len(files))
-        self._began = self._looked = now()
+        self._job_limit = asyncio.Semaphore(jobs or len(files))
+        self._began = self._last_poll = now()
         self._wake_up = asyncio.Event()
         self._alarms = AsyncIOScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
 
@@ -81,7 +81,7 @@ class Scheduler:
         try:
             while True:
                 self._wake_up.clear()
-                await self.look()
+                await self.poll()
                 await self._wake_up.wait()
         finally:
             self._alarms.shutdown()
@@ -93,14 +93,14 @@ class Scheduler:
     async def _wake(self) -> None:
         self._wake_up.set()
 
-    async def look(self) -> None:
+    async def poll(self) -> None:
         """Read the task files again, and set going whatever is due."""
         now = self._now()
         for entry in self.entries:
             await self._reload(entry)
             if entry.turn is None or entry.turn.done():
-                entry.turn = asyncio.create_task(self._take_turn(entry))
-        self._looked = now
+                entry.turn = asyncio.create_task(self._start_if_due(entry))
+        self._last_poll = now
 
     async def idle(self) -> None:
         """Wait for the runs under way."""
@@ -130,31 +130,31 @@ class Scheduler:
         before = schedule_of(old)
         after = schedule_of(new)
         if (before.cron, before.timezone) != (after.cron, after.timezone):
-            return self._looked
+            return self._last_poll
         # The new name's ledger is empty, and would give the window a second run and budget.
         if old.name != new.name and (last := Ledger(self._settings.runs_dir, old.name).last()):
             return max(last.due, entry.starts_after or last.due)
         return entry.starts_after
 
-    async def _take_turn(self, entry: ScheduledTask) -> None:
-        """A start that is refused has spent nothing, so the next look tries it again."""
+    async def _start_if_due(self, entry: ScheduledTask) -> None:
+        """A start that is refused has spent nothing, so the next poll tries it again."""
         try:
             if entry.task is None:
                 raise InputError(entry.load_error)
             ledger = Ledger(self._settings.runs_dir, entry.name)
             with ledger.claim() as ours:
-                if ours and (window := self._owed(entry, ledger)):
-                    await self._run_in_turn(entry, window, ledger)
+                if ours and (window := self._due_window(entry, ledger)):
+                    await self._run_when_free(entry, window, ledger)
         except Exception as error:  # whatever befalls one task, the others go on
             await self._alert(entry, _explained(error))
 
-    def _owed(self, entry: ScheduledTask, ledger: Ledger) -> Window | None:
+    def _due_window(self, entry: ScheduledTask, ledger: Ledger) -> Window | None:
         """The window to run now, if any. Raises InputError, once, for one that was missed."""
         timetable = entry.timetable
         last = ledger.last()
         now = self._now()
         interrupted = unfinished(timetable, last, now)
-        window = unserved(timetable, last, now)
+        window = pending_window(timetable, last, now)
         if interrupted and interrupted.until:
             return interrupted  # later starts are dropped, as if it had never been interrupted
         if window and entry.starts_after and window.due <= entry.starts_after:
@@ -169,20 +169,20 @@ class Scheduler:
 
     def _skip(self, window: Window, ledger: Ledger, why: str) -> NoReturn:
         ledger.write(LedgerEntry(window.due, ended=window.due))
-        raise InputError(f"The start at {_spoken(window.due)} was skipped: {why}.")
+        raise InputError(f"The start at {_format_time(window.due)} was skipped: {why}.")
 
-    async def _run_in_turn(self, entry: ScheduledTask, window: Window, ledger: Ledger) -> None:
+    async def _run_when_free(self, entry: ScheduledTask, window: Window, ledger: Ledger) -> None:
         name = entry.name
-        if self._slots.locked() and not entry.alerted:
+        if self._job_limit.locked() and not entry.alerted:
             self._tell(name, "is due, and waits for another run to end")
-        async with self._slots:
+        async with self._job_limit:
             assert entry.task
             window = entry.timetable.window(window.due)  # `until` may have been edited meanwhile
             if window.has_closed(self._now()):
                 self._skip(window, ledger, "its window closed while other runs used up --jobs")
             if entry.load_error:
                 raise InputError(entry.load_error)
-            if entry.name != name:  # the claim is on the old name; the next look takes the new
+            if entry.name != name:  # the claim is on the old name; the next poll takes the new
                 return
             try:
                 await self._run(entry, entry.task, window, ledger)
@@ -190,10 +190,10 @@ class Scheduler:
                 self._skip(window, ledger, "someone else is supervising the run")
 
     async def _run(self, entry: ScheduledTask, task: Task, window: Window, ledger: Ledger) -> None:
-        tonight = await in_thread(scheduled_run.prepare, task, window, self._settings.runs_dir)
-        run = tonight.folder.name
-        remarks = tonight.remarks
-        if tonight.has_ended and ledger.last() == LedgerEntry(window.due):
+        scheduled = await in_thread(scheduled_run.prepare, task, window, self._settings.runs_dir)
+        run = scheduled.folder.name
+        remarks = scheduled.remarks
+        if scheduled.has_ended and ledger.last() == LedgerEntry(window.due):
             # It ended tonight, under a person or under a scheduler that died before saying so.
             ledger.write(LedgerEntry(window.due, ended=window.due))
             return
@@ -210,9 +210,9 @@ class Scheduler:
             ):
                 self._tell(run, news)
 
-        before = tonight.folder.journal.stat().st_size
+        before = scheduled.folder.journal.stat().st_size
         status = await launch(
-            tonight.folder, tonight.sets, [listen], scheduled_run.limits(task, window)
+            scheduled.folder, scheduled.sets, [listen], scheduled_run.limits(task, window)
         )
         if status.state == "interrupted":
             self._tell(run, "paused; a scheduler that starts inside the window carries it on")
@@ -220,7 +220,7 @@ class Scheduler:
         # A machine that slept through the end of this window may have woken inside the next.
         now = self._now()
         ledger.write(LedgerEntry(window.due, ended=min(now, window.until or now)))
-        if tonight.folder.journal.stat().st_size > before:
+        if scheduled.folder.journal.stat().st_size > before:
             self._tell(run, webhook.outcome(status))
         else:
             advice = "To go on, raise its budget or target; for a new run, change the task's name."
@@ -229,7 +229,9 @@ class Scheduler:
         self._tell_next(entry)
 
     def _tell_next(self, entry: ScheduledTask) -> None:
-        self._tell(entry.name, f"next start: {_spoken(next(entry.timetable.starts(self._now())))}")
+        self._tell(
+            entry.name, f"next start: {_format_time(next(entry.timetable.starts(self._now())))}"
+        )
 
     async def _alert(self, entry: ScheduledTask, problem: str) -> None:
         if problem == entry.alerted:
@@ -245,5 +247,5 @@ def _explained(error: Exception) -> str:
     return str(error) if isinstance(error, OrchestrateError | OSError) else repr(error)
 
 
-def _spoken(moment: datetime) -> str:
+def _format_time(moment: datetime) -> str:
     return moment.isoformat(" ", "minutes")

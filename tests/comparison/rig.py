@@ -2,10 +2,10 @@
 
 import csv
 
-from orchestrator.comparison import run as conducting
 from orchestrator.comparison.plan import preview
 from orchestrator.comparison.plan.build import CompareRequest
 from orchestrator.comparison.results.write import as_data
+from orchestrator.comparison.run import run_comparison
 from orchestrator.settings import load_settings
 from orchestrator.support.aio import run_interruptibly
 from tests.fakes import bash
@@ -39,7 +39,7 @@ class Compared:
         def announce(plan, outcomes, at_once):
             self.outlook = dict(preview.outlook(plan, outcomes, flags.get("max_cost")))
 
-        work = conducting.run_comparison(request(lab, **flags), announce, self.told.append)
+        work = run_comparison(request(lab, **flags), announce, self.told.append)
         conclusion = run_interruptibly(work)
         self.folder, self.exit_code = conclusion.folder, conclusion.exit_code
         self.data = as_data(conclusion.results)

@@ -15,14 +15,14 @@ from tests.harness import SCORE
 
 
 class Watching:
-    """A place that notes which devices are in use whenever a run starts, and runs nothing."""
+    """An executor that notes which devices are in use whenever a run starts, and runs nothing."""
 
     def __init__(self, jobs):
         self.at_once, self.live, self.given, self.together = jobs, [], {}, []
 
     async def perform(self, job):
         self.live.append(job.gpu)
-        self.given[job.slot.run] = job.gpu
+        self.given[job.planned_run.run] = job.gpu
         self.together.append(sorted(self.live))
         for _ in range(1 + len(self.given) % 3 * 50):
             await asyncio.sleep(0)
@@ -33,27 +33,27 @@ class Watching:
 def planned(lab):
     write_task(lab, sandbox="docker")
     plan = build.wanted_plan(request(lab, gpus=["0", "1"], repeats=5))
-    outcomes = {slot: RunOutcome() for slot in plan.slots()}
-    for slot in plan.slots()[:2]:
-        outcomes[slot] = RunOutcome("finished", counted=True, steps=1)
+    outcomes = {planned_run: RunOutcome() for planned_run in plan.planned_runs()}
+    for planned_run in plan.planned_runs()[:2]:
+        outcomes[planned_run] = RunOutcome("finished", counted=True, steps=1)
     return ComparisonFolder(lab.runs / "trial"), plan, outcomes
 
 
 async def test_no_device_serves_two_runs_and_a_begun_run_gets_its_own_again(planned):
     folder, plan, outcomes = planned
-    begun = plan.slots()[-2:]
+    begun = plan.planned_runs()[-2:]
     outcomes |= dict.fromkeys(begun, RunOutcome("interrupted", "signal", gpu="1"))
-    place = Watching(jobs=2)
-    await Dispatcher(folder, plan, outcomes, place, ["0", "1"], None, print).run()
-    assert len(place.given) == 8
-    assert [place.given[slot.run] for slot in begun] == ["1", "1"]
-    assert ["0", "1"] in place.together
-    assert all(len(set(devices)) == len(devices) for devices in place.together)
+    executor = Watching(jobs=2)
+    await Dispatcher(folder, plan, outcomes, executor, ["0", "1"], None, print).run()
+    assert len(executor.given) == 8
+    assert [executor.given[planned_run.run] for planned_run in begun] == ["1", "1"]
+    assert ["0", "1"] in executor.together
+    assert all(len(set(devices)) == len(devices) for devices in executor.together)
 
 
 def test_a_begun_run_is_not_moved_to_another_device(planned):
     folder, plan, outcomes = planned
-    outcomes[plan.slots()[-1]] = RunOutcome("interrupted", "signal", gpu="1")
+    outcomes[plan.planned_runs()[-1]] = RunOutcome("interrupted", "signal", gpu="1")
     with pytest.raises(InputError, match="was begun on GPU 1"):
         Dispatcher(folder, plan, outcomes, Watching(jobs=1), ["0"], None, print)
 
@@ -62,7 +62,7 @@ def test_the_device_is_in_the_task_that_the_sandbox_and_the_scorer_are_made_from
     folder, plan, _ = planned
     plan.tasks[0].image = "sha256:0123"
     freeze(plan.tasks[0], folder)
-    sandbox = frozen_task(plan, plan.slots()[0], folder, "1").sandbox
+    sandbox = frozen_task(plan, plan.planned_runs()[0], folder, "1").sandbox
     assert (sandbox.gpus, sandbox.image) == (("1",), "sha256:0123")
 
 
@@ -71,4 +71,4 @@ def test_a_scorer_that_names_a_device_gets_the_leased_one(lab):
     plan = build.wanted_plan(request(lab, gpus=["0", "1"]))
     plan.tasks[0].image, folder = "sha256:0123", ComparisonFolder(lab.runs / "trial")
     freeze(plan.tasks[0], folder)
-    assert frozen_task(plan, plan.slots()[0], folder, "1").score.sandbox.gpus == ("1",)
+    assert frozen_task(plan, plan.planned_runs()[0], folder, "1").score.sandbox.gpus == ("1",)

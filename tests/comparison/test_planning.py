@@ -23,7 +23,7 @@ def plan_of(lab, **flags):
 
 def outlook(lab, max_cost=None, **flags):
     plan = plan_of(lab, **flags)
-    return dict(preview.outlook(plan, dict.fromkeys(plan.slots(), RunOutcome()), max_cost))
+    return dict(preview.outlook(plan, dict.fromkeys(plan.planned_runs(), RunOutcome()), max_cost))
 
 
 def test_by_default_memento_meets_continue_five_times(lab):
@@ -140,7 +140,10 @@ def test_rounds_are_shuffled_by_the_seed_and_more_repeats_move_nothing(lab):
     write_task(lab)
 
     def order(seed, repeats):
-        return [slot.run for slot in plan_of(lab, seed=seed, repeats=repeats).slots()]
+        return [
+            planned_run.run
+            for planned_run in plan_of(lab, seed=seed, repeats=repeats).planned_runs()
+        ]
 
     first = order(1, 12)
     assert order(1, 15)[:24] == first != order(2, 12)

@@ -11,7 +11,6 @@ import threading
 import pytest
 
 import orchestrator
-from orchestrator.comparison import run as conducting
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
@@ -376,7 +375,7 @@ def test_results_are_published_while_runs_go_on(lab, monkeypatch):
                 )
         return bash("true")
 
-    monkeypatch.setattr(conducting, "_PUBLISHING_PAUSE", 0.05)
+    monkeypatch.setattr("orchestrator.comparison.run._REFRESH_PAUSE", 0.05)
     provider, published = lab.serve(working(step)), []
     write_task(lab, carry=[])
     assert Compared(lab).exit_code == 0

@@ -23,7 +23,9 @@ def ended(best, **fields):
 def published(lab, plan, outcome_of):
     folder = ComparisonFolder(lab.runs / "trial")
     folder.path.mkdir(parents=True, exist_ok=True)
-    outcomes = {slot: outcome_of(slot) or RunOutcome() for slot in plan.slots()}
+    outcomes = {
+        planned_run: outcome_of(planned_run) or RunOutcome() for planned_run in plan.planned_runs()
+    }
     return as_data(publish(plan, outcomes, folder))
 
 
@@ -32,9 +34,9 @@ def said_of(lab, ours, control, repeats=None, keys=None, **fields):
     write_task(lab, **keys or {})
     plan = build.wanted_plan(request(lab, repeats=repeats or len(ours)))
 
-    def outcome_of(slot):
-        scores = control if slot.arm == "continue" else ours
-        return slot.repeat <= len(scores) and ended(scores[slot.repeat - 1], **fields)
+    def outcome_of(planned_run):
+        scores = control if planned_run.arm == "continue" else ours
+        return planned_run.repeat <= len(scores) and ended(scores[planned_run.repeat - 1], **fields)
 
     return published(lab, plan, outcome_of)
 
@@ -90,7 +92,9 @@ def test_scores_of_any_size_are_published(lab, scale):
 def test_one_tasks_difference_is_not_given_as_that_of_all_tasks(lab):
     first = write_task(lab, name="pass", score=None, done="false").rename("pass.yaml")
     plan = build.wanted_plan(request(lab, tasks=[first, write_task(lab)]))
-    data = published(lab, plan, lambda slot: slot.task == "run" and ended(len(slot.arm)))
+    data = published(
+        lab, plan, lambda planned_run: planned_run.task == "run" and ended(len(planned_run.arm))
+    )
     assert data["contrasts"][0]["difference"] is None
     assert "success rate" not in data["verdict"]
 

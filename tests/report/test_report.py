@@ -157,7 +157,7 @@ def test_an_event_that_transcripts_do_not_know_is_passed_over(tmp_path):
 
     history = History(write_journal(tmp_path / "run", steps=1))
     before = history.transcripts.rows()
-    history.transcripts.take(Novel(instance=1), history.state)
+    history.transcripts.apply(Novel(instance=1), history.state)
     assert history.transcripts.rows() == before
 
 

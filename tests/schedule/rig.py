@@ -43,7 +43,7 @@ class Nights:
     async def at(self, day, clock, *schedulers):
         """Set the clock, let the schedulers look, and wait for what they start."""
         self.now = march(day, clock)
-        await asyncio.gather(*(scheduler.look() for scheduler in schedulers))
+        await asyncio.gather(*(scheduler.poll() for scheduler in schedulers))
         await asyncio.gather(*(scheduler.idle() for scheduler in schedulers))
 
     @property

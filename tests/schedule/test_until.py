@@ -24,7 +24,7 @@ async def short_night(lab, nights, script, **keys):
     closes = (nights.now + WINDOW).replace(microsecond=0)
     schedule = {"cron": f"{nights.now:%M %H} * * *", "until": f"{closes:%H:%M:%S}"}
     scheduler = nights.scheduler(nights.task(schedule=schedule, **keys))
-    await scheduler.look()
+    await scheduler.poll()
     await scheduler.idle()
     run = nights.runs["run"]
     assert (run.state, run.reason, run.instances[-1].ended_by) == ("stopped", "until", "until")

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from orchestrator.diagnose.episodes import Diagnosis, examine
+from orchestrator.diagnose.episodes import Diagnosis, diagnose_instance
 from orchestrator.diagnose.importers.base import HEAD, answered, replied
 from orchestrator.diagnose.importers.detect import diagnose_file
 from orchestrator.diagnose.run import diagnose_run
@@ -75,21 +75,23 @@ def test_actions_in_an_unknown_spelling_are_no_all_clear(tmp_path, form):
 
 def test_one_command_with_results_that_differ_is_no_all_clear():
     call = replied([Call("c", "bash", {"command": "make test"})], Usage())
-    instance = examine(x for n in range(30) for x in (call, answered("c", f"pid {n} died", True)))
+    instance = diagnose_instance(
+        x for n in range(30) for x in (call, answered("c", f"pid {n} died", True))
+    )
     assert "`make test` ran 30 times in a row" in instance.not_measured["repetition"]
     assert NO_VERDICT in words(instance)
 
 
 @pytest.mark.parametrize("first", ["python tune.py", "echo 1 > a.py; git apply fix.diff"])
 def test_a_transcript_cannot_show_what_programs_changed(first):
-    instance = examine(commands(first, *(f"python tune.py {n}" for n in range(9))))
+    instance = diagnose_instance(commands(first, *(f"python tune.py {n}" for n in range(9))))
     assert "may have changed files" in instance.not_measured["flip_flop"]
     assert NO_VERDICT in words(instance)
 
 
 def test_a_short_instance_gets_no_verdict():
     assert NO_VERDICT in in_words(diagnose_file(PI))
-    assert words(examine([])).count("stuck.\n") == 1
+    assert words(diagnose_instance([])).count("stuck.\n") == 1
 
 
 def test_snapshots_show_a_flip_flop_that_no_call_does(lab):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.diagnose.episodes import Diagnosis, examine
+from orchestrator.diagnose.episodes import Diagnosis, diagnose_instance
 from orchestrator.diagnose.importers.base import answered, replied
 from orchestrator.diagnose.importers.detect import diagnose_file
 from orchestrator.diagnose.text import in_words
@@ -68,13 +68,16 @@ def test_a_long_loop_is_one_episode_and_a_later_one_is_another():
         return (f"probe {n}" for n in range(first, last + 1))
 
     events = commands(*new(1, 136), *["a", "b", "c"] * 18, *new(191, 250), *["d"] * 7)
-    assert spans(examine(events)) == [("repetition", 140, 190, 145), ("repetition", 252, 257, 257)]
+    assert spans(diagnose_instance(events)) == [
+        ("repetition", 140, 190, 145),
+        ("repetition", 252, 257, 257),
+    ]
 
 
 def test_a_judges_signal_is_called_model_labelled():
     judged = e.Signalled("struggle", 0.6, 1, 3, "It is stuck\nin 3 of 5 steps.", judged=True)
     free = e.Signalled("plateau", 10, 1, 3, "Measured again, so not repeated.")
-    instance = examine([*commands("a", "b", "c"), judged, free])
+    instance = diagnose_instance([*commands("a", "b", "c"), judged, free])
     text = in_words(Diagnosis("run", "run", [instance]))
     assert "struggle (model-labelled), steps 1-3; a reset was due at about step 3" in text
     assert "    It is stuck in 3 of 5 steps.\n" in text

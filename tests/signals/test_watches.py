@@ -12,7 +12,7 @@ from orchestrator.task.load.merge import _checked_map, located
 from orchestrator.task.load.problems import Problems
 from orchestrator.task.sections.base import Section
 from orchestrator.task.sections.signals import DEFAULTS, JUDGED, SignalName, Watches
-from orchestrator.task.sections.types import Origin
+from orchestrator.task.sections.types import ValueOrigin
 
 
 class Triggers(Section):
@@ -20,7 +20,7 @@ class Triggers(Section):
 
 
 def load(signals):
-    problems, written = Problems(), located({"signals": signals}, Origin("task.yaml", Path()))
+    problems, written = Problems(), located({"signals": signals}, ValueOrigin("task.yaml", Path()))
     tree = _checked_map(written, _shape(Triggers), (), problems)
     problems.raise_if_any()
     return Triggers.model_validate(tree)

@@ -82,9 +82,9 @@ def test_a_change_that_hides_from_size_and_mtime_is_seen(work, take):
 
 def test_what_is_nested_too_deeply_is_left_out_and_named(store, work):
     write(work, {"d/" * 150 + "f": "deep", "top": "kept"})
-    camera = SnapshotCapture(store, work, "lane")
-    assert b"top" in store.listing(bytes.fromhex(camera.take()))
-    assert len(camera.skipped) == 1
+    capture = SnapshotCapture(store, work, "lane")
+    assert b"top" in store.listing(bytes.fromhex(capture.take()))
+    assert len(capture.skipped) == 1
 
 
 @pytest.mark.parametrize(

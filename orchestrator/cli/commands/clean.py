@@ -34,9 +34,11 @@ def clean(
         name = one_line(path.name)
         if needed == "running":
             say(f"{name}: kept, because it is running.")
-        elif needed == "resumable" and not (yes or _agrees(f"{name} can be resumed, and")):
+        elif needed == "resumable" and not (yes or _confirm_removal(f"{name} can be resumed, and")):
             say(f"{name}: kept, because it can be resumed. --yes removes it all the same.")
-        elif needed == "moved" and not (yes or _agrees(f"{name} is gone. If it was moved, it")):
+        elif needed == "moved" and not (
+            yes or _confirm_removal(f"{name} is gone. If it was moved, it")
+        ):
             say(
                 f"{name}: kept, because its folder is gone and may only have been moved. If so, "
                 "resume it where it is now. If you deleted it, --yes removes what it left."
@@ -49,6 +51,6 @@ def clean(
         say("There is nothing to remove.")
 
 
-def _agrees(subject: str) -> bool:
-    question = f"{subject} would lose its jobs and installed packages. Remove?"
+def _confirm_removal(what: str) -> bool:
+    question = f"{what} would lose its jobs and installed packages. Remove?"
     return sys.stdin.isatty() and typer.confirm(question)

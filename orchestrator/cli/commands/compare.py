@@ -113,9 +113,9 @@ def _announce(
 ) -> None:
     from orchestrator.comparison.plan import preview
 
-    for subject in plan.tasks:
-        tell(f"{subject.name}\n{table(preview.terms(plan, subject))}\n")
-        tell(_laid_out(preview.how_arms_differ(plan, subject)))
+    for planned_task in plan.tasks:
+        tell(f"{planned_task.name}\n{table(preview.terms(plan, planned_task))}\n")
+        tell(_laid_out(preview.how_arms_differ(plan, planned_task)))
     tell(table(preview.outlook(plan, outcomes, max_cost)) + "\n")
     for warning in preview.warnings(plan, at_once):
         complain(f"warning: {warning}")

@@ -70,7 +70,7 @@ def schedule(
         from orchestrator.schedule.scheduler import Scheduler
         from orchestrator.support.aio import run_interruptibly
 
-        problems += _unready(loaded)
+        problems += _readiness_problems(loaded)
         # After a reboot, one spoilt file must not cost the other tasks their night.
         if len(problems) == len(files):
             raise InputError("\n".join(problems))
@@ -92,21 +92,21 @@ def _load(
             taken = {task.name: other for other, task in loaded.items()}
             loaded[file] = load_scheduled(file, sets, settings, taken)
         except InputError as error:
-            problems.append(_naming(file, error))
+            problems.append(_with_file_name(file, error))
     return loaded, problems
 
 
-def _unready(tasks: Mapping[Path, "Task"]) -> Iterator[str]:
+def _readiness_problems(tasks: Mapping[Path, "Task"]) -> Iterator[str]:
     from orchestrator.schedule.load import check_ready
 
     for file, task in tasks.items():
         try:
             check_ready(task)
         except InputError as error:
-            yield _naming(file, error)
+            yield _with_file_name(file, error)
 
 
-def _naming(file: Path, error: InputError) -> str:
+def _with_file_name(file: Path, error: InputError) -> str:
     return str(error) if str(file) in str(error) else f"{file}: {error}"
 
 
@@ -136,7 +136,7 @@ def _warn_of_service(tasks: Mapping[Path, "Task"]) -> None:
     """Now, since a service that cannot start tells nobody."""
     from orchestrator.schedule.service import unseen_variables
 
-    for problem in _unready(tasks):
+    for problem in _readiness_problems(tasks):
         complain(f"warning: {problem}")
     if unseen := sorted({name for task in tasks.values() for name in unseen_variables(task)}):
         complain(f"warning: The service will not see {', '.join(unseen)}. Put each in .env.")

@@ -43,7 +43,7 @@ class LivePanel:
         self._state: RunState | None = None
         self._action = "starting"
         self._action_began = datetime.now(UTC)
-        self._holding = ActiveSignals()
+        self._signals = ActiveSignals()
         self._console = Console()
         self._live = Live(
             console=self._console,
@@ -61,7 +61,7 @@ class LivePanel:
 
     def update(self, event: e.Event, state: RunState) -> None:
         self._state = state
-        self._holding.take(event, state)
+        self._signals.apply(event, state)
         if action := _action(event, state):
             lane = f"lane {event.lane}: " if state.round and event.lane != state.leader else ""
             self._action = lane + action
@@ -81,7 +81,7 @@ class LivePanel:
     def __rich__(self) -> RenderableType:
         if self._state is None:
             return Text()
-        grid = _grid(self._state, self._holding, bar_width=min(self._console.width // 4, 30))
+        grid = _grid(self._state, self._signals, bar_width=min(self._console.width // 4, 30))
         lasted = _since(self._action_began)
         timer = f"({rough_duration(lasted)}) " if lasted >= _LONG_ACTION else ""
         grid.add_row("now", Text.assemble((timer, "dim"), self._action))
@@ -108,13 +108,13 @@ def _since(time: datetime) -> float:
     return max((datetime.now(UTC) - time).total_seconds(), 0)
 
 
-def _grid(state: RunState, holding: ActiveSignals, bar_width: int) -> Table:
+def _grid(state: RunState, signals: ActiveSignals, bar_width: int) -> Table:
     unrecorded = _since(state.latest.time) if isinstance(state.latest, _AT_WORK) else 0
     grid = Table.grid(padding=(0, 2), expand=True)
     grid.add_column(style="dim", width=8)
     grid.add_column(ratio=1, no_wrap=True, overflow="ellipsis")
 
-    for label, text in _lanes(state, holding, unrecorded):
+    for label, text in _lanes(state, signals, unrecorded):
         grid.add_row(label, text)
     for gauge in budget_gauges(state, unrecorded):
         name = gauge.name.removeprefix("budget_")
@@ -136,7 +136,7 @@ def _grid(state: RunState, holding: ActiveSignals, bar_width: int) -> Table:
 
 
 def _lanes(
-    state: RunState, holding: ActiveSignals, unrecorded: float
+    state: RunState, signals: ActiveSignals, unrecorded: float
 ) -> Iterator[tuple[str, Text]]:
     """The rows of the open round, and of each lane that is at work."""
     lanes = [state.lanes[state.leader]]
@@ -147,7 +147,7 @@ def _lanes(
     for lane in lanes:
         if (instance := lane.instance) and not instance.parked:
             yield "instance", Text(_instance(state, instance, unrecorded))
-            for signal in holding.by_lane.get(lane.number, ()):
+            for signal in signals.by_lane.get(lane.number, ()):
                 label = " (model-labelled)" if isinstance(signal, e.Signalled) else ""
                 yield (
                     "signal",

@@ -58,13 +58,13 @@ def summary(status: Status, folder: RunFolder) -> str:
         rows += _confirmation_rows(status.confirmation)
     if status.answer:
         rows.append(("answer", one_line(status.answer, 300)))
-    places = {
+    paths = {
         "best files": folder.best,
         "workspace": folder.workspace(),
         "notes": folder.note(1).parent,
         "report": folder.report,
     }
-    rows += [(label, short(path)) for label, path in places.items() if path.exists()]
+    rows += [(label, short(path)) for label, path in paths.items() if path.exists()]
     resume = f"orchestrate resume {shlex.quote(short(folder.path))}"
     if status.reason and status.reason.startswith("budget") and not status.rehearsal:
         rows.append(("to go on", f"{resume} --set {status.reason.replace('_', '.')}=MORE"))

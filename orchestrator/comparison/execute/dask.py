@@ -1,7 +1,7 @@
 """Sends runs to Dask workers that share the runs folder.
 
 Dask may start a task twice, and cannot stop one that has started. So two file locks do that work:
-the run's own keeps it on one worker, and a leash that `compare` holds is what lets it go on.
+the run's own keeps it on one worker, and it goes on only while `compare` holds the controller lock.
 """
 
 import asyncio
@@ -13,8 +13,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
-from orchestrator.comparison.execute import job as jobs
-from orchestrator.comparison.execute.job import Images, RunJob, Tell
+from orchestrator.comparison.execute.job import Images, RunJob, Tell, find_images, perform
 from orchestrator.comparison.folder import ComparisonFolder
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedTask
 from orchestrator.errors import InputError, OrchestrateError
@@ -25,30 +24,30 @@ T = TypeVar("T")
 
 _CONNECT_SECONDS = 15
 _LONGEST_PAUSING = 60
-_LEASH_CHECK = 1.0  # seconds; the folder is on a network
+_LOCK_CHECK = 1.0  # seconds; the folder is on a network
 
 
 class DaskExecutor:
     """Carries out runs on the workers of a Dask cluster."""
 
-    def __init__(self, client: Any, leash: IO[bytes], at_once: int) -> None:
+    def __init__(self, client: Any, controller_lock: IO[bytes], at_once: int) -> None:
         self._client = client
-        self._leash = leash
+        self._controller_lock = controller_lock
         self.at_once = at_once
 
     def check_keys(self, plan: ComparisonPlan) -> None:
         """Workers have keys of their own. None is sent through the scheduler."""
 
-    async def find_images(self, subject: PlannedTask, folder: ComparisonFolder) -> Images:
-        return await self._on_a_worker(_find_images, subject, folder)
+    async def find_images(self, planned_task: PlannedTask, folder: ComparisonFolder) -> Images:
+        return await self._on_a_worker(_find_images, planned_task, folder)
 
     async def perform(self, job: RunJob) -> None:
         needs = {} if job.gpu is None else {_resource(job.gpu): 1}
         try:
             await self._on_a_worker(_perform, job, resources=needs)
         except asyncio.CancelledError:
-            self._leash.close()
-            run = job.folder.run(job.slot)
+            self._controller_lock.close()
+            run = job.folder.run(job.planned_run)
             with suppress(CutOff):
                 await run_until(after(_LONGEST_PAUSING), when(lambda: not run.is_locked())())
             raise
@@ -92,13 +91,13 @@ async def connected(
         workers = list((await client.scheduler.identity(n_workers=-1))["workers"].values())
         if not workers:
             tell("The cluster has no workers yet. Runs start when they come.")
-        room = _room(workers, gpus)
-        with _leash_of(folder).open("ab") as leash:
-            await when(lambda: try_lock(leash.fileno(), fcntl.LOCK_EX))()
-            yield DaskExecutor(client, leash, at_once or room)
+        capacity = _capacity(workers, gpus)
+        with _controller_lock_path(folder).open("ab") as controller_lock:
+            await when(lambda: try_lock(controller_lock.fileno(), fcntl.LOCK_EX))()
+            yield DaskExecutor(client, controller_lock, at_once or capacity)
 
 
-def _room(workers: Sequence[dict[str, Any]], gpus: Sequence[str]) -> int:
+def _capacity(workers: Sequence[dict[str, Any]], gpus: Sequence[str]) -> int:
     """How many runs the workers can take at once."""
     threads: int = sum(worker["nthreads"] for worker in workers)
     offered = {gpu: sum(_resource(gpu) in w["resources"] for w in workers) for gpu in gpus}
@@ -114,37 +113,37 @@ def _resource(gpu: str) -> str:
     return f"GPU{gpu}"
 
 
-def _leash_of(folder: ComparisonFolder) -> Path:
-    return folder.inner / "leash"
+def _controller_lock_path(folder: ComparisonFolder) -> Path:
+    return folder.inner / "leash"  # workers of earlier versions look for this name
 
 
-def _is_held(folder: ComparisonFolder) -> bool:
+def _has_controller(folder: ComparisonFolder) -> bool:
     try:
-        with _leash_of(folder).open("rb") as leash:
-            return not try_lock(leash.fileno(), fcntl.LOCK_SH)
+        with _controller_lock_path(folder).open("rb") as controller_lock:
+            return not try_lock(controller_lock.fileno(), fcntl.LOCK_SH)
     except FileNotFoundError:
         return False
 
 
 def _check_shared(folder: ComparisonFolder) -> None:
     """A worker that cannot see this lock would not see a run's either."""
-    if not _is_held(folder):
+    if not _has_controller(folder):
         raise InputError(
             f"The worker on {socket.gethostname()} does not see {folder.path}, or not its locks. "
             "Every worker needs the runs folder at that path, on a file system with shared flock."
         )
 
 
-def _find_images(subject: PlannedTask, folder: ComparisonFolder) -> Images:
+def _find_images(planned_task: PlannedTask, folder: ComparisonFolder) -> Images:
     _check_shared(folder)
-    return jobs.find_images(subject, folder)
+    return find_images(planned_task, folder)
 
 
 def _perform(job: RunJob) -> None:
-    async def let_go() -> None:
-        while _is_held(job.folder):
-            await asyncio.sleep(_LEASH_CHECK)
+    async def controller_gone() -> None:
+        while _has_controller(job.folder):
+            await asyncio.sleep(_LOCK_CHECK)
 
     _check_shared(job.folder)
     with suppress(CutOff):
-        asyncio.run(run_until(let_go, jobs.perform(job)))
+        asyncio.run(run_until(controller_gone, perform(job)))

@@ -29,7 +29,7 @@ class Dispatcher:
         folder: ComparisonFolder,
         plan: ComparisonPlan,
         outcomes: dict[PlannedRun, RunOutcome],
-        place: Executor,
+        executor: Executor,
         gpus: Sequence[str],
         max_cost: float | None,
         tell: Tell,
@@ -37,35 +37,37 @@ class Dispatcher:
         self._folder = folder
         self._plan = plan
         self._outcomes = outcomes
-        self._place = place
+        self._executor = executor
         self._gpus = gpus
         self._max_cost = max_cost
         self._tell = tell
         self._most_costs = {} if max_cost is None else most_costs(plan, outcomes)
         # Runs that have begun go first: their paused sandboxes hold memory, and perhaps a device.
-        unfinished = (s for s in plan.slots() if not (outcomes[s].counted or outcomes[s].damaged))
-        self._queue = sorted(unfinished, key=lambda slot: outcomes[slot].never_began)
+        unfinished = (
+            s for s in plan.planned_runs() if not (outcomes[s].counted or outcomes[s].damaged)
+        )
+        self._queue = sorted(unfinished, key=lambda planned_run: outcomes[planned_run].never_began)
         self._running: dict[asyncio.Task[None], RunJob] = {}
         self._retried: set[PlannedRun] = set()
         self._halted = False
-        for slot in self._queue:
-            if (gpu := self._pinned(slot)) and gpu not in gpus:
-                raise InputError(f"{slot.run} was begun on GPU {gpu}. Add that to --gpus.")
+        for planned_run in self._queue:
+            if (gpu := self._pinned(planned_run)) and gpu not in gpus:
+                raise InputError(f"{planned_run.run} was begun on GPU {gpu}. Add that to --gpus.")
 
     async def run(self) -> None:
         """If cancelled, every run is paused first."""
         try:
             while True:
                 while job := self._next():
-                    self._queue.remove(job.slot)
-                    self._running[asyncio.create_task(self._attend(job))] = job
+                    self._queue.remove(job.planned_run)
+                    self._running[asyncio.create_task(self._run_job(job))] = job
                 if not self._running:
                     break
                 ended, _ = await asyncio.wait(self._running, return_when=asyncio.FIRST_COMPLETED)
                 for task in ended:
-                    slot = self._running.pop(task).slot
+                    planned_run = self._running.pop(task).planned_run
                     task.result()
-                    self._follow_up(slot)
+                    self._follow_up(planned_run)
         finally:
             await self._pause_all()
         if self._queue and not self._halted:
@@ -79,36 +81,36 @@ class Dispatcher:
             task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
         for job in self._running.values():
-            self._outcomes[job.slot] = read_outcome(self._folder.run(job.slot))
+            self._outcomes[job.planned_run] = read_outcome(self._folder.run(job.planned_run))
 
     def _next(self) -> RunJob | None:
-        if self._halted or len(self._running) >= self._place.at_once:
+        if self._halted or len(self._running) >= self._executor.at_once:
             return None
-        for slot in self._queue:
-            devices = self._free_devices(slot)
+        for planned_run in self._queue:
+            devices = self._free_devices(planned_run)
             if devices or not self._gpus:
-                job = RunJob(self._folder, self._plan, slot, next(iter(devices), None))
-                return job if self._can_pay_for(slot) else None
+                job = RunJob(self._folder, self._plan, planned_run, next(iter(devices), None))
+                return job if self._can_pay_for(planned_run) else None
         return None
 
-    def _pinned(self, slot: PlannedRun) -> str | None:
+    def _pinned(self, planned_run: PlannedRun) -> str | None:
         """A container keeps the device that it was made with."""
-        outcome = self._outcomes[slot]
+        outcome = self._outcomes[planned_run]
         return outcome.gpu if self._gpus and not outcome.never_began else None
 
-    def _free_devices(self, slot: PlannedRun) -> list[str]:
+    def _free_devices(self, planned_run: PlannedRun) -> list[str]:
         """The least used first. On a cluster an id stands for one device on each worker."""
         leased = [job.gpu for job in self._running.values()]
-        pinned = self._pinned(slot)
+        pinned = self._pinned(planned_run)
         wanted = sorted([pinned] if pinned else self._gpus, key=leased.count)
-        workers = math.ceil(self._place.at_once / max(len(self._gpus), 1))
+        workers = math.ceil(self._executor.at_once / max(len(self._gpus), 1))
         return [gpu for gpu in wanted if leased.count(gpu) < workers]
 
-    def _can_pay_for(self, slot: PlannedRun) -> bool:
+    def _can_pay_for(self, planned_run: PlannedRun) -> bool:
         """In full: a run that the cap cut short would have had less than the other arms."""
         if self._max_cost is None:
             return True
-        live = {slot, *(job.slot for job in self._running.values())}
+        live = {planned_run, *(job.planned_run for job in self._running.values())}
         committed = sum(
             self._most_costs[each] if each in live or outcome.cost is None else outcome.cost
             for each, outcome in self._outcomes.items()
@@ -116,35 +118,35 @@ class Dispatcher:
         )
         return round(committed, 8) <= self._max_cost
 
-    async def _attend(self, job: RunJob) -> None:
-        slot = job.slot
+    async def _run_job(self, job: RunJob) -> None:
+        planned_run = job.planned_run
         problem = None
-        verb = "starts" if self._outcomes[slot].never_began else "resumes"
-        if self._folder.run(slot).is_locked():
+        verb = "starts" if self._outcomes[planned_run].never_began else "resumes"
+        if self._folder.run(planned_run).is_locked():
             verb = "waits for the other process that is running it"
-        self._tell(f"{slot.run} {verb}" + ("" if job.gpu is None else f" on GPU {job.gpu}"))
+        self._tell(f"{planned_run.run} {verb}" + ("" if job.gpu is None else f" on GPU {job.gpu}"))
         try:
-            await self._place.perform(job)
+            await self._executor.perform(job)
         except (OrchestrateError, OSError) as error:
             problem = error
-        outcome = await in_thread(read_outcome, self._folder.run(slot))
+        outcome = await in_thread(read_outcome, self._folder.run(planned_run))
         if problem and not outcome.counted:
             is_refusal = isinstance(problem, InputError) and outcome.never_began
             outcome = replace(outcome, state="failed", message=str(problem))
             outcome.reason = "bad_input" if is_refusal else "error"
             self._halt()
-        self._outcomes[slot] = outcome
+        self._outcomes[planned_run] = outcome
 
-    def _follow_up(self, slot: PlannedRun) -> None:
-        outcome = self._outcomes[slot]
+    def _follow_up(self, planned_run: PlannedRun) -> None:
+        outcome = self._outcomes[planned_run]
         counted = sum(each.counted for each in self._outcomes.values())
-        self._tell(f"{slot.run} {how_it_ended(outcome)} [{counted}/{len(self._outcomes)}]")
+        self._tell(f"{planned_run.run} {how_it_ended(outcome)} [{counted}/{len(self._outcomes)}]")
         if (outcome.counted and not outcome.could_afford_no_step) or outcome.reason == "stop":
             return
-        if outcome.reason in _INFRASTRUCTURE and slot not in self._retried:
-            self._retried.add(slot)
-            self._queue.insert(0, slot)
-        elif outcome.reason in _HITS_EVERY_RUN or not self._has_worked(slot):
+        if outcome.reason in _INFRASTRUCTURE and planned_run not in self._retried:
+            self._retried.add(planned_run)
+            self._queue.insert(0, planned_run)
+        elif outcome.reason in _HITS_EVERY_RUN or not self._has_worked(planned_run):
             self._halt()
 
     def _halt(self) -> None:
@@ -152,10 +154,10 @@ class Dispatcher:
             self._tell("Starting no more runs, since others would fail the same way.")
         self._halted = True
 
-    def _has_worked(self, slot: PlannedRun) -> bool:
+    def _has_worked(self, planned_run: PlannedRun) -> bool:
         """Whether any run like this one has taken a step. If none can, the rest is money lost."""
         return any(
             outcome.steps
             for each, outcome in self._outcomes.items()
-            if (each.task, each.arm) == (slot.task, slot.arm)
+            if (each.task, each.arm) == (planned_run.task, planned_run.arm)
         )

@@ -32,13 +32,13 @@ class RunJob:
 
     folder: ComparisonFolder
     plan: ComparisonPlan
-    slot: PlannedRun
+    planned_run: PlannedRun
     gpu: str | None
 
 
 async def perform(job: RunJob, listeners: Sequence[Listener] = ()) -> None:
     """Create the run or resume it. Harmless to repeat. Raises InputError."""
-    run = job.folder.run(job.slot)
+    run = job.folder.run(job.planned_run)
     while True:
         await when(lambda: not run.is_locked())()  # a person or another worker may have it
         if not await in_thread(_make_ready, job):
@@ -53,42 +53,42 @@ async def perform(job: RunJob, listeners: Sequence[Listener] = ()) -> None:
 def _make_ready(job: RunJob) -> bool:
     """False if the run is over."""
     plan = job.plan
-    slot = job.slot
+    planned_run = job.planned_run
     folder = job.folder
-    outcome = read_outcome(folder.run(slot))
+    outcome = read_outcome(folder.run(planned_run))
     if outcome.counted:
         return False
-    _provide_images(plan.subject(slot.task), folder)
+    _provide_images(plan.task_named(planned_run.task), folder)
     if outcome.reason == "bad_input":  # it may have been its device, so it gets a fresh start
-        remove(folder.run(slot).path)
+        remove(folder.run(planned_run).path)
     if outcome.never_began:
-        task = frozen_task(plan, slot, folder, job.gpu)
-        start = frozen_start(plan, slot, folder)
-        create_run(task, folder.runs, slot.run, plan.rehearsal, start)
+        task = frozen_task(plan, planned_run, folder, job.gpu)
+        start = frozen_start(plan, planned_run, folder)
+        create_run(task, folder.runs, planned_run.run, plan.rehearsal, start)
     return True
 
 
 def find_images(
-    subject: PlannedTask, folder: ComparisonFolder, tell: Tell = lambda _: None
+    planned_task: PlannedTask, folder: ComparisonFolder, tell: Tell = lambda _: None
 ) -> Images:
     """Pulled or built on this machine if need be."""
-    backend = _backend(subject, folder)
-    scorer = subject.task().scorers_own
+    backend = _backend(planned_task, folder)
+    scorer = planned_task.task().scorers_own
     return backend.image(tell), backend.image(tell, scorer) if scorer else ""
 
 
-def _provide_images(subject: PlannedTask, folder: ComparisonFolder) -> None:
-    backend = _backend(subject, folder)
-    for image in filter(None, [subject.image, subject.scorer_image]):
-        if not (backend.has(image) or image in find_images(subject, folder)):
+def _provide_images(planned_task: PlannedTask, folder: ComparisonFolder) -> None:
+    backend = _backend(planned_task, folder)
+    for image in filter(None, [planned_task.image, planned_task.scorer_image]):
+        if not (backend.has(image) or image in find_images(planned_task, folder)):
             raise InputError(
                 f"The comparison runs on the image {image}, which this machine lacks, and the "
                 "task now gives another. Bring it here with `docker save` and `docker load`."
             )
 
 
-def _backend(subject: PlannedTask, folder: ComparisonFolder) -> Backend:
-    task = subject.task()
+def _backend(planned_task: PlannedTask, folder: ComparisonFolder) -> Backend:
+    task = planned_task.task()
     secret = (folder.path.parent, *task.hidden_folders.values())
     return sandbox.backend(
         task.sandbox, RunIdentity("", folder.path, folder.inner / "sandboxes", secret)

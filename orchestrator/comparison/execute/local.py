@@ -1,11 +1,10 @@
-"""Where a comparison's runs are carried out."""
+"""The Executor protocol, and the executor that runs everything in this process."""
 
 import resource
 from contextlib import suppress
 from typing import Protocol
 
-from orchestrator.comparison.execute import job as jobs
-from orchestrator.comparison.execute.job import Images, RunJob, Tell
+from orchestrator.comparison.execute.job import Images, RunJob, Tell, find_images, perform
 from orchestrator.comparison.folder import ComparisonFolder
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedTask
 from orchestrator.journal import events as e
@@ -25,7 +24,7 @@ class Executor(Protocol):
     def check_keys(self, plan: ComparisonPlan) -> None:
         """Raises InputError if a key that an arm needs is known to be missing."""
 
-    async def find_images(self, subject: PlannedTask, folder: ComparisonFolder) -> Images: ...
+    async def find_images(self, planned_task: PlannedTask, folder: ComparisonFolder) -> Images: ...
 
     async def perform(self, job: RunJob) -> None:
         """If cancelled, the run has been paused when this ends. Raises OrchestrateError."""
@@ -45,16 +44,16 @@ class LocalExecutor:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
     def check_keys(self, plan: ComparisonPlan) -> None:
-        for subject in () if plan.rehearsal else plan.tasks:
+        for planned_task in () if plan.rehearsal else plan.tasks:
             for arm in plan.arms:
-                preflight.check_keys(subject.task(arm))
+                preflight.check_keys(planned_task.task(arm))
 
-    async def find_images(self, subject: PlannedTask, folder: ComparisonFolder) -> Images:
-        return await in_thread(jobs.find_images, subject, folder, self._tell)
+    async def find_images(self, planned_task: PlannedTask, folder: ComparisonFolder) -> Images:
+        return await in_thread(find_images, planned_task, folder, self._tell)
 
     async def perform(self, job: RunJob) -> None:
         def listen(event: e.Event, state: RunState) -> None:
             if isinstance(event, e.Waiting):
-                self._tell(f"{job.slot.run}: {describe_event(event, state)}")
+                self._tell(f"{job.planned_run.run}: {describe_event(event, state)}")
 
-        await jobs.perform(job, [listen])
+        await perform(job, [listen])

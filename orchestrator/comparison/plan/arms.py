@@ -16,7 +16,7 @@ from orchestrator.task.load.presets import strategy_layers
 from orchestrator.task.load.problems import Problems, either
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.compare import USUAL_CONTROL, Compare, Overlay, arm_name
-from orchestrator.task.sections.types import Origin, Scalar
+from orchestrator.task.sections.types import Scalar, ValueOrigin
 
 # What is asked, how it is judged, what may be spent on it, and where it starts.
 SHARED = ("name", "goal", "score", "done", "budget", "workspace", "setup", "sandbox")
@@ -34,7 +34,7 @@ def chosen(section: Compare, flag: str | None) -> tuple[dict[str, Overlay], str]
     overlays = section.overlays
     if flag is not None:
         words = [word.strip() for word in flag.split(",") if word.strip()]
-        here = Origin("--arms", Path.cwd())
+        here = ValueOrigin("--arms", Path.cwd())
         overlays = {arm_name(w): overlays.get(w, {"strategy": Scalar(w, here)}) for w in words}
         if len(overlays) < max(len(words), 2):
             raise InputError("--arms takes two or more different names, as in memento,continue.")
@@ -101,7 +101,7 @@ def differ_only_at_resets(one: Task, other: Task) -> bool:
 def overridden(task: Task) -> list[str]:
     """The keys that its strategy sets one way and the task, or the arm, another."""
     try:
-        _, layers = strategy_layers(Scalar(task.strategy, Origin("", Path())), Problems())
+        _, layers = strategy_layers(Scalar(task.strategy, ValueOrigin("", Path())), Problems())
         pure = Task.model_validate(without_nulls(merged([task.dump(), *layers]), task_shape()))
     except (InputError, ValidationError):
         return []

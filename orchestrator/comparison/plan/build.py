@@ -80,12 +80,12 @@ def wanted_plan(request: CompareRequest) -> ComparisonPlan:
     tasks = [load_task(path, request.sets, default_sandbox=sandbox) for path in request.tasks]
     section = arms.shared_section(tasks)
     overlays, control = arms.chosen(section, request.arms)
-    subjects: list[PlannedTask] = []
+    planned_tasks: list[PlannedTask] = []
     for path, task in zip(request.tasks, tasks, strict=True):
-        if any(subject.name == task.name for subject in subjects):
+        if any(planned_task.name == task.name for planned_task in planned_tasks):
             raise InputError(f"Two tasks are called {task.name}. Give {path} a `name` of its own.")
         resolved = arms.resolve(path, request.sets, overlays, sandbox)
-        subjects.append(
+        planned_tasks.append(
             PlannedTask(task.name, {arm: each.dump() for arm, each in resolved.items()})
         )
         _check_flags(request, task)
@@ -99,8 +99,8 @@ def wanted_plan(request: CompareRequest) -> ComparisonPlan:
         arms=tuple(overlays),
         control=control,
         leases_gpus=bool(request.gpus),
-        tasks=tuple(subjects),
-        sittings=(
+        tasks=tuple(planned_tasks),
+        invocations=(
             CompareInvocation(datetime.now(UTC), repeats, VERSION, digests(shipped("prompts"))),
         ),
     )
@@ -131,7 +131,9 @@ def new_plan(wanted: ComparisonPlan, request: CompareRequest) -> ComparisonPlan:
     starts = find_starts(request.starts, wanted.tasks, request.settings.runs_dir, request.rehearse)
     plan = replace(wanted, tasks=tuple(replace(s, starts=(*starts[s.name],)) for s in wanted.tasks))
     # Some file systems take no notice of case.
-    for name, count in Counter(slot.run.casefold() for slot in plan.slots()).items():
+    for name, count in Counter(
+        planned_run.run.casefold() for planned_run in plan.planned_runs()
+    ).items():
         if count > 1 or len(name.encode()) > MAX_NAME_BYTES - 3 or name[0] in ".-":
             raise InputError(f"{name} cannot name one run's folder. Rename that arm or task.")
     return plan
@@ -146,11 +148,11 @@ def resumed_plan(
             f"{stored.name} was begun with {change}. Its terms are fixed, so that all its runs "
             "stay comparable. Go back to them, or start a new comparison with --name."
         )
-    last = stored.sittings[-1]
-    now = wanted.sittings[-1]
+    last = stored.invocations[-1]
+    now = wanted.invocations[-1]
     now = replace(now, repeats=max(now.repeats, last.repeats))
     is_same = replace(now, time=last.time) == last
-    return stored if is_same else replace(stored, sittings=(*stored.sittings, now))
+    return stored if is_same else replace(stored, invocations=(*stored.invocations, now))
 
 
 def _changes(
@@ -164,19 +166,21 @@ def _changes(
         yield f"--seed {stored.seed}"
     if (stored.challengers, stored.control) != (wanted.challengers, wanted.control):
         yield f"the arms {', '.join(stored.challengers)} and the control {stored.control}"
-    names = [subject.name for subject in stored.tasks]
-    if set(names) != {subject.name for subject in wanted.tasks}:
+    names = [planned_task.name for planned_task in stored.tasks]
+    if set(names) != {planned_task.name for planned_task in wanted.tasks}:
         yield f"the tasks {', '.join(names)}"
-    starts = sorted({start.written for subject in stored.tasks for start in subject.starts})
+    starts = sorted(
+        {start.written for planned_task in stored.tasks for start in planned_task.starts}
+    )
     if starts != sorted(request.starts):
         yield " ".join(f"--from {start}" for start in starts) or "no --from"
-    for subject in stored.tasks:
+    for planned_task in stored.tasks:
         for arm in stored.arms:
-            now = wanted.subject(subject.name).task(arm)
-            for key, (old, new) in differences(subject.task(arm), now).items():
+            now = wanted.task_named(planned_task.name).task(arm)
+            for key, (old, new) in differences(planned_task.task(arm), now).items():
                 if not _has_moved(key, old, new):
                     then = "unset" if old is None else one_line(str(old))
-                    yield f"another {key} for {arm} in {subject.name} ({then})"
+                    yield f"another {key} for {arm} in {planned_task.name} ({then})"
 
 
 def _has_moved(key: str, old: object, new: object) -> bool:

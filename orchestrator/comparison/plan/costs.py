@@ -17,8 +17,10 @@ def most_costs(plan: ComparisonPlan, outcomes: Outcomes) -> dict[PlannedRun, flo
     """For each run, with what it has spent so far. Infinite where nothing bounds it."""
     planned = {(s.name, arm): _most_cost(s.task(arm)) for s in plan.tasks for arm in plan.arms}
     return {
-        slot: _most_cost(run.changed_task) if run.changed_task else planned[slot.task, slot.arm]
-        for slot, run in outcomes.items()
+        planned_run: _most_cost(run.changed_task)
+        if run.changed_task
+        else planned[planned_run.task, planned_run.arm]
+        for planned_run, run in outcomes.items()
     }
 
 

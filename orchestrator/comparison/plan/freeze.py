@@ -30,39 +30,41 @@ def digests(folder: Path) -> dict[str, str]:
     return {str(f): digest(folder / f) for f in files if not set(f.parts) & set(_NOT_GRADED)}
 
 
-def freeze(subject: PlannedTask, folder: ComparisonFolder) -> list[str]:
-    """Copy a task's files, and record in `subject` what they were. Returns warnings."""
-    home = folder.frozen / subject.name
-    task = subject.task()
-    remove(home)
-    home.mkdir(parents=True)
-    copy_graders(task, home)
-    subject.prompts = {arm: dict(_freeze_prompts(subject.task(arm), home)) for arm in subject.arms}
-    for number, start in enumerate(subject.starts):
-        _freeze_start(start, _start_folder(home, number, start))
-    if subject.starts:
+def freeze(planned_task: PlannedTask, folder: ComparisonFolder) -> list[str]:
+    """Copy a task's files, and record in `planned_task` what they were. Returns warnings."""
+    frozen_dir = folder.frozen / planned_task.name
+    task = planned_task.task()
+    remove(frozen_dir)
+    frozen_dir.mkdir(parents=True)
+    copy_graders(task, frozen_dir)
+    planned_task.prompts = {
+        arm: dict(_freeze_prompts(planned_task.task(arm), frozen_dir)) for arm in planned_task.arms
+    }
+    for number, start in enumerate(planned_task.starts):
+        _freeze_start(start, _start_folder(frozen_dir, number, start))
+    if planned_task.starts:
         return []
     # At the depth of a run's workspace, since that is how the copy knows the runs folder.
-    with tempfile.TemporaryDirectory(prefix=".new-", dir=folder.path.parent) as scratch:
-        workspace = Path(scratch, "workspace")
+    with tempfile.TemporaryDirectory(prefix=".new-", dir=folder.path.parent) as temporary:
+        workspace = Path(temporary, "workspace")
         graders = list(task.hidden_folders.values())
         copied = copy_workspace(task.workspace, workspace, graders, task.sandbox)
-        workspace.rename(home / "workspace")
-    subject.commit = copied.commit
+        workspace.rename(frozen_dir / "workspace")
+    planned_task.commit = copied.commit
     left_out = ", ".join(sorted(copied.left_out))
     return [*([f"Left out of the workspace: {left_out}."] if left_out else []), *copied.warnings]
 
 
-def _freeze_prompts(task: Task, home: Path) -> Iterator[tuple[str, str]]:
+def _freeze_prompts(task: Task, frozen_dir: Path) -> Iterator[tuple[str, str]]:
     for name, path in task.prompts:
         if path:
             found = digest(path)
-            shutil.copyfile(path, home / f"{found}.j2")
+            shutil.copyfile(path, frozen_dir / f"{found}.j2")
             yield name, found
 
 
-def _start_folder(home: Path, number: int, start: StartPoint) -> RunFolder:
-    return RunFolder(home / "starts" / str(number) / Path(start.run).name)
+def _start_folder(frozen_dir: Path, number: int, start: StartPoint) -> RunFolder:
+    return RunFolder(frozen_dir / "starts" / str(number) / Path(start.run).name)
 
 
 def _freeze_start(start: StartPoint, kept: RunFolder) -> None:
@@ -73,23 +75,23 @@ def _freeze_start(start: StartPoint, kept: RunFolder) -> None:
 
 
 def frozen_task(
-    plan: ComparisonPlan, slot: PlannedRun, folder: ComparisonFolder, gpu: str | None
+    plan: ComparisonPlan, planned_run: PlannedRun, folder: ComparisonFolder, gpu: str | None
 ) -> Task:
     """The arm's task, pointing at the frozen files and images."""
-    subject = plan.subject(slot.task)
-    home = folder.frozen / slot.task
-    task = subject.task(slot.arm)
+    planned_task = plan.task_named(planned_run.task)
+    frozen_dir = folder.frozen / planned_run.task
+    task = planned_task.task(planned_run.arm)
     data = task.dump()
-    files = {"source": str(home / "workspace"), "from_image": task.workspace.from_image}
-    data["workspace"] = {} if subject.starts else files
+    files = {"source": str(frozen_dir / "workspace"), "from_image": task.workspace.from_image}
+    data["workspace"] = {} if planned_task.starts else files
     for name in task.hidden_folders:
-        data[name]["hidden"] = str(home / name)
-    for name, found in subject.prompts[slot.arm].items():
-        data["prompts"][name] = str(home / f"{found}.j2")
+        data[name]["hidden"] = str(frozen_dir / name)
+    for name, found in planned_task.prompts[planned_run.arm].items():
+        data["prompts"][name] = str(frozen_dir / f"{found}.j2")
     if task.sandbox.kind == "docker":
-        data["sandbox"] |= {"image": subject.image, "build": None}
-    if subject.scorer_image:
-        data["score"]["sandbox"] |= {"image": subject.scorer_image, "build": None}
+        data["sandbox"] |= {"image": planned_task.image, "build": None}
+    if planned_task.scorer_image:
+        data["score"]["sandbox"] |= {"image": planned_task.scorer_image, "build": None}
     if gpu is not None:
         data["sandbox"]["gpus"] = [gpu]
         if task.score and task.score.sandbox and task.score.sandbox.gpus:
@@ -98,11 +100,11 @@ def frozen_task(
 
 
 def frozen_start(
-    plan: ComparisonPlan, slot: PlannedRun, folder: ComparisonFolder
+    plan: ComparisonPlan, planned_run: PlannedRun, folder: ComparisonFolder
 ) -> e.Inherited | None:
-    for number, start in enumerate(plan.subject(slot.task).starts):
-        if start.written == slot.start:
-            kept = _start_folder(folder.frozen / slot.task, number, start)
+    for number, start in enumerate(plan.task_named(planned_run.task).starts):
+        if start.written == planned_run.start:
+            kept = _start_folder(folder.frozen / planned_run.task, number, start)
             stored = (kept.inner / "inherited.json").read_bytes()
             inherited = msgspec.json.decode(stored, type=e.Inherited)
             inherited.run = str(kept.path)  # the run itself may have moved on, or be gone

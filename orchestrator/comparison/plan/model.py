@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from orchestrator.task.schema import Task
 
@@ -74,11 +74,11 @@ class ComparisonPlan(Struct):
     control: str
     leases_gpus: bool
     tasks: tuple[PlannedTask, ...]
-    sittings: tuple[CompareInvocation, ...]
+    invocations: tuple[CompareInvocation, ...] = field(name="sittings")
 
     @property
     def repeats(self) -> int:
-        return self.sittings[-1].repeats
+        return self.invocations[-1].repeats
 
     @property
     def challengers(self) -> list[str]:
@@ -88,24 +88,26 @@ class ComparisonPlan(Struct):
     @property
     def strata(self) -> int:
         """How many groups of runs begin alike: one for each start of each task."""
-        return sum(len(subject.start_names) for subject in self.tasks)
+        return sum(len(planned_task.start_names) for planned_task in self.tasks)
 
-    def subject(self, name: str) -> PlannedTask:
-        return next(subject for subject in self.tasks if subject.name == name)
+    def task_named(self, name: str) -> PlannedTask:
+        return next(planned_task for planned_task in self.tasks if planned_task.name == name)
 
-    def slots(self) -> list[PlannedRun]:
+    def planned_runs(self) -> list[PlannedRun]:
         """In running order. Each round is shuffled alone, so more repeats move no earlier run."""
-        slots = []
+        planned_runs = []
         for repeat in range(1, self.repeats + 1):
             this_round = list(self._round(repeat))
             random.Random(f"{self.seed}/{repeat}").shuffle(this_round)
-            slots += this_round
-        return slots
+            planned_runs += this_round
+        return planned_runs
 
     def _round(self, repeat: int) -> Iterator[PlannedRun]:
-        for subject in self.tasks:
-            for number, start in enumerate(subject.start_names, 1):
-                prefix = f"{subject.name}-" if len(self.tasks) > 1 else ""
-                prefix += f"start{number}-" if len(subject.starts) > 1 else ""
+        for planned_task in self.tasks:
+            for number, start in enumerate(planned_task.start_names, 1):
+                prefix = f"{planned_task.name}-" if len(self.tasks) > 1 else ""
+                prefix += f"start{number}-" if len(planned_task.starts) > 1 else ""
                 for arm in self.arms:
-                    yield PlannedRun(f"{prefix}{arm}-{repeat}", subject.name, start, arm, repeat)
+                    yield PlannedRun(
+                        f"{prefix}{arm}-{repeat}", planned_task.name, start, arm, repeat
+                    )

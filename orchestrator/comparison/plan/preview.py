@@ -20,13 +20,13 @@ from orchestrator.support.text import one_line, plural
 from orchestrator.support.units import limits_in_words, rough_money
 
 
-def how_arms_differ(plan: ComparisonPlan, subject: PlannedTask) -> ResultTable:
-    control = subject.task(plan.control)
+def how_arms_differ(plan: ComparisonPlan, planned_task: PlannedTask) -> ResultTable:
+    control = planned_task.task(plan.control)
     rows = [
         [arm if not number else "", key, _spelled(ours), _spelled(theirs)]
         for arm in plan.challengers
         for number, (key, (theirs, ours)) in enumerate(
-            effective_differences(control, subject.task(arm)).items()
+            effective_differences(control, planned_task.task(arm)).items()
         )
     ]
     return ResultTable(
@@ -40,14 +40,16 @@ def _spelled(value: object) -> str:
     return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 60)
 
 
-def terms(plan: ComparisonPlan, subject: PlannedTask) -> list[tuple[str, str]]:
+def terms(plan: ComparisonPlan, planned_task: PlannedTask) -> list[tuple[str, str]]:
     """What the arms of one task share, and when they reset."""
-    found = [("each run", limits_in_words(**dict(subject.task().budget)))]
+    found = [("each run", limits_in_words(**dict(planned_task.task().budget)))]
     for arm in plan.arms:
-        reset = subject.task(arm).reset
+        reset = planned_task.task(arm).reset
         if reset.enabled and (words := limits_in_words(**reset.limits)):
             found.append((f"{arm} resets at", words))
-    return found + [("from", f"{start.run}, snapshot {start.snapshot}") for start in subject.starts]
+    return found + [
+        ("from", f"{start.run}, snapshot {start.snapshot}") for start in planned_task.starts
+    ]
 
 
 def outlook(
@@ -81,7 +83,9 @@ def _most_to_come(plan: ComparisonPlan, outcomes: Outcomes, max_cost: float | No
     most = most_costs(plan, outcomes)
     spent = total_spent(outcomes)
     total = spent + sum(
-        max(most[slot] - (run.cost or 0), 0) for slot, run in outcomes.items() if not run.counted
+        max(most[planned_run] - (run.cost or 0), 0)
+        for planned_run, run in outcomes.items()
+        if not run.counted
     )
     if total == math.inf:
         return "unknown: only budget.cost, or budget.tokens with a known price, bounds it"
@@ -92,12 +96,14 @@ def _most_to_come(plan: ComparisonPlan, outcomes: Outcomes, max_cost: float | No
 
 
 def warnings(plan: ComparisonPlan, at_once: int) -> list[str]:
-    found = (warning for subject in plan.tasks for warning in _warnings(plan, subject, at_once))
+    found = (
+        warning for planned_task in plan.tasks for warning in _warnings(plan, planned_task, at_once)
+    )
     return list(dict.fromkeys(found))
 
 
-def _warnings(plan: ComparisonPlan, subject: PlannedTask, at_once: int) -> Iterator[str]:
-    arms = {arm: subject.task(arm) for arm in plan.arms}
+def _warnings(plan: ComparisonPlan, planned_task: PlannedTask, at_once: int) -> Iterator[str]:
+    arms = {arm: planned_task.task(arm) for arm in plan.arms}
     task = arms[plan.control]
     for arm, own in arms.items():
         yield from preflight.warnings(own, plan.rehearsal)

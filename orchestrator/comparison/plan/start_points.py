@@ -20,10 +20,10 @@ _HARMLESS = ("score.target", "score.confirm", "score.min_gain", "score.exclusive
 
 
 def find_starts(
-    written: Sequence[str], subjects: Sequence[PlannedTask], runs_dir: Path, rehearse: bool
+    written: Sequence[str], planned_tasks: Sequence[PlannedTask], runs_dir: Path, rehearse: bool
 ) -> dict[str, list[StartPoint]]:
     """Each task's starts: the runs that had its goal and its score. Raises InputError."""
-    starts: dict[str, list[StartPoint]] = {subject.name: [] for subject in subjects}
+    starts: dict[str, list[StartPoint]] = {planned_task.name: [] for planned_task in planned_tasks}
     for text in written:
         numbered = re.fullmatch(r"(.+)@(\d{1,9})", text)
         source = find_run(numbered[1] if numbered else text, runs_dir)
@@ -32,16 +32,16 @@ def find_starts(
             raise InputError(f"{source.name} is a rehearsal. Start from a real run, or --rehearse.")
         inherited = inheritance_from(source, int(numbered[2]) if numbered else None)
         snapshot = inherited.snapshot
-        misfits = {each.name: _misfit(each.task(), source, state.task) for each in subjects}
+        misfits = {each.name: _misfit(each.task(), source, state.task) for each in planned_tasks}
         if all(misfits.values()):
             found = ", ".join(f"{key} in {name}" for name, key in misfits.items())
             raise InputError(
                 f"{source.name} had another goal or score (see {found}), so its results would not "
                 f"be comparable. Use the goal and score in {source.task}."
             )
-        for subject in (each for each in subjects if not misfits[each.name]):
-            _check_arms_can_take_over(subject, inherited.conversation)
-            its_own = starts[subject.name]
+        for planned_task in (each for each in planned_tasks if not misfits[each.name]):
+            _check_arms_can_take_over(planned_task, inherited.conversation)
+            its_own = starts[planned_task.name]
             if any((s.run, s.snapshot) == (str(source.path), snapshot) for s in its_own):
                 raise InputError(f"--from gives {source.name}@{snapshot} twice. Keep one.")
             its_own.append(StartPoint(text, str(source.path), snapshot))
@@ -50,10 +50,10 @@ def find_starts(
     return starts
 
 
-def _check_arms_can_take_over(subject: PlannedTask, conversation: Conversation | None) -> None:
-    for arm in subject.arms:
+def _check_arms_can_take_over(planned_task: PlannedTask, conversation: Conversation | None) -> None:
+    for arm in planned_task.arms:
         try:
-            preflight.check_inheritance(subject.task(arm), conversation)
+            preflight.check_inheritance(planned_task.task(arm), conversation)
         except InputError as error:
             raise InputError(f"In the arm {arm}: {error}") from None
 

@@ -7,7 +7,7 @@ from operator import methodcaller
 from statistics import fmean
 
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun, PlannedTask
-from orchestrator.comparison.results.endings import EndingLabels, rot_of
+from orchestrator.comparison.results.endings import EndingLabels, summarise_endings
 from orchestrator.comparison.results.outcome import Outcomes, RunOutcome, measure_of
 from orchestrator.comparison.stats.contrasts import (
     Contrast,
@@ -50,7 +50,7 @@ class ArmResult:
     compactions: float | None
     endings: dict[str, int]
     prompts: dict[str, str]
-    rot: list[EndingLabels]
+    rot: list[EndingLabels]  # named for its key in results.json
 
 
 @dataclass(frozen=True)
@@ -82,67 +82,73 @@ class Results:
         return _counted(self.outcomes, task, arm)
 
     def mostly_tied(self, task: str) -> bool:
-        return mostly_tied(_samples(self.plan.subject(task), self.outcomes, lambda run: run.value))
+        return mostly_tied(
+            _samples(self.plan.task_named(task), self.outcomes, lambda run: run.value)
+        )
 
 
 def analyse(plan: ComparisonPlan, outcomes: Outcomes) -> Results:
-    order = [subject.name for subject in plan.tasks]
+    order = [planned_task.name for planned_task in plan.tasks]
     listed = sorted(outcomes, key=lambda s: (order.index(s.task), plan.arms.index(s.arm), s.repeat))
-    outcomes = {slot: outcomes[slot] for slot in listed}
-    finals = [_samples(subject, outcomes, lambda run: run.value) for subject in plan.tasks]
+    outcomes = {planned_run: outcomes[planned_run] for planned_run in listed}
+    finals = [
+        _samples(planned_task, outcomes, lambda run: run.value) for planned_task in plan.tasks
+    ]
     pooled = [sample for samples in finals for sample in samples]
     (overall,) = contrasts([pooled], plan.challengers, plan.control)
     by_task = contrasts(finals, plan.challengers, plan.control)
     tasks = [
         TaskResult(
-            subject.name,
-            measure_of(subject.task()),
-            subject.image,
-            subject.commit,
-            [_arm_result(plan, subject, outcomes, arm) for arm in plan.arms],
+            planned_task.name,
+            measure_of(planned_task.task()),
+            planned_task.image,
+            planned_task.commit,
+            [_arm_result(plan, planned_task, outcomes, arm) for arm in plan.arms],
             found,
         )
-        for subject, found in zip(plan.tasks, by_task, strict=True)
+        for planned_task, found in zip(plan.tasks, by_task, strict=True)
     ]
     return Results(plan, outcomes, overall, tasks)
 
 
 def _counted(outcomes: Outcomes, task: str, arm: str | None = None) -> dict[PlannedRun, RunOutcome]:
     return {
-        slot: outcome
-        for slot, outcome in outcomes.items()
-        if outcome.counted and slot.task == task and arm in (None, slot.arm)
+        planned_run: outcome
+        for planned_run, outcome in outcomes.items()
+        if outcome.counted and planned_run.task == task and arm in (None, planned_run.arm)
     }
 
 
 def _samples(
-    subject: PlannedTask, outcomes: Outcomes, value: Callable[[RunOutcome], float | None]
+    planned_task: PlannedTask, outcomes: Outcomes, value: Callable[[RunOutcome], float | None]
 ) -> list[Sample]:
     """One for each start, even if none of its runs has ended."""
     strata: dict[str | None, dict[str, list[float | None]]] = {
-        start: {arm: [] for arm in subject.arms} for start in subject.start_names
+        start: {arm: [] for arm in planned_task.arms} for start in planned_task.start_names
     }
-    for slot, outcome in _counted(outcomes, subject.name).items():
-        strata[slot.start][slot.arm].append(value(outcome))
-    measure = measure_of(subject.task())
-    return [Sample(subject.name, measure, arms) for arms in strata.values()]
+    for planned_run, outcome in _counted(outcomes, planned_task.name).items():
+        strata[planned_run.start][planned_run.arm].append(value(outcome))
+    measure = measure_of(planned_task.task())
+    return [Sample(planned_task.name, measure, arms) for arms in strata.values()]
 
 
 def _arm_result(
-    plan: ComparisonPlan, subject: PlannedTask, outcomes: Outcomes, arm: str
+    plan: ComparisonPlan, planned_task: PlannedTask, outcomes: Outcomes, arm: str
 ) -> ArmResult:
     def checkpoint(share: float) -> Checkpoint:
         samples = _samples(
-            subject, outcomes, lambda run: run.value_at("share", share) if share < 1 else run.value
+            planned_task,
+            outcomes,
+            lambda run: run.value_at("share", share) if share < 1 else run.value,
         )
         gap = None if arm == plan.control else difference(samples, arm, plan.control)
         return Checkpoint(share, arm_mean(samples, arm), gap)
 
-    runs = _counted(outcomes, subject.name, arm).values()
+    runs = _counted(outcomes, planned_task.name, arm).values()
     checkpoints = [checkpoint(share) for share in SHARES]
     return ArmResult(
         arm=arm,
-        model=subject.task(arm).model.name,
+        model=planned_task.task(arm).model.name,
         runs=len(runs),
         mean=checkpoints[-1].mean,
         checkpoints=checkpoints,
@@ -153,8 +159,8 @@ def _arm_result(
         resets=_mean(run.resets for run in runs),
         compactions=_mean(run.compactions for run in runs),
         endings=dict(Counter(str(run.reason) for run in runs).most_common()),
-        prompts=subject.prompts.get(arm, {}),
-        rot=rot_of([label for run in runs for label in run.labels]),
+        prompts=planned_task.prompts.get(arm, {}),
+        rot=summarise_endings([label for run in runs for label in run.labels]),
     )
 
 
@@ -169,18 +175,18 @@ def curves(results: Results, task: str) -> dict[str, dict[str, list[tuple[float,
 
     Cost comes first, where it is known: raw tokens would punish a long context that is cached.
     """
-    subject = results.plan.subject(task)
+    planned_task = results.plan.task_named(task)
     runs = results.counted(task)
     found: dict[str, dict[str, list[tuple[float, Estimate]]]] = {}
     for axis in ("cost", "seconds", "output_tokens"):
         totals = [getattr(run, axis) for run in runs.values()]
         if None in totals or not any(totals):
             continue
-        found[axis] = {arm: [] for arm in subject.arms}
+        found[axis] = {arm: [] for arm in planned_task.arms}
         for step in range(_CURVE_POINTS + 1):
             # A hair more, since the totals are rounded.
             spent = max(totals) * step / _CURVE_POINTS * (1 + 1e-6)
-            samples = _samples(subject, runs, methodcaller("value_at", axis, spent))
+            samples = _samples(planned_task, runs, methodcaller("value_at", axis, spent))
             for arm, points in found[axis].items():
                 if mean := arm_mean(samples, arm):
                     points.append((spent, mean))

@@ -24,26 +24,28 @@ def _of_the_runs(results: Results) -> Iterator[str]:
     runs = results.outcomes
     if waiting := sum(outcome.state == "pending" for outcome in runs.values()):
         yield f"Still to come: {waiting} of {plural(len(runs), 'run')}."
-    for slot, outcome in runs.items():
+    for planned_run, outcome in runs.items():
         if not outcome.counted and outcome.state != "pending":
-            yield f"Not counted: {slot.run} {numbers.how_it_ended(outcome)}"
+            yield f"Not counted: {planned_run.run} {numbers.how_it_ended(outcome)}"
     if unscored := [s.run for s, o in runs.items() if o.counted and o.value is None]:
         yield (
             f"No valid score, or none that was confirmed: {', '.join(unscored)}. Such a run ranks "
             "below all others, and leaves its arm's mean unknown."
         )
-    if idle := [slot.run for slot, outcome in runs.items() if outcome.could_afford_no_step]:
+    if idle := [
+        planned_run.run for planned_run, outcome in runs.items() if outcome.could_afford_no_step
+    ]:
         yield (
             f"The budget paid for no step of {', '.join(idle)}, which says nothing about an arm. "
             "Raise it, under a new --name."
         )
-    if touched := [slot.run for slot, outcome in runs.items() if outcome.touched]:
+    if touched := [planned_run.run for planned_run, outcome in runs.items() if outcome.touched]:
         yield f"A person stopped, reset, steered or changed {', '.join(touched)}."
 
 
 def _of_the_terms(results: Results) -> Iterator[str]:
-    sittings = results.plan.sittings
-    if len(looks := sorted({sitting.repeats for sitting in sittings})) > 1:
+    invocations = results.plan.invocations
+    if len(looks := sorted({invocation.repeats for invocation in invocations})) > 1:
         yield (
             f"Repeats were raised after the start ({', then '.join(map(str, looks))}). If that was "
             f"because of the results, hold p to {ALPHA / len(looks):.2g} instead of {ALPHA}."
@@ -51,7 +53,7 @@ def _of_the_terms(results: Results) -> Iterator[str]:
     versions = {v for run in results.outcomes.values() for v in (run.version or "").split()}
     if len(versions) > 1:
         yield f"The runs were made by several versions: {', '.join(sorted(versions))}."
-    if any(sitting.prompts != sittings[0].prompts for sitting in sittings):
+    if any(invocation.prompts != invocations[0].prompts for invocation in invocations):
         yield "The built-in prompts changed after the comparison began."
 
 
@@ -59,8 +61,12 @@ def _of_the_arms(results: Results) -> Iterator[str]:
     plan = results.plan
     shares = {}
     for arm in plan.arms:
-        runs = [run for slot, run in results.outcomes.items() if slot.arm == arm and run.counted]
-        should_reset = any(subject.task(arm).reset.enabled for subject in plan.tasks)
+        runs = [
+            run
+            for planned_run, run in results.outcomes.items()
+            if planned_run.arm == arm and run.counted
+        ]
+        should_reset = any(planned_task.task(arm).reset.enabled for planned_task in plan.tasks)
         if runs and should_reset and not any(run.resets or run.forked for run in runs):
             yield f"No run of {arm} was ever reset, so this says nothing about its resets."
         if summarised := sum(run.summarised_for_budget for run in runs):
@@ -82,10 +88,10 @@ def _of_the_arms(results: Results) -> Iterator[str]:
 
 def _of_the_checks(results: Results) -> Iterator[str]:
     found = Counter(
-        slot.arm
-        for subject in results.plan.tasks
-        if not _reset_alike(subject)
-        for slot, run in results.counted(subject.name).items()
+        planned_run.arm
+        for planned_task in results.plan.tasks
+        if not _reset_alike(planned_task)
+        for planned_run, run in results.counted(planned_task.name).items()
         if run.found_at_reset
     )
     if found:
@@ -97,8 +103,8 @@ def _of_the_checks(results: Results) -> Iterator[str]:
         )
 
 
-def _reset_alike(subject: PlannedTask) -> bool:
-    first, *others = map(subject.task, subject.arms)
+def _reset_alike(planned_task: PlannedTask) -> bool:
+    first, *others = map(planned_task.task, planned_task.arms)
     return all((task.reset, task.fork) == (first.reset, first.fork) for task in others)
 
 

@@ -19,7 +19,7 @@ class LabelledEnding:
     wrong: bool  # known to be so: there was a check or a target, and it was not met
 
     @property
-    def is_rot(self) -> bool:
+    def gave_up_or_guessed_wrong(self) -> bool:
         return self.label == "gave_up" or (self.label == "uncertain" and self.wrong)
 
 
@@ -46,13 +46,13 @@ def labelled(judged: e.Judged, state: RunState) -> LabelledEnding | None:
     return LabelledEnding(judged.label, judged.context, wrong)
 
 
-def rot_of(endings: Sequence[LabelledEnding]) -> list[EndingLabels]:
+def summarise_endings(endings: Sequence[LabelledEnding]) -> list[EndingLabels]:
     """Over all contexts, and then for each range that has any instance."""
     found = []
     for low, high in [(0, None), *itertools.pairwise(_CONTEXTS)]:
         assert low is not None
         if group := [x for x in endings if low <= x.context and (high is None or x.context < high)]:
-            rot = sum(x.is_rot for x in group) / len(group)
+            rate = sum(x.gave_up_or_guessed_wrong for x in group) / len(group)
             unfinished = sum(x.label == "no_answer" for x in group) / len(group)
-            found.append(EndingLabels(low, high, len(group), rot, unfinished))
+            found.append(EndingLabels(low, high, len(group), rate, unfinished))
     return found

@@ -26,13 +26,13 @@ def render_page(results: Results, folder: ComparisonFolder) -> bytes:
     sections = [
         {
             "task": task,
-            "goal": subject.task().goal,
-            "terms": preview.terms(plan, subject),
-            "differences": preview.how_arms_differ(plan, subject),
+            "goal": planned_task.task().goal,
+            "terms": preview.terms(plan, planned_task),
+            "differences": preview.how_arms_differ(plan, planned_task),
             "tables": tables.of_task(results, task),
             "charts": _charts(results, task),
         }
-        for subject, task in zip(plan.tasks, results.tasks, strict=True)
+        for planned_task, task in zip(plan.tasks, results.tasks, strict=True)
     ]
     return render(
         _TEMPLATE,
@@ -69,19 +69,23 @@ def _charts(results: Results, task: TaskResult) -> list[Chart]:
 def _every_run(results: Results, task: TaskResult, height: Axis) -> Chart:
     """Each arm's runs side by side, so that ties stay visible, and then its mean."""
     series = []
-    for place, arm in enumerate(task.arms):
+    for position, arm in enumerate(task.arms):
         runs = results.counted(task.name, arm.arm).items()
         dots = [
-            Point(place - 0.3 + 0.4 * n / len(runs), run.value, f"{slot.run}: {result_of(run)}")
-            for n, (slot, run) in enumerate(runs)
+            Point(
+                position - 0.3 + 0.4 * n / len(runs),
+                run.value,
+                f"{planned_run.run}: {result_of(run)}",
+            )
+            for n, (planned_run, run) in enumerate(runs)
         ]
-        series.append(Series("", dots, "points", colour=place))
+        series.append(Series("", dots, "points", colour=position))
         if arm.mean:
-            mean = Point(place + 0.25, arm.mean.value, f"the mean of {arm.arm}")
+            mean = Point(position + 0.25, arm.mean.value, f"the mean of {arm.arm}")
             bar = _band([(mean.x, arm.mean)])
             series.append(Series("mean, with its 95% interval", [mean], "points", bar, "muted"))
-    places = Axis(ticks={place: arm.arm for place, arm in enumerate(task.arms)})
-    return Chart("Every run", places, height, series)
+    arm_axis = Axis(ticks={position: arm.arm for position, arm in enumerate(task.arms)})
+    return Chart("Every run", arm_axis, height, series)
 
 
 def _band(curve: list[tuple[float, Estimate]]) -> list[Band]:

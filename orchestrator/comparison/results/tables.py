@@ -87,7 +87,7 @@ def spending(task: TaskResult) -> ResultTable:
     return ResultTable("An average run", header, rows)
 
 
-def rot(task: TaskResult) -> ResultTable:
+def endings(task: TaskResult) -> ResultTable:
     def span(low: int, high: int | None) -> str:
         if high is None:
             return f"{rough_count(low)} or more" if low else "any"
@@ -110,4 +110,4 @@ def rot(task: TaskResult) -> ResultTable:
 
 def of_task(results: Results, task: TaskResult) -> list[ResultTable]:
     usual = [scores(results, task), against_control(results, task), by_budget(task), spending(task)]
-    return [*usual, rot(task)] if any(arm.rot for arm in task.arms) else usual
+    return [*usual, endings(task)] if any(arm.rot for arm in task.arms) else usual

@@ -87,13 +87,16 @@ def as_data(results: Results) -> dict[str, Any]:
         "seed": plan.seed,
         "contrasts": [asdict(contrast) for contrast in results.contrasts],
         "tasks": [asdict(task) for task in results.tasks],
-        "runs": [_run(slot, outcome, plan.rehearsal) for slot, outcome in results.outcomes.items()],
-        "sittings": msgspec.json.decode(msgspec.json.encode(plan.sittings)),
+        "runs": [
+            _run(planned_run, outcome, plan.rehearsal)
+            for planned_run, outcome in results.outcomes.items()
+        ],
+        "sittings": msgspec.json.decode(msgspec.json.encode(plan.invocations)),
     }
 
 
-def _run(slot: PlannedRun, outcome: RunOutcome, rehearsal: bool) -> dict[str, Any]:
-    known = asdict(slot) | vars(outcome) | {"rehearsal": rehearsal}
+def _run(planned_run: PlannedRun, outcome: RunOutcome, rehearsal: bool) -> dict[str, Any]:
+    known = asdict(planned_run) | vars(outcome) | {"rehearsal": rehearsal}
     if not outcome.counted:  # or a script that forgot to filter would score it as a loss
         known |= {"best": None, "success": None}
     gains = [gain._asdict() for gain in outcome.gains]

@@ -106,8 +106,8 @@ def holm(p_values: Sequence[float]) -> list[float]:
     """Adjusted so that, of all these tests together, a false finding has the chance of one."""
     adjusted = [1.0] * len(p_values)
     floor = 0.0
-    for place, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        floor = adjusted[index] = min(1.0, max(floor, (len(p_values) - place) * p_values[index]))
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        floor = adjusted[index] = min(1.0, max(floor, (len(p_values) - rank) * p_values[index]))
     return adjusted
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from orchestrator.diagnose.episodes import Diagnosis, examine
+from orchestrator.diagnose.episodes import Diagnosis, diagnose_instance
 from orchestrator.diagnose.importers.base import (
     HEAD,
     Json,
@@ -86,7 +86,7 @@ def diagnose_chain(first: Path) -> Diagnosis:
     while True:
         seen.add(path.resolve())
         document = _load(path)
-        diagnosis.instances.append(examine(_events(document), len(seen)))
+        diagnosis.instances.append(diagnose_instance(_events(document), len(seen)))
         diagnosis.rehearsal |= (document.extra or {}).get("rehearsal") is True
         if not (reference := document.continued_trajectory_ref):
             return diagnosis
@@ -124,9 +124,11 @@ def _events(document: _Document) -> Iterator[e.Event]:
         if step.is_copied_context or extra.get("why") == "nudge":
             continue
         if step.source == "user" and extra.get("why", "agent") == "agent":
-            yield from prompts.hear(text_of(step.message))
+            yield from prompts.add_prompt(text_of(step.message))
         elif step.source == "user":  # our supervisor's words, and no command's output
-            yield from (x for x in prompts.hear(text_of(step.message)) if isinstance(x, e.Steered))
+            yield from (
+                x for x in prompts.add_prompt(text_of(step.message)) if isinstance(x, e.Steered)
+            )
         elif step.source == "system":
             yield e.Prompted("agent", "\n".join([text_of(step.message), *_observed(step)]))
         elif step.source == "agent" and extra.get("purpose") not in ("note", "summary", "review"):

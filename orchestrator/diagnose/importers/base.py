@@ -48,7 +48,7 @@ class PromptTracker:
     def __init__(self) -> None:
         self._seen: set[int] = set()
 
-    def hear(self, text: str) -> Iterator[e.Event]:
+    def add_prompt(self, text: str) -> Iterator[e.Event]:
         yield e.Prompted("agent", text)  # it may be the output of a command in the last reply
         if self._seen and hash(text) not in self._seen:
             yield e.Steered(text, pinned=False, request="")

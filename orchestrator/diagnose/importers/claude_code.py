@@ -61,7 +61,7 @@ def events(rows: Iterable[Json]) -> Iterator[e.Event]:
     for row in _main_thread(rows):
         message = convert(row["message"], _Message)
         if row["type"] == "user":
-            after += _heard(message, prompts, by_a_person=not row.get("isMeta"))
+            after += _user_events(message, prompts, by_a_person=not row.get("isMeta"))
         elif message.model != "<synthetic>":  # Claude Code's own words, such as an API error
             request = row.get("requestId") or row.get("requestRef")
             if (message.id, request) != current or (after and not request):
@@ -83,13 +83,13 @@ def _main_thread(rows: Iterable[Json]) -> Iterator[Json]:
             yield row
 
 
-def _heard(message: _Message, prompts: PromptTracker, by_a_person: bool) -> Iterator[e.Event]:
+def _user_events(message: _Message, prompts: PromptTracker, by_a_person: bool) -> Iterator[e.Event]:
     results = [part for part in message.parts if part.type == "tool_result"]
     for part in results:
         text = str(part.content) if isinstance(part.content, dict) else text_of(part.content)
         yield answered(part.tool_use_id, text, bool(part.is_error))
     if by_a_person and not results:
-        yield from prompts.hear(text_of(message.content))
+        yield from prompts.add_prompt(text_of(message.content))
 
 
 def _step(reply: list[_Message], after: list[e.Event]) -> Iterator[e.Event]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from orchestrator.diagnose.episodes import Diagnosis, Format, examine
+from orchestrator.diagnose.episodes import Diagnosis, Format, diagnose_instance
 from orchestrator.diagnose.importers import atif, claude_code, pi
 from orchestrator.diagnose.importers.base import HEAD, Json, read_head
 from orchestrator.diagnose.run import diagnose_run
@@ -57,7 +57,7 @@ def diagnose_file(path: Path) -> Diagnosis:
         if found == "atif":
             return atif.diagnose_chain(path)
         events = pi.events(rows) if found == "pi" else claude_code.events(rows)
-        return Diagnosis(str(path), found, [examine(events)])
+        return Diagnosis(str(path), found, [diagnose_instance(events)])
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(
             f"{path}, line {rows.line}, cannot be read: {error}. Remove that line from a copy."

@@ -47,7 +47,7 @@ def events(rows: Iterable[Json]) -> Iterator[e.Event]:
     for row in filter(recognises, rows):
         message = convert(row["message"], _Message)
         if message.role == "user":
-            yield from prompts.hear(text_of(message.content))
+            yield from prompts.add_prompt(text_of(message.content))
         elif message.role == "toolResult":
             yield answered(message.tool_call_id, text_of(message.content), message.is_error)
         elif message.role == "assistant" and message.stop_reason not in ("error", "aborted"):

@@ -15,7 +15,10 @@ _NO_CONVERSION = (b"unspecified", b"unset", b"lf")
 
 
 class GitFileRules:
-    """`git` is a scratch repository, and `excluded` the text of a .git/info/exclude."""
+    """Applies .gitignore and .gitattributes files to the paths of a snapshot.
+
+    `git` is the staging repository, and `excluded` the text of a .git/info/exclude.
+    """
 
     def __init__(self, git: Git, store: Store, excluded: bytes) -> None:
         self._git = git
@@ -24,7 +27,7 @@ class GitFileRules:
         self._prefix = b""  # where the workspace lies in the working tree
         self._above: dict[Path, bytes] = {}  # the rule files of the folders above it
 
-    def adopt(self, home: Git, prefix: str, is_tracked: bool) -> None:
+    def adopt(self, user_repo: Git, prefix: str, is_tracked: bool) -> None:
         """Add the rules of the user's repository, in which the workspace lies at `prefix`.
 
         A workspace that was a subfolder was copied without those of the folders above it.
@@ -32,8 +35,8 @@ class GitFileRules:
         own = self._prefix, self._above, self._excluded
         above = (folder / name for folder in Path(prefix).parents for name in _RULE_FILES)
         self._prefix = os.fsencode(prefix)
-        self._above = {path: _read(home.folder / path) for path in above}
-        self._excluded += b"\n" + _read(home.path_of("info/exclude"))
+        self._above = {path: _read(user_repo.folder / path) for path in above}
+        self._excluded += b"\n" + _read(user_repo.path_of("info/exclude"))
         if not is_tracked and self.ignored({}, [b"any file"]):  # nothing at all would be left
             self._prefix, self._above, self._excluded = own
 
@@ -64,11 +67,11 @@ class GitFileRules:
         rules = {Path(".git/info/exclude"): self._excluded, **self._above}
         for path, entry in files.items():
             if entry.is_file and os.fsdecode(os.path.basename(path)) in _RULE_FILES:
-                place = Path(os.fsdecode(self._prefix + path))
-                rules[place] = self._store.file(entry.ref).read_bytes()
-        for place, text in rules.items():
-            (self._git.folder / place).parent.mkdir(parents=True, exist_ok=True)
-            (self._git.folder / place).write_bytes(text)
+                rule_file = Path(os.fsdecode(self._prefix + path))
+                rules[rule_file] = self._store.file(entry.ref).read_bytes()
+        for rule_file, text in rules.items():
+            (self._git.folder / rule_file).parent.mkdir(parents=True, exist_ok=True)
+            (self._git.folder / rule_file).write_bytes(text)
 
 
 def _read(path: Path) -> bytes:

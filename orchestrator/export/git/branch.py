@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrator.export.git.commands import Tree
 from orchestrator.export.git.staging_repo import StagingRepo
-from orchestrator.export.git.user_repo import UserRepo, check_branch_name, find_home
+from orchestrator.export.git.user_repo import UserRepo, check_branch_name, find_user_repo
 from orchestrator.export.select import SelectedWork
 from orchestrator.export.warnings import warning_about
 from orchestrator.support.git import GitFailed
@@ -25,56 +25,56 @@ def write_branch(
     work: SelectedWork, name: str, repo: Path | None, root: Path
 ) -> tuple[UserRepo, list[str]]:
     """Adds objects and one ref to the user's repository. Returns it, and warnings."""
-    scratch = StagingRepo(work, root)
-    home = find_home(work, scratch, repo)
-    check_branch_name(home.git, name)
-    scratch.borrow_objects(home.git)
-    scratch.rules.adopt(home.git, home.prefix, home.is_tracked)
-    builder = _Builder(work, scratch, home)
+    staging = StagingRepo(work, root)
+    user_repo = find_user_repo(work, staging, repo)
+    check_branch_name(user_repo.git, name)
+    staging.borrow_objects(user_repo.git)
+    staging.rules.adopt(user_repo.git, user_repo.prefix, user_repo.is_tracked)
+    builder = _Builder(work, staging, user_repo)
     tip = builder.build()
-    if tip != home.base:
+    if tip != user_repo.base:
         try:
-            scratch.git.send(tip, home.base, home.git, root / "branch.pack")
+            staging.git.send(tip, user_repo.base, user_repo.git, root / "branch.pack")
         except GitFailed as error:
             raise GitFailed(f"No branch was made; --folder does without git. {error}") from None
     # The empty old value makes git refuse if the branch has appeared in the meantime.
-    home.git.run("update-ref", "-m", "orchestrate export", f"refs/heads/{name}", tip, "")
-    return home, builder.warnings
+    user_repo.git.run("update-ref", "-m", "orchestrate export", f"refs/heads/{name}", tip, "")
+    return user_repo, builder.warnings
 
 
 class _Builder:
     """Trees here have the workspace's paths, until `_placed` sets them in the repository."""
 
-    def __init__(self, work: SelectedWork, scratch: StagingRepo, home: UserRepo) -> None:
+    def __init__(self, work: SelectedWork, staging: StagingRepo, user_repo: UserRepo) -> None:
         self._work = work
-        self._scratch = scratch
-        self._git = scratch.git
-        self._prefix = os.fsencode(home.prefix)
-        whole = self._git.read_tree(home.base)
+        self._staging = staging
+        self._git = staging.git
+        self._prefix = os.fsencode(user_repo.prefix)
+        whole = self._git.read_tree(user_repo.base)
         inside = {path for path in whole if path.startswith(self._prefix)}
         self._base = {path.removeprefix(self._prefix): whole[path] for path in inside}
         # What the run never had cannot have been deleted by it.
         unseen = self._base.keys() - work.start_files.keys()
         had = {self._prefix + path for path in self._base.keys() - unseen}
         self._untouched = {path: about for path, about in whole.items() if path not in had}
-        self._tip = home.base
+        self._tip = user_repo.base
         self.warnings = warning_about(
             "The agent wrote its own version of files that were left out of its workspace",
             unseen & work.files.keys(),
         )
-        if home.guessed:
+        if user_repo.guessed:
             self.warnings.append(
                 "The commit that the run started from is not known, so the base is a guess: "
-                f"{home.base}, the last on your current branch at the time."
+                f"{user_repo.base}, the last on your current branch at the time."
             )
 
     def build(self) -> str:
-        head = self._scratch.take_history()
-        before = self._scratch.before(tracked=self._base)
+        head = self._staging.take_history()
+        before = self._staging.before(tracked=self._base)
         # The first commit of a copy without history can hold files that the user's git ignores.
-        private = (self._scratch.start_tree.keys() & self._work.start_files.keys()) - before.keys()
+        private = (self._staging.start_tree.keys() & self._work.start_files.keys()) - before.keys()
         committed = self._git.read_tree(head).keys() - private
-        after, warnings = self._scratch.after(tracked=committed | before.keys())
+        after, warnings = self._staging.after(tracked=committed | before.keys())
         self.warnings += warnings
         before, after = self._as_stored(before, after)
 
@@ -100,7 +100,7 @@ class _Builder:
         """Leave alone what git does not store as plain files: submodules, LFS and the like."""
         changed = self._work.changed
         modules = tuple(p + b"/" for p, about in self._base.items() if about.startswith(_SUBMODULE))
-        converted = self._scratch.rules.converted(
+        converted = self._staging.rules.converted(
             self._work.start_files, before.keys() | after.keys()
         )
         self.warnings += warning_about(
@@ -125,14 +125,14 @@ class _Builder:
 
         A commit that needs no change keeps its id.
         """
-        scratch = self._scratch
+        staging = self._staging
         anchor = self._tip
         files = before
-        first = scratch.start_tree
+        first = staging.start_tree
         given = {path: about for path, about in before.items() if first.get(path) != about}
         order = ("rev-list", "--reverse", "--topo-order", "--parents")
         copies: dict[str, str] = {}
-        for line in self._git.text(*order, *scratch.since_start(head)).splitlines():
+        for line in self._git.text(*order, *staging.since_start(head)).splitlines():
             commit, *parents = line.split()
             files = {p: x for p, x in self._git.read_tree(commit).items() if p not in private}
             files |= {p: about for p, about in given.items() if files.get(p) == first.get(p)}
@@ -163,7 +163,7 @@ class _Builder:
 
     def _placed(self, files: Tree) -> str:
         moved = {self._prefix + path: about for path, about in files.items()}
-        return self._scratch.write_tree(self._untouched | moved)
+        return self._staging.write_tree(self._untouched | moved)
 
 
 def _outside(folders: tuple[bytes, ...], tree: Tree) -> Tree:

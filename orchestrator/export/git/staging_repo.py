@@ -35,7 +35,7 @@ _ENV = {
 
 
 class StagingRepo:
-    """It begins with the history that the run began with, which is the user's own."""
+    """A temporary repository for building exports. It begins with the user's own history."""
 
     def __init__(self, work: SelectedWork, root: Path) -> None:
         self._work = work
@@ -47,8 +47,8 @@ class StagingRepo:
         self.start_commit = self.git.commit_named("HEAD")
         self.start_tree = self.git.read_tree(self.start_commit)
 
-    def borrow_objects(self, home: Git) -> None:
-        self._put("ours/.git/objects/info/alternates", bytes(home.path_of("objects")) + b"\n")
+    def borrow_objects(self, user_repo: Git) -> None:
+        self._put("ours/.git/objects/info/alternates", bytes(user_repo.path_of("objects")) + b"\n")
 
     def take_history(self) -> str | None:
         """The agent's HEAD, with all that leads to it. None if it has none that is whole."""

@@ -1,4 +1,4 @@
-"""The user's repository, and the place in it where a run began."""
+"""The user's repository, and the commit and folder at which a run began."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,7 @@ class UserRepo:
         return bool(self.git.ask("rev-parse", "--verify", f"{self.base}:{self.prefix}"))
 
 
-def find_home(work: SelectedWork, scratch: StagingRepo, repo: Path | None) -> UserRepo:
+def find_user_repo(work: SelectedWork, staging: StagingRepo, repo: Path | None) -> UserRepo:
     """Raises InputError."""
     folder = repo or work.source
     if folder is None:
@@ -47,25 +47,25 @@ def find_home(work: SelectedWork, scratch: StagingRepo, repo: Path | None) -> Us
                 "name another repository with --repo, or use --patch."
             )
         return UserRepo(git, recorded, "", guessed=False)
-    if scratch.start_commit and git.commit_named(scratch.start_commit):
-        return UserRepo(git, scratch.start_commit, "", guessed=False)  # it began from another run
+    if staging.start_commit and git.commit_named(staging.start_commit):
+        return UserRepo(git, staging.start_commit, "", guessed=False)  # it began from another run
 
     # The copy came without history, so its first commit says when it was made.
-    made = scratch.git.ask("log", "-1", "--no-show-signature", "--format=%ct")
+    made = staging.git.ask("log", "-1", "--no-show-signature", "--format=%ct")
     copied_at = int(made or work.state.created.time.timestamp())
     source = Git(work.source or folder)
     if work.source and (head := source.head_at(copied_at)) and git.commit_named(head):
-        home = UserRepo(git, head, source.prefix(), guessed=False)
+        user_repo = UserRepo(git, head, source.prefix(), guessed=False)
     else:
         base = git.ask("rev-list", "-1", "--first-parent", f"--min-age={copied_at}", "HEAD")
         base = base or git.commit_named("HEAD")
-        home = UserRepo(git, base, here.prefix(), guessed=base is not None)
-    if home.prefix and not (repo or home.is_tracked):
+        user_repo = UserRepo(git, base, here.prefix(), guessed=base is not None)
+    if user_repo.prefix and not (repo or user_repo.is_tracked):
         raise InputError(
             f"The repository around {folder} did not track that folder when the run began. Use "
             f"--patch or --folder; or, to add it on a branch all the same, --repo {folder}."
         )
-    return home
+    return user_repo
 
 
 def check_branch_name(git: Git, name: str) -> None:

@@ -57,7 +57,7 @@ class InstanceState:
     idles: int = 0
     announced: bool = False
     ended_by: e.EndedBy | None = None
-    ended_by_night: bool = False  # the budget that ran out was the night's, and not the task's
+    ended_by_window_budget: bool = False  # and not by the task's own
     note: Note | None = None
     compactions: int = 0
     budget_summaries: int = 0  # compactions made so that the rest of the budget could be used

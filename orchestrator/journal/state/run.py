@@ -179,7 +179,7 @@ class RunState:
                 self.instances.append(lane.instance)
                 lane.restored = False
             case e.Triggered() if lane.instance:
-                lane.instance.ended_by_night = self.is_nightly(event.by)
+                lane.instance.ended_by_window_budget = self.is_nightly(event.by)
             case e.InstanceEnded():
                 self._close_threads(lane, keep=None)
             case e.InstanceParked():

@@ -22,7 +22,7 @@ class Axis:
     zero: bool = False  # always include 0
     log: bool = False  # ignored unless every value is positive
     whole: bool = False  # no ticks between whole numbers
-    ticks: Mapping[float, str] | None = None  # named places, as for the arms of a comparison
+    ticks: Mapping[float, str] | None = None  # named ticks, as for the arms of a comparison
 
 
 @dataclass(frozen=True)
@@ -57,8 +57,8 @@ def fit(axis: Axis, values: Sequence[float], most_steps: int, margin: float = 0)
     low = max(low - room, floor)
     high = high + room
     step = _step(axis, (high - low) / most_steps)
-    places = [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
-    return Scale(low, high, False, {place: _label(axis.unit, place, step) for place in places})
+    ticks = [n * step for n in range(math.ceil(low / step), math.floor(high / step) + 1)]
+    return Scale(low, high, False, {tick: _label(axis.unit, tick, step) for tick in ticks})
 
 
 def _bounded(value: float) -> float:
@@ -71,8 +71,8 @@ def _logarithmic(axis: Axis, low: float, high: float, margin: float) -> Scale:
     high = min(high + room, 300)
     leads = (1, 3) if high - low < 3 else (1,)
     powers = range(math.floor(low), math.ceil(high), math.ceil((high - low) / 5))
-    places = [n * 10.0**p for p in powers for n in leads if low <= p + math.log10(n) <= high]
-    return Scale(low, high, True, {place: _label(axis.unit, place, place) for place in places})
+    ticks = [n * 10.0**p for p in powers for n in leads if low <= p + math.log10(n) <= high]
+    return Scale(low, high, True, {tick: _label(axis.unit, tick, tick) for tick in ticks})
 
 
 def _step(axis: Axis, least: float) -> float:

@@ -1,6 +1,6 @@
 """Charts as inline SVG. In a template: `{{ my_chart | chart }}`.
 
-Places are percentages and sizes are pixels, so a chart stretches to any width while its text and
+Positions are percentages and sizes are pixels, so a chart stretches to any width while its text and
 dots stay as they are. Colours come from the style sheet, and so follow the theme.
 """
 
@@ -99,7 +99,7 @@ def lay_out(chart: Chart) -> Layout:
     ys = [point.y for point in points] + [edge for band in bands for edge in band[1:]]
     x = fit(chart.x, _finite(xs), 6)
     y = fit(chart.y, _finite(ys), 8, margin=0.08)
-    drawings = [_drawing(series, place, x, y) for place, series in enumerate(chart.series)]
+    drawings = [_drawing(series, index, x, y) for index, series in enumerate(chart.series)]
     kinds = groupby(sorted(chart.marks, key=lambda mark: mark.kind), lambda mark: mark.kind)
     return Layout(x, y, drawings, [mark for _, marks in kinds for mark in _spaced(marks, x)])
 
@@ -108,7 +108,7 @@ def _finite(values: Iterable[float | None]) -> list[float]:
     return [value for value in values if value is not None and math.isfinite(value)]
 
 
-def _drawing(series: Series, place: int, x: Scale, y: Scale) -> Drawing:
+def _drawing(series: Series, index: int, x: Scale, y: Scale) -> Drawing:
     def placed(across: float, up: float | None) -> tuple[float, float | None]:
         return round(x.share(across), 2), None if up is None else round(100 - y.share(up), 2)
 
@@ -120,7 +120,7 @@ def _drawing(series: Series, place: int, x: Scale, y: Scale) -> Drawing:
     bands = [band for band in series.band if all(map(math.isfinite, band))]
     lows = _corners([Point(*placed(band.x, band.low)) for band in bands], series.style)
     highs = _corners([Point(*placed(band.x, band.high)) for band in bands], series.style)
-    colour = place if series.colour is None else series.colour
+    colour = index if series.colour is None else series.colour
     dotted = series.style == "points" or len(points) == 1
     return Drawing(
         name=series.name,
@@ -163,10 +163,10 @@ def _spaced(marks: Iterable[Mark], x: Scale) -> list[Mark]:
     spaced: list[Mark] = []
     labelled = -math.inf
     for mark in sorted(marks):
-        place = round(x.share(mark.x), 2)
-        if spaced and place - spaced[-1].x < 1 / _COLUMNS:
+        position = round(x.share(mark.x), 2)
+        if spaced and position - spaced[-1].x < 1 / _COLUMNS:
             continue
-        has_room = place - labelled >= _LABEL_GAP * max(len(mark.label) / 2, 1)
-        labelled = place if has_room else labelled
-        spaced.append(mark._replace(x=place, label=mark.label if has_room else ""))
+        has_room = position - labelled >= _LABEL_GAP * max(len(mark.label) / 2, 1)
+        labelled = position if has_room else labelled
+        spaced.append(mark._replace(x=position, label=mark.label if has_room else ""))
     return spaced

@@ -53,7 +53,7 @@ class Strip:
 
     ends: tuple[float, float]  # the worst and the best
 
-    def place(self, value: float) -> float:
+    def position(self, value: float) -> float:
         worst, best = (end / 2 for end in self.ends)  # halved, so that no distance overflows
         return round((value / 2 - worst) / (best - worst) * 100, 1) if best != worst else 50
 
@@ -67,7 +67,7 @@ class Forks:
         self._advisor: int | None = None  # its thread
         self._advice: int | None = None
 
-    def take(self, event: e.Event, state: RunState) -> None:
+    def apply(self, event: e.Event, state: RunState) -> None:
         match event:
             case e.ThreadOpened(why="advisor"):
                 self._advisor = event.thread

@@ -62,7 +62,7 @@ class Moment(Generic[E]):
 
 
 @dataclass(frozen=True)
-class NightStart:
+class WindowStart:
     """How the run stood when a schedule's window opened."""
 
     began: datetime
@@ -88,7 +88,7 @@ class History:
         self.resets: list[ResetRow] = []
         self.compactions: list[Moment[e.ThreadOpened]] = []
         self.signals: dict[int | None, list[Moment[e.Signalled]]] = defaultdict(list)  # by instance
-        self.nights: dict[str, NightStart] = {}  # by when each was due
+        self.windows: dict[str, WindowStart] = {}  # by when each was due
         self.forks = Forks()
         self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
         self.remarks_seen = 0
@@ -97,20 +97,20 @@ class History:
         supervised = folder.is_locked()  # first, so that a run ending now does not read as a crash
         reader = JournalReader(folder.journal)
         for event in reader.events():
-            self._take(event, reader.state)
-            self.forks.take(event, reader.state)
-            self.transcripts.take(event, reader.state)
+            self._apply(event, reader.state)
+            self.forks.apply(event, reader.state)
+            self.transcripts.apply(event, reader.state)
         self.state = reader.state
         self.bytes_read = reader.offset
         self.status = status_of(folder, self.state, supervised)
 
     @property
-    def latest_night(self) -> NightStart | None:
-        """None unless a schedule ran it last, and the night is not the whole of the run."""
-        night = self.nights[self.state.window.due] if self.state.window else None
-        return night if night and night.spent.steps else None
+    def latest_window(self) -> WindowStart | None:
+        """None unless a schedule ran it last, and its window is not the whole of the run."""
+        window = self.windows[self.state.window.due] if self.state.window else None
+        return window if window and window.spent.steps else None
 
-    def _take(self, event: e.Event, state: RunState) -> None:
+    def _apply(self, event: e.Event, state: RunState) -> None:
         match event:
             case e.Replied() if state.spent.steps > len(self.steps):
                 where = state.spent.steps, event.lane, event.instance
@@ -128,8 +128,8 @@ class History:
                 self.resets.append(ResetRow(len(state.instances), replace(state.spent)))
             case e.WindowOpened():
                 best = state.best.value if state.best else None
-                self.nights.setdefault(
-                    event.due, NightStart(event.time, replace(state.spent), best)
+                self.windows.setdefault(
+                    event.due, WindowStart(event.time, replace(state.spent), best)
                 )
             case e.RunEnded():
                 self._remark(event, f"the run {describe_state(event.state, event.reason)}")
@@ -141,10 +141,10 @@ class History:
     def _signal(self, event: e.Signalled, state: RunState) -> None:
         """A signal that is journalled again while it lasts is shown once, as it last stood."""
         known = self.signals[event.instance]
-        for place, moment in enumerate(known):
+        for index, moment in enumerate(known):
             if moment.event.name == event.name and event.first_step <= moment.event.last_step:
                 first = min(event.first_step, moment.event.first_step)
-                known[place] = Moment(
+                known[index] = Moment(
                     msgspec.structs.replace(event, first_step=first), moment.spent
                 )
                 return

@@ -34,7 +34,7 @@ class RunSummary(msgspec.Struct):
 
 
 def save(folder: RunFolder, state: RunState, status: Status, journal_size: int) -> RunSummary:
-    card = RunSummary(
+    summary = RunSummary(
         journal_size=journal_size,
         updated=state.latest.time,
         goal=one_line(state.task.goal, 140),
@@ -48,25 +48,25 @@ def save(folder: RunFolder, state: RunState, status: Status, journal_size: int) 
         best=status.best,
     )
     with suppress(OSError):  # someone else's run can still be listed
-        write_whole(folder.inner / _FILE, msgspec.json.encode(card))
-    return card
+        write_whole(folder.inner / _FILE, msgspec.json.encode(summary))
+    return summary
 
 
 def cached(folder: RunFolder) -> RunSummary | None:
-    """The saved card, if it will do. That of a live run may lag: its supervisor renews it."""
+    """The saved summary, if it will do. That of a live run may lag: its supervisor renews it."""
     try:
-        card = msgspec.json.decode((folder.inner / _FILE).read_bytes(), type=RunSummary)
-        if card.state == "running":
-            return card if folder.is_locked() else None
-        return card if card.journal_size == folder.journal.stat().st_size else None
+        summary = msgspec.json.decode((folder.inner / _FILE).read_bytes(), type=RunSummary)
+        if summary.state == "running":
+            return summary if folder.is_locked() else None
+        return summary if summary.journal_size == folder.journal.stat().st_size else None
     except (OSError, ValueError):
         return None
 
 
-def card_of(folder: RunFolder) -> RunSummary:
+def summary_of(folder: RunFolder) -> RunSummary:
     """Raises InputError or OSError if the journal is needed and cannot be read."""
-    if card := cached(folder):
-        return card
+    if summary := cached(folder):
+        return summary
     supervised = folder.is_locked()
     reader = JournalReader(folder.journal)
     state = reader.read()

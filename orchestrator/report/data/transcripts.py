@@ -61,7 +61,7 @@ class Transcripts:
         self._limit = _LONGEST
         self._characters = 0
 
-    def take(self, event: e.Event, state: RunState) -> None:
+    def apply(self, event: e.Event, state: RunState) -> None:
         match event:
             case e.Busy() | e.InstanceStarted() | e.Noticed() | e.Event(instance=None, thread=None):
                 pass

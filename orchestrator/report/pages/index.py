@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import COMPARISON, REPORT, RunFolder, all_runs
-from orchestrator.report.data.index_cache import RunSummary, card_of
+from orchestrator.report.data.index_cache import RunSummary, summary_of
 from orchestrator.report.pages.base import TEMPLATES, render
 
 
@@ -17,8 +17,8 @@ class IndexRow:
 
     name: str
     link: str | None
-    card: RunSummary | None
-    problem: str = ""  # why there is no card
+    summary: RunSummary | None
+    problem: str = ""  # why there is no summary
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def index_page(runs_dir: Path) -> bytes:
 def _row(folder: RunFolder, runs_dir: Path) -> IndexRow:
     link = _link(folder.path, runs_dir)
     try:
-        return IndexRow(folder.name, link, card_of(folder))
+        return IndexRow(folder.name, link, summary_of(folder))
     except (InputError, OSError) as error:
         return IndexRow(folder.name, link, None, str(error))
 
@@ -64,4 +64,4 @@ def _link(path: Path, runs_dir: Path) -> str | None:
 
 
 def _latest(rows: list[IndexRow]) -> float:
-    return max((row.card.updated.timestamp() for row in rows if row.card), default=0)
+    return max((row.summary.updated.timestamp() for row in rows if row.summary), default=0)

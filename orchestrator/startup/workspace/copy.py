@@ -34,8 +34,8 @@ def copy_workspace(
         target.mkdir(parents=True)
         copied = Copied()
     elif is_url(spec.source):
-        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            cloned = Path(scratch).resolve()
+        with tempfile.TemporaryDirectory(dir=target.parent) as temporary:
+            cloned = Path(temporary).resolve()
             clone(spec.source, cloned)
             copied = copy_folder(cloned, target, spec.exclude, hidden)
     else:

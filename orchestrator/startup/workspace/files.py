@@ -128,8 +128,8 @@ def _is_tracked(path: Path) -> bool:
 def _add_history(
     repository: Repository, source: Path, target: Path, hidden: Collection[Path], copied: Copied
 ) -> None:
-    place = repository.folder.relative_to(source)
-    folder = target / place
+    subfolder = repository.folder.relative_to(source)
+    folder = target / subfolder
     mode = folder.stat().st_mode
     folder.chmod(mode | stat.S_IRWXU)
     copy_history(repository, folder)
@@ -141,27 +141,27 @@ def _add_history(
 
     def in_history(path: Path, *options: str) -> bool:
         search = ("--literal-pathspecs", "log", "-n1", "--all", "--format=%H", *options)
-        return bool(git(folder, *search, "--", str(path.relative_to(place))))
+        return bool(git(folder, *search, "--", str(path.relative_to(subfolder))))
 
     if not git(folder, "rev-list", "-n1", "--all"):
         # git refuses to add a folder that holds a repository with no commit.
-        if place.parts:
+        if subfolder.parts:
             remove(folder / ".git")
         return
-    left_out = [path for path in map(Path, copied.left_out) if path.is_relative_to(place)]
+    left_out = [path for path in map(Path, copied.left_out) if path.is_relative_to(subfolder)]
     for path in left_out:
         if source / path in hidden and in_history(path):
             remove(folder / ".git")
             copied.warnings.append(
                 f"The git history holds the hidden folder {path}, so "
-                f"{place if place.parts else 'the workspace'} starts without history. To keep the "
-                "history, keep that folder outside the repository."
+                f"{subfolder if subfolder.parts else 'the workspace'} starts without history. "
+                "To keep the history, keep that folder outside the repository."
             )
             return
     for path in left_out:
         if _KEY_FILE.fullmatch(path.name) and in_history(path):
             copied.warnings.append(f"{path} is in the git history, where the agent can read it.")
-    for path in (place / name for name in _FILES_WITH_URLS):
+    for path in (subfolder / name for name in _FILES_WITH_URLS):
         if (target / path).exists() and in_history(path, f"-G{git_config.SECRET_IN_URL}"):
             copied.warnings.append(
                 f"A password or token in {path} is in the git history, where the agent can read "

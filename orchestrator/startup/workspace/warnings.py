@@ -47,8 +47,8 @@ def symlink_warnings(workspace: Path, links: Sequence[Path], sandbox: SandboxSpe
         return []
     named = ", ".join(one_line(link, 200) for link in list(leaving)[:_MOST_NAMED])
     more = f" and {len(leaving) - _MOST_NAMED} more" if len(leaving) > _MOST_NAMED else ""
-    subject = "A symlink leaves" if len(leaving) == 1 else "Symlinks leave"
-    found = f"{subject} the workspace: {named}{more}. What it points at is not copied"
+    opening = "A symlink leaves" if len(leaving) == 1 else "Symlinks leave"
+    found = f"{opening} the workspace: {named}{more}. What it points at is not copied"
     if sandbox.kind == "host":
         return [
             f"{found}: through an absolute link the agent can change your own files, and a "

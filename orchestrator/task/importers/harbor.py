@@ -17,7 +17,7 @@ from orchestrator.task.load.merge import located
 from orchestrator.task.load.problems import Problems, dotted, refusal
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.sandbox import AS_IN_IMAGE
-from orchestrator.task.sections.types import Origin
+from orchestrator.task.sections.types import ValueOrigin
 from orchestrator.task.yaml.encoding import read_text
 from orchestrator.task.yaml.limits import MAX_GOAL_FILE_BYTES
 from orchestrator.task.yaml.read import Tree
@@ -69,7 +69,7 @@ def translate(file: Path, problems: Problems) -> Tree:
         "score": _score(config, folder, problems, str(file)),
         "rehearsal": [_solve(config.solution)] if solved else [],
     }
-    tree: Tree = located(_given(task), Origin(str(file), folder))
+    tree: Tree = located(_given(task), ValueOrigin(str(file), folder))
     return tree
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from orchestrator.task.load.introspect import Shape, task_shape
 from orchestrator.task.load.merge import checked
 from orchestrator.task.load.problems import Problems, dotted
-from orchestrator.task.sections.types import NULLS, Origin, Scalar, unwritable
+from orchestrator.task.sections.types import NULLS, Scalar, ValueOrigin, unwritable
 from orchestrator.task.yaml.limits import MAX_DEPTH
 from orchestrator.task.yaml.read import Tree, read_value
 
@@ -15,7 +15,7 @@ from orchestrator.task.yaml.read import Tree, read_value
 def flag_layer(assignment: str, problems: Problems) -> Tree:
     key, equals, text = assignment.partition("=")
     path = tuple(part.strip() for part in key.split("."))
-    origin = Origin(f"--set {dotted(path)}", Path.cwd())
+    origin = ValueOrigin(f"--set {dotted(path)}", Path.cwd())
     if fault := _fault(assignment, path, bool(equals)):
         problems.add(origin.label, path, fault)
         return {}

@@ -17,7 +17,7 @@ from orchestrator.task.load.presets import presets, strategy_layers
 from orchestrator.task.load.problems import Problems, refusal
 from orchestrator.task.load.validate import validated
 from orchestrator.task.schema import Task
-from orchestrator.task.sections.types import MAX_NAME_BYTES, Origin, Scalar
+from orchestrator.task.sections.types import MAX_NAME_BYTES, Scalar, ValueOrigin
 from orchestrator.task.yaml.read import Tree, read_file
 from orchestrator.task.yaml.write import to_yaml
 
@@ -47,11 +47,11 @@ def load_task(
     layers = [
         checked((harbor.translate if is_harbor else read_file)(file, problems), problems),
         *(flag_layer(assignment, problems) for assignment in sets),
-        checked(located(overlay or {}, Origin("the arm", folder)), problems),
+        checked(located(overlay or {}, ValueOrigin("the arm", folder)), problems),
     ]
     strategy = merged(layers).get("strategy")
     if strategy is None:
-        strategy = Scalar(Task.model_fields["strategy"].default, Origin(str(file), folder))
+        strategy = Scalar(Task.model_fields["strategy"].default, ValueOrigin(str(file), folder))
     name, beneath = strategy_layers(strategy, problems)
     written = merged([*beneath, *layers])
 

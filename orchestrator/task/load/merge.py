@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.task.load import introspect
 from orchestrator.task.load.introspect import Shape, task_shape
 from orchestrator.task.load.problems import HOW_TO_QUOTE, KeyPath, Problems
-from orchestrator.task.sections.types import Origin, Scalar
+from orchestrator.task.sections.types import Scalar, ValueOrigin
 from orchestrator.task.yaml.read import Tree
 
 # `model: x` is short for `model: {name: x}`.
@@ -31,7 +31,7 @@ _ARMS = ("compare", "arms")
 _REFUSED = object()
 
 
-def located(data: Any, origin: Origin) -> Any:
+def located(data: Any, origin: ValueOrigin) -> Any:
     """Plain data as if it had been read from a file."""
     if data is None or isinstance(data, Scalar):
         return data
@@ -72,7 +72,7 @@ def _checked_map(tree: Tree, shape: Shape, path: KeyPath, problems: Problems) ->
 
 
 def _checked_value(
-    value: Any, shape: Shape, path: KeyPath, origin: Origin, problems: Problems
+    value: Any, shape: Shape, path: KeyPath, origin: ValueOrigin, problems: Problems
 ) -> Any:
     if path[:-1] == _ARMS and isinstance(path[-1], str) and not isinstance(value, list):
         # An arm is a layer of its own. `name: blank` is short for `name: {strategy: blank}`.
@@ -97,7 +97,7 @@ def _checked_value(
     return value
 
 
-def _origin_of(value: Any, otherwise: Origin) -> Origin:
+def _origin_of(value: Any, otherwise: ValueOrigin) -> ValueOrigin:
     first = next(iter(value), None) if isinstance(value, dict) else value
     return first.origin if isinstance(first, Scalar) else otherwise
 

@@ -23,7 +23,7 @@ def either(choices: Iterable[str]) -> str:
 
 
 def split_label(label: str) -> tuple[str, int]:
-    """The file or flag that an Origin's label names, and its line or 0."""
+    """The file or flag that a ValueOrigin's label names, and its line or 0."""
     match = re.fullmatch(r"(.*):(\d+)", label)
     return (match[1], int(match[2])) if match else (label, 0)
 

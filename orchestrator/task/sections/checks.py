@@ -116,7 +116,7 @@ class Score(Check):
         return self
 
     @model_validator(mode="after")
-    def _suits_its_place(self) -> Self:
+    def _suits_where_it_runs(self) -> Self:
         own = self.sandbox or Machine()
         if self.where == "separate":
             if self.editable or self.protect:

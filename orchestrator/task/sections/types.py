@@ -18,7 +18,7 @@ MAX_NAME_BYTES = 120
 
 
 @dataclass(frozen=True)
-class Origin:
+class ValueOrigin:
     """Where a value was written."""
 
     label: str  # "task.yaml:12", or "--set reset.every"
@@ -28,11 +28,13 @@ class Origin:
 class Scalar(str):
     """A YAML scalar as it was typed. The key it belongs to decides its type, not YAML's guess."""
 
-    origin: Origin
+    origin: ValueOrigin
     quoted: bool
     comment: str  # what follows on its line, which may have been meant as part of it
 
-    def __new__(cls, text: str, origin: Origin, quoted: bool = False, comment: str = "") -> Self:
+    def __new__(
+        cls, text: str, origin: ValueOrigin, quoted: bool = False, comment: str = ""
+    ) -> Self:
         scalar = super().__new__(cls, text)
         scalar.origin = origin
         scalar.quoted = quoted

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.task.load.problems import HOW_TO_QUOTE, KeyPath, Problems, refusal
-from orchestrator.task.sections.types import NULLS, ODD_SPACES, Origin, Scalar, unwritable
+from orchestrator.task.sections.types import NULLS, ODD_SPACES, Scalar, ValueOrigin, unwritable
 from orchestrator.task.yaml.encoding import read_text
 from orchestrator.task.yaml.limits import MAX_CHARACTERS, MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES
 
@@ -33,7 +33,7 @@ def read_file(path: Path, problems: Problems) -> Tree:
     """Raises InputError where reading cannot go on, and adds lesser faults to `problems`."""
     text = _unfenced(read_text(path, MAX_FILE_BYTES), path)
     folder = path.absolute().parent
-    tree = _Builder(text, lambda line: Origin(f"{path}:{line}", folder), problems).document(())
+    tree = _Builder(text, lambda line: ValueOrigin(f"{path}:{line}", folder), problems).document(())
     if tree is not None and not isinstance(tree, dict):
         raise refusal(
             f"{path}:1", (), "this is not a task; write `key: value` lines, such as `goal: ...`"
@@ -41,7 +41,7 @@ def read_file(path: Path, problems: Problems) -> Tree:
     return tree or {}
 
 
-def read_value(text: str, origin: Origin, path: KeyPath, problems: Problems) -> Any:
+def read_value(text: str, origin: ValueOrigin, path: KeyPath, problems: Problems) -> Any:
     """The value of the key `path`, written on its own."""
     return _Builder(text, lambda _: origin, problems).document(path)
 
@@ -66,7 +66,7 @@ def _unfenced(text: str, path: Path) -> str:
 
 
 class _Builder:
-    def __init__(self, text: str, origin: Callable[[int], Origin], problems: Problems) -> None:
+    def __init__(self, text: str, origin: Callable[[int], ValueOrigin], problems: Problems) -> None:
         from orchestrator.task.yaml import parser  # commands that read no YAML do not load ruamel
 
         self._syntax = parser

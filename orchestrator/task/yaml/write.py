@@ -12,7 +12,7 @@ from orchestrator.task.load.merge import merged
 from orchestrator.task.load.presets import strategy_layers
 from orchestrator.task.load.problems import Problems
 from orchestrator.task.schema import Task
-from orchestrator.task.sections.types import Origin, Scalar
+from orchestrator.task.sections.types import Scalar, ValueOrigin
 from orchestrator.task.yaml.read import Tree
 
 # What this or any other YAML reader would take for something other than text.
@@ -26,18 +26,20 @@ def to_yaml(task: Task) -> str:
     if not any(data["reset"][key] for key in triggers()):
         # Left out, they would be filled in with defaults.
         beneath["reset"] = (beneath.get("reset") or {}) | dict.fromkeys(triggers(), True)
-    return "".join(f"{line}\n" for line in _lines(_telling(data, beneath, task_shape()), ""))
+    return "".join(
+        f"{line}\n" for line in _lines(_without_empties(data, beneath, task_shape()), "")
+    )
 
 
 def _preset(task: Task) -> Tree:
     try:
-        _, layers = strategy_layers(Scalar(task.strategy, Origin("", Path())), Problems())
+        _, layers = strategy_layers(Scalar(task.strategy, ValueOrigin("", Path())), Problems())
     except InputError:  # the user's file has been spoilt since, which must not stop a report
         return {}
     return merged(layers)
 
 
-def _telling(data: Tree, beneath: Any, shape: Shape) -> Tree:
+def _without_empties(data: Tree, beneath: Any, shape: Shape) -> Tree:
     """Drop nulls and empties, except where they override a default or the preset."""
     beneath = beneath if isinstance(beneath, dict) else {}
     kept = {}
@@ -45,7 +47,7 @@ def _telling(data: Tree, beneath: Any, shape: Shape) -> Tree:
     for key, value in sorted(data.items(), key=lambda entry: entry[0] != "command"):
         child = shape.child(key) or Shape()
         if isinstance(value, dict):
-            value = _telling(value, beneath.get(key), child)
+            value = _without_empties(value, beneath.get(key), child)
         empty = value in (None, {}) or (value == [] and child.default == ())
         if not empty or not shape.keys or beneath.get(key):
             kept[key] = value

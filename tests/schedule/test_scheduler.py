@@ -81,7 +81,7 @@ async def test_jobs_limits_the_runs_at_once_and_a_window_can_close_in_the_queue(
     files = [nights.task(name, schedule={"until": at}, **ONE_STEP) for name, at in closing.items()]
     scheduler = nights.scheduler(*files, jobs=1)
     nights.now = march(1, "22:00")
-    await scheduler.look()
+    await scheduler.poll()
     await until(lambda: lab.provider.requests and len(nights.said("waits for another")) == 2)
     assert list(nights.runs) == ["a"]
     nights.now = march(1, "23:30")
@@ -98,7 +98,7 @@ async def test_a_start_is_dropped_if_the_last_run_was_still_inside_its_window(
     lab.serve(in_turn(held_until_go(lab)))
     scheduler = nights.scheduler(nights.task(schedule=FRESH | {"until": closes}, **ONE_STEP))
     nights.now = march(1, "22:00")
-    await scheduler.look()
+    await scheduler.poll()
     await until(lambda: lab.provider.requests)
     nights.now = march(2, "22:10")
     (lab.root / "go").touch()
