@@ -123,6 +123,7 @@ def test_no_hook_filter_or_monitor_of_the_agents_runs(lab, source):
     repository(source, VALUE)
     work(lab, COMMIT + "; echo 3 > value; echo '* filter=x diff=x' > .gitattributes")
     marker, hooks = lab.root / "ran", lab.workspace / ".git/hooks"
+    hooks.mkdir()  # the copy of the repository has none
     for name in ("reference-transaction", "post-index-change", "pre-commit"):
         (hooks / name).write_text(f"#!/bin/sh\ntouch {marker}\n")
         (hooks / name).chmod(0o755)

@@ -24,7 +24,7 @@ _HISTORY = re.compile(
     rb"HEAD|packed-refs|shallow|refs/heads/.+|reftable/[^/]+"
     rb"|objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w-]+\.(pack|idx))"
 )
-_FORMAT = re.compile(rb"(?im)^\s*(objectformat = sha256|refstorage = reftable)$")
+_FORMAT = re.compile(rb'(?im)^\s*(objectformat = "?sha256"?|refstorage = "?reftable"?)$')
 _ENV = {
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_AUTHOR_NAME": "orchestrate",
