@@ -30,16 +30,33 @@ def test_a_run_keeps_its_report_and_the_index_current(lab):
 
 
 async def test_nothing_is_written_before_the_first_step_except_at_the_end(tmp_path, monkeypatch):
+    written = []
+
+    async def at_once(function, folder):
+        return function(folder)
+
+    async def run_ready_tasks():
+        for _ in range(20):
+            await asyncio.sleep(0)
+
+    # With no pause and no thread, a rewrite that is due takes only a few turns of the loop.
     monkeypatch.setattr(refresh, "FIRST_PAUSE", 0)
-    folder, written = write_journal(tmp_path / "run", steps=0), []
+    monkeypatch.setattr(refresh, "in_thread", at_once)
     monkeypatch.setattr(write, "publish", written.append)
+    folder = write_journal(tmp_path / "run", steps=0)
     async with kept_current(folder):
         pass  # as when another supervisor has the run
     async with kept_current(folder) as listen:
         listen(e.Tick(), replay(folder.journal))
-        await asyncio.sleep(0.3)
+        await run_ready_tasks()
         assert written == []
     assert written == [folder]
+
+    begun = write_journal(tmp_path / "begun", steps=1)
+    async with kept_current(begun) as listen:
+        listen(e.Tick(), replay(begun.journal))
+        await run_ready_tasks()
+        assert written == [folder, begun]
 
 
 async def test_a_page_that_cannot_be_written_raises_nothing_and_leaves_no_litter(tmp_path):

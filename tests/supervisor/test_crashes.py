@@ -93,10 +93,8 @@ def test_five_hundred_random_kills_lose_nothing(lab):
     assert nights > 10
 
 
-def is_still(file):
-    before = file.stat().st_size
-    time.sleep(0.5)
-    return file.stat().st_size == before
+def is_ticking(container, file):
+    return any(f">> {file};" in row[-1] for row in container.top()["Processes"])
 
 
 TICKS = "while :; do echo . >> {}; sleep 0.05; done"
@@ -111,17 +109,23 @@ TICKS = "while :; do echo . >> {}; sleep 0.05; done"
         pytest.param(signal.SIGHUP, marks=pytest.mark.slow),
     ],
 )
-def test_a_signal_stops_the_command_and_the_instance_goes_on_with_its_jobs(lab, in_docker, sent):
+def test_a_signal_stops_the_command_and_the_instance_goes_on_with_its_jobs(
+    lab, in_docker, docker_client, sent
+):
     lives = f"{changes('job')} && echo job lives"
-    lab.serve(in_turn(f"({TICKS.format('job')}) &", TICKS.format("command"), lives))
+    command = f"exec sh -c '{TICKS.format('command')}'"  # so that a list of processes shows it
+    lab.serve(in_turn(f"({TICKS.format('job')}) &", command, lives))
     process = spawn("run", lab.task(sandbox=in_docker, budget={"steps": 3}, reset={"steps": 9}))
     wait_for((lab.workspace / "command").exists)
     assert lab.status()["state"] == "running"
+    ours = {"label": f"orchestrate.folder={lab.folder.path}"}
+    (container,) = docker_client.containers.list(filters=ours)
+    assert is_ticking(container, "command")
     began = time.monotonic()
     os.kill(process.pid, sent)
     assert exit_code(process) == (-sent if sent == signal.SIGKILL else 130)
     assert time.monotonic() - began < 15
-    wait_for(lambda: is_still(lab.workspace / "command"), timeout=10)
+    wait_for(lambda: not is_ticking(container, "command"), timeout=10)
     assert lab.status()["reason"] == ("crash" if sent == signal.SIGKILL else "signal")
 
     assert len(lab.resume()["instances"]) == 1
