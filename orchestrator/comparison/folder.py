@@ -20,6 +20,8 @@ class _Header(msgspec.Struct):
 
 @dataclass(frozen=True)
 class ComparisonFolder:
+    """The paths in a comparison's folder, its stored plan and its lock."""
+
     path: Path
 
     @property
@@ -39,8 +41,8 @@ class ComparisonFolder:
         """The files that every run starts from."""
         return self.inner / "frozen"
 
-    def run(self, slot: PlannedRun) -> RunFolder:
-        return RunFolder(self.runs / slot.run)
+    def run(self, planned_run: PlannedRun) -> RunFolder:
+        return RunFolder(self.runs / planned_run.run)
 
     def read(self) -> ComparisonPlan:
         """Raises InputError."""

@@ -16,12 +16,16 @@ from orchestrator.support.files import sync_folder, try_lock, write_whole
 
 
 class LedgerEntry(msgspec.Struct, frozen=True):
+    """A task's latest scheduled start."""
+
     due: datetime
     ended: datetime | None = None  # None while it runs, and after an interruption or a crash
     format: Literal[1] = 1
 
 
 class Ledger:
+    """The file that records a task's latest scheduled start, and the lock on it."""
+
     def __init__(self, runs_dir: Path, name: str) -> None:
         self._file = runs_dir / ".schedule" / f"{name}.json"
 
@@ -49,7 +53,7 @@ class Ledger:
         sync_folder(self._file.parent)
 
 
-def unserved(timetable: Timetable, last: LedgerEntry | None, now: datetime) -> Window | None:
+def pending_window(timetable: Timetable, last: LedgerEntry | None, now: datetime) -> Window | None:
     """The latest window, unless it has had its run or opened while an earlier one was running."""
     window = timetable.latest(now)
     if window and last and (window.due <= last.due or window.due < (last.ended or last.due)):

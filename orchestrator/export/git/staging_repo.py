@@ -14,16 +14,17 @@ from pathlib import Path
 
 from orchestrator.export.files import Files, walk
 from orchestrator.export.git.attributes import GitFileRules
+from orchestrator.export.git.commands import Git, Tree, terminated
 from orchestrator.export.select import SelectedWork
 from orchestrator.export.warnings import warning_about
 from orchestrator.snapshots.store import Entry
-from orchestrator.support.git import Git, GitFailed, Tree, terminated
+from orchestrator.support.git import GitFailed
 
 _HISTORY = re.compile(
     rb"HEAD|packed-refs|shallow|refs/heads/.+|reftable/[^/]+"
     rb"|objects/([0-9a-f]{2}/[0-9a-f]+|pack/[\w-]+\.(pack|idx))"
 )
-_FORMAT = re.compile(rb"(?im)^\s*(objectformat = sha256|refstorage = reftable)$")
+_FORMAT = re.compile(rb'(?im)^\s*(objectformat = "?sha256"?|refstorage = "?reftable"?)$')
 _ENV = {
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_AUTHOR_NAME": "orchestrate",
@@ -34,7 +35,7 @@ _ENV = {
 
 
 class StagingRepo:
-    """It begins with the history that the run began with, which is the user's own."""
+    """A temporary repository for building exports. It begins with the user's own history."""
 
     def __init__(self, work: SelectedWork, root: Path) -> None:
         self._work = work
@@ -46,8 +47,8 @@ class StagingRepo:
         self.start_commit = self.git.commit_named("HEAD")
         self.start_tree = self.git.read_tree(self.start_commit)
 
-    def borrow_objects(self, home: Git) -> None:
-        self._put("ours/.git/objects/info/alternates", bytes(home.path_of("objects")) + b"\n")
+    def borrow_objects(self, user_repo: Git) -> None:
+        self._put("ours/.git/objects/info/alternates", bytes(user_repo.path_of("objects")) + b"\n")
 
     def take_history(self) -> str | None:
         """The agent's HEAD, with all that leads to it. None if it has none that is whole."""

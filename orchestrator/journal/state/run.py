@@ -13,6 +13,8 @@ ENDINGS = frozenset(get_args(e.Ending))
 
 
 class RunState:
+    """What the journal says of a whole run. `apply` brings it up to date with one event."""
+
     def __init__(self, created: e.RunCreated) -> None:
         self.created = created
         self.task = Task.model_validate(created.task)
@@ -178,7 +180,7 @@ class RunState:
                 self.instances.append(lane.instance)
                 lane.restored = False
             case e.Triggered() if lane.instance:
-                lane.instance.ended_by_night = self.is_nightly(event.by)
+                lane.instance.ended_by_window_budget = self.is_nightly(event.by)
             case e.InstanceEnded():
                 self._close_threads(lane, keep=None)
             case e.InstanceParked():

@@ -32,6 +32,8 @@ class RoundLane:
 
 @dataclass
 class Round:
+    """One round of a fork: its lanes, and which of them won."""
+
     forked: e.Forked
     began: Spent  # by the whole run, until then
     entrants: dict[int, RoundLane]  # by lane
@@ -51,19 +53,21 @@ class Strip:
 
     ends: tuple[float, float]  # the worst and the best
 
-    def place(self, value: float) -> float:
+    def position(self, value: float) -> float:
         worst, best = (end / 2 for end in self.ends)  # halved, so that no distance overflows
         return round((value / 2 - worst) / (best - worst) * 100, 1) if best != worst else 50
 
 
 class Forks:
+    """Collects a run's fork rounds from its events."""
+
     def __init__(self) -> None:
         self.rounds: list[Round] = []
         self.steps_before = 0  # which the first lane took alone
         self._advisor: int | None = None  # its thread
         self._advice: int | None = None
 
-    def take(self, event: e.Event, state: RunState) -> None:
+    def apply(self, event: e.Event, state: RunState) -> None:
         match event:
             case e.ThreadOpened(why="advisor"):
                 self._advisor = event.thread

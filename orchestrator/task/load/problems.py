@@ -23,7 +23,7 @@ def either(choices: Iterable[str]) -> str:
 
 
 def split_label(label: str) -> tuple[str, int]:
-    """The file or flag that an Origin's label names, and its line or 0."""
+    """The file or flag that a ValueOrigin's label names, and its line or 0."""
     match = re.fullmatch(r"(.*):(\d+)", label)
     return (match[1], int(match[2])) if match else (label, 0)
 
@@ -45,6 +45,8 @@ def _shortened(text: str, length: int) -> str:
 
 
 class Problems:
+    """Collects what is wrong with a task, to be raised as one error."""
+
     def __init__(self) -> None:
         self._labels: dict[str, str] = {}  # by the problem's text, which drops repeats
         self._explained: set[KeyPath] = set()
