@@ -16,6 +16,8 @@ _SHORTEST_SECRET = 12
 
 
 class Settings(BaseSettings):
+    """The ORCHESTRATE_* variables, from the environment or `.env`."""
+
     model_config = SettingsConfigDict(
         env_prefix="ORCHESTRATE_",
         env_file=".env",

@@ -41,7 +41,7 @@ def build_reply(raw_blocks: Iterable[RawBlock], stop: Stop, history: Sequence[Me
     if stop == "calls" and not calls:
         stop = "end"
     elif stop == "end" and any(call.problem is None for call in calls):
-        stop = "calls"  # some servers build_reply every reply with "stop"
+        stop = "calls"  # some servers finish every reply with "stop"
     return replayable(Reply(tuple(blocks), stop))
 
 

@@ -120,8 +120,8 @@ class Task(Section):
         agent = self.agent
         if agent.required_api not in (None, self.model.effective_api):
             raise ValueError(
-                f"{agent.name} speaks only the {agent.required_api} API, and {self.model.name} is on "
-                f"the {self.model.effective_api} one. Change the model, model.api or the agent"
+                f"{agent.name} speaks only the {agent.required_api} API, and {self.model.name} is "
+                f"on the {self.model.effective_api} one. Change the model, model.api or the agent"
             )
         unmet = [
             f"compact.{key}" for key, value in self.compact if value != getattr(Compact(), key)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from orchestrator import InputError
 from orchestrator.journal import events as e
 from orchestrator.messages import Usage
-from orchestrator.meter.admission import BudgetSpent, Left, admit
+from orchestrator.meter.admission import BudgetSpent, Remaining, admit
 from orchestrator.models.prices import find_price
 from orchestrator.supervisor.instance import job_wait
 from orchestrator.task.sections.model import ModelSpec
@@ -114,7 +114,7 @@ def test_a_reviewer_spends_from_the_same_budget(lab):
 )
 def test_whatever_is_admitted_fits_the_budget(name, tokens, cost, steps, note):
     prices = find_price(ModelSpec(name=name), "1h")
-    left = Left(tokens, cost)
+    left = Remaining(tokens, cost)
     for prompt, cached, used in steps:
         try:
             allowed = admit(left, prices, prompt, 32_000, note)
@@ -122,7 +122,7 @@ def test_whatever_is_admitted_fits_the_budget(name, tokens, cost, steps, note):
             continue
         read = int(prompt * cached)
         usage = Usage(cache_read=read, cache_write=prompt - read, output=int(allowed * used))
-        left = Left(left.tokens - usage.tokens, left.cost - prices.cost(usage))
+        left = Remaining(left.tokens - usage.tokens, left.cost - prices.cost(usage))
         assert 256 <= allowed <= 32_000
         assert left.tokens >= 0
         assert left.cost >= -1e-12

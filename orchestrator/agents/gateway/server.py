@@ -137,7 +137,7 @@ class GatewayServer:
         self.receive = receive
         self.connections: set[_Connection] = set()
         self._path = path
-        self._listening: asyncio.GatewayServer | None = None
+        self._listening: asyncio.Server | None = None
 
     async def open(self) -> None:
         self._path.unlink(missing_ok=True)

@@ -36,9 +36,8 @@ class RequestValidator:
         self._token = token
         self._paths = [format.path for format in formats_of(model)]
         self._secrets = secrets
-        self._passed = (
-            ParsedBody()
-        )  # the latest; what the next one repeats of it has been validated
+        # The latest body. What the next one repeats of it has been validated.
+        self._passed = ParsedBody()
 
     def validate(self, exchange: Exchange) -> RawRequest:
         """The request as it may be stored and sent on. Raises InvalidRequest."""
