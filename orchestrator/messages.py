@@ -14,6 +14,12 @@ Stop = Literal[
     "invalid",  # the provider disowned the reply
 ]
 
+# Where providers put the words of their reasoning.
+_THINKING_KEYS = (
+    *("thinking", "reasoning_content", "reasoning", "reasoning_details"),
+    *("content", "summary", "text"),
+)
+
 
 class Record(Struct, frozen=True, omit_defaults=True, tag_field="kind"):
     """A member of a union, told apart in JSON by its `kind`."""
@@ -23,6 +29,7 @@ class Text(Record, frozen=True, tag="text"):
     """What the model says in a reply."""
 
     text: str
+    attached: dict[str, Any] = {}  # what the provider added for its own use
 
 
 class Thinking(Record, frozen=True, tag="thinking"):
@@ -32,15 +39,29 @@ class Thinking(Record, frozen=True, tag="thinking"):
 
     @property
     def text(self) -> str:
-        keys = ("thinking", "reasoning_content", "reasoning")
-        return next((str(self.native[key]) for key in keys if self.native.get(key)), "")
+        return _readable(self.native)
 
     @property
     def is_signed(self) -> bool:
-        """As on Anthropic's API, which takes no other thinking back."""
-        kind = self.native.get("type", "")
-        proof = {"thinking": "signature", "redacted_thinking": "data"}.get(kind)
-        return proof is not None and bool(self.native.get(proof))
+        """Whether Claude signed it, which binds it to all that came before it."""
+        return _is_signed(self.native)
+
+
+def _readable(native: object) -> str:
+    if isinstance(native, dict):
+        return next(filter(None, (_readable(native.get(key)) for key in _THINKING_KEYS)), "")
+    if isinstance(native, list):
+        return "\n".join(filter(None, map(_readable, native)))
+    return native if isinstance(native, str) else ""
+
+
+def _is_signed(native: object) -> bool:
+    if not isinstance(native, dict):
+        return isinstance(native, list) and any(map(_is_signed, native))
+    if proof := {"thinking": "signature", "redacted_thinking": "data"}.get(native.get("type", "")):
+        return bool(native.get(proof))
+    # A router passes Claude's blocks on inside fields of its own.
+    return str(native.get("format")).startswith("anthropic") or _is_signed([*native.values()])
 
 
 class Call(Record, frozen=True, tag="call"):
@@ -50,6 +71,7 @@ class Call(Record, frozen=True, tag="call"):
     name: str
     arguments: dict[str, Any]
     problem: str | None = None
+    attached: dict[str, Any] = {}  # what the provider added for its own use
 
 
 Block = Text | Thinking | Call
@@ -66,6 +88,7 @@ class Reply(Record, frozen=True, tag="reply"):
 
     blocks: tuple[Block, ...]
     stop: Stop
+    origin: str = ""  # the provider that its thinking and attachments may go back to
 
     @property
     def text(self) -> str:

@@ -92,6 +92,11 @@ def describe_attempt(attempt: e.Scored) -> str:
     return f'{result}, "{attempt.description}"' if attempt.description else result
 
 
+def describe_refusal(category: str | None, explanation: str | None) -> str:
+    """What follows "the model refused"."""
+    return (f" ({category})" if category else "") + (f": {explanation}" if explanation else "")
+
+
 def describe_event(event: e.Event, state: RunState) -> str | None:
     """None for bookkeeping. The text is safe to print."""
     line = _of_the_work(event, state) or _of_the_run(event)
@@ -150,6 +155,8 @@ def _of_the_run(event: e.Event) -> str | None:
             return event.what
         case e.Warned():
             return f"warning: {event.text}"
+        case e.RefusalExplained():
+            return f"the model refused{describe_refusal(event.category, event.explanation)}"
         case e.Waiting():
             return f"waiting {rough_duration(max(event.seconds, 1))}: {event.why}"
         case e.Signalled():

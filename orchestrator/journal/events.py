@@ -97,6 +97,7 @@ class RunCreated(Event, tag="run_created"):
     name: str
     rehearsal: bool
     task: dict[str, Any]
+    chat_models: tuple[str, ...] | None = None  # those that began on chat completions; None: all
 
 
 class SupervisorStarted(Event, tag="supervisor_started"):
@@ -512,6 +513,14 @@ class RequestFailed(Charged, tag="request_failed"):
     error: str
 
 
+class RefusalExplained(Event, tag="refusal_explained"):
+    """What the provider said of a reply that was a refusal. Either part may be missing."""
+
+    category: str | None
+    explanation: str | None
+    durable = False
+
+
 class CallStarted(Event, tag="call_started"):
     """A tool call is about to run. After a crash, it may or may not have run."""
 
@@ -574,6 +583,7 @@ AnyEvent = (
     | Requested
     | Replied
     | RequestFailed
+    | RefusalExplained
     | CallStarted
     | CallAnswered
 )

@@ -11,6 +11,7 @@ from orchestrator.settings import secrets
 from orchestrator.task.schema import Task
 
 REDACTED = "[redacted]"
+_TOKENS = re.compile(r'(?<=")[^"\s]{24,}(?=")|(?<=^Bearer )\S{12,}')
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,6 @@ class Redactor:
 
 
 def secrets_of(task: Task) -> list[str]:
-    """A login can be a file's text, and then each token in it is a secret too."""
-    found = secrets(task.agent.login, *(model.api_key_env for model in task.models))
-    return found + [token for secret in found for token in re.findall(r'"([^"\s]{24,})"', secret)]
+    """Each token in a login's file, or after a header's `Bearer`, is a secret too."""
+    found = secrets(task.agent.login, *(v for model in task.models for v in model.secret_variables))
+    return found + [token for secret in found for token in _TOKENS.findall(secret)]

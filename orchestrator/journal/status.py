@@ -1,6 +1,7 @@
 """A run at a glance: what `status --json` prints."""
 
 import statistics
+from collections import Counter
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -29,6 +30,15 @@ class InstanceStatus:
 
 
 @dataclass(frozen=True)
+class RefusalStatus:
+    """The model's refusals of one category, with the provider's latest explanation."""
+
+    category: str | None
+    explanation: str | None
+    count: int
+
+
+@dataclass(frozen=True)
 class Status:
     """The state of a run. What is unknown is None, never 0."""
 
@@ -46,6 +56,7 @@ class Status:
     confirmation: Confirmation | None
     answer: str | None
     instances: list[InstanceStatus]
+    refusals: list[RefusalStatus]
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -88,7 +99,14 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
             )
             for i in state.instances
         ],
+        refusals=_refusals(state),
     )
+
+
+def _refusals(state: RunState) -> list[RefusalStatus]:
+    counts = Counter(refusal.category for refusal in state.refusals)
+    latest = {r.category: r.explanation for r in state.refusals if r.explanation}
+    return [RefusalStatus(category, latest.get(category), n) for category, n in counts.items()]
 
 
 def _waiting(state: RunState) -> str | None:

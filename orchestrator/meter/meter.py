@@ -25,6 +25,7 @@ from orchestrator.models.base import (
     NoCredit,
     Overflow,
     Progress,
+    Refusal,
     Rejected,
     ReplySink,
     Unavailable,
@@ -155,6 +156,12 @@ class Meter:
         else:
             self._record(thread, e.RequestFailed(purpose, spent, cost, True, "cut off"))
 
+    def record_refusal(self, thread: Thread, refusal: Refusal | None) -> None:
+        if refusal:
+            explained = e.RefusalExplained(refusal.category, refusal.explanation)
+            explained.lane = thread.lane
+            self._journal.append(explained)
+
     async def _admitted(self, thread: Thread, purpose: e.Purpose) -> int:
         while True:
             try:
@@ -177,7 +184,13 @@ class Meter:
             thread.system, thread.tools, thread.messages, max_tokens, purpose in e.STEPS
         )
         if thread.native:
-            request = replace(request, raw=thread.native, unsent=thread.unsent, sink=sink)
+            request = replace(
+                request,
+                raw=thread.native,
+                unsent=thread.unsent,
+                is_rewritten=thread.is_rewritten,
+                sink=sink,
+            )
         progress = Progress()
         began = time.monotonic()
         try:
@@ -198,8 +211,9 @@ class Meter:
             output=min(len(msgspec.json.encode(reply)) // BYTES_PER_TOKEN, max_tokens),
         )
         estimated = completion.usage is None
-        replied = e.Replied(purpose, usage, self._cost(usage), estimated, reply)
-        self._record(thread, replied)
+        cost = self._cost(usage) if completion.cost is None else completion.cost
+        self._record(thread, e.Replied(purpose, usage, cost, estimated, reply))
+        self.record_refusal(thread, completion.refusal)
         if reply.stop == "window":
             raise Overflow("The reply ran into the end of the model's window.")
         assert thread.last_reply

@@ -4,14 +4,14 @@ Importing this package imports no SDK.
 """
 
 from orchestrator.models.base import Clearing, Model, Ttl
-from orchestrator.models.endpoint import Endpoint, credentials
-from orchestrator.models.formats import default_format
+from orchestrator.models.endpoint import Endpoint, chat_models, credentials, route_of
+from orchestrator.models.formats import FORMATS
 from orchestrator.models.formats.base import RequestOptions
 from orchestrator.models.profiles import profile_of
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.model import ModelSpec
 
-__all__ = ["cache_ttl", "connect", "credentials", "server_clears"]
+__all__ = ["cache_ttl", "chat_models", "connect", "credentials", "server_clears"]
 
 
 def connect(
@@ -29,14 +29,21 @@ def connect(
     from orchestrator.models.client import ModelClient
 
     endpoint = endpoint or credentials(spec)
-    ttl = cache_ttl(spec, long_pauses)
-    options = RequestOptions(spec, profile_of(spec.name), endpoint.official, ttl, clearing)
-    return ModelClient(endpoint, options)
+    route = route_of(spec)
+    options = RequestOptions(
+        spec=route.spec,
+        profile=profile_of(spec.name),
+        at_openai=endpoint.official or bool(route.vendor and route.vendor.serves_responses),
+        on_cloud=endpoint.cloud is not None,
+        cache_ttl=cache_ttl(spec, long_pauses),
+        clearing=clearing,
+    )
+    return ModelClient(endpoint, route, options)
 
 
 def cache_ttl(spec: ModelSpec, long_pauses: bool) -> Ttl | None:
     """The cache lifetime to ask for. None: caching is off, or the API does it unasked."""
-    if not default_format(spec).has_cache_marks or spec.cache == "off":
+    if spec.cache == "off" or not FORMATS[spec.effective_api].marks_cache(profile_of(spec.name)):
         return None
     if spec.cache == "auto":
         return "1h" if long_pauses else "5m"
@@ -45,5 +52,7 @@ def cache_ttl(spec: ModelSpec, long_pauses: bool) -> Ttl | None:
 
 def server_clears(task: Task) -> bool:
     """Whether the server clears old tool results. If it cannot, the supervisor drops them."""
-    can_clear = profile_of(task.model.name).can_clear and default_format(task.model).can_clear
-    return task.compact.server and can_clear
+    model = task.model
+    if not task.compact.server:
+        return False
+    return FORMATS[model.effective_api].can_clear and profile_of(model.name).can_clear

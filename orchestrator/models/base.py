@@ -36,6 +36,7 @@ class ModelRequest:
     is_step: bool = True  # rather than a request for a note, a summary or a verdict
     raw: RawRequest | None = None  # the thread as an external agent wrote it
     unsent: Sequence[Message] = ()  # and what has to be added to that
+    is_rewritten: bool = False  # that agent has changed a part of the history that it had sent
     sink: ReplySink | None = None  # the agent that is waiting, unless the supervisor is asking
 
 
@@ -54,6 +55,7 @@ class Progress:
     accepted: bool = False  # the provider began to answer, and may bill
     refused: bool = False  # it answered with an error status, or was never reached: no bill
     usage: Usage | None = None  # as last reported
+    billed: float | None = None  # US dollars, where the provider reports them
     received: int = 0  # bytes of text, thinking and arguments
 
 
@@ -66,11 +68,21 @@ class ModelLimits:
 
 
 @dataclass(frozen=True)
+class Refusal:
+    """What a provider says of a reply that is a refusal."""
+
+    category: str | None
+    explanation: str | None
+
+
+@dataclass(frozen=True)
 class Completion:
     """A whole reply, and the tokens that it took."""
 
     reply: Reply
     usage: Usage | None  # None if the server reported none
+    cost: float | None = None  # the provider's bill, where that is to be charged
+    refusal: Refusal | None = None
 
 
 class Model(Protocol):

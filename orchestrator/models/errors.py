@@ -1,9 +1,11 @@
 """From a provider's error, in any server's wording, to what the supervisor should do about it."""
 
+import json
 import math
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 
 from orchestrator.models.base import ModelError, NoCredit, Overflow, Rejected, Unavailable
@@ -29,16 +31,30 @@ _OVERFLOW = re.compile(
     r"|longer than the model's context length"  # SGLang
     r"|range of input length should be"  # Qwen
     r"|\[1261\]|prompt exceeds max length"  # GLM
+    r"|input token count.* exceeds the maximum"  # Gemini
+    r"|input is too long"  # Bedrock
 )
-# An error inside a 200 response has no status of its own, so its type has to stand in for one.
-_STATUS_OF_TYPE = {
+# One request that is larger than a whole minute's allowance. Waiting will never let it through.
+_OVER_THE_RATE = re.compile(r"request too large.*tokens per min", re.DOTALL)
+# An error inside a 200 response has no status of its own, so its code or type stands in for one.
+_STATUS_OF_NAME = {
+    "invalid_request_error": 400,
+    "invalid_prompt": 400,
+    "content_filter": 400,
+    "data_residency_mismatch": 403,
     "authentication_error": 401,
     "permission_error": 403,
     "not_found_error": 404,
     "request_too_large": 413,
     "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
     "timeout_error": 504,
+    "server_error": 500,
+    "tool_use_failed": 500,  # the model wrote a bad call, and may not when it is asked again
+    "validationException": 400,  # Bedrock
+    "throttlingException": 429,
 }
+_POLICY = re.compile(r"_policy(_violation)?$")  # such as bio_policy
 
 
 def classify(
@@ -47,13 +63,15 @@ def classify(
     """`body` is the error as JSON or text, with or without its envelope."""
     kind, code, message = _fields(body)
     said = f"{endpoint.host} answered {status}" if status != 200 else f"{endpoint.host} broke off"
+    said += f" ({quote(endpoint, code)})" if _POLICY.search(code) else ""
     said += f": {quote(endpoint, message or kind or 'no reason given').rstrip('.')}."
-    if status == 200:
-        status = int(code) if re.fullmatch(r"[45]\d\d", code) else _STATUS_OF_TYPE.get(kind, 500)
+    status = _status_of(kind, code) if status == 200 else status
     clues = f"{kind} [{code}] {message}".lower()
 
     if status == 402 or _NO_CREDIT.search(clues):
         return NoCredit(f"{said} Add credit or raise the spend limit, then resume the run.")
+    if _OVER_THE_RATE.search(clues):
+        return Overflow(f"{said} Set reset.context below that limit, or have the limit raised.")
     if status == 429:
         return Unavailable("rate_limit", said, retry_after(headers))
     if status == 413 or _OVERFLOW.search(clues):
@@ -62,7 +80,19 @@ def classify(
         return Unavailable("timeout", said, retry_after(headers))
     if status == 409 or status >= 500 or headers.get("x-should-retry") == "true":
         return Unavailable("outage", said, retry_after(headers))
+    if status == 400 and "/v1/responses" in clues:
+        return Rejected(said, "Set model.api to responses, with an agent that speaks it.")
+    if status == 400 and "valid api key" in clues:  # Gemini
+        status = 401
     return Rejected(said, _remedy(endpoint, model, status), status in (400, 422))
+
+
+def _status_of(kind: str, code: str) -> int:
+    if re.fullmatch(r"[45]\d\d", code):
+        return int(code)
+    if _POLICY.search(code) or _POLICY.search(kind):
+        return 400
+    return _STATUS_OF_NAME.get(code) or _STATUS_OF_NAME.get(kind, 500)
 
 
 def outage(endpoint: Endpoint, what: str) -> Unavailable:
@@ -90,8 +120,8 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
 def quote(endpoint: Endpoint, text: str) -> str:
     """A server's words, fit for a journal and a terminal: one short line, without our key."""
     # A short key is a placeholder such as EMPTY, and may be part of an ordinary word.
-    if endpoint.key and len(endpoint.key) >= 8:
-        text = text.replace(endpoint.key, "[key]")
+    for secret in (endpoint.key or "", *endpoint.headers.values()):
+        text = text.replace(secret, "[key]") if len(secret) >= 8 else text
     line = " ".join("".join(c if c.isprintable() else " " for c in text[:10_000]).split())
     return line if len(line) <= _LONGEST_QUOTE else f"{line[:_LONGEST_QUOTE]} [cut]"
 
@@ -107,11 +137,21 @@ def _fields(body: object) -> tuple[str, str, str]:
     details = body.get("details")
     code = body.get("code") or (details.get("error_code") if isinstance(details, dict) else "")
     message = body.get("message") or body.get("detail") or body
+    metadata = body.get("metadata")
+    if isinstance(metadata, dict) and (raw := metadata.get("raw")):  # a router's upstream said it
+        with suppress(ValueError, TypeError):
+            raw = json.loads(raw)
+        _, inner_code, inner = _fields(raw)
+        message = f"{message}: {inner}" + (f" [{inner_code}]" if inner_code else "")
     return str(body.get("type") or ""), str(code or ""), str(message)
 
 
 def _remedy(endpoint: Endpoint, model: str, status: int) -> str:
     variable = endpoint.key_variable
+    if status in (401, 403) and endpoint.cloud and not endpoint.key:
+        return endpoint.cloud.login_advice
+    if status in (401, 403) and endpoint.headers:
+        return f"Check the key in {variable}, and the variables that model.headers names."
     if status in (401, 403) and not endpoint.key:
         return f"No key was sent: set {variable}, or name another variable in model.api_key_env."
     if status == 401:

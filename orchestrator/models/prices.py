@@ -1,26 +1,23 @@
 """What a model's tokens cost. Prices are looked up once, and are plain floats from then on."""
 
 import difflib
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from orchestrator.messages import Usage
 from orchestrator.models.base import Ttl
-from orchestrator.models.endpoint import base_url
+from orchestrator.models.endpoint import cloud_of, route_of
+from orchestrator.models.listings import find_listing
+from orchestrator.models.profiles import claude_name
+from orchestrator.models.vendors import Vendor, vendors
 from orchestrator.models.wire import REPRICING
-from orchestrator.task.sections.model import ModelSpec, Price
+from orchestrator.task.sections.model import ModelSpec
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, ModelPrice
 
-# List prices on 2026-12-25 of the models that genai-prices 0.4.0 lacks.
-_RECENT = {
-    "claude-opus-5-6": {"input": 4, "output": 20, "cache_read": 0.20},
-    "claude-sonnet-5-6": {"input": 2, "output": 10, "cache_read": 0.10},
-}
 # A cache write, as a multiple of plain input, where no price is given for it.
 _WRITE_PREMIUM = {"5m": 1.25, "1h": 2.0, None: 1.0}
 # Charges that Usage has no count for.
@@ -74,24 +71,54 @@ class PriceTable:
 
 def find_price(spec: ModelSpec, ttl: Ttl | None) -> PriceTable | None:
     """None where the price is unknown. May take a second, to import genai-prices."""
-    if spec.price:
-        return _flat(spec.price, ttl)
+    if price := spec.price:
+        return _fixed((_tier(price.input, price.output, price.cache_read, price.cache_write, ttl),))
     if REPRICING & spec.extra.keys():
         return None
-    if recent := _RECENT.get(re.sub(r"-\d{8}$", "", spec.name)):
-        return _flat(Price.model_validate(recent), ttl)
-    model = _listed_model(spec)
-    return _listed_prices(model, ttl) if model else None
+    claude = claude_name(spec.name)
+    anthropic = vendors()["anthropic"]
+    if cloud := cloud_of(spec):
+        table = _vendors_price(anthropic, claude, spec, ttl) if claude else None
+        return table and _scaled(table, cloud.premium(spec.name))
+    route = route_of(spec)
+    # A name alone says nothing of who serves an open model. Claude behind a proxy is still Claude.
+    if route.vendor:
+        table = _vendors_price(route.vendor, route.spec.name, spec, ttl)
+    elif route.base_url.startswith("https"):
+        table = _listed_prices(find_listing(spec.name, None, route.base_url), ttl)
+    else:
+        table = None
+    return table or (_vendors_price(anthropic, claude, spec, ttl) if claude else None)
 
 
 def nearest_claude(name: str) -> str | None:
     """The priced model that a name may be a misspelling of."""
-    return next(iter(difflib.get_close_matches(name, _RECENT.keys() - {name}, 1, 0.85)), None)
+    known = vendors()["anthropic"].models.keys() - {name}
+    return next(iter(difflib.get_close_matches(name, known, 1, 0.85)), None)
 
 
-def _flat(price: Price, ttl: Ttl | None) -> PriceTable:
-    sheet = (_tier(price.input, price.output, price.cache_read, price.cache_write, ttl),)
+def _vendors_price(
+    vendor: Vendor, name: str, spec: ModelSpec, ttl: Ttl | None
+) -> PriceTable | None:
+    own = vendor.listed(name)
+    if not own.prices:
+        return _listed_prices(find_listing(name, vendor.id), ttl)
+    if any(map(spec.extra.get, own.repriced_by)):
+        return None
+    tiers = (_tier(p.input, p.output, p.cache_read, None, ttl, p.above) for p in own.prices)
+    return _fixed(tuple(tiers))
+
+
+def _fixed(sheet: Sheet) -> PriceTable:
     return PriceTable(lambda _: sheet, sheet)
+
+
+def _scaled(table: PriceTable, factor: float) -> PriceTable:
+    def scale(sheet: Sheet) -> Sheet:
+        rates = ("input", "output", "cache_read", "cache_write")
+        return tuple(replace(t, **{r: getattr(t, r) * factor for r in rates}) for t in sheet)
+
+    return PriceTable(lambda at: scale(table.sheet_at(at)), scale(table.tiers))
 
 
 def _tier(
@@ -106,23 +133,9 @@ def _tier(
     return Tier(input, output, input if read is None else read, write, above)
 
 
-def _listed_model(spec: ModelSpec) -> "ModelInfo | None":
-    url = base_url(spec)
-    # A name alone says nothing of who serves an open model. Claude behind a proxy is still Claude.
-    sellers: list[tuple[str | None, str | None]] = [(None, url)] if url.startswith("https") else []
-    if spec.name.startswith("claude-"):
-        sellers.append(("anthropic", None))
-    for provider, address in sellers:
-        from genai_prices.data_snapshot import get_snapshot
-
-        try:
-            return get_snapshot().find_provider_model(spec.name, None, provider, address)[1]
-        except LookupError:
-            continue
-    return None
-
-
-def _listed_prices(model: "ModelInfo", ttl: Ttl | None) -> PriceTable | None:
+def _listed_prices(model: "ModelInfo | None", ttl: Ttl | None) -> PriceTable | None:
+    if model is None:
+        return None
     from genai_prices.types import StartDateConstraint
 
     now = datetime.now(UTC)

@@ -8,27 +8,27 @@ how a broken reply ended.
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
 
 import httpx2
 
-from orchestrator.journal.state.raw_request import RawRequest
 from orchestrator.models.base import ModelError, Progress, Rejected, ReplySink, Unavailable
 from orchestrator.models.endpoint import Endpoint, endpoint_kind
-from orchestrator.models.errors import MALFORMED, classify, outage, unreadable
+from orchestrator.models.errors import MALFORMED, classify, outage, quote, unreadable
 from orchestrator.models.formats import format_at
 from orchestrator.models.formats.base import StreamReader
-from orchestrator.models.wire import Json
+from orchestrator.models.wire import Json, encode
 from orchestrator.task.sections.model import ModelSpec
 
 LOOKUP_SECONDS = 5.0
 _CONNECT_SECONDS = 10.0
+_DRAIN_SECONDS = 1.0
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 # Of an SDK's headers, an external agent's request gets only these. It has its own for the rest.
-_ESSENTIAL_HEADERS = ("authorization", "x-api-key", "anthropic-version", "content-type")
+_ESSENTIAL_HEADERS = ("authorization", "content-type")
 _PER_REQUEST_HEADERS = (
     "x-stainless-retry-count",
     "x-stainless-timeout",
@@ -36,54 +36,79 @@ _PER_REQUEST_HEADERS = (
 )
 
 
+@dataclass(frozen=True)
+class Outgoing:
+    """One request, in its wire format."""
+
+    path: str
+    headers: Mapping[str, str]
+    body: Json
+    encode: Callable[[Json], bytes] = encode
+    agents_settings: Json | None = None  # as it wrote them, if the request is an external agent's
+
+
 class Transport:
     """Sends requests through the endpoint's SDK, once each. Every failure is a ModelError."""
 
     def __init__(self, spec: ModelSpec, endpoint: Endpoint) -> None:
+        """Raises InputError."""
         kind = endpoint_kind(spec)
         self._spec = spec
         self._endpoint = endpoint
         self._url_suffix = kind.url_suffix
         self._sdk = import_module(kind.sdk)
-        self._client = getattr(self._sdk, kind.client_class)(
-            base_url=endpoint.base_url,
+        self._own_headers = dict(endpoint.headers)
+        options: Json = {
+            "base_url": endpoint.base_url,
+            "max_retries": 0,
+            "timeout": httpx2.Timeout(spec.stall_timeout, connect=_CONNECT_SECONDS),
+        }
+        if cloud := endpoint.cloud:
+            self._client = cloud.client(endpoint.key, **options)
+        else:
             # Given no key, an SDK would search the machine for one, or refuse to start.
-            api_key=endpoint.key or "none",
-            max_retries=0,
-            timeout=httpx2.Timeout(spec.stall_timeout, connect=_CONNECT_SECONDS),
-        )
-        self._connection_headers: dict[str, str] = {}
+            key = endpoint.key or "none"
+            self._client = getattr(self._sdk, kind.client_class)(api_key=key, **options)
+            # The SDK sends a bearer token, and a proxy may read only the other header.
+            if kind.key_header and not endpoint.key_variable.endswith("_AUTH_TOKEN"):
+                self._own_headers.setdefault(kind.key_header, key)
+        self._login_errors = cloud.login_errors if cloud else ()
+        self._lost_errors = (httpx2.HTTPError, *(cloud.passing_errors if cloud else ()))
         self._omitted_headers = {
             name.lower(): self._sdk.Omit()
             for name in (*self._client.default_headers, *_PER_REQUEST_HEADERS)
             if name.lower() not in _ESSENTIAL_HEADERS
         }
 
-    async def send(
-        self, path: str, headers: Mapping[str, str], content: bytes, reader: StreamReader
-    ) -> None:
-        """Post a request of our own, and give each event of its reply to `reader`."""
-        async with self._post(path, headers, content, reader.progress) as events:
-            await self._require_a_stream(events.response)
-            async for event in events:
-                reader.take(event)
+    async def send(self, request: Outgoing, reader: StreamReader, sink: ReplySink | None) -> None:
+        """Post a request, and give each event of its reply to `reader`.
 
-    async def forward(
-        self, raw: RawRequest, content: bytes, reader: StreamReader, sink: ReplySink | None
-    ) -> None:
-        """Post `content` for an external agent. `sink` also gets the reply, byte for byte."""
-        headers = self._omitted_headers | raw.headers | {"content-type": "application/json"}
-        async with self._post(raw.path, headers, content, reader.progress) as events:
-            if raw.settings.get("stream"):
-                await self._forward_stream(raw, events.response, reader, sink)
-            else:
-                await self._forward_whole(raw, events.response, reader, sink)
+        `sink` also gets the reply, byte for byte but for the events that `reader` corrects.
+        """
+        is_streamed = request.body.get("stream")
+        async with self._post(request, reader.progress) as response:
+            if not is_streamed:
+                await self._read_whole(request, response, reader, sink)
+                return
+            if request.agents_settings is None:
+                await self._require_a_stream(response)
+            async with aclosing(_server_sent_events(response)) as chunks:
+                await self._read_stream(request, response, chunks, reader, sink)
+                # A connection can be used again only if all of it was read.
+                with suppress(TimeoutError, httpx2.HTTPError):
+                    async with asyncio.timeout(_DRAIN_SECONDS):
+                        async for _ in chunks:
+                            pass
 
     async def look_up(self, path: str, *, must_exist: bool = False) -> Json:
         """A free GET, or {} if the server cannot say. Raises Rejected where that is certain."""
         try:
             async with asyncio.timeout(LOOKUP_SECONDS):
-                page = await self._client.get(path.removeprefix(self._url_suffix), cast_to=object)
+                page = await self._client.get(
+                    path.removeprefix(self._url_suffix),
+                    cast_to=object,
+                    options={"headers": self._own_headers},
+                )
         except self._sdk.APIStatusError as error:
             # A restricted key can be barred from the list of models, yet be free to use them.
             bad_key = error.status_code == 401 and "missing scope" not in str(error).lower()
@@ -100,34 +125,46 @@ class Transport:
         await self._client.close()
 
     @asynccontextmanager
-    async def _post(
-        self, path: str, headers: Mapping[str, object], content: bytes, progress: Progress
-    ) -> AsyncIterator[Any]:
-        """The SDK's stream of a successful response. Also translates errors in reading it."""
+    async def _post(self, request: Outgoing, progress: Progress) -> AsyncIterator[httpx2.Response]:
+        """A successful response. Also translates the errors in reading it."""
+        path = request.path.removeprefix(self._url_suffix)
+        headers: Mapping[str, object] = request.headers
+        if cloud := self._endpoint.cloud:
+            path, headers = cloud.address(request.body, request.headers)
+        elif request.agents_settings is not None:
+            headers = self._omitted_headers | {**headers, "content-type": "application/json"}
         # `from None` throughout: an SDK's exception can quote the key.
         try:
             async with await self._client.post(
-                path.removeprefix(self._url_suffix),
-                content=content,
+                path,
+                content=request.encode(request.body),
                 cast_to=object,
-                options={"headers": {**headers, **self._connection_headers}},
+                options={"headers": {**headers, **self._own_headers}},
                 stream=True,
                 stream_cls=self._sdk.AsyncStream[object],
-            ) as events:
+            ) as stream:
                 progress.accepted = True
                 try:
-                    yield events
+                    yield stream.response
                 except MALFORMED as error:
                     raise unreadable(self._endpoint, error) from None
+                except ModelError as error:
+                    # A request that is turned down before a word is written is not billed.
+                    has_begun = progress.usage or progress.received
+                    progress.refused = not (isinstance(error, Unavailable) or has_begun)
+                    raise
         except self._sdk.APIStatusError as error:
-            progress.refused = not progress.accepted
+            progress.refused = True
             raise self._failure(error.response, error.body) from None
         except self._sdk.APIConnectionError as error:
             raise self._lost(error.__cause__ or error, progress) from None
-        except httpx2.HTTPError as error:
+        except self._lost_errors as error:
             raise self._lost(error, progress) from None
-        except self._sdk.APIError as error:  # how OpenAI's SDK reports an error inside a stream
-            raise classify(self._endpoint, self._spec.name, 200, error.body, {}) from None
+        except self._login_errors as error:
+            assert cloud
+            progress.refused = True
+            said = f"The request could not be signed: {quote(self._endpoint, str(error))}"
+            raise Rejected(said, cloud.login_advice) from None
 
     async def _require_a_stream(self, response: httpx2.Response) -> None:
         if "application/json" not in response.headers.get("content-type", ""):
@@ -143,45 +180,55 @@ class Transport:
             "Check model.base_url and model.api, and that the server can stream."
         )
 
-    async def _forward_whole(
+    async def _read_whole(
         self,
-        raw: RawRequest,
+        request: Outgoing,
         response: httpx2.Response,
         reader: StreamReader,
         sink: ReplySink | None,
     ) -> None:
-        format = format_at(raw.path)
+        format = format_at(request.path)
         data = await response.aread()
         whole = json.loads(data)
         if error := format.error_in(whole):
             raise self._failure(response, error)
         for event in format.as_events(whole):
             reader.take(event)
+        if closing := reader.closing_event():
+            reader.take(closing)
         if sink:
-            sink.hold(data)
+            sink.hold(encode(whole) if reader.edited else data)
 
-    async def _forward_stream(
+    async def _read_stream(
         self,
-        raw: RawRequest,
+        request: Outgoing,
         response: httpx2.Response,
+        chunks: AsyncIterator[bytes],
         reader: StreamReader,
         sink: ReplySink | None,
     ) -> None:
-        format = format_at(raw.path)
-        async for chunk in _server_sent_events(response):
+        format = format_at(request.path)
+        async for chunk in chunks:
             lines = (line[5:] for line in chunk.splitlines() if line.startswith(b"data:"))
             data = b"\n".join(lines).strip() or chunk.strip()
             if data.startswith(b"{"):
-                event = json.loads(data)
-                if error := format.error_in(event):
+                event = json.loads(data.decode(errors="replace"))
+                reader.edited = False
+                if (error := format.error_in(event)) and not reader.recover(event):
                     raise self._failure(response, error)
                 reader.take(event)
-                if format.is_unrequested(event, raw.settings):
+                if not sink or format.is_unrequested(event, request.agents_settings or {}):
                     continue
+                chunk = format.frame(event) if reader.edited else chunk
+            elif data == b"[DONE]" and (closing := reader.closing_event()):
+                reader.take(closing)
+                chunk = format.frame(closing) + chunk
             if sink and reader.stop:
                 sink.hold(chunk)
             elif sink:
                 sink.send(chunk)
+            if data == b"[DONE]":
+                return
 
     def _failure(self, response: httpx2.Response, body: object) -> ModelError:
         name = self._spec.name
@@ -204,11 +251,11 @@ class Transport:
             what = f"dropped the connection ({detail})"
         if self._endpoint.base_url.startswith("http:"):
             # llama.cpp drops connections that are reused, and without TLS a new one is cheap.
-            self._connection_headers = {"connection": "close"}
+            self._own_headers["connection"] = "close"
         return outage(self._endpoint, what)
 
 
-async def _server_sent_events(response: httpx2.Response) -> AsyncIterator[bytes]:
+async def _server_sent_events(response: httpx2.Response) -> AsyncGenerator[bytes]:
     """Each event, byte for byte."""
     pending = b""
     async for chunk in response.aiter_bytes():

@@ -5,23 +5,39 @@ from typing import Any
 import msgspec
 
 from orchestrator.errors import InputError
+from orchestrator.task.sections.model import ModelSpec
 
 Json = dict[str, Any]
 
 # Overriding any of these would get round the meter, or the journal's account of the thread.
 _RESERVED = ("model", "messages", "system", "tools", "stream", "n")
+_RESERVED_IN_RESPONSES = (
+    *("input", "instructions", "previous_response_id", "conversation", "prompt", "background"),
+)
+RESPONSES_OPTIONS = {
+    *("include", "max_tool_calls", "metadata", "moderation", "parallel_tool_calls", "reasoning"),
+    *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "safety_identifier"),
+    *("service_tier", "store", "temperature", "text", "tool_choice", "top_p", "truncation", "user"),
+}
 OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "n_predict")
 # Options that move a request off the list price.
 REPRICING = frozenset({"speed", "service_tier", "inference_geo"})
 
 
-def check_extra(extra: Json) -> None:
+def check_extra(spec: ModelSpec) -> None:
     """Raises InputError."""
-    for name in extra:
-        if name in OUTPUT_LIMITS:
+    is_responses = spec.api == "responses"
+    for name in spec.extra:
+        if name in OUTPUT_LIMITS or (is_responses and name == "max_output_tokens"):
             raise InputError(f"model.extra.{name} would defeat the budget. Use model.max_tokens.")
-        if name in _RESERVED:
+        if name in _RESERVED or (is_responses and name in _RESERVED_IN_RESPONSES):
             raise InputError(f"model.extra.{name} is the supervisor's to set. Remove it.")
+
+
+def suits_responses(extra: Json) -> bool:
+    """Whether the Responses API takes every one of these fields."""
+    choice = extra.get("tool_choice")
+    return extra.keys() <= RESPONSES_OPTIONS and not isinstance(choice, dict)
 
 
 def with_extra(body: Json, extra: Json) -> Json:

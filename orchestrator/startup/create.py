@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from orchestrator import sandbox
+from orchestrator import models, sandbox
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder, make_runs_dir
@@ -41,6 +41,7 @@ def create_run(
         task = as_rehearsal(task)
     else:
         preflight.check_keys(task)
+    on_chat = () if rehearse else models.chat_models(task.models)
     sandbox.backend(task.sandbox, RunIdentity("", runs_dir, runs_dir))
     try:
         make_runs_dir(runs_dir)
@@ -59,7 +60,7 @@ def create_run(
         numbered = (usual if n == 1 else f"{usual}-{n}" for n in itertools.count(1))
         for candidate in [checked_name(name)] if name is not None else numbered:
             created = e.RunCreated(
-                e.FORMAT, VERSION, uuid.uuid4().hex[:8], candidate, rehearse, task.dump()
+                e.FORMAT, VERSION, uuid.uuid4().hex[:8], candidate, rehearse, task.dump(), on_chat
             )
             lines = first_lines(created, inherited) if inherited else first_lines(created)
             if _claim(draft, lines, runs_dir / candidate):

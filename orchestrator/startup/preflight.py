@@ -67,7 +67,7 @@ def check_task(task: Task) -> None:
     """Needs no key, engine or network. Raises InputError."""
     check_templates(task)
     for spec in task.models:
-        check_extra(spec.extra)
+        check_extra(spec)
     check_price(task)
     written = str(task.dump())
     if any(secret in written for secret in secrets_of(task)):

@@ -118,7 +118,7 @@ class Task(Section):
     @model_validator(mode="after")
     def _suits_its_agent(self) -> Self:
         agent = self.agent
-        if agent.required_api not in (None, self.model.effective_api):
+        if agent.required_api not in (None, self.model.api_family):
             raise ValueError(
                 f"{agent.name} speaks only the {agent.required_api} API, and {self.model.name} is "
                 f"on the {self.model.effective_api} one. Change the model, model.api or the agent"

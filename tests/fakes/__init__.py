@@ -8,10 +8,12 @@ from tests.fakes.answers import (
     drop,
     http_error,
     raw_stream,
+    refuse,
     say,
     silent_end,
     stall,
     stream_error,
+    stream_rejection,
 )
 from tests.fakes.provider import KEY, Provider, Script
 from tests.fakes.seen import Bill, Seen
@@ -29,8 +31,10 @@ __all__ = [
     "drop",
     "http_error",
     "raw_stream",
+    "refuse",
     "say",
     "silent_end",
     "stall",
     "stream_error",
+    "stream_rejection",
 ]

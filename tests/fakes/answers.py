@@ -33,6 +33,7 @@ class Turn:
     stop: str
     delay: float = 0
     fault: Literal["stall", "drop", "silent_end"] | HttpError | None = None
+    stop_details: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ _HALF_A_CALL = (Piece("call", '{"command": "echo never fini', "bash", whole=Fals
 def say(text: str, thinking: str | None = None, stop: str | None = None, delay: float = 0) -> Turn:
     """`stop` is a records.Stop or a provider's own word. `delay` follows the stream's start."""
     return Turn(_lead(text, thinking), stop or "end", delay)
+
+
+def refuse(category: str | None, explanation: str | None) -> Turn:
+    details = {"type": "refusal", "category": category, "explanation": explanation}
+    return Turn((), "refusal", stop_details=details)
 
 
 def call(
@@ -112,6 +118,11 @@ def silent_end() -> Turn:
 def stream_error(type: str = "overloaded_error", message: str = "The stream failed.") -> Turn:
     """Send half a call, then an error inside the 200 response."""
     return Turn(_HALF_A_CALL, "calls", fault=HttpError(200, message, type))
+
+
+def stream_rejection(code: str, message: str = "This request is not allowed.") -> Turn:
+    """Open the stream, then turn the request down."""
+    return Turn((), "end", fault=HttpError(200, message, code, code=code))
 
 
 def raw_stream(*events: dict[str, Any] | str, content_type: str = "text/event-stream") -> RawStream:

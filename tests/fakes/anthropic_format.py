@@ -11,6 +11,7 @@ from tests.fakes.anthropic_rules import (
     blocks_of,
     check_block,
     check_breakpoints,
+    check_thinking,
     check_turns,
     merge,
 )
@@ -78,6 +79,7 @@ class AnthropicFormat:
             raise Refused(f"{unknown[0]}: Extra inputs are not permitted")
         if not 1 <= body["max_tokens"] <= MAX_OUTPUT:
             raise Refused(f"max_tokens: {body['max_tokens']} is not between 1 and {MAX_OUTPUT}")
+        check_thinking(body["model"], body.get("thinking"))
         turns = merge(body["messages"])
         check_turns(turns)
         prefixes = _prefixes(body, turns)
@@ -132,6 +134,7 @@ class AnthropicFormat:
 
     def closing(self, seen: Seen, turn: Turn, bill: Bill) -> Iterator[str]:
         delta = {"stop_reason": _STOPS.get(turn.stop, turn.stop), "stop_sequence": None}
+        delta["stop_details"] = turn.stop_details
         usage = {
             "input_tokens": None,
             "output_tokens": bill.output,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tests.fakes.wire_format import Json, Refused, text_of
 
 THINKING = ("thinking", "redacted_thinking")
+_ONLY_ADAPTIVE = re.compile(r"claude-(opus-4[-.][7-9]|(opus|sonnet|fable|mythos|haiku)-[5-9])")
 
 
 @dataclass
@@ -83,6 +84,11 @@ def check_block(at: str, block: Json) -> None:
             pass
         case other:
             raise Refused(f"{at}: Input tag '{other}' does not match any of the expected tags")
+
+
+def check_thinking(model: str, thinking: Json | None) -> None:
+    if thinking and thinking["type"] == "enabled" and _ONLY_ADAPTIVE.search(model):
+        raise Refused('"thinking.type.enabled" is not supported for this model. Use "adaptive".')
 
 
 def check_breakpoints(lifetimes: list[str]) -> None:

@@ -1,9 +1,10 @@
 """Chat completions, as strict as the strictest of OpenAI, vLLM and DeepSeek."""
 
 import json
+import re
 from collections.abc import Iterator
 
-from tests.fakes.answers import HttpError, Turn
+from tests.fakes.answers import HttpError, Piece, Turn
 from tests.fakes.cache import Prefix
 from tests.fakes.seen import Bill, Seen, tokens
 from tests.fakes.wire_format import Json, Reading, Refused, fragments, text_of
@@ -47,12 +48,13 @@ class OpenAIFormat:
         for name in ("messages", "tools"):
             if body.get(name) == []:
                 raise Refused(f"Invalid '{name}': empty array.")
+        _check_gpt(body)
         self._check(body["model"], messages)
 
         tools = body.get("tools", [])
         prefixes = [Prefix(body["model"], 0).then(tools, sum(tokens(json.dumps(t)) for t in tools))]
         for message in messages:
-            prefixes.append(prefixes[-1].then(message, _size(message), "1h"))
+            prefixes.append(self.extend(prefixes[-1], message))
         size = prefixes[-1].tokens
         asked = body.get("max_completion_tokens", body.get("max_tokens", max(1, window - size)))
         if asked < 1:
@@ -64,6 +66,9 @@ class OpenAIFormat:
             )
             raise Refused(HttpError(400, message, "BadRequestError", code=400))
         return Reading(prefixes, asked)
+
+    def extend(self, before: Prefix, message: Json) -> Prefix:
+        return before.then(message, message_tokens(message), "1h")
 
     def _check(self, model: str, messages: list[Json]) -> None:
         waiting: list[str] = []
@@ -112,43 +117,72 @@ class OpenAIFormat:
         return f"data: {json.dumps(event)}\n\n"
 
     def opening(self, seen: Seen) -> Json:
-        return _chunk(seen, {"role": "assistant", "content": ""})
+        return chunk(seen, {"role": "assistant", "content": ""})
 
     def content(self, seen: Seen, reading: Reading, turn: Turn) -> Iterator[Json]:
         reasoning, index = "", 0
         for piece in turn.pieces:
-            if piece.kind != "call":
-                name = "content" if piece.kind == "text" else "reasoning_content"
-                reasoning += piece.text if piece.kind == "thinking" else ""
-                yield from (_chunk(seen, {name: part}) for part in fragments(piece.text))
-                continue
-            self._reasoning[seen.body["model"], piece.id] = reasoning
-            head = {"id": piece.id, "type": "function", "function": {"name": piece.name}}
-            for part in [head, *({"function": {"arguments": p}} for p in fragments(piece.text))]:
-                yield _chunk(seen, {"tool_calls": [{"index": index, **part}]})
-            index += 1
+            if piece.kind == "thinking":
+                reasoning += piece.text
+                deltas = self.thinking(piece, reading)
+            elif piece.kind == "text":
+                deltas = ({"content": part} for part in fragments(piece.text))
+            else:
+                deltas = ({"tool_calls": [p]} for p in self.call(seen, piece, index, reasoning))
+                deltas, index = list(deltas), index + 1
+            yield from (chunk(seen, delta) for delta in deltas)
+
+    def thinking(self, piece: Piece, reading: Reading) -> Iterator[Json]:
+        return ({"reasoning_content": part} for part in fragments(piece.text))
+
+    def call(self, seen: Seen, piece: Piece, index: int, reasoning: str) -> Iterator[Json]:
+        self._reasoning[seen.body["model"], piece.id] = reasoning
+        yield {"index": index, "id": piece.id, "type": "function", "function": {"name": piece.name}}
+        for part in fragments(piece.text):
+            yield {"index": index, "function": {"arguments": part}}
+
+    def finish_reason(self, turn: Turn) -> str | None:
+        return _STOPS.get(turn.stop, turn.stop)
+
+    def usage(self, bill: Bill) -> Json:
+        return {
+            "prompt_tokens": bill.context,
+            "completion_tokens": bill.output,
+            "total_tokens": bill.tokens,
+            "prompt_tokens_details": {
+                "cached_tokens": bill.cache_read,
+                "cache_write_tokens": bill.cache_write,
+            },
+            "completion_tokens_details": {"reasoning_tokens": bill.thinking},
+        }
 
     def closing(self, seen: Seen, turn: Turn, bill: Bill) -> Iterator[str]:
-        yield self.frame(_chunk(seen, {}, _STOPS.get(turn.stop, turn.stop)))
+        yield self.frame(chunk(seen, {}, self.finish_reason(turn)))
         if seen.body.get("stream_options", {}).get("include_usage"):
-            usage = {
-                "prompt_tokens": bill.context,
-                "completion_tokens": bill.output,
-                "total_tokens": bill.tokens,
-                "prompt_tokens_details": {"cached_tokens": bill.cache_read},
-                "completion_tokens_details": {"reasoning_tokens": bill.thinking},
-            }
-            yield self.frame(_chunk(seen, {}) | {"choices": [], "usage": usage})
+            yield self.frame(chunk(seen, {}) | {"choices": [], "usage": self.usage(bill)})
         yield "data: [DONE]\n\n"
 
 
-def _size(message: Json) -> int:
+def _check_gpt(body: Json) -> None:
+    found = re.match(r"gpt-(\d+(?:\.\d)?)", body["model"])
+    version = float(found[1]) if found else 0
+    if version >= 5 and "max_tokens" in body:
+        raise Refused("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.")
+    if body.get("tools") and version >= (5.4 if "reasoning_effort" in body else 5.6):
+        message = (
+            f"Function tools with reasoning_effort are not supported for {body['model']} in "
+            "/v1/chat/completions. Please use /v1/responses instead."
+        )
+        raise Refused(HttpError(400, message))
+
+
+def message_tokens(message: Json) -> int:
     arguments = (call["function"]["arguments"] for call in message.get("tool_calls", []))
     reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
     return sum(map(tokens, (text_of(message.get("content")), reasoning, *arguments)))
 
 
-def _chunk(seen: Seen, delta: Json, finish: str | None = None) -> Json:
+def chunk(seen: Seen, delta: Json, finish: str | None = None) -> Json:
     return {
         "id": "chatcmpl-fake",
         "object": "chat.completion.chunk",

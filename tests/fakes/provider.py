@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
 
+from tests.fakes import clouds
 from tests.fakes.answers import Answer, HttpError, Piece, RawStream, Turn
 from tests.fakes.anthropic_format import MAX_OUTPUT, AnthropicFormat
 from tests.fakes.cache import Cache
@@ -27,7 +28,8 @@ class Provider:
     """Serves every format while it is entered. An exception in the script is raised on leaving.
 
     `key=None` takes any key, and `models=None` any model. `clock` ages the cache, which stores no
-    prefix shorter than `min_prefix` tokens.
+    prefix shorter than `min_prefix` tokens. `chat` is the vendor whose chat completions it follows.
+    `key_headers` are those that it reads the key from.
     """
 
     def __init__(
@@ -40,18 +42,23 @@ class Provider:
         clock: Callable[[], float] = time.monotonic,
         min_prefix: int = 512,
         port: int = 0,
+        chat: type[OpenAIFormat] = OpenAIFormat,
+        key_headers: Collection[str] = ("authorization", "x-api-key"),
+        tokens_per_minute: int | None = None,
     ) -> None:
         self.script = script
         self.window = window
         self.key = key
         self.models = models
+        self.key_headers = key_headers
+        self.tokens_per_minute = tokens_per_minute
         self.requests: list[Seen] = []
         self.refusals: list[str] = []  # of malformed requests: not a bad key or model, nor overflow
         self.pages: dict[str, Any] = {}  # by path, JSON or an HttpError to answer a GET with
         self._clock = clock
         self._cache = Cache(clock, min_prefix)
         self._formats: dict[str, Format] = {
-            format.path: format for format in (AnthropicFormat(), OpenAIFormat(), ResponsesFormat())
+            format.path: format for format in (AnthropicFormat(), chat(), ResponsesFormat())
         }
         self._lock = threading.Lock()
         self._failures: list[BaseException] = []
@@ -88,13 +95,14 @@ class Provider:
 
     def _serve(self, http: Exchange) -> None:
         path = unquote(urlsplit(http.path).path)
-        usual = AnthropicFormat if "anthropic-version" in http.headers else OpenAIFormat
+        cloud = clouds.cloud_at(path)
+        usual = AnthropicFormat if cloud or "anthropic-version" in http.headers else OpenAIFormat
         format = self._formats.get(path, self._formats[usual.path])
         try:
             if http.command == "GET":
                 http.send_json(200, self._page(http, format, path))
-            elif path == format.path:
-                self._complete(http, format)
+            elif cloud or path == format.path:
+                self._complete(http, format, cloud)
             else:
                 raise Refused(HttpError(404, "Not Found"))
         except Refused as refused:
@@ -105,7 +113,8 @@ class Provider:
 
     def _check_key(self, http: Exchange, format: Format) -> None:
         bearer = http.headers.get("authorization", "").removeprefix("Bearer ")
-        if self.key is not None and self.key not in (bearer, http.headers.get("x-api-key")):
+        sent = {"authorization": bearer, "x-api-key": http.headers.get("x-api-key")}
+        if self.key is not None and self.key not in map(sent.get, self.key_headers):
             raise Refused(format.bad_key())
 
     def _check_model(self, name: str, format: Format) -> None:
@@ -131,11 +140,12 @@ class Provider:
         limits = {"max_input_tokens": self.window, "max_tokens": MAX_OUTPUT}
         return {"type": "model", "id": name, "lifecycle": "active"} | limits
 
-    def _complete(self, http: Exchange, format: Format) -> None:
+    def _complete(self, http: Exchange, format: Format, cloud: clouds.Cloud | None) -> None:
         headers = {name.lower(): value for name, value in http.headers.items()}
         seen = Seen(format.api, http.data.decode(errors="replace"), headers, self._clock())
+        seen.path = http.path
         try:
-            reading = self._admit(http, format, seen)
+            reading = self._admit(http, format, seen, cloud)
         finally:
             self.requests.append(seen)
         answer = self._ask(seen)
@@ -154,15 +164,26 @@ class Provider:
             http.stream(event if isinstance(event, str) else format.frame(event))
         http.end_stream()
 
-    def _admit(self, http: Exchange, format: Format, seen: Seen) -> Reading:
+    def _admit(
+        self, http: Exchange, format: Format, seen: Seen, cloud: clouds.Cloud | None
+    ) -> Reading:
         try:
             seen.body = json.loads(http.data.decode())
             json.dumps(seen.body, ensure_ascii=False, allow_nan=False).encode()  # lone surrogates
-            self._check_key(http, format)
+            if not (cloud and clouds.is_signed(http)):
+                self._check_key(http, format)
+            if cloud:
+                cloud(http, seen)
             self._check_model(seen.body["model"], format)
             reading = format.read(seen, self.window)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise Refused(f"The request body is not valid: {error!r}") from None
+        if (asked := reading.prefixes[-1].tokens) > (self.tokens_per_minute or asked):
+            message = (
+                f"Request too large for {seen.body['model']} in organization org-fake on tokens per "
+                f"min (TPM): Limit {self.tokens_per_minute}, Requested {asked}."
+            )
+            raise Refused(HttpError(429, message, "tokens", code="rate_limit_exceeded"))
         with self._lock:
             bill = self._cache.quote(reading.prefixes, format.look_back)
         if not format.bills_cache_writes:

@@ -8,9 +8,10 @@ from tests.fakes.answers import HttpError, Piece, Turn
 from tests.fakes.cache import Prefix
 from tests.fakes.openai_format import OpenAIFormat
 from tests.fakes.seen import Bill, Seen, tokens
-from tests.fakes.wire_format import Json, Reading, Refused, fragments
+from tests.fakes.wire_format import Json, Reading, Refused, fragments, seal
 
 _CALLS = ("function_call", "custom_tool_call")
+_PHASES = ("msg_commentary", "msg_final_answer")
 
 
 class ResponsesFormat(OpenAIFormat):
@@ -28,6 +29,7 @@ class ResponsesFormat(OpenAIFormat):
         pairs = zip([None, *entries], entries, strict=False)
         seen.read([entry for before, entry in pairs if entry != before or entry[0] != "assistant"])
         _check_calls(items)
+        _check_reasoning(body)
         for name in ("max_tokens", "messages"):
             if name in body:
                 raise Refused(f"Unknown parameter: '{name}'.")
@@ -51,9 +53,16 @@ class ResponsesFormat(OpenAIFormat):
         return {"type": "response.created", "response": {"id": "resp_fake"}}
 
     def content(self, seen: Seen, reading: Reading, turn: Turn) -> Iterator[Json]:
+        phase = "commentary" if turn.stop == "calls" else "final_answer"
+        reasoning = ""  # the id of the item that the next one is tied to
         for index, piece in enumerate(turn.pieces):
-            item = _item(piece)
-            yield {"type": "response.output_item.added", "output_index": index, "item": item}
+            item = _item(piece, phase, reasoning)
+            reasoning = item["id"] if piece.kind == "thinking" else ""
+            begun = dict(item)
+            if reasoning and "reasoning.encrypted_content" in seen.body.get("include", []):
+                item["encrypted_content"] = f"{reasoning}.{seal(reasoning, seen.body['model'])}"
+                begun["encrypted_content"] = item["encrypted_content"][:20]
+            yield {"type": "response.output_item.added", "output_index": index, "item": begun}
             if piece.kind == "call":
                 kind = "response.function_call_arguments.delta"
                 yield from ({"type": kind, "delta": part} for part in fragments(piece.text))
@@ -68,23 +77,26 @@ class ResponsesFormat(OpenAIFormat):
             "output_tokens_details": {"reasoning_tokens": bill.thinking},
             "total_tokens": bill.tokens,
         }
-        status = "incomplete" if turn.stop == "length" else "completed"
-        details = {"reason": "max_output_tokens"} if turn.stop == "length" else None
+        reason = {"length": "max_output_tokens", "refusal": "content_filter"}.get(turn.stop)
+        status = "incomplete" if reason else "completed"
+        details = reason and {"reason": reason}
         response = {"id": "resp_fake", "status": status, "incomplete_details": details}
         yield self.frame({"type": f"response.{status}", "response": response | {"usage": usage}})
 
 
-def _item(piece: Piece) -> Json:
-    id = uuid.uuid4().hex
+def _item(piece: Piece, phase: str, reasoning: str) -> Json:
+    """Its id tells what must come back with it."""
+    id = uuid.uuid4().hex[:12] + (reasoning and f"_after_{reasoning}")
     if piece.kind == "text":
         content = [{"type": "output_text", "text": piece.text, "annotations": []}]
-        return {"type": "message", "id": f"msg_{id}", "role": "assistant", "content": content}
+        message = {"type": "message", "id": f"msg_{phase}_{id}", "role": "assistant"}
+        return message | {"content": content, "phase": phase}
     if piece.kind == "thinking":
         summary = [{"type": "summary_text", "text": piece.text}]
-        return {"type": "reasoning", "id": f"rs_{id}", "summary": summary, "encrypted_content": id}
+        return {"type": "reasoning", "id": f"rs_{id}", "summary": summary}
     namespace, _, name = piece.name.rpartition(".")
     call = {"call_id": piece.id, "name": name} | ({"namespace": namespace} if namespace else {})
-    if piece.text.startswith("{"):
+    if piece.name != "exec":  # Codex's one tool that takes free text
         return {"type": "function_call", "id": f"fc_{id}", "arguments": piece.text, **call}
     return {"type": "custom_tool_call", "id": f"ctc_{id}", "input": piece.text, **call}
 
@@ -103,8 +115,37 @@ def _entries(item: Json) -> Iterator[tuple[str, str]]:
         yield item["role"], _text(item["content"])
 
 
+def _check_reasoning(body: Json) -> None:
+    if body["model"].startswith("gpt-4") and ("reasoning" in body or body.get("include")):
+        raise Refused("Encrypted content is not supported with this model.")
+    items = body["input"]
+    for before, item, after in zip([{}, *items], items, [*items[1:], {}], strict=False):
+        id = item.get("id") or ""
+        if item.get("type") == "reasoning":
+            _check_reasoning_item(body, item, after)
+        elif "_after_" in id and not id.endswith(f"_after_{before.get('id')}"):
+            raise Refused(f"Item '{id}' was provided without its required 'reasoning' item.")
+        if id.startswith(_PHASES) and not id.startswith(f"msg_{item.get('phase')}"):
+            raise Refused(f"Item '{id}' was provided without its 'phase'.")
+
+
+def _check_reasoning_item(body: Json, item: Json, after: Json) -> None:
+    id = item.get("id")
+    if encrypted := item.get("encrypted_content"):
+        content, _, proof = encrypted.partition(".")
+        if proof != seal(content, body["model"]):
+            raise Refused(f"The encrypted content for item {id} could not be verified.")
+    elif id and body.get("store") is False:
+        raise Refused(f"Item with id '{id}' not found. Items are not persisted without `store`.")
+    if id and not after.get("id"):
+        raise Refused(f"Item '{id}' was provided without its required following item.")
+
+
 def _check_calls(items: list[Json]) -> None:
-    made = {item["call_id"] for item in items if item.get("type") in _CALLS}
+    ids = [item["call_id"] for item in items if item.get("type") in _CALLS]
+    made = set(ids)
+    if len(made) < len(ids) or "" in made:
+        raise Refused("Invalid 'call_id': it is empty, or was used before.")
     answered = {item["call_id"] for item in items if item.get("type", "").endswith("_output")}
     for id in made - answered:
         raise Refused(f"No tool output found for function call {id}.")

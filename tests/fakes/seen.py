@@ -40,6 +40,7 @@ class Seen:
     turn: int = 0  # assistant turns so far
     results: list[str] = field(default_factory=list, repr=False)
     usage: Bill = field(default_factory=Bill)  # a script sees the input side; zero after an error
+    path: str = ""
     abandoned: threading.Event = field(default_factory=threading.Event, repr=False)
 
     def read(self, entries: list[tuple[str, str]]) -> None:

@@ -18,6 +18,7 @@ class Exchange(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: "Server"
+    encode: Callable[[str], bytes]  # from server-sent events to what goes on the wire
 
     def handle(self) -> None:
         with contextlib.suppress(ConnectionError):  # clients are cancelled and killed on purpose
@@ -31,6 +32,7 @@ class Exchange(BaseHTTPRequestHandler):
         self.data = self.rfile.read(length)
         if len(self.data) < length:
             raise ConnectionAbortedError
+        self.encode = str.encode
         self.server.serve(self)
 
     def log_message(self, format: str, *args: Any) -> None:
@@ -46,7 +48,7 @@ class Exchange(BaseHTTPRequestHandler):
         self._begin(200, {"content-type": content_type, "transfer-encoding": "chunked"})
 
     def stream(self, text: str) -> None:
-        if data := text.encode():
+        if data := self.encode(text):
             self.wfile.write(b"%x\r\n%b\r\n" % (len(data), data))
 
     def end_stream(self) -> None:

@@ -1,5 +1,6 @@
 """What the server needs from one wire format. A further API is one more Format."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -55,6 +56,11 @@ def fragments(text: str) -> list[str]:
     """Text as a stream delivers it: in more than one part, so that a client has to join them."""
     middle = len(text) // 2
     return [part for part in (text[:middle], text[middle:]) if part]
+
+
+def seal(*parts: str) -> str:
+    """A signature with no secret and no state, so it holds for the next Provider too."""
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:32]
 
 
 def text_of(content: str | list[Json] | None) -> str:

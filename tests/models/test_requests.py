@@ -67,7 +67,9 @@ async def test_a_compatible_server_gets_max_tokens_effort_and_extra(rig):
 
 async def test_openai_itself_gets_max_completion_tokens(provider):
     as_if_official = Endpoint(f"{provider.url}/v1", True, "OPENAI_API_KEY", KEY)
-    model = connect(ModelSpec(name="gpt-5.4"), long_pauses=False, endpoint=as_if_official)
+    model = connect(
+        ModelSpec(name="gpt-4.1", api="openai"), long_pauses=False, endpoint=as_if_official
+    )
     await model.complete(ModelRequest("", [], [Prompt("Hello.")], 77), Progress())
     await model.close()
     body = provider.requests[0].body

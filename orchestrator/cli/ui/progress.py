@@ -102,7 +102,7 @@ def follow(folder: RunFolder) -> Status:
 def _style(event: e.Event, state: RunState) -> str:
     if isinstance(event, e.Scored) and event.by in ("agent", "supervisor"):
         return "green" if state.best is event else ""
-    return "yellow" if isinstance(event, e.Warned) else ""
+    return "yellow" if isinstance(event, e.Warned | e.RefusalExplained) else ""
 
 
 def _is_starting(state: RunState) -> bool:

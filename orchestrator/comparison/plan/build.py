@@ -22,6 +22,7 @@ from orchestrator.comparison.plan.model import (
 )
 from orchestrator.comparison.plan.start_points import find_starts
 from orchestrator.errors import InputError
+from orchestrator.models import chat_models
 from orchestrator.settings import Settings
 from orchestrator.startup.create import VERSION, checked_name
 from orchestrator.support.resources import shipped
@@ -129,7 +130,9 @@ def _check_flags(request: CompareRequest, task: Task) -> None:
 def new_plan(wanted: ComparisonPlan, request: CompareRequest) -> ComparisonPlan:
     """With its starts, and checked for what would spoil it. Raises InputError."""
     starts = find_starts(request.starts, wanted.tasks, request.settings.runs_dir, request.rehearse)
-    plan = replace(wanted, tasks=tuple(replace(s, starts=(*starts[s.name],)) for s in wanted.tasks))
+    tasks = tuple(replace(s, starts=(*starts[s.name],)) for s in wanted.tasks)
+    specs = (spec for each in tasks for arm in each.arms for spec in each.task(arm).models)
+    plan = replace(wanted, tasks=tasks, chat_models=() if wanted.rehearsal else chat_models(specs))
     # Some file systems take no notice of case.
     for name, count in Counter(
         planned_run.run.casefold() for planned_run in plan.planned_runs()

@@ -81,7 +81,9 @@ def frozen_task(
     planned_task = plan.task_named(planned_run.task)
     frozen_dir = folder.frozen / planned_run.task
     task = planned_task.task(planned_run.arm)
-    data = task.dump()
+    judge = task.judge.model and task.judge.model.kept_on_chat(plan.chat_models)
+    model = task.model.kept_on_chat(plan.chat_models)
+    data = task.but(model=model, judge=task.judge.but(model=judge)).dump()
     files = {"source": str(frozen_dir / "workspace"), "from_image": task.workspace.from_image}
     data["workspace"] = {} if planned_task.starts else files
     for name in task.hidden_folders:

@@ -75,6 +75,7 @@ class ComparisonPlan(Struct):
     leases_gpus: bool
     tasks: tuple[PlannedTask, ...]
     invocations: tuple[CompareInvocation, ...] = field(name="sittings")
+    chat_models: tuple[str, ...] | None = None  # those that began on chat completions; None: all
 
     @property
     def repeats(self) -> int:

@@ -8,6 +8,7 @@ from orchestrator.journal.state.lane import InstanceState, LaneState, Note, Spen
 from orchestrator.journal.state.thread import Thread
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.budget import Budget
+from orchestrator.task.sections.model import ModelSpec
 
 ENDINGS = frozenset(get_args(e.Ending))
 
@@ -18,6 +19,9 @@ class RunState:
     def __init__(self, created: e.RunCreated) -> None:
         self.created = created
         self.task = Task.model_validate(created.task)
+        self._chat_models = created.chat_models
+        if self._chat_models is None:
+            self._chat_models = tuple(spec.name for spec in self.task.models)
         self.latest: e.Event = created
         self.inherited: e.Inherited | None = None
         self.window: e.WindowOpened | None = None
@@ -39,6 +43,7 @@ class RunState:
         self.threads_opened = 0
         self.in_flight: dict[int | None, e.Requested] = {}  # by thread
         self.failed_calls = 0
+        self.refusals: list[e.RefusalExplained] = []
         self.snapshots: dict[int, e.SnapshotTaken] = {}
         self.kept_trees: set[str] = set()
         self.attempts: list[e.Scored] = []
@@ -65,6 +70,10 @@ class RunState:
         caps = {key: before[key] + cap for key, cap in self.window.budget.items()}
         lowered = {key: cap for key, cap in caps.items() if cap < (overall[key] or math.inf)}
         return self.task.budget.but(**lowered)
+
+    def as_begun(self, spec: ModelSpec) -> ModelSpec:
+        """One of the task's models, kept on chat completions if the run began there."""
+        return spec.kept_on_chat(self._chat_models)
 
     def is_nightly(self, ending: e.EndedBy) -> bool:
         """Whether it was the window's budget that ran out, and not the task's."""
@@ -113,6 +122,8 @@ class RunState:
         self.latest = event
 
     def charge(self, lane: int, tokens: int, cost: float | None, is_step: bool) -> None:
+        if tokens and cost is not None and not self.spent.tokens:
+            self._start_costs_at(0)  # a model with no known price may report its bill
         for spent in self._accounts(self.lanes[lane]):
             spent.add(tokens, cost, is_step)
 
@@ -136,8 +147,9 @@ class RunState:
             case e.ModelChecked():
                 self.model = event
                 if not self.spent.tokens:
-                    for spent in (self.spent, *(lane.spent for lane in self.lanes.values())):
-                        spent.cost = 0 if event.priced else None
+                    self._start_costs_at(0 if event.priced else None)
+            case e.RefusalExplained():
+                self.refusals.append(event)
             case e.TaskChanged():
                 self.task = Task.model_validate(event.task)
                 self._clear_streaks()
@@ -151,6 +163,10 @@ class RunState:
                 self.ended = event
                 if event.reason in e.LOOPS:
                     self._clear_streaks()
+
+    def _start_costs_at(self, cost: float | None) -> None:
+        for spent in (self.spent, *(lane.spent for lane in self.lanes.values())):
+            spent.cost = cost
 
     def _clear_streaks(self) -> None:
         """A resume after a loop, or with other settings, gets a fresh chance."""

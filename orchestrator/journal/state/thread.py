@@ -44,11 +44,13 @@ class Thread:
         self.parent = opened.parent
         self.why = opened.why
         self.native: RawRequest | None = None  # an external agent's latest request
+        self.is_rewritten = False  # that agent has changed a part of the history that it had sent
         self._relayed = 0  # how many of the messages that request holds
         self._uncounted_native = self._dropped = 0
         self.counted_reply: Reply | None = None  # one that is in no request yet
         if parent:
             self.native = parent.native
+            self.is_rewritten = parent.is_rewritten
             self._relayed = parent._relayed
             self.messages = [*parent.messages]
             self.unanswered = {**parent.unanswered}
@@ -123,6 +125,7 @@ class Thread:
                 self.counted_reply = None
                 self._uncounted = self._uncounted_native = self._uncounted_native + event.added
                 self._dropped += event.dropped
+                self.is_rewritten |= bool(event.dropped)
             case e.CallStarted():
                 self.started.add(event.call)
             case e.CallAnswered():
@@ -155,12 +158,11 @@ def without_footer(result: str) -> str:
 
 
 def without_thinking(message: Message, only_signed: bool = False) -> Message:
-    """Thinking is bound to its model, and signed thinking also to all that came before it."""
+    """Thinking and attachments are bound to their model; signed thinking also to its history."""
     if not isinstance(message, Reply):
         return message
-    kept = (
-        block
-        for block in message.blocks
-        if not isinstance(block, Thinking) or (only_signed and not block.is_signed)
-    )
-    return Reply((*kept,), message.stop)
+    if only_signed:
+        kept = (b for b in message.blocks if not (isinstance(b, Thinking) and b.is_signed))
+        return Reply((*kept,), message.stop, message.origin)
+    said = (block for block in message.blocks if not isinstance(block, Thinking))
+    return Reply((*(msgspec.structs.replace(block, attached={}) for block in said),), message.stop)

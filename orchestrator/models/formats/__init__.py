@@ -1,25 +1,31 @@
 """The table of wire formats. No format imports an SDK."""
 
+from orchestrator.models.endpoint import route_of
 from orchestrator.models.formats.anthropic import AnthropicMessages
 from orchestrator.models.formats.base import WireFormat
 from orchestrator.models.formats.openai_chat import OpenAIChat
 from orchestrator.models.formats.openai_responses import OpenAIResponses
 from orchestrator.task.sections.model import Api, ModelSpec
 
-# The built-in agent uses the first format of its API. An external agent may use any of them.
-FORMATS: dict[Api, tuple[WireFormat, ...]] = {
-    "anthropic": (AnthropicMessages(),),
-    "openai": (OpenAIChat(), OpenAIResponses()),
+_MESSAGES = AnthropicMessages()
+FORMATS: dict[Api, WireFormat] = {
+    "anthropic": _MESSAGES,
+    "openai": OpenAIChat(),
+    "responses": OpenAIResponses(),
+    "bedrock": _MESSAGES,
+    "vertex": _MESSAGES,
 }
-_BY_PATH = {format.path: format for formats in FORMATS.values() for format in formats}
+_BY_PATH = {format.path: format for format in FORMATS.values()}
 
 
-def formats_of(spec: ModelSpec) -> tuple[WireFormat, ...]:
-    return FORMATS[spec.effective_api]
+def formats_of(spec: ModelSpec) -> list[WireFormat]:
+    """Those that an external agent may use with this model."""
+    return [format for format in _BY_PATH.values() if format.family == spec.api_family]
 
 
 def default_format(spec: ModelSpec) -> WireFormat:
-    return formats_of(spec)[0]
+    """The one that the built-in agent uses. Raises InputError."""
+    return FORMATS[route_of(spec).spec.effective_api]
 
 
 def format_at(path: str) -> WireFormat:

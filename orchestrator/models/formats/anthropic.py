@@ -6,14 +6,19 @@ from collections.abc import Iterator, Sequence
 
 from orchestrator.messages import Message, Prompt, Reply, Result, Stop, Text, Thinking, Usage
 from orchestrator.models.base import ModelRequest, Progress
+from orchestrator.models.clouds import FIRST_MESSAGES_VERSION
 from orchestrator.models.formats.base import (
     RequestOptions,
     StreamReader,
     WireFormat,
+    attachments,
+    cache_mark,
     lowered,
     text_of,
     turns,
+    with_lifetime,
 )
+from orchestrator.models.profiles import ModelProfile
 from orchestrator.models.reply import RawBlock, RawCall
 from orchestrator.models.wire import Json, count, encode
 from orchestrator.support.text import size
@@ -21,7 +26,7 @@ from orchestrator.support.text import size
 # A breakpoint finds a cached prefix among this many blocks, counting its own.
 _LOOK_BACK = 20
 _LEAST_THINKING = 1024
-_CACHE_MARK = re.compile(rb'"cache_control":\{[^{}]*"ephemeral"[^{}]*\}')
+_ADAPTIVE = {"type": "adaptive", "display": "summarized"}
 
 _STOPS: dict[str, Stop] = {
     "end_turn": "end",
@@ -51,8 +56,8 @@ _USAGE_FIELDS = {
 
 
 class _MessagesReader(StreamReader):
-    def __init__(self, progress: Progress) -> None:
-        super().__init__(progress)
+    def __init__(self, progress: Progress, taken_ids: set[str] | None = None) -> None:
+        super().__init__(progress, taken_ids)
         self._blocks: dict[int, Json] = {}
         self._counts: dict[str, int] = {}
 
@@ -61,6 +66,8 @@ class _MessagesReader(StreamReader):
             case "message_start":
                 self._count(event["message"].get("usage"))
             case "content_block_start":
+                if event["content_block"].get("type") == "tool_use":
+                    self._settle_id(event["content_block"], "id", event["index"])
                 self._blocks[event["index"]] = dict(event["content_block"])
             case "content_block_delta" if field := _DELTA_FIELDS.get(event["delta"]["type"]):
                 block = self._blocks[event["index"]]
@@ -70,6 +77,9 @@ class _MessagesReader(StreamReader):
             case "message_delta":
                 if reason := event["delta"].get("stop_reason"):
                     self.stop = _STOPS.get(str(reason), "invalid")
+                if reason == "refusal":
+                    details = event["delta"].get("stop_details") or {}
+                    self._explain_refusal(details.get("category"), details.get("explanation"))
                 self._count(event.get("usage"))
 
     def blocks(self) -> Iterator[RawBlock]:
@@ -79,11 +89,13 @@ class _MessagesReader(StreamReader):
             elif block.get("type") == "tool_use":
                 # Some proxies send the whole input with the block's start, and no deltas.
                 arguments = block.get("partial_json") or json.dumps(block.get("input") or {})
-                yield RawCall(str(block.get("id") or ""), str(block.get("name") or ""), arguments)
+                attached = attachments(block, "type", "id", "name", "input", "partial_json")
+                yield RawCall(block["id"], str(block.get("name") or ""), arguments, attached)
             elif (thinking := Thinking(block)).is_signed:
                 yield thinking
 
     def _count(self, usage: object) -> None:
+        self._take_bill(usage)
         # Each count is a running total, and a later event may leave some out.
         found = {name: count(usage, path) for name, path in _USAGE_FIELDS.items()}
         counts = {name: value for name, value in found.items() if value is not None}
@@ -98,16 +110,21 @@ class AnthropicMessages(WireFormat):
     """The Messages format, whose messages are lists of typed blocks."""
 
     path = "/v1/messages"
+    family = "anthropic"
     history_key = "messages"
     reader = _MessagesReader
-    has_cache_marks = True
     can_clear = True
+    # Later versions refuse fields, such as temperature, that such an agent may send.
+    agents_headers = {"anthropic-version": FIRST_MESSAGES_VERSION}
+
+    def marks_cache(self, profile: ModelProfile) -> bool:
+        return True
 
     def write_body(self, request: ModelRequest, options: RequestOptions) -> Json:
         body: Json = {"model": options.spec.name, "max_tokens": request.max_tokens, "stream": True}
         if options.profile.thinks_adaptively:
             # Unless it is asked for, no summary is sent, and a run's log would look silent.
-            body["thinking"] = {"type": "adaptive", "display": "summarized"}
+            body["thinking"] = _ADAPTIVE
         if options.spec.effort:
             body["output_config"] = {"effort": options.spec.effort}
         if options.clearing and request.tools:
@@ -127,8 +144,10 @@ class AnthropicMessages(WireFormat):
         body["messages"] = self.write_items(request.messages)
         if options.cache_ttl:
             # The top-level mark follows the thread; the one on the system block outlives a wipe.
-            for marked in (body, *body.get("system", []), *_out_of_reach(body["messages"])):
-                marked["cache_control"] = {"type": "ephemeral", "ttl": options.cache_ttl}
+            # A cloud may not take a top-level mark, so there the last block gets it.
+            end = body["messages"][-1]["content"][-1] if options.on_cloud else body
+            for marked in (end, *body.get("system", []), *_out_of_reach(body["messages"])):
+                marked["cache_control"] = cache_mark(options.cache_ttl)
         return body
 
     def headers(self, options: RequestOptions) -> dict[str, str]:
@@ -162,16 +181,15 @@ class AnthropicMessages(WireFormat):
             if most <= _LEAST_THINKING:
                 del body["thinking"]
 
+    def adapt(self, body: Json, request: ModelRequest, options: RequestOptions) -> None:
+        thinking = body.get("thinking")
+        has_budget = isinstance(thinking, dict) and thinking.get("type") == "enabled"
+        if has_budget and options.profile.refuses_thinking_budget:
+            body["thinking"] = _ADAPTIVE
+
     def encode_forwarded(self, body: Json, options: RequestOptions) -> bytes:
-        """The price of a cache write depends on its lifetime, so the task's is asked for."""
         content = encode(body)
-        first = content.find(b"cache_control")
-        if first < 0:
-            return content
-        ttl = options.cache_ttl
-        mark = b'"cache_control":' + encode(ttl and {"type": "ephemeral", "ttl": ttl})
-        view = memoryview(content)  # a long history is searched and copied only once
-        return b"".join((view[: first - 1], _CACHE_MARK.sub(mark, view[first - 1 :])))
+        return with_lifetime(content, options.cache_ttl) or content
 
 
 def _out_of_reach(messages: list[Json]) -> list[Json]:
@@ -197,10 +215,11 @@ def _blocks(reply: Reply) -> Iterator[Json]:
         if isinstance(block, Text):
             yield _text(block.text)
         elif isinstance(block, Thinking):
-            if block.is_signed:
+            if "type" in block.native and block.is_signed:
                 yield block.native
         else:
             yield {
+                **block.attached,
                 "type": "tool_use",
                 "id": _id(block.id),
                 "name": block.name,

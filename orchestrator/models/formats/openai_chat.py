@@ -1,106 +1,42 @@
 """Chat completions: OpenAI, and the servers that follow it, such as vLLM and DeepSeek."""
 
-import json
 from collections.abc import Iterator, Sequence
+from typing import Any
 
-from orchestrator.messages import Message, Prompt, Reply, Result, Stop, Text, Thinking, Usage
-from orchestrator.models.base import ModelRequest, Progress
+from orchestrator.journal.state.raw_request import Item, decoded
+from orchestrator.messages import Call, Message, Prompt, Reply, Result, Text, Thinking
+from orchestrator.models.base import ModelRequest, Ttl
 from orchestrator.models.formats.base import (
     RequestOptions,
-    StreamReader,
     WireFormat,
+    attachments,
+    cache_mark,
     lowered,
     text_of,
     turns,
+    with_lifetime,
 )
-from orchestrator.models.reply import RawBlock, RawCall
-from orchestrator.models.wire import OUTPUT_LIMITS, Json, count, encode
-from orchestrator.support.text import size
+from orchestrator.models.formats.chat_reader import CALL_FIELDS, PLAIN_REASONING, ChatReader
+from orchestrator.models.profiles import ModelProfile
+from orchestrator.models.prompts import shipped_prompt
+from orchestrator.models.wire import OUTPUT_LIMITS, Json, encode
 
-_REASONING = ("reasoning_content", "reasoning")
+# What Google says to send with a call that Gemini did not make.
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
-_STOPS: dict[str, Stop] = {
-    "stop": "end",
-    "eos": "end",
-    "eos_token": "end",
-    "stop_sequence": "end",
-    "tool_calls": "calls",
-    "function_call": "calls",
-    "length": "length",
-    "model_length": "window",
-    "model_context_window_exceeded": "window",
-    "content_filter": "refusal",
-    "sensitive": "refusal",
-}
-# Outages that are reported as finished replies.
-_ABORTS = ("insufficient_system_resource", "network_error", "abort", "error")
-
-_CACHED = (
-    "usage.prompt_tokens_details.cached_tokens",
-    "usage.prompt_cache_hit_tokens",  # DeepSeek
-    "usage.cached_tokens",  # Moonshot
-    "timings.cache_n",  # llama.cpp
-)
-
-
-class _ChatReader(StreamReader):
-    def __init__(self, progress: Progress) -> None:
-        super().__init__(progress)
-        self._finish_reason = ""
-        self._refused = False
-        self._text = ""
-        self._reasoning: dict[str, str] = {}
-        self._calls: list[RawCall] = []
-        self._open_calls: dict[object, RawCall] = {}
-
-    def take(self, chunk: Json) -> None:
-        self.progress.usage = _usage(chunk) or self.progress.usage
-        for choice in (chunk.get("choices") or [])[:1]:
-            self._finish_reason = str(choice.get("finish_reason") or self._finish_reason)
-            delta = choice.get("delta") or {}
-            self._refused |= bool(delta.get("refusal"))
-            text = delta.get("content") or delta.get("refusal") or ""
-            self._text += text
-            thoughts = {name: delta[name] for name in _REASONING if delta.get(name)}
-            for name, thought in thoughts.items():
-                self._reasoning[name] = self._reasoning.get(name, "") + thought
-            # A server that is between the two names sends the same words under both.
-            self.progress.received += size(text) + max(map(size, thoughts.values()), default=0)
-            for fragment in delta.get("tool_calls") or []:
-                self._take_call(fragment)
-        if reason := self._finish_reason:
-            self.aborted = reason if reason in _ABORTS else ""
-            stop: Stop = "refusal" if self._refused else _STOPS.get(reason, "invalid")
-            self.stop = None if self.aborted else stop
-
-    def blocks(self) -> list[RawBlock]:
-        thinking = [Thinking(self._reasoning)] if self._reasoning else []
-        return [*thinking, Text(self._text), *self._calls]
-
-    def _take_call(self, fragment: Json) -> None:
-        function = fragment.get("function") or {}
-        index = fragment.get("index")
-        id = str(fragment.get("id") or "")
-        name = str(function.get("name") or "")
-        call = self._open_calls.get(index)
-        # Some servers give every call one index, or none: a name under a new id begins the next.
-        if call is None or (name and id and call.id and id != call.id):
-            call = self._open_calls[index] = RawCall()
-            self._calls.append(call)
-        arguments = function.get("arguments") or ""
-        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
-        call.id = call.id or id
-        call.name = call.name or name
-        call.arguments += text
-        self.progress.received += size(text)
+History = list[Any]  # of Json, or of Item where an external agent wrote it
 
 
 class OpenAIChat(WireFormat):
     """The chat completions format."""
 
     path = "/v1/chat/completions"
+    family = "openai"
     history_key = "messages"
-    reader = _ChatReader
+    reader = ChatReader
+
+    def marks_cache(self, profile: ModelProfile) -> bool:
+        return profile.is_claude
 
     def write_body(self, request: ModelRequest, options: RequestOptions) -> Json:
         body: Json = {
@@ -125,7 +61,9 @@ class OpenAIChat(WireFormat):
             ]
         system = [{"role": "system", "content": request.system}] if request.system.strip() else []
         items = _items(request.messages, options.profile.needs_reasoning_with_calls)
-        body["messages"] = [*system, *items]
+        body["messages"] = _as_required([*system, *items], options.profile)
+        if options.cache_ttl:
+            _mark_cache(body["messages"], options.cache_ttl)
         return body
 
     def write_items(self, messages: Sequence[Message]) -> list[Json]:
@@ -147,6 +85,20 @@ class OpenAIChat(WireFormat):
         if body.get("stream"):
             body["stream_options"] = {"include_usage": True}
 
+    def adapt(self, body: Json, request: ModelRequest, options: RequestOptions) -> None:
+        body["messages"] = _as_required(_restored(body["messages"], request), options.profile)
+
+    def encode_forwarded(self, body: Json, options: RequestOptions) -> bytes:
+        content = encode(body)
+        if not options.profile.is_claude:
+            return content
+        if marked := with_lifetime(content, options.cache_ttl):
+            return marked
+        if not options.cache_ttl:
+            return content
+        _mark_cache(body["messages"], options.cache_ttl)
+        return encode(body)
+
     def is_unrequested(self, event: Json, settings: Json) -> bool:
         is_usage = bool(event.get("usage")) and event.get("choices") == []
         return is_usage and not settings.get("stream_options")
@@ -154,7 +106,8 @@ class OpenAIChat(WireFormat):
 
 def _limit_name(options: RequestOptions) -> str:
     """OpenAI's reasoning models refuse the old name; other servers may ignore the new one."""
-    return "max_completion_tokens" if options.official else "max_tokens"
+    is_new = options.at_openai or options.profile.refuses_max_tokens
+    return "max_completion_tokens" if is_new else "max_tokens"
 
 
 def _items(thread: Sequence[Message], needs_reasoning: bool) -> Iterator[Json]:
@@ -169,38 +122,87 @@ def _items(thread: Sequence[Message], needs_reasoning: bool) -> Iterator[Json]:
 
 
 def _assistant(reply: Reply, needs_reasoning: bool) -> Json:
-    message: Json = {"role": "assistant", "content": reply.text}
+    native: Json = {}
+    texts = []
+    calls = []
     for block in reply.blocks:
-        if isinstance(block, Thinking):
-            message |= {name: block.native[name] for name in _REASONING if name in block.native}
-    if calls := reply.calls:
-        message["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": encode(call.arguments).decode()},
-            }
-            for call in calls
-        ]
+        if isinstance(block, Text):
+            texts.append(block.text)
+        elif isinstance(block, Call):
+            function = {"name": block.name, "arguments": encode(block.arguments).decode()}
+            calls.append(
+                {"id": block.id, "type": "function", "function": function, **block.attached}
+            )
+        elif "type" not in block.native:  # which would make it a block of another format
+            native |= block.native
+    text = "\n".join(texts)
+    message: Json = {"role": "assistant", "content": text, **native}
+    if text and "content" in native:  # Mistral's thinking is a part of the content
+        message["content"] = [*native["content"], {"type": "text", "text": text}]
+    if calls:
+        message["tool_calls"] = calls
         if needs_reasoning:
             message.setdefault("reasoning_content", "")
     return message
 
 
-def _usage(chunk: Json) -> Usage | None:
-    prompt = count(chunk, "usage.prompt_tokens")
-    if not prompt:  # no prompt is empty: a zero comes from a server that does not count
-        return None
-    read = min(prompt, max(count(chunk, path) or 0 for path in _CACHED))
-    written = min(
-        prompt - read, count(chunk, "usage.prompt_tokens_details.cache_write_tokens") or 0
-    )
-    # Some vendors bill reasoning that shows in the total alone.
-    beyond_prompt = (count(chunk, "usage.total_tokens") or 0) - prompt
-    return Usage(
-        input=prompt - read - written,
-        cache_read=read,
-        cache_write=written,
-        output=max(count(chunk, "usage.completion_tokens") or 0, beyond_prompt),
-        thinking=count(chunk, "usage.completion_tokens_details.reasoning_tokens"),
-    )
+def _fields(item: Item | Json) -> Json:
+    return item if isinstance(item, dict) else decoded(item)
+
+
+def _with_calls(history: History) -> Iterator[tuple[int, Json]]:
+    """Each message that has calls, with its place. A long result is not decoded to find out."""
+    for place, item in enumerate(history):
+        if isinstance(item, dict) or b'"tool_calls":[{' in bytes(item):
+            message = _fields(item)
+            if (calls := message.get("tool_calls")) and all(isinstance(c, dict) for c in calls):
+                yield place, message
+
+
+def _restored(history: History, request: ModelRequest) -> History:
+    """An agent's history, with the attachments that it did not know to send back."""
+    of_message: dict[str, Json] = {}  # by the id of a call in it
+    of_call: dict[str, Json] = {}
+    for reply in request.messages:
+        native: Json = {}
+        for block in reply.blocks if isinstance(reply, Reply) and reply.origin else ():
+            if isinstance(block, Call) and (native or block.attached):
+                of_message[block.id] = native
+                of_call[block.id] = block.attached
+            elif isinstance(block, Thinking) and not (request.is_rewritten and block.is_signed):
+                native = attachments(block.native, "content", *PLAIN_REASONING)
+    for place, message in _with_calls(history) if of_call else ():
+        for call in message["tool_calls"]:
+            call |= of_call.get(str(call.get("id")), {})
+            message |= of_message.get(str(call.get("id")), {})
+        history[place] = message
+    return history
+
+
+def _as_required(history: History, profile: ModelProfile) -> History:
+    """With what this model demands of a history, whoever wrote it."""
+    for place, message in _with_calls(history) if profile.needs_signed_calls else ():
+        first = message["tool_calls"][0]
+        if not (attachments(first, *CALL_FIELDS) or "reasoning_details" in message):
+            first["extra_content"] = _NO_SIGNATURE
+            history[place] = message
+    if profile.needs_reply_after_results:
+        roles = [_fields(item).get("role") for item in history]
+        reply = {"role": "assistant", "content": shipped_prompt("model/after_results")}
+        for place in reversed(range(1, len(history))):
+            if (roles[place - 1], roles[place]) == ("tool", "user"):
+                history.insert(place, reply)
+    return history
+
+
+def _mark_cache(history: History, ttl: Ttl) -> None:
+    """Mark the end, where the last request ended, and the system prompt, which outlives a wipe."""
+    places = range(len(history) - 1, 0, -1)
+    last_reply = next((n for n in places if _fields(history[n]).get("role") == "assistant"), 1)
+    for place in {0, last_reply - 1, len(history) - 1}:
+        message = _fields(history[place])
+        content = message.get("content")
+        parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        if content and isinstance(parts, list) and isinstance(parts[-1], dict):
+            marked = parts[-1] | {"cache_control": cache_mark(ttl)}
+            history[place] = message | {"content": [*parts[:-1], marked]}

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainSerializer, model_validator
 
 from orchestrator.task.sections.base import Section
-from orchestrator.task.sections.model import Api
+from orchestrator.task.sections.model import ApiFamily
 from orchestrator.task.sections.types import Words, choice
 
 AgentName = Literal["builtin", "pi", "claude-code", "codex"]
 
-_SPEAKS: dict[str | None, Api] = {"claude-code": "anthropic", "codex": "openai"}
+_SPEAKS: dict[str | None, ApiFamily] = {"claude-code": "anthropic", "codex": "openai"}
 
 
 class AgentSpec(Section):
@@ -44,7 +44,7 @@ class AgentSpec(Section):
         return self.name or "agent.command"
 
     @property
-    def required_api(self) -> Api | None:
+    def required_api(self) -> ApiFamily | None:
         """The only one that it speaks, if it does not speak both."""
         return _SPEAKS.get(self.name)
 

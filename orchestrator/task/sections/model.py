@@ -1,13 +1,35 @@
 """The keys that say which model is used, and where it is served."""
 
-from typing import Annotated, Literal
+import re
+from collections.abc import Collection
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from orchestrator.task.sections.base import Section
 from orchestrator.task.sections.types import Count, Duration, Json, Rate, Words, choice
 
-Api = Literal["anthropic", "openai"]
+Api = Literal["anthropic", "openai", "responses", "bedrock", "vertex"]
+ApiFamily = Literal["anthropic", "openai"]
+"""The APIs that one kind of agent can be served from."""
+
+_VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
+_TRANSPORTS_OWN = ("host", "content-length", "content-type", "transfer-encoding")
+_AWS_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK")
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, variable in headers.items():
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+            raise ValueError("each key must be the name of a header, such as X-Team-Key")
+        if name.lower() in _TRANSPORTS_OWN:
+            raise ValueError(f"{name} is the supervisor's to set; remove it")
+        if not re.fullmatch(_VARIABLE, variable):
+            raise ValueError(
+                f"{name} takes the name of a variable that holds its value, such as TEAM_KEY, "
+                "and never the value itself"
+            )
+    return headers
 
 
 class Price(Section):
@@ -27,13 +49,15 @@ class ModelSpec(Section):
     """A model, the server that runs it, and the options of its requests."""
 
     name: Words
-    """The model's id at the server."""
+    """The model's id at the server. For the usual vendors, nothing else is needed."""
     api: Annotated[Api | None, choice()] = None
-    """Default: anthropic if the name starts with claude, else openai."""
+    """Default: anthropic for claude names, responses at OpenAI and Azure, else openai (chat)."""
     base_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
     """The server. Default: ANTHROPIC_BASE_URL or OPENAI_BASE_URL, else the vendor."""
-    api_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    api_key_env: Annotated[str, Field(pattern=f"^{_VARIABLE}$")] | None = None
     """The name of the variable that holds the key, never the key itself."""
+    headers: Annotated[dict[str, str], AfterValidator(_headers)] = {}
+    """More headers for each request, each with the name of the variable that holds its value."""
     effort: Annotated[str, choice()] | None = None
     """How hard the model thinks, such as high."""
     max_tokens: Count | None = None
@@ -41,15 +65,30 @@ class ModelSpec(Section):
     context_window: Count | None = None
     """In tokens. Default: what the server says."""
     cache: Annotated[Literal["auto", "5m", "1h", "off"], choice(false="off")] = "auto"
-    """The lifetime of Anthropic's prompt cache. auto takes 1h if commands may be long."""
+    """The lifetime of Claude's prompt cache. auto takes 1h if commands may be long."""
     stall_timeout: Duration = 300
     """How long the server may send nothing."""
     extra: dict[str, Json] = {}
     """More fields for the body of each request."""
     price: Price | None = None
-    """In US dollars. Default: the list price, where one is known."""
+    """In US dollars. Default: the bill that the provider reports, else the list price."""
 
     @property
     def effective_api(self) -> Api:
-        """`api`, or its default."""
+        """`api`, or its default by name. The server's address can turn `openai` to `responses`."""
         return self.api or ("anthropic" if self.name.startswith("claude") else "openai")
+
+    @property
+    def api_family(self) -> ApiFamily:
+        return "openai" if self.effective_api in ("openai", "responses") else "anthropic"
+
+    @property
+    def secret_variables(self) -> list[str]:
+        """Those whose values must never be written down, whatever they are called."""
+        cloud = _AWS_SECRETS if self.api == "bedrock" else ()
+        return [*filter(None, [self.api_key_env]), *self.headers.values(), *cloud]
+
+    def kept_on_chat(self, names: Collection[str] | None) -> Self:
+        """With its default `api` fixed, if it is one of the models in `names`. None: any is."""
+        is_kept = self.effective_api == "openai" and (names is None or self.name in names)
+        return self.but(api="openai") if is_kept else self

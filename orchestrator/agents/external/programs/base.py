@@ -8,6 +8,7 @@ from orchestrator.agents.external.process import Invocation
 from orchestrator.agents.gateway.gateway import PurposeHint
 from orchestrator.messages import Result, Stop, Usage
 from orchestrator.meter.sizes import Sizes
+from orchestrator.models.base import Refusal
 from orchestrator.models.reply import RawBlock
 from orchestrator.models.wire import Json
 from orchestrator.task.schema import Task
@@ -64,6 +65,7 @@ class LoggedReply:
     stop: Stop
     usage: Usage | None
     is_main: bool = True
+    refusal: Refusal | None = None
 
 
 @dataclass(frozen=True)

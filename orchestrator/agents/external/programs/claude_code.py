@@ -18,6 +18,7 @@ from orchestrator.agents.external.programs.base import (
 from orchestrator.journal import events as e
 from orchestrator.messages import Result
 from orchestrator.models.base import Progress
+from orchestrator.models.endpoint import cloud_of
 from orchestrator.models.formats.anthropic import AnthropicMessages
 from orchestrator.models.wire import Json
 
@@ -43,6 +44,8 @@ def invoke(launch: LaunchRequest) -> Invocation:
     }
     if launch.isolated:  # without it, it refuses to run unasked as root
         env["IS_SANDBOX"] = "1"
+    if cloud_of(model):  # which refuses a request with a beta that it does not know
+        env["CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"] = "1"
     if model.effort:
         env["CLAUDE_CODE_EFFORT_LEVEL"] = model.effort
     if not launch.compacts:
@@ -101,8 +104,10 @@ class ClaudeCodeLogParser:
                     self._reader = self._format.reader(self._progress)
                 self._reader.take(event)
                 if event["type"] == "message_stop" and self._reader.stop:
+                    blocks = list(self._reader.blocks())
+                    usage = self._progress.usage
                     yield LoggedReply(
-                        list(self._reader.blocks()), self._reader.stop, self._progress.usage
+                        blocks, self._reader.stop, usage, refusal=self._reader.refusal
                     )
             case {"type": "user", "message": message}:
                 yield from (m for m in self._format.read_item(message) if isinstance(m, Result))

@@ -21,6 +21,8 @@ from orchestrator.models.formats import default_format
 from orchestrator.models.formats.anthropic import AnthropicMessages
 from orchestrator.models.formats.base import text_of
 from orchestrator.models.formats.openai_chat import OpenAIChat
+from orchestrator.models.formats.openai_responses import OpenAIResponses
+from orchestrator.models.profiles import profile_of
 from orchestrator.models.reply import RawBlock, RawCall
 from orchestrator.models.wire import Json, count, encode
 
@@ -28,6 +30,7 @@ from orchestrator.models.wire import Json, count, encode
 _API_AND_PROVIDER = {
     AnthropicMessages.path: ("anthropic-messages", "anthropic"),
     OpenAIChat.path: ("openai-completions", "openai-codex"),
+    OpenAIResponses.path: ("openai-responses", "openai-codex"),
 }
 
 
@@ -35,7 +38,12 @@ def invoke(launch: LaunchRequest) -> Invocation:
     model = launch.task.model
     api, login_provider = _API_AND_PROVIDER[default_format(model).path]
     window = (launch.sizes.window or 128_000) if launch.compacts else HUGE_WINDOW
-    listed = {"reasoning": True, "contextWindow": window, "maxTokens": launch.sizes.reply}
+    listed: Json = {"reasoning": True, "contextWindow": window, "maxTokens": launch.sizes.reply}
+    # Pi tells these from a server's address or a model's name, and takes a gateway for OpenAI.
+    if api == "openai-completions":
+        listed["compat"] = {"supportsStore": False, "supportsDeveloperRole": False}
+    elif api == "anthropic-messages" and profile_of(model.name).thinks_adaptively:
+        listed["compat"] = {"forceAdaptiveThinking": True}
     gateway = {
         "baseUrl": ADDRESS + endpoint_kind(model).url_suffix,
         "api": api,
