@@ -13,7 +13,7 @@ _FORKS.set_forkserver_preload(
         "anthropic",
         "openai",
         "orchestrator.runner.launch",
-        "orchestrator.sandbox.docker.sandbox",
+        "orchestrator.sandbox.docker.container",
         "orchestrator.sandbox.local.host",
         "tests.processes",
     ]

@@ -7,30 +7,21 @@ from orchestrator.journal.state.thread import Thread
 from orchestrator.journal.writer import Journal
 from orchestrator.messages import Conversation, Message, Prompt, Reply, Result, Tool
 from orchestrator.meter.meter import Meter
-
-OUTCOME_UNKNOWN = (
-    "The supervisor was interrupted while this call was under way. It may have run in full, in "
-    "part or not at all; it has been stopped and its output is lost. Check before you repeat it."
-)
-_NOT_RUN = "Not run: the session ended first."
+from orchestrator.support.templates import message
 
 
 class AgentThread:
     """Keeps the thread that the instance has for `purpose`. It can talk, and runs nothing."""
 
-    def __init__(
-        self,
-        journal: Journal,
-        meter: Meter,
-        lane: int,
-        purpose: e.Purpose,
-        tools: tuple[Tool, ...] = (),
-    ) -> None:
+    def __init__(self, journal: Journal, meter: Meter, lane: int, purpose: e.Purpose) -> None:
         self._journal = journal
         self._meter = meter
         self._lane = lane
         self._purpose = purpose
-        self._tools = tools
+
+    @property
+    def _tools(self) -> tuple[Tool, ...]:
+        return ()
 
     @property
     def thread(self) -> Thread:
@@ -45,7 +36,7 @@ class AgentThread:
         model = self._journal.state.task.model.name
         self._open(e.ThreadOpened(self._purpose, model, system, self._tools, (*messages,), why=why))
 
-    def take_over(self, talk: Conversation) -> None:
+    def adopt_conversation(self, talk: Conversation) -> None:
         opened = e.ThreadOpened(self._purpose, talk.model, talk.system, talk.tools, talk.messages)
         opened.most_tokens = talk.most_tokens
         self._open(opened)
@@ -67,9 +58,13 @@ class AgentThread:
         return await self._meter.request(self.thread, purpose)
 
     def close_calls(self, why: str | None = None) -> None:
+        """Answer the calls that are still open. `why` is a block of prompts/tools/calls.j2."""
         for call in list(self.thread.unanswered.values()):
-            text = OUTCOME_UNKNOWN if call.id in self.thread.started else call.problem or _NOT_RUN
-            self._record(e.CallAnswered(Result(call.id, why or text, failed=True)))
+            if why or call.id in self.thread.started:
+                text = message("tools/calls", why or "outcome_unknown")
+            else:
+                text = call.problem or message("tools/calls", "not_run")
+            self._record(e.CallAnswered(Result(call.id, text, failed=True)))
 
     def _record(self, event: e.Event) -> None:
         event.lane = self._lane

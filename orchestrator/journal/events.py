@@ -258,6 +258,7 @@ class DoneChecked(Event, tag="done_checked"):
     passed: bool
     output: str
     error: str | None = None
+    exit_code: int | None = None
 
 
 class FeaturesListed(Event, tag="features_listed"):

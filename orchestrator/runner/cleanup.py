@@ -1,26 +1,19 @@
 """Which containers, images and processes belong to which run, and whether it still needs them."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder, all_runs
-from orchestrator.journal.reader import replay
 from orchestrator.journal.status import read_status
-from orchestrator.sandbox.orphans import Orphan, in_docker, on_host
-from orchestrator.supervisor.context import owner_of
+from orchestrator.sandbox.orphans import Orphan, find_orphans
 
 
 def leftovers(runs_dir: Path, anywhere: bool = False) -> dict[Path, list[Orphan]]:
     """By run folder: those of the runs in `runs_dir`, deleted and moved ones included."""
-    runs = all_runs(runs_dir)
-    found = [x for x in in_docker(runs) if anywhere or x.run.is_relative_to(runs_dir)]
-    for folder in runs:
-        if any(folder.sandboxes.glob("*/private")):
-            with suppress(InputError):
-                found += on_host(owner_of(folder, replay(folder.journal)))
+    found = find_orphans(all_runs(runs_dir))
+    found = [orphan for orphan in found if anywhere or orphan.run.is_relative_to(runs_dir)]
     by_run: dict[Path, list[Orphan]] = {}
     for leftover in found:
         by_run.setdefault(leftover.run, []).append(leftover)

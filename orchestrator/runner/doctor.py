@@ -17,7 +17,6 @@ from orchestrator.models.base import ModelRequest, Progress
 from orchestrator.models.endpoint import ENDPOINT_KINDS
 from orchestrator.models.prompts import shipped_prompt
 from orchestrator.sandbox.base import Backend, RunIdentity, SandboxConfig
-from orchestrator.sandbox.mounted.shell import Shell
 from orchestrator.settings import Settings, environment
 from orchestrator.startup import preflight
 from orchestrator.support.units import rough_count
@@ -96,12 +95,11 @@ def _sandbox(spec: SandboxSpec, runs_dir: Path, tell: Callable[[str], None]) -> 
 
 
 async def _try_a_command(backend: Backend, plan: SandboxConfig) -> str:
-    shell = Shell(backend.sandbox(plan))
+    shell = backend.sandbox(plan)
     try:
         outcome = await shell.run("; ".join(f"command -v {t} >&- || echo {t}" for t in _TOOLS))
     finally:
-        shell.close()
-        shell.sandbox.remove()
+        await shell.remove()
     if not outcome.ok:
         raise InputError(f"A command could not run. The image needs sh and setsid. {outcome.text}")
     lacks = f"; it lacks {', '.join(outcome.text.split())}" if outcome.text.strip() else ""

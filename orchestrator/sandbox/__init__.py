@@ -1,4 +1,6 @@
-"""Where the agent's commands run."""
+"""Where the agent's commands run. `base` has all that other packages may use of a sandbox."""
+
+from pkgutil import resolve_name
 
 from orchestrator.sandbox.base import Backend, RunIdentity
 from orchestrator.task.sections.sandbox import SandboxSpec
@@ -6,10 +8,5 @@ from orchestrator.task.sections.sandbox import SandboxSpec
 
 def backend(spec: SandboxSpec, owner: RunIdentity) -> Backend:
     """Raises InputError, with the remedy, if this machine cannot run that kind of sandbox."""
-    if spec.kind == "docker":
-        from orchestrator.sandbox.docker.sandbox import DockerBackend
-
-        return DockerBackend(spec, owner)
-    from orchestrator.sandbox.local.host import LocalBackend
-
-    return LocalBackend(spec, owner)
+    made: Backend = resolve_name(spec.capabilities.backend)(spec, owner)
+    return made

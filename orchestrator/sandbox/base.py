@@ -1,38 +1,27 @@
-"""The seam between the supervisor and a kind of sandbox. Its methods block, so use threads."""
+"""What a sandbox can be asked to do. Every path here is a path inside it, unless it is a Path."""
 
 import hashlib
 import os
-import shutil
-from collections.abc import Callable, Mapping, Sequence
+import socket
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, BinaryIO, Literal, Protocol, Self, TypeVar
 
 from orchestrator.errors import OrchestrateError
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.state.run import RunState
+from orchestrator.snapshots.snapshots import Snapshots
+from orchestrator.support.aio import StopCondition
+from orchestrator.support.text import printable
+from orchestrator.support.units import format_duration
 from orchestrator.task.sections.sandbox import SandboxSpec
 
-SCRIPTS = Path(__file__).parent / "scripts"
+T = TypeVar("T")
 
-# Where an isolated sandbox sees its folders.
-WORKSPACE = "/workspace"
-CONTROL = "/.orchestrate"
-GRADER = "/grader"
-SHARED = ("bin", "io", "mail")  # under CONTROL; bin is read-only
-AGENT_COMMANDS = ("score", "wait-for")  # the scripts that an agent is told about
-
-
-def hand_over_script(owned: str, paths: str) -> str:
-    """Gives the files under `paths` to the owner of `owned`. Both are words for a shell.
-
-    Only foreign files are touched, since a change of ctime makes a snapshot read a file again.
-    """
-    return f'set -- $(ls -nd {owned}); find {paths} ! -user "$3" -exec chown -h "$3:$4" {{}} +'
-
-
-# Gives the user the files that root made. bin/ shows who the user is, inside.
-HAND_OVER = hand_over_script(
-    '"$ORCHESTRATE_DIR/bin"', '"$WORKSPACE" "$ORCHESTRATE_DIR/io" "$ORCHESTRATE_DIR/mail"'
-)
+WORKSPACE = "/workspace"  # in an isolated sandbox, unless the task says otherwise
+DEFAULT_TIMEOUT = 120.0  # for a command that is given no other limit
 
 StartResult = Literal[
     "running",  # as it was left
@@ -45,6 +34,10 @@ class SandboxDown(OrchestrateError):
     """The sandbox cannot be reached or started just now."""
 
 
+class SandboxDiskFull(SandboxDown):
+    """The engine has run out of disk space, so waiting for it will not help."""
+
+
 @dataclass(frozen=True)
 class RunIdentity:
     """The run that sandboxes and images belong to."""
@@ -53,6 +46,11 @@ class RunIdentity:
     folder: Path  # the run's
     store: Path  # for the sandboxes' own files
     secret_paths: tuple[Path, ...] = ()  # never to be seen from inside
+
+    @classmethod
+    def of(cls, folder: RunFolder, state: RunState) -> Self:
+        secret = (folder.runs_dir, *state.task.hidden_folders.values())
+        return cls(state.created.id, folder.path, folder.sandboxes, secret)
 
     @property
     def key(self) -> str:
@@ -70,7 +68,7 @@ class SandboxConfig:
 
     name: str
     image: str
-    workspace: Path
+    workspace: Path | None  # where the run's folder shows its files; None if they go with it
     network: bool
     grader: Path | None = None
     resident: bool = False  # an agent works here: it has `score`, and outlives the supervisor
@@ -79,12 +77,43 @@ class SandboxConfig:
 
 
 @dataclass(frozen=True)
-class Pipes:
-    """The two ends of a running channel script. The receiver closes them."""
+class SandboxHooks:
+    """`on_start` hears that the sandbox had to be started. `retry` may repeat a failed attempt."""
 
-    source: int
-    sink: int
-    framed: bool = False  # in Docker's frames
+    on_start: Callable[[StartResult], None] = lambda result: None
+    retry: Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]] = lambda attempt: attempt()
+
+
+@dataclass(frozen=True)
+class ExecResult:
+    """How a command ended, and the two ends of its output."""
+
+    ended: Literal["exited", "stopped", "lost"]  # lost: the channel died under the command
+    code: int | None
+    head: bytes
+    cut: int  # bytes between head and tail
+    tail: bytes
+    seconds: float
+    spill: str | None = None  # where the whole output is, inside
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0
+
+    def failure(self, timeout: float, codes: tuple[int, ...] = (0,)) -> str | None:
+        """In words, unless it exited with one of `codes`."""
+        if self.ended == "stopped":
+            return f"it timed out after {format_duration(timeout)}"
+        if self.ended == "lost":
+            return "its sandbox died"
+        return None if self.code in codes else f"it exited with code {self.code}"
+
+    @property
+    def text(self) -> str:
+        where = f"; all of it is in {self.spill}" if self.spill else ""
+        gap = f"\n[... {self.cut:,} bytes cut{where} ...]\n" if self.cut else ""
+        head, tail = (part.decode(errors="replace") for part in (self.head, self.tail))
+        return printable(head + gap + tail)
 
 
 @dataclass(frozen=True)
@@ -100,46 +129,118 @@ class MovedSandbox:
     is_replaced: bool = False  # the run already has a newer sandbox of this name
 
 
+class Mailbox(Protocol):
+    """The supervisor's end of the agent's `score` and `wait-for` commands."""
+
+    def waiting(self) -> list[str]:
+        """The names of the unanswered `score` requests, oldest first."""
+
+    def read(self, name: str) -> str: ...
+
+    def answer(self, name: str, ok: bool, text: str) -> None: ...
+
+    def is_collected(self) -> bool:
+        """Whether `score` has printed the latest answer."""
+
+    def seconds_since_wait(self) -> float:
+        """How long ago a `wait-for` was last seen waiting."""
+
+    def set_wake_reason(self, why: str | None) -> None:
+        """Have the `wait-for` under way, or the next one, print this and return. None undoes it."""
+
+
 class Sandbox(Protocol):
-    plan: SandboxConfig
-    folder: Path  # on the host: bin/ (read-only inside), io/ and mail/
-    control: str  # that folder, inside
-    foreign_owner: bool  # what it writes may belong to someone other than the user
+    """One sandbox. It starts when it is first needed. Any method may raise SandboxDown."""
+
+    config: SandboxConfig
+    control: str  # the folder for our own files, which is $ORCHESTRATE_DIR
+    mailbox: Mailbox
 
     @property
     def workdir(self) -> str:
-        """The workspace, inside."""
+        """The workspace."""
 
-    def start(self) -> StartResult:
-        """Make sure that it runs, keeping as much as can be kept. Raises SandboxDown."""
+    # Commands
 
-    def connect(self) -> Pipes:
-        """Start one more channel script inside. Raises SandboxDown."""
+    async def ready(self) -> None:
+        """Return once a command could run. This is free while the sandbox is up."""
 
-    @property
-    def user(self) -> str | None:
-        """Who runs commands, if that is neither root nor the host's user. Raises SandboxDown."""
+    async def run(
+        self,
+        command: str,
+        stop: StopCondition | None = None,
+        *,
+        limit: int = 16_000,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        spill: bool = False,
+    ) -> ExecResult:
+        """Run a command in a fresh shell, until it exits or `stop` returns.
 
-    def chown(self, to: Literal["host", "user"]) -> None:
-        """Pass the workspace between the host and `user`, who cannot do that alone."""
+        `limit` bytes of its output are kept. With `spill`, the rest is left in a file inside.
+        """
 
-    def receive(self, source: "Sandbox", paths: Sequence[str]) -> None:
-        """Copy those of `paths` that exist from another running sandbox, to the same places."""
+    def acting_as(self, spec: SandboxSpec) -> AbstractContextManager["Sandbox"]:
+        """The same sandbox, with the user and the variables of `spec`."""
 
-    def save(self) -> str:
+    def listen(self, name: str) -> AbstractContextManager[socket.socket]:
+        """A socket that accepts what a process inside sends to the Unix socket control/bin/NAME."""
+
+    # Files that are in neither the workspace nor a saved image
+
+    async def put_file(self, name: str, data: bytes | BinaryIO, protected: bool = False) -> str:
+        """Returns its path. A wipe erases it, unless it is protected, and so read-only inside."""
+
+    async def delete_file(self, path: str) -> None:
+        """Delete what `put_file` wrote."""
+
+    def open_log(self, name: str) -> BinaryIO:
+        """Create control/io/NAME. Each read returns what has been appended to it inside."""
+
+    def lend_folder(self, folder: Path) -> AbstractAsyncContextManager[str]:
+        """Put a read-only copy of a folder inside for a while. Yields its path."""
+
+    async def receive(self, source: "Sandbox", paths: Sequence[str]) -> None:
+        """Copy those of `paths` that exist from another sandbox, to the same places."""
+
+    async def wipe(self) -> None:
+        """Destroy every trace of past commands that the supervisor itself left inside."""
+
+    # The workspace
+
+    async def fill_workspace(self, write: Callable[[Path], T]) -> T:
+        """Give it its first files. `write` creates them, in a folder that does not exist yet."""
+
+    async def restore(self, snapshots: Snapshots, tree: str) -> None:
+        """Give it its first files from a snapshot."""
+
+    async def snapshot(self, snapshots: Snapshots) -> tuple[str, list[str]]:
+        """The workspace's tree, and the paths that could not be read."""
+
+    # Its life
+
+    async def start(self) -> None:
+        """Start it now, without calling `on_start`."""
+
+    async def save(self) -> str:
         """An image with everything outside the workspace, as it is now."""
 
-    def freeze(self) -> None:
-        """Suspend every process, until the next start."""
+    async def pause(self) -> None:
+        """Suspend every process, until the next command. The workspace is left readable."""
 
-    def kill(self) -> None:
-        """End every process, and keep the files."""
+    async def remove(self) -> None:
+        """End every process, and delete all but a workspace that the run's folder shows."""
 
-    def remove(self) -> None:
-        """End every process, and delete everything but the workspace."""
+    async def destroy(self) -> None:
+        """Remove it, and its workspace too."""
+
+    def close(self) -> None:
+        """Drop our connections to it. Its jobs go on."""
 
 
 class Backend(Protocol):
+    """Makes a run's sandboxes and images. All but `sandbox` block, so call them in a thread."""
+
     def image(self, tell: Callable[[str], None], spec: SandboxSpec | None = None) -> str:
         """Find, pull or build the image of `spec`, by default the task's. Raises InputError."""
 
@@ -148,47 +249,10 @@ class Backend(Protocol):
     def forget(self, image: str) -> None:
         """Delete an image that `save` made."""
 
-    def sandbox(self, plan: SandboxConfig) -> Sandbox: ...
+    def sandbox(self, config: SandboxConfig, hooks: SandboxHooks | None = None) -> Sandbox: ...
 
     def take_over(self) -> list[MovedSandbox]:
         """Claim what the run made before its folder was moved, and never what is a copy's.
 
         Raises InputError, SandboxDown.
         """
-
-
-def install_scripts(folder: Path, plan: SandboxConfig, *more_scripts: str) -> None:
-    """Lay out the folder that a sandbox shares with its supervisor."""
-    for name in SHARED:
-        (folder / name).mkdir(parents=True, exist_ok=True)
-    plan.workspace.mkdir(parents=True, exist_ok=True)
-    commands = AGENT_COMMANDS if plan.resident else ()
-    for name in ("channel", "fresh", "list-jobs", *commands, *more_scripts):
-        script = folder / "bin" / name
-        if not script.exists() or script.read_bytes() != (SCRIPTS / name).read_bytes():
-            shutil.copyfile(SCRIPTS / name, script)
-            script.chmod(0o755)
-
-
-def variables(sandbox: Sandbox, marker: str, own: Mapping[str, str]) -> dict[str, str]:
-    """The environment of every command: nothing prompts or pages, and git can commit."""
-    git = {
-        "safe.directory": "*",
-        "user.name": "orchestrate agent",
-        "user.email": "agent@orchestrate.invalid",
-    }
-    return {
-        "TERM": "dumb",
-        "NO_COLOR": "1",
-        "PAGER": "cat",
-        "GIT_EDITOR": "true",
-        "GIT_TERMINAL_PROMPT": "0",
-        "DEBIAN_FRONTEND": "noninteractive",
-        "GIT_CONFIG_COUNT": str(len(git)),
-        **{f"GIT_CONFIG_KEY_{n}": key for n, key in enumerate(git)},
-        **{f"GIT_CONFIG_VALUE_{n}": value for n, value in enumerate(git.values())},
-        **own,
-        "WORKSPACE": sandbox.workdir,
-        "ORCHESTRATE_DIR": sandbox.control,
-        "ORCHESTRATE_SANDBOX": marker,
-    }

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.journal.folder import RunFolder, all_runs
-from orchestrator.sandbox.base import CONTROL
+from orchestrator.sandbox.mounted.runtime import CONTROL
 
 
 @dataclass(frozen=True)

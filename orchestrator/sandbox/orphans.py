@@ -14,14 +14,16 @@ from docker.types import Mount
 
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder
-from orchestrator.sandbox.base import RunIdentity, hand_over_script
-from orchestrator.sandbox.docker import client as engine
-from orchestrator.sandbox.docker.sandbox import CONFINED, SAVED
+from orchestrator.journal.reader import replay
+from orchestrator.sandbox.base import RunIdentity
+from orchestrator.sandbox.docker import client as docker_client
+from orchestrator.sandbox.docker.container import CONFINED, SAVED
 from orchestrator.sandbox.local.moves import end_marked, former_markers, list_local
+from orchestrator.sandbox.mounted.runtime import chown_script
 from orchestrator.sandbox.origins import Origin, find_folder, mounted_from
 from orchestrator.support.files import remove
 
-_LONGEST_HAND_OVER = 600  # seconds
+_LONGEST_CHOWN = 600  # seconds
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,31 @@ class Orphan:
     is_stranded: bool = False  # a container whose run is no longer in the folder that made it
 
 
-def in_docker(nearby: Sequence[RunFolder] = ()) -> list[Orphan]:
+def find_orphans(runs: Sequence[RunFolder]) -> list[Orphan]:
+    """The local sandboxes of these runs, and all that any run has left in Docker."""
+    found = _in_docker(runs)
+    for run in runs:
+        with suppress(InputError):
+            found += _on_host(run)
+    return found
+
+
+def orphans_of(run: RunFolder) -> list[Orphan]:
+    uses_images = replay(run.journal).task.sandbox.capabilities.images
+    found = _in_docker() if uses_images else _on_host(run)
+    return [orphan for orphan in found if orphan.run == run.path]
+
+
+def _in_docker(nearby: Sequence[RunFolder] = ()) -> list[Orphan]:
     """Everything with our label, containers first. Nothing, where there is no engine.
 
     `nearby` are runs that may have been moved since they made something.
     """
     try:
-        client = engine.connect()
+        client = docker_client.connect()
     except InputError:
         return []
-    with engine.reaching_engine():
+    with docker_client.reaching_engine():
         containers, images = list_docker(client)
     left = []
     for found, origin in containers:
@@ -62,7 +79,7 @@ def list_docker(
     client: Any, run_id: str | None = None
 ) -> tuple[list[tuple[Any, Origin]], list[tuple[str, Origin]]]:
     """The containers, and the names of the saved images, of one run id or of all."""
-    ours = {"label": engine.FOLDER_LABEL}
+    ours = {"label": docker_client.FOLDER_LABEL}
     containers = []
     for found in client.api.containers(all=True, filters=ours):
         origin = _origin(found)
@@ -85,19 +102,19 @@ def list_docker(
 
 def _origin(found: Any) -> Origin:
     labels = found["Labels"]
-    return Origin(labels.get(engine.KEY_LABEL, ""), Path(labels[engine.FOLDER_LABEL]))
+    return Origin(labels.get(docker_client.KEY_LABEL, ""), Path(labels[docker_client.FOLDER_LABEL]))
 
 
 def remove_container(client: Any, found: Any, run: Path) -> None:
     """`run` is the present folder of its run."""
-    with engine.reaching_engine():
+    with docker_client.reaching_engine():
         client.api.remove_container(found["Id"], v=True, force=True)
     if os.geteuid() != 0:
         with suppress(DockerException, OSError):
-            _hand_over(client, found, run)
+            _chown_to_host(client, found, run)
 
 
-def _hand_over(client: Any, found: Any, run: Path) -> None:
+def _chown_to_host(client: Any, found: Any, run: Path) -> None:
     """Make its files the user's. If they have tried to delete them, it could not start to do that.
 
     The image may be one that an agent has changed, so this container gets no more than that one.
@@ -112,7 +129,7 @@ def _hand_over(client: Any, found: Any, run: Path) -> None:
         mounts = [Mount(f"/.files/{n}", str(path), type="bind") for n, path in enumerate(left)]
         helper = client.containers.create(
             found["ImageID"],
-            entrypoint=["sh", "-c", hand_over_script("/.owner", "/.files/*")],
+            entrypoint=["sh", "-c", chown_script("/.owner", "/.files/*")],
             command=[],
             user="0:0",
             mounts=[*mounts, Mount("/.owner", owned, type="bind", read_only=True)],
@@ -121,23 +138,26 @@ def _hand_over(client: Any, found: Any, run: Path) -> None:
         )
         try:
             helper.start()
-            helper.wait(timeout=_LONGEST_HAND_OVER)
+            helper.wait(timeout=_LONGEST_CHOWN)
         finally:
             helper.remove(v=True, force=True)
 
 
 def _remove_image(client: Any, tag: str) -> None:
-    with engine.reaching_engine():
+    with docker_client.reaching_engine():
         client.api.remove_image(tag)
 
 
-def on_host(owner: RunIdentity) -> list[Orphan]:
+def _on_host(run: RunFolder) -> list[Orphan]:
     """The host or bubblewrap sandboxes of one run."""
+    folders = [private.parent for private in run.sandboxes.glob("*/private")]
+    if not folders:
+        return []
+    owner = RunIdentity.of(run, replay(run.journal))
 
     def end(folder: Path) -> None:
         former = former_markers(owner, folder.name, list_local(owner.id))
         end_marked([owner.marker(folder.name), *former])
         remove(folder)
 
-    folders = [private.parent for private in owner.store.glob("*/private")]
     return [Orphan(owner.folder, "local sandbox", partial(end, folder)) for folder in folders]

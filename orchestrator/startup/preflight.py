@@ -114,12 +114,12 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
             "agent reports afterwards, so a budget can be passed."
         )
     found += _unreachable_resets(task, rehearsal)
-    if sandbox.kind == "host":
+    if not sandbox.capabilities.isolated:
         found.append(
             "The host sandbox isolates nothing: an agent that goes looking can reach the network, "
             "your files and keys, the grader, and earlier transcripts."
         )
-    if sandbox.kind != "docker" and (sandbox.image or sandbox.build):
+    if not sandbox.capabilities.images and (sandbox.image or sandbox.build):
         found.append(
             f"A {sandbox.kind} sandbox uses this machine's programs, not the task's image."
         )

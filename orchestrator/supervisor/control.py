@@ -2,20 +2,18 @@
 
 import asyncio
 import time
-from typing import TYPE_CHECKING
 
 from orchestrator.journal import events as e
 from orchestrator.journal import inbox
 from orchestrator.journal.folder import Occupied, RunFolder
 from orchestrator.journal.state.lane import Note
 from orchestrator.journal.writer import Journal
+from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.supervisor.limits.triggers import lane_over
 from orchestrator.support.files import write_whole
+from orchestrator.support.templates import message
 from orchestrator.support.text import printable
 from orchestrator.support.units import rough_duration
-
-if TYPE_CHECKING:
-    from orchestrator.supervisor.lane.wiring import Lane
 
 
 def deliver(folder: RunFolder, request: inbox.Instruction, timeout: float = 10) -> bool:
@@ -73,30 +71,30 @@ def _revise(journal: Journal, number: int, text: str, request: str | None = None
     journal.append(e.NoteEdited(number, text, tuple(dict.fromkeys(kept + added)), request))
     live = state.lanes[instance.lane].instance
     if added and live and live.ended_by is None:
-        notice = "The person running this task added to the note:\n\n" + "\n".join(added)
+        notice = message("notices", "note_edited", lines=added)
         journal.append(e.Noticed(notice, lane=instance.lane))
 
 
-async def offer_note(lane: "Lane") -> None:
+async def wait_for_note_review(log: LaneLog) -> None:
     """Before a note seeds an instance, take a person's edits; with note.review, wait for them."""
-    note = lane.state.note
-    state = lane.run.state
-    review = lane.run.task.note.review
-    if note is None or not lane.run.task.reset.enabled:
+    note = log.state.note
+    state = log.run_state
+    review = log.task.note.review
+    if note is None or not log.task.reset.enabled:
         return
     author = state.instances[note.number - 1]
     deadline = time.time() + (review or 0)
-    _adopt_file(lane.run.journal, note)
-    if review and not author.reviewed and not lane_over(state, lane.state):
-        how = f"`orchestrate note {lane.run.folder.name} --edit` (or --approve)"
-        lane.record(e.Waiting(f"for a review of note {note.number}: {how}", review))
+    _adopt_file(log.journal, note)
+    if review and not author.reviewed and not lane_over(state, log.state):
+        how = f"`orchestrate note {log.folder.name} --edit` (or --approve)"
+        log.record(e.Waiting(f"for a review of note {note.number}: {how}", review))
         while not author.reviewed and not state.ending and time.time() < deadline:
             await asyncio.sleep(0.2)
             if not author.reviewed:
-                _adopt_file(lane.run.journal, note)
+                _adopt_file(log.journal, note)
         if not author.reviewed and not state.ending:
-            lane.record(e.Busy(f"no review came in {rough_duration(review)}"))
-            lane.record(e.NoteApproved(note.number))
+            log.record(e.Busy(f"no review came in {rough_duration(review)}"))
+            log.record(e.NoteApproved(note.number))
 
 
 def _adopt_file(journal: Journal, note: Note) -> None:

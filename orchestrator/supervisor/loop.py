@@ -4,15 +4,14 @@ from contextlib import suppress
 from typing import cast
 
 from orchestrator.journal import events as e
-from orchestrator.supervisor import control, forks, judge
-from orchestrator.supervisor.checks import checklist, scorer
-from orchestrator.supervisor.checks.completion import check_done
-from orchestrator.supervisor.handoff import note_writer, opening
+from orchestrator.meter.admission import BudgetSpent
+from orchestrator.supervisor import control
+from orchestrator.supervisor.forks.rounds import open_round, remove_losing_lanes, run_round
 from orchestrator.supervisor.instance.steps import InstanceRunner
 from orchestrator.supervisor.lane.wiring import Lane, Lanes
 from orchestrator.supervisor.limits import deadline
 from orchestrator.supervisor.limits.triggers import lane_over
-from orchestrator.supervisor.prepare import take_up
+from orchestrator.supervisor.recover import recover_lane
 from orchestrator.support.aio import CutOff, gather_two, run_until
 
 
@@ -20,61 +19,87 @@ async def supervise(lanes: Lanes) -> e.Ending:
     """Work until the run is over, and say why it is."""
     state = lanes.run.state
     ending = None
-    await forks.clear_away(lanes)
+    await remove_losing_lanes(lanes)
     while ending is None:
         if state.round:
-            ending = await forks.play_round(lanes, work)
+            ending = await run_round(lanes, work)
         elif (why := await work(lanes.leader)) == "fork":
-            await forks.open_round(lanes.leader)
+            await open_round(lanes.leader)
         else:
             ending = cast(e.Ending, why)
     if state.is_nightly(ending):
         return "night_budget"
     if ending not in ("stop", "until"):
-        await scorer.score_the_end(lanes.leader)
-        await scorer.confirm_best(lanes.leader)
+        leader = lanes.leader
+        if state.task.score and not state.task.score.visible:
+            await leader.scorer.score_final(await leader.sandbox.snapshot())
+        await leader.scorer.confirm_best()
     return ending
 
 
 async def work(lane: Lane) -> e.EndedBy:
     """Run instances in a lane, one after another, until no more may start there."""
-    await take_up(lane)
+    log = lane.log
+    await recover_lane(lane)
     while True:
-        if lane.state.instance is None or lane.instance.parked:
-            await control.offer_note(lane)
-            if why := lane_over(lane.run.state, lane.state) or await opening.start_instance(lane):
+        if log.state.instance is None or log.instance.parked:
+            await control.wait_for_note_review(log)
+            if why := lane_over(log.run_state, log.state) or await start_instance(lane):
                 return why
-        if lane.instance.ended_by is None:
-            await InstanceRunner(lane).work()
+        if log.instance.ended_by is None:
+            async with lane.conversations.working() as agent:
+                await InstanceRunner(lane, agent).work()
         await hand_off(lane)
+
+
+async def start_instance(lane: Lane) -> e.EndedBy | None:
+    """Start one, or continue one that is parked; unless the budget could not pay for a step."""
+    log = lane.log
+    parked = log.state.instance
+    if parked is None and log.task.restore == "best" and not log.state.restored:
+        await lane.sandbox.restore_best()
+    started = parked.started if parked else await lane.opening.inspect_sandbox()
+    prompt = parked.thread.most_tokens if parked else lane.opening.fresh_prompt_tokens(started)
+    try:
+        lane.conversations.allowance(prompt, "work")
+    except BudgetSpent as spent:
+        if not log.run_state.in_flight:  # otherwise there may be enough once those have settled
+            return spent.limit
+    if parked:
+        log.notify(lane.opening.extension_notice())
+        log.record(e.InstanceContinued())
+    else:
+        log.record(started)
+    return None
 
 
 async def hand_off(lane: Lane) -> None:
     """Take the note, measure what the instance left, and destroy its context."""
-    run = lane.run
-    task = lane.run.task
+    log = lane.log
+    task = log.task
     attempt = None
-    if "work" in lane.instance.threads:
-        lane.keeper("work").close_calls()
+    if "work" in log.instance.threads:
+        lane.conversations.thread("work").close_calls()
     # The note comes before any scoring, while the prompt cache is still warm.
-    draft, snapshot = await gather_two(note_writer.draft(lane), lane.snapshot())
+    draft, snapshot = await gather_two(lane.notes.draft(), lane.sandbox.snapshot())
     with suppress(CutOff):
-        last_call = deadline.reaches(run.state, deadline.LAST_CALL)
-        attempt = await run_until(last_call, scorer.score_if_changed(lane, snapshot))
+        last_call = deadline.reaches(log.run_state, deadline.LAST_CALL)
+        attempt = await run_until(last_call, lane.scorer.score_if_changed(snapshot))
         if task.done and task.done.command:
-            await run_until(last_call, check_done(lane, snapshot))
-    if task.judge.outcome or (lane.state.limits and not task.visible_score):
-        await judge.outcome(lane)
+            await run_until(last_call, lane.completion.check(snapshot))
+    if task.judge.outcome or (log.state.limits and not task.visible_score):
+        await lane.judge.outcome()
     if draft:
-        await note_writer.publish(lane, draft, attempt)
-    if removed := (await checklist.inspect(lane))[0]:
-        lane.notify(removed)
+        await lane.notes.publish(draft, attempt)
+    removed, _ = await lane.checklist.inspect()
+    if removed:
+        log.notify(removed)
 
     if task.reset.enabled:
-        await lane.shell.wipe()
-        for path in [] if "memory" in task.carry else list(lane.state.memories):
-            lane.record(e.Remembered(path, None))
-        lane.record(e.InstanceEnded())
+        await lane.sandbox.current.wipe()
+        for path in [] if "memory" in task.carry else list(log.state.memories):
+            log.record(e.Remembered(path, None))
+        log.record(e.InstanceEnded())
     else:
-        lane.record(e.InstanceParked())
-    await run.drop_unkept_snapshots()
+        log.record(e.InstanceParked())
+    await lane.snapshots.prune(log.run_state)

@@ -2,45 +2,40 @@
 
 from orchestrator.journal import events as e
 from orchestrator.supervisor.context import RunContext
-from orchestrator.supervisor.lane.wiring import Lane, Lanes
+from orchestrator.supervisor.lane.sandbox import LaneSandbox, LaneSandboxes
 from orchestrator.support.aio import in_thread
-
-_MOVED = (
-    "The run's folder was moved or copied, so the sandbox was restarted. Files and installed "
-    "packages are intact, but every background job is gone."
-)
-_NEW_PATHS = (
-    " The workspace is now {workdir}, and $HOME has moved too. Do not use the old paths. Whatever "
-    "has them written in it, such as a virtualenv, must be made again."
-)
+from orchestrator.support.templates import message
 
 
 async def follow_move(run: RunContext) -> None:
     """Does nothing for a run that is where it was. After a crash, it is simply done again."""
-    if run.state.setup is None:
+    state = run.state
+    if state.setup is None:
         return
     moved = await in_thread(run.backend.take_over)
-    lanes = {f"lane-{lane.number}": lane for lane in Lanes(run).in_use} if moved else {}
-    is_finished = run.state.ended and run.state.ended.state == "finished"
+    in_use = {f"lane-{sandbox.log.number}": sandbox for sandbox in LaneSandboxes(run).in_use}
+    is_finished = state.ended and state.ended.state == "finished"
     for old in moved:
-        lane = lanes.get(old.name)
-        if lane is None or old.is_replaced or is_finished:
+        sandbox = in_use.get(old.name)
+        if sandbox is None or old.is_replaced or is_finished:
             await in_thread(old.remove)
             continue
-        earlier = lane.state.image
+        log = sandbox.log
+        earlier = log.state.image
         if old.save:
-            lane.record(e.SandboxSaved(await in_thread(old.save)))
-        _tell_agent(lane)
+            log.record(e.SandboxSaved(await in_thread(old.save)))
+        _tell_agent(sandbox)
         await in_thread(old.remove)
-        # Started here, since the lane's shell would report a new sandbox as a loss of files.
-        await in_thread(lane.shell.sandbox.start)
-        shared = {branch.image for forked in run.state.rounds for branch in forked.branches}
-        if earlier and earlier not in {lane.state.image, run.state.setup.base, *shared}:
-            await in_thread(run.backend.forget, earlier)
+        # Started here, since the lane would report a new sandbox as a loss of files.
+        await sandbox.current.start()
+        shared = {branch.image for forked in state.rounds for branch in forked.branches}
+        if earlier and earlier not in {log.state.image, log.base_image, *shared}:
+            await sandbox.factory.delete_image(earlier)
 
 
-def _tell_agent(lane: Lane) -> None:
-    if lane.state.spent.steps and not lane.state.restored:
-        workdir = lane.shell.sandbox.workdir
-        has_new_paths = workdir == str(lane.workspace)
-        lane.notify(_MOVED + (_NEW_PATHS.format(workdir=workdir) if has_new_paths else ""))
+def _tell_agent(sandbox: LaneSandbox) -> None:
+    log = sandbox.log
+    if log.state.spent.steps and not log.state.restored:
+        has_new_paths = not log.task.sandbox.capabilities.isolated
+        workdir = sandbox.current.workdir if has_new_paths else None
+        log.notify(message("notices", "run_moved", new_workdir=workdir))

@@ -1,6 +1,7 @@
 """One supervisor's time with a run: take the lock, run the loop, and leave things resumable."""
 
 import asyncio
+import copy
 import errno
 import os
 import socket
@@ -14,29 +15,32 @@ from orchestrator.errors import InputError, OrchestrateError, Paused
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.redaction import secrets_of
+from orchestrator.journal.state.run import RunState
 from orchestrator.journal.status import Status, status_of
 from orchestrator.journal.writer import Journal, Listener
 from orchestrator.models.base import ModelError
-from orchestrator.sandbox.base import SandboxDown
+from orchestrator.sandbox.base import RunIdentity, SandboxDown
 from orchestrator.settings import load_settings
 from orchestrator.startup import overrides, preflight, rehearsal
 from orchestrator.startup.create import VERSION
 from orchestrator.supervisor import control
-from orchestrator.supervisor.context import RunContext, owner_of
+from orchestrator.supervisor.context import RunContext
+from orchestrator.supervisor.lane.sandbox import LaneSandboxes
 from orchestrator.supervisor.lane.wiring import Lanes
 from orchestrator.supervisor.limits import deadline
 from orchestrator.supervisor.limits.loops import describe_loop
 from orchestrator.supervisor.log import logbook
 from orchestrator.supervisor.loop import supervise
-from orchestrator.supervisor.meters import metered
+from orchestrator.supervisor.meters import open_meters
 from orchestrator.supervisor.moved_run import follow_move
-from orchestrator.supervisor.prepare import prepare, take_over
-from orchestrator.supervisor.shutdown import leave
+from orchestrator.supervisor.prepare import Preparation
+from orchestrator.supervisor.recover import adopt_other_run
+from orchestrator.supervisor.shutdown import shut_down
 from orchestrator.support.aio import CutOff, background, gather_two, in_thread, run_until, when
 
 _HEARTBEAT = 0.2
 _TICK = 10.0
-_BALLAST = 64 * 1024  # freed when the disk is full, so that the journal can still say so
+_DISK_RESERVE = 64 * 1024  # freed when the disk is full, so that the journal can still say so
 
 
 async def resume_run(
@@ -59,50 +63,52 @@ async def resume_run(
         if not state.created.rehearsal:
             preflight.check_keys(task)
         journal.secrets = secrets_of(task)
-        run = RunContext(
-            journal, await in_thread(sandbox.backend, task.sandbox, owner_of(folder, state))
-        )
+        backend = await in_thread(sandbox.backend, task.sandbox, RunIdentity.of(folder, state))
+        run = RunContext.of(journal, backend)
         journal.listeners += listeners
         with logbook(journal, load_settings().log_level) as log:
             await follow_move(run)
             if task != state.task:
                 overrides.record_change(journal, task)
-            await _conduct(run, opened, extendable, log)
-        return status_of(folder, state, supervised=False)
+            last_state = await _run_session(run, opened, extendable, log)
+        return status_of(folder, last_state, supervised=False)
 
 
-async def _conduct(
+async def _run_session(
     run: RunContext, opened: e.WindowOpened | None, extendable: bool, log: FilteringBoundLogger
-) -> None:
-    lanes = Lanes(run)
-    ballast = run.folder.inner / "ballast"
+) -> RunState:
+    sandboxes = LaneSandboxes(run)
+    reserve = run.journal.folder.inner / "ballast"
     try:
-        ballast.write_bytes(os.urandom(_BALLAST))
+        reserve.write_bytes(os.urandom(_DISK_RESERVE))
         run.journal.append(e.SupervisorStarted(VERSION, socket.gethostname(), os.getpid()))
         if opened:
             run.journal.append(opened)
-        ending = await run_until(deadline.reaches(run.state, deadline.SHUT), _work(lanes))
+        shut = deadline.reaches(run.state, deadline.SHUT)
+        ending = await run_until(shut, _work(run, sandboxes))
         evidence = describe_loop(run.state, ending)
         ended = e.RunEnded("stopped" if ending in e.RESUMABLE else "finished", ending, evidence)
     except (Exception, asyncio.CancelledError) as error:
         ended = _end_for(error, run.state.has_spent)
         if ended.reason == "error":
             log.exception("unexpected_error")
-    ballast.unlink(missing_ok=True)
+    reserve.unlink(missing_ok=True)
     with suppress(asyncio.CancelledError):
-        await leave(lanes, ended, extendable)
+        await shut_down(run.state, sandboxes, ended, extendable)
     try:
         run.journal.append(ended)
-    except OSError:
-        run.state.ended = ended  # on disk this reads as a crash, which is as resumable
+    except OSError:  # on disk this reads as a crash, which is as resumable
+        unsaved = copy.copy(run.state)
+        unsaved.ended = ended
+        return unsaved
+    return run.state
 
 
-async def _work(lanes: Lanes) -> e.Ending:
-    run = lanes.run
-    state = lanes.run.state
+async def _work(run: RunContext, sandboxes: LaneSandboxes) -> e.Ending:
+    state = run.state
     control.read_inbox(run.journal)
     if not state.instances:
-        for warning in preflight.warnings(run.task, state.created.rehearsal):
+        for warning in preflight.warnings(state.task, state.created.rehearsal):
             run.journal.append(e.Warned(warning))
 
     def stop_requested() -> bool:
@@ -111,26 +117,27 @@ async def _work(lanes: Lanes) -> e.Ending:
 
     async def get_ready() -> None:
         await deadline.opens(run.journal)
-        await prepare(lanes.leader)
+        await Preparation(sandboxes.leader, run.snapshots).prepare()
 
-    async with background(_attend(run.journal)), AsyncExitStack() as stack:
+    async with background(_heartbeat(run.journal)), AsyncExitStack() as stack:
         try:
             # An SDK takes about as long to import as a container to start.
-            await gather_two(
-                stack.enter_async_context(metered(run)),
+            meters, _ = await gather_two(
+                stack.enter_async_context(open_meters(run.journal)),
                 run_until(when(stop_requested), get_ready()),
             )
         except CutOff:
             return state.ending or "stop"
+        lanes = Lanes(run, meters, sandboxes)
         if state.inherited:
-            await take_over(lanes.leader, state.inherited)
+            await adopt_other_run(lanes.leader, state.inherited)
         ending = await supervise(lanes)
     if state.created.rehearsal and (failures := rehearsal.failures(state)):
         run.journal.append(e.Warned(failures))
     return ending
 
 
-async def _attend(journal: Journal) -> None:
+async def _heartbeat(journal: Journal) -> None:
     """Read the inbox, watch the window, and keep the clocks read and saved."""
     state = journal.state
     while True:

@@ -1,6 +1,7 @@
 """Renders the templates in prompts/. Text from users and agents is only ever a value in them."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 from jinja2 import (
@@ -17,6 +18,28 @@ from orchestrator.errors import InputError
 from orchestrator.support.resources import shipped
 
 
+def _environment(own: Mapping[str, str]) -> Environment:
+    return Environment(
+        loader=ChoiceLoader([DictLoader(own), FileSystemLoader(shipped("prompts"))]),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+
+
+@cache
+def _shipped() -> Environment:
+    return _environment({})
+
+
+def message(file: str, block: str, /, **values: object) -> str:
+    """One block of prompts/FILE.j2. Short messages that belong together share a file."""
+    template = _shipped().get_template(f"{file}.j2")
+    return "".join(template.blocks[block](template.new_context(values))).strip()
+
+
 class Templates:
     """The shipped templates, with a task's own in place of some."""
 
@@ -26,14 +49,7 @@ class Templates:
             own = {f"{name}.j2": path.read_text("utf-8-sig") for name, path in replaced.items()}
         except (OSError, UnicodeDecodeError) as error:
             raise InputError(f"A file under prompts cannot be read as UTF-8: {error}") from None
-        self._jinja = Environment(
-            loader=ChoiceLoader([DictLoader(own), FileSystemLoader(shipped("prompts"))]),
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            keep_trailing_newline=True,
-            auto_reload=False,
-        )
+        self._jinja = _environment(own)
 
     def render(self, name: str, /, **values: object) -> str:
         try:

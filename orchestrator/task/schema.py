@@ -141,7 +141,7 @@ class Task(Section):
     @model_validator(mode="after")
     def _has_docker_if_needed(self) -> Self:
         apart = self.score and (self.score.sandbox or self.score.where == "separate")
-        if (apart or self.workspace.from_image) and self.sandbox.kind != "docker":
+        if (apart or self.workspace.from_image) and not self.sandbox.capabilities.images:
             key = "a scorer's own sandbox" if apart else "workspace.from_image"
             raise ValueError(f"{key} needs sandbox.kind: docker")
         return self

@@ -13,17 +13,18 @@ from pathlib import Path
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.sandbox.docker.sandbox import DockerSandbox
+from orchestrator.sandbox.docker.container import Container
 from orchestrator.support.resources import shipped
 from tests.external.rig import commands, ends, installed, real, shell
 from tests.fakes import KEY, http_error, stall
 from tests.harness import SCORE, VALUE, working
 
 pytestmark = pytest.mark.slow
-WARDEN = runpy.run_path(str(shipped("sandboxes") / "warden.py"))
+WRAPPER = runpy.run_path(str(shipped("sandboxes") / "agent_wrapper.py"))
 WRAPPER = """#!/usr/bin/env python3
 import os, runpy, subprocess, sys
-address = runpy.run_path("/.orchestrate/bin/warden")["open_relay"]("/usr/local/sbin/provider")
+wrapper = runpy.run_path("/.orchestrate/bin/agent-wrapper")
+address = wrapper["open_relay"]("/usr/local/sbin/provider")
 name = os.path.basename(sys.argv[0])
 provider = 'model_providers.x={name="x",base_url="%s/v1",requires_openai_auth=true}' % address
 first = ["-c", "model_provider=x", "-c", provider] if name == "codex" else []
@@ -35,18 +36,18 @@ sys.exit(subprocess.call(["/opt/real/" + name, *first, *sys.argv[1:]], env=env))
 def bridge(listener, lab):
     def carry(client):
         with client, socket.create_connection(("127.0.0.1", lab.provider.port)) as line:
-            WARDEN["in_background"](WARDEN["pour"], line, client)
-            WARDEN["pour"](client, line)
+            WRAPPER["in_background"](WRAPPER["pour"], line, client)
+            WRAPPER["pour"](client, line)
 
     with suppress(OSError):
         while True:
-            WARDEN["in_background"](carry, listener.accept()[0])
+            WRAPPER["in_background"](carry, listener.accept()[0])
 
 
 @pytest.fixture(params=["claude-code", "codex"])
 def direct(request, lab, debian_image, monkeypatch):
-    name, usual = request.param, DockerSandbox.options
-    monkeypatch.setattr(DockerSandbox, "options", lambda it: usual(it) | {"network_mode": "none"})
+    name, usual = request.param, Container.options
+    monkeypatch.setattr(Container, "options", lambda it: usual(it) | {"network_mode": "none"})
     monkeypatch.setenv("LOGIN", json.dumps({"OPENAI_API_KEY": KEY}) if name == "codex" else KEY)
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         wrapper = Path(folder, name.removesuffix("-code"))
@@ -54,7 +55,7 @@ def direct(request, lab, debian_image, monkeypatch):
         wrapper.chmod(0o755)
         listener.bind(f"{folder}/provider")
         listener.listen()
-        WARDEN["in_background"](bridge, listener, lab)
+        WRAPPER["in_background"](bridge, listener, lab)
         keys = real(name, debian_image) | {"agent": {"name": name, "login": "LOGIN"}}
         mounts = [f"{folder}:/usr/local/sbin", f"{installed(name)}:/opt/real"]
         keys["sandbox"] |= {"network": True, "mounts": mounts}

@@ -4,8 +4,7 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.sandbox import backend
-from orchestrator.sandbox.base import RunIdentity, SandboxConfig
-from orchestrator.sandbox.mounted.shell import Shell
+from orchestrator.sandbox.base import RunIdentity, SandboxConfig, SandboxHooks
 from orchestrator.task.sections.sandbox import SandboxSpec
 from tests.images import lacking
 
@@ -35,7 +34,7 @@ class Yard:
         plan = SandboxConfig(
             name, image, self.workspace, network=False, grader=grader, resident=True
         )
-        self.shells.append(Shell(self.backend.sandbox(plan), self.starts.append))
+        self.shells.append(self.backend.sandbox(plan, SandboxHooks(self.starts.append)))
         return self.shells[-1]
 
 
@@ -44,10 +43,10 @@ async def yard(request, tmp_path):
     yard = Yard(request, tmp_path)
     yield yard
     for shell in yard.shells:
-        if shell.sandbox.folder.exists():
-            await shell.hand_over()
+        if shell.runtime.folder.exists():
+            await shell.chown_to_host()
         shell.close()
-        shell.sandbox.remove()
+        shell.runtime.remove()
 
 
 @pytest.fixture

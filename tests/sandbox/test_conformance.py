@@ -7,7 +7,6 @@ from statistics import quantiles
 import pytest
 
 from orchestrator.sandbox.jobs import list_jobs
-from orchestrator.sandbox.mounted.mailbox import Mailbox
 from orchestrator.support.aio import after, when
 from tests.sandbox.conftest import CONTAINERS, ISOLATED, only
 
@@ -122,12 +121,12 @@ async def test_the_machinery_is_not_listed_among_the_jobs(shell):
 async def test_frozen_jobs_go_on_after_the_next_start(yard, shell):
     await start_job(shell)
     shell.close()
-    shell.sandbox.freeze()
+    shell.runtime.freeze()
     assert await comes_to_rest(yard.workspace / "job")
     await shell.ready()
     assert await ticking(yard.workspace / "job")
     shell.close()
-    shell.sandbox.remove()
+    shell.runtime.remove()
     assert await comes_to_rest(yard.workspace / "job")
 
 
@@ -144,14 +143,14 @@ async def test_a_flood_is_bounded_on_disk_from_a_command_and_from_a_job(yard, sh
     flood = await shell.run(command, when((yard.workspace / "flooded").exists), limit=1000)
     assert flood.text.startswith("first\ny\n")
     assert len(flood.text) < 1100
-    assert disk_use(shell.sandbox.folder) < 100_000
+    assert disk_use(shell.runtime.folder) < 100_000
 
     job = "until [ -e go ]; do sleep 0.05; done; head -c 30000000 /dev/zero; touch wrote; sleep 600"
     await shell.run(f"({job}) &")
     shell.close()  # with no supervisor at all
     (yard.workspace / "go").touch()
     await until((yard.workspace / "wrote").exists)
-    await until(lambda: disk_use(shell.sandbox.folder) < 100_000)
+    await until(lambda: disk_use(shell.runtime.folder) < 100_000)
 
 
 async def test_a_wipe_leaves_no_command_or_output_to_read(yard, shell):
@@ -164,11 +163,11 @@ async def test_a_wipe_leaves_no_command_or_output_to_read(yard, shell):
     assert (await shell.run(search)).text == "MARK-3\n"
     await shell.wipe()
     assert (await shell.run(search)).text == ""
-    assert len(list((shell.sandbox.folder / "io").glob("*.bg"))) <= 3
+    assert len(list((shell.runtime.folder / "io").glob("*.bg"))) <= 3
 
 
 async def test_score_waits_for_its_own_answer_while_another_command_runs(shell):
-    mailbox = Mailbox(shell.sandbox.folder)
+    mailbox = shell.mailbox
     asking = asyncio.create_task(shell.run("score 'two  words' '$(x)'"))
     await until(mailbox.waiting)
     (name,) = mailbox.waiting()
@@ -180,14 +179,14 @@ async def test_score_waits_for_its_own_answer_while_another_command_runs(shell):
 
 async def test_a_saved_image_has_what_was_installed_and_no_later_change(yard, shell, tmp_path):
     await shell.run('mkdir -p "$HOME"; echo installed > "$HOME/package"')
-    image = shell.sandbox.save()
+    image = shell.runtime.save()
     await shell.run('echo later > "$HOME/package"')
     (tmp_path / "grader").mkdir()
     (tmp_path / "grader" / "key").write_text("answer\n")
     copy = yard.shell("copy", image, grader=tmp_path / "grader")
     assert (await copy.run('cat "$HOME/package" "$GRADER/key"')).text == "installed\nanswer\n"
     copy.close()
-    copy.sandbox.remove()
+    copy.runtime.remove()
     yard.backend.forget(image)
     assert not yard.backend.has(image)
 
@@ -209,7 +208,7 @@ async def test_an_isolated_sandbox_has_no_network_and_no_view_of_the_host(yard, 
 @only(*ISOLATED)
 async def test_a_killed_sandbox_restarts_with_its_files(yard, shell):
     await shell.run("echo kept > /tmp/file")
-    shell.sandbox.kill()
+    shell.runtime.kill()
     await until(lambda: not any(channel.is_open for channel in shell._idle))
     assert (await shell.run("cat /tmp/file")).text == "kept\n"
     assert yard.starts == ["created", "restarted"]
@@ -264,7 +263,7 @@ async def test_five_gigabytes_of_output_take_little_disk(shell):
     command = "echo first; head -c 5G /dev/zero; echo; echo last"
     flood, sizes = asyncio.create_task(shell.run(command, limit=100)), []
     while not flood.done():
-        sizes += [path.stat().st_size for path in shell.sandbox.folder.glob("io/*.out")]
+        sizes += [path.stat().st_size for path in shell.runtime.folder.glob("io/*.out")]
         await asyncio.sleep(0.01)
     assert flood.result().text.startswith("first\n")
     assert flood.result().text.endswith("last\n")

@@ -13,7 +13,7 @@ def options(debian_image, tmp_path):
         plan = SandboxConfig("lane", debian_image, tmp_path / "work", network)
         return (
             backend(SandboxSpec(**spec), RunIdentity("id", tmp_path, tmp_path))
-            .sandbox(plan)
+            .runtime(plan)
             .options()
         )
 

@@ -6,7 +6,6 @@ import math
 import pytest
 
 from orchestrator.sandbox.jobs import list_jobs
-from orchestrator.sandbox.mounted.mailbox import Mailbox
 from tests.sandbox.conftest import only
 from tests.sandbox.test_conformance import until
 
@@ -14,7 +13,7 @@ UNTIL_GO = "until [ -e go ]; do sleep 0.05; done"
 
 
 async def start_waiting(shell, command):
-    mailbox = Mailbox(shell.sandbox.folder)
+    mailbox = shell.mailbox
     assert mailbox.seconds_since_wait() == math.inf
     waiting = asyncio.create_task(shell.run(command))
     await until(lambda: mailbox.seconds_since_wait() < math.inf)
@@ -67,7 +66,7 @@ async def test_wait_for_returns_at_a_matching_line(yard, shell):
 
 async def test_wait_for_returns_when_the_supervisor_wakes_it(shell):
     waiting = await start_waiting(shell, "wait-for --seconds 600")
-    Mailbox(shell.sandbox.folder).set_wake_reason("There is news.")
+    shell.mailbox.set_wake_reason("There is news.")
     outcome = await waiting
     assert (outcome.code, outcome.text.endswith("There is news.\n")) == (1, True)
 

@@ -29,7 +29,7 @@ def test_restore_brings_back_the_best_editable_files_after_a_wipe(lab):
         reset={"steps": 2},
     )
     assert results[2].startswith("The best score is 5.")
-    assert results[2].endswith("attempt:\n  changed: value")
+    assert results[2].endswith("that reached it:\n  changed: value")
     assert results[3].endswith("changed: value\n5\nmine\nworse")
     assert "files are as they were" in results[4]
     assert "SECRET-IDEA" not in "".join(results[1:])
@@ -162,3 +162,31 @@ def test_an_agent_that_stops_is_told_what_is_left_and_what_a_second_stop_does(la
     nudge = lab.provider.requests[1].last
     assert "3 steps left" in nudge
     assert ("If you stop again" in nudge) == (strategy == "memento")
+
+
+def noisy_score(lab):
+    """The value, plus a thousandth for each scoring so far."""
+    count = lab.root / "count"
+    return SCORE | {"command": f"echo >> {count}; echo $(cat value).00$(wc -l < {count})"}
+
+
+def test_restored_files_are_not_scored_again_for_noise_to_become_the_best(lab):
+    script = in_turn("echo 5 > value; score", "echo 2 > value; score; score --restore")
+    status = lab.run(script, VALUE, score=noisy_score(lab), budget={"steps": 2})
+    assert [(a.by, a.value) for a in lab.events(e.Scored)][1:] == [
+        ("agent", 5.002),
+        ("agent", 2.003),
+    ]
+    assert "The workspace as left scores 5.002" in lab.folder.note(1).read_text()
+    assert status["state"] == "finished"
+
+
+def test_the_agent_is_told_when_the_same_files_scored_differently(lab):
+    results = run_steps(lab, "echo 5 > value; score", "score", score=noisy_score(lab))
+    assert "same files" not in results[0]
+    assert "The same files scored 5.002 before" in results[1]
+
+
+def test_an_agent_that_stops_is_told_of_a_new_best_that_it_did_not_ask_for(lab):
+    lab.run(in_turn("echo 5 > value", say("Enough.")), VALUE, score=SCORE, reset={"steps": 20})
+    assert "was scored when you stopped, and 5 is the best" in lab.provider.requests[2].last

@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
-from orchestrator.sandbox.mounted.shell import ExecResult
+from orchestrator.sandbox.base import ExecResult
 from orchestrator.supervisor.checks.parse_score.read import read_score
 from orchestrator.task.sections.checks import Score
 from tests.fakes import bash, say

@@ -9,7 +9,6 @@ import pytest
 from orchestrator.journal import events as e
 from orchestrator.sandbox import backend
 from orchestrator.sandbox.base import RunIdentity, SandboxConfig
-from orchestrator.sandbox.mounted.shell import Shell
 from orchestrator.startup.workspace.copy import copy_workspace
 from orchestrator.startup.workspace.warnings import lfs_warnings, symlink_warnings
 from orchestrator.task.sections.sandbox import SandboxSpec, Workspace
@@ -179,7 +178,7 @@ def test_a_symlink_that_leaves_the_workspace_is_named_with_the_remedy(source):
 async def test_lfs_filters_are_reported_until_the_sandbox_can_run_them(tmp_path, debian_image):
     owner = RunIdentity(uuid.uuid4().hex[:8], tmp_path, tmp_path / "sandboxes")
     plan = SandboxConfig("lane", debian_image, tmp_path / "work", network=False)
-    shell = Shell(backend(SandboxSpec(), owner).sandbox(plan))
+    shell = backend(SandboxSpec(), owner).sandbox(plan)
     try:
         await shell.run("rm -f /usr/bin/git-lfs; git config --system --remove-section filter.lfs")
         await shell.run("mkdir models; echo '# *.bin filter=lfs' > models/.gitattributes")
@@ -193,9 +192,9 @@ async def test_lfs_filters_are_reported_until_the_sandbox_can_run_them(tmp_path,
         await shell.run("git config --global filter.lfs.clean 'git-lfs clean -- %f'")
         assert await lfs_warnings(shell) == []
     finally:
-        await shell.hand_over()
+        await shell.chown_to_host()
         shell.close()
-        shell.sandbox.remove()
+        shell.runtime.remove()
 
 
 @pytest.mark.slow

@@ -175,7 +175,9 @@ def test_a_trigger_set_to_null_gets_no_default(load):
     assert triggers(task).keys() == {"tokens", "cost", "steps"}
 
 
-@pytest.mark.parametrize(("module", "heavy"), [("units", "pydantic"), ("load", "ruamel")])
+@pytest.mark.parametrize(
+    ("module", "heavy"), [("support.units", "pydantic"), ("task.load.loader", "ruamel")]
+)
 def test_heavy_libraries_are_imported_only_when_needed(module, heavy):
-    code = f"import sys, orchestrator.task.{module}; sys.exit({heavy!r} in sys.modules)"
+    code = f"import sys, orchestrator.{module}; sys.exit({heavy!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -14,13 +14,12 @@ from orchestrator.journal import events as e
 from orchestrator.journal.writer import Journal
 from orchestrator.meter.meter import Meter
 from orchestrator.meter.sizes import sizes
-from orchestrator.sandbox.mounted.shell import Shell
+from orchestrator.sandbox.base import Sandbox
 from orchestrator.support.aio import CutOff, run_until
 from orchestrator.support.templates import Templates
 from orchestrator.support.units import format_duration
 
 _LENIENCE = 30.0  # seconds in which an agent's own time-out can come before ours
-_STOPPED = "The agent was stopped while this call was under way, so its output is lost."
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class ExternalAgentContext:
     journal: Journal
     meter: Meter
     lane: int
-    shell: Shell
+    sandbox: Sandbox
     templates: Templates
     opening: Callable[[], str]  # the instance's first message, afresh
 
@@ -38,10 +37,10 @@ class ExternalAgentContext:
 class ExternalAgent(AgentThread):
     """Its steps are taken by a program in the sandbox."""
 
-    def __init__(self, workplace: ExternalAgentContext) -> None:
-        super().__init__(workplace.journal, workplace.meter, workplace.lane, "work")
-        self._workplace = workplace
-        self._task = workplace.journal.state.task
+    def __init__(self, context: ExternalAgentContext) -> None:
+        super().__init__(context.journal, context.meter, context.lane, "work")
+        self._context = context
+        self._task = context.journal.state.task
         self._program = PROGRAMS[self._task.agent.name]
         self._process: Process | None = None
         self._news = asyncio.Event()
@@ -52,11 +51,11 @@ class ExternalAgent(AgentThread):
             process = self._process
             self._process = None
             await process.stop()
-        self.close_calls(_STOPPED)
+        self.close_calls("agent_stopped")
 
     def _invocation(self, key: str, has_session: bool) -> Invocation:
         """With all that the thread was told since the program last ran."""
-        workplace = self._workplace
+        context = self._context
         agent = self._task.agent
         thread = self.thread
         # Until a first reply, a program may have saved nothing.
@@ -64,24 +63,21 @@ class ExternalAgent(AgentThread):
         can_resume &= not self._must_start_afresh
         self._resumed = has_session and can_resume
         self._must_start_afresh = False
-        self.close_calls(_STOPPED)
+        self.close_calls("agent_stopped")
         if has_session and not thread.untold:
-            self.tell("nudge", workplace.templates.render("outside", silent=""))
+            self.tell("nudge", context.templates.render("outside", silent=""))
         prompt = thread.untold
         if has_session and not self._resumed:
-            prompt = workplace.templates.render(
-                "outside_afresh", opening=workplace.opening(), told=prompt
+            prompt = context.templates.render(
+                "outside_afresh", opening=context.opening(), told=prompt
             )
-        size = sizes(workplace.journal.state)
-        state = state_folder(workplace.shell)
-        isolated = self._task.sandbox.kind != "host"
-        start = LaunchRequest(
-            self._task, size, state, thread.system, prompt, self._resumed, key, isolated
-        )
+        size = sizes(context.journal.state)
+        state = state_folder(context.sandbox)
+        start = LaunchRequest(self._task, size, state, thread.system, prompt, self._resumed, key)
         return self._program.invoke(start)
 
     def _launch(self, invocation: Invocation) -> None:
-        self._process = Process(self._workplace.shell, invocation)
+        self._process = Process(self._context.sandbox, invocation)
         self._process.ended.add_done_callback(lambda _: self._news.set())
 
     async def _wait_for_news(self, control: StepControl) -> bool:
@@ -104,21 +100,21 @@ class ExternalAgent(AgentThread):
             how = describe_exit(process.ended.result())
             self._never_asked(f"was stopped after {silent}, and {how}")
         elif not is_idle:
-            self.tell("nudge", self._workplace.templates.render("outside", silent=silent))
+            self.tell("nudge", self._context.templates.render("outside", silent=silent))
 
     async def _note_exit(self, has_asked: bool, remark: str = "") -> None:
         """Its exit code says little: some exit with 0 after an error. Its thread says more."""
         assert self._process
-        outcome = self._process.ended.result()
+        result = self._process.ended.result()
         is_idle = self._is_idle
         await self.aclose()
-        if not has_asked and outcome.code is not None:
-            self._never_asked(f"{describe_exit(outcome)}\n{remark}".strip())
-        elif not (is_idle and outcome.ok):
-            warning = f"{self._task.agent.label} {describe_exit(outcome)}"
+        if not has_asked and result.code is not None:
+            self._never_asked(f"{describe_exit(result)}\n{remark}".strip())
+        elif not (is_idle and result.ok):
+            warning = f"{self._task.agent.label} {describe_exit(result)}"
             self._journal.append(e.Warned(warning, lane=self._lane))
-            if outcome.code is not None:
-                self._journal.append(e.AgentCrashed(describe_exit(outcome), lane=self._lane))
+            if result.code is not None:
+                self._journal.append(e.AgentCrashed(describe_exit(result), lane=self._lane))
 
     def _never_asked(self, how: str) -> None:
         if not self._resumed:

@@ -2,10 +2,10 @@
 
 import asyncio
 import json
-import os
 import re
 from collections import deque
 from contextlib import suppress
+from typing import BinaryIO
 
 from orchestrator.agents.base import StepControl
 from orchestrator.agents.external.base import ExternalAgent, ExternalAgentContext
@@ -21,7 +21,6 @@ from orchestrator.models.errors import classify
 from orchestrator.models.reply import build_reply
 from orchestrator.models.wire import well_formed
 from orchestrator.support.aio import never, run_until
-from orchestrator.support.files import create_anew
 
 _POLL = 0.01
 _MOST_READ = 64 << 20
@@ -29,15 +28,17 @@ _CLUES = {429: "limit", 401: "log ?in|sign in|authenticat|unauthorized", 400: "i
 
 
 class DirectAgent(ExternalAgent):
-    def __init__(self, workplace: ExternalAgentContext) -> None:
-        super().__init__(workplace)
+    """Its program has a login of its own, so its work and spending are read from its log."""
+
+    def __init__(self, context: ExternalAgentContext) -> None:
+        super().__init__(context)
         self._unread: deque[LogEntry] = deque()
         self._early: dict[str, Result] = {}  # a call can be answered before its reply has ended
         self._following: asyncio.Task[None] | None = None
         self._purpose_now: e.Purpose = "work"
         self._has_replied = False
         self._complaint = ""
-        self._patience: OutageRetry | None = None
+        self._retry: OutageRetry | None = None
 
     async def step(self, control: StepControl) -> None:
         self._meter.allowance(self.thread.most_tokens, "work", self._lane)
@@ -96,8 +97,7 @@ class DirectAgent(ExternalAgent):
 
     def _start(self) -> asyncio.Task[None]:
         assert self._program.log_parser
-        file = create_anew(self._workplace.shell.sandbox.folder / FEED)
-        os.fchmod(file, 0o666)  # the sandbox's user need not be ours
+        file = self._context.sandbox.open_log(FEED)
         self._has_replied = False
         self._complaint = ""
         key = login(self._task.agent)
@@ -106,11 +106,11 @@ class DirectAgent(ExternalAgent):
         self._following.add_done_callback(lambda _: self._news.set())
         return self._following
 
-    async def _follow(self, descriptor: int, feed: LogParser) -> None:
+    async def _follow(self, file: BinaryIO, feed: LogParser) -> None:
         assert self._process
         ended = self._process.ended
         pending = b""
-        with open(descriptor, "rb", buffering=0) as file:
+        with file:
             while (data := file.read(_MOST_READ)) or not ended.done():
                 *lines, pending = (pending[-_MOST_READ:] + data).split(b"\n")
                 for name, _, line in (line.partition(b" ") for line in lines):
@@ -130,12 +130,12 @@ class DirectAgent(ExternalAgent):
                 reply = build_reply(news.blocks, news.stop, ())
                 self._meter.charge_unseen(side, "delegate", reply, news.usage)
             case LoggedReply():
-                self.close_calls("The agent gave no result for this call.")
+                self.close_calls("no_result")
                 reply = build_reply(news.blocks, news.stop, thread.messages)
                 self._meter.charge_unseen(thread, self._purpose_now, reply, news.usage)
                 self._has_replied = True
                 self._complaint = ""
-                self._patience = None
+                self._retry = None
                 for call in reply.calls:
                     self._record(e.CallStarted(call.id))
             case Result():
@@ -158,8 +158,8 @@ class DirectAgent(ExternalAgent):
             raise Paused("no_credit", str(error))
         if not isinstance(error, Unavailable):
             raise error
-        self._patience = self._patience or OutageRetry(self._journal, self._lane)
-        await self._patience.wait(error.trouble, str(error))
+        self._retry = self._retry or OutageRetry(self._journal, self._lane)
+        await self._retry.wait(error.trouble, str(error))
 
 
 def _status_in(complaint: str) -> int:

@@ -1,5 +1,7 @@
 """An external agent behind the gateway. A step lets one request through, and waits for the next."""
 
+from contextlib import ExitStack
+
 from orchestrator.agents.base import StepControl
 from orchestrator.agents.external.base import ExternalAgent, ExternalAgentContext
 from orchestrator.agents.external.process import SOCKET
@@ -14,18 +16,21 @@ _MOST_REJECTIONS = 6  # in a row; Claude Code tries five times, each with fewer 
 
 
 class ProxiedAgent(ExternalAgent):
-    def __init__(self, workplace: ExternalAgentContext) -> None:
-        super().__init__(workplace)
-        state = workplace.journal.state
+    """Every request of its program passes the gateway, and so the meter."""
+
+    def __init__(self, context: ExternalAgentContext) -> None:
+        super().__init__(context)
+        state = context.journal.state
         self._recorder = Recorder(
-            workplace.journal,
-            workplace.lane,
-            lambda: workplace.templates.render("rules", rules=state.rules),
+            context.journal,
+            context.lane,
+            lambda: context.templates.render("rules", rules=state.rules),
         )
         self._gateway: Gateway | None = None
+        self._listening = ExitStack()
         self._rejections: list[Rejected | Overflow] = []
         self._was_answered = False  # since its process started
-        self._patience: OutageRetry | None = None  # outlasts a request that the agent gives up on
+        self._retry: OutageRetry | None = None  # outlasts a request that the agent gives up on
 
     async def step(self, control: StepControl) -> None:
         await run_until(control.cutoff, self._step(control))
@@ -40,6 +45,7 @@ class ProxiedAgent(ExternalAgent):
         finally:
             if gateway:  # last, or the agent would take it for an outage and act on that
                 gateway.close()
+            self._listening.close()
 
     async def _step(self, control: StepControl) -> None:
         gateway = self._gateway or await self._start()
@@ -52,11 +58,11 @@ class ProxiedAgent(ExternalAgent):
             self._warn_of_reset(control)
 
     async def _start(self) -> Gateway:
-        workplace = self._workplace
-        socket = workplace.shell.sandbox.folder / "bin" / SOCKET
+        context = self._context
+        socket = self._listening.enter_context(context.sandbox.listen(SOCKET))
         gateway = self._gateway = Gateway(
-            workplace.journal,
-            workplace.meter,
+            context.journal,
+            context.meter,
             self._recorder,
             socket,
             self._program.hint,
@@ -70,10 +76,10 @@ class ProxiedAgent(ExternalAgent):
     async def _relay(self, gateway: Gateway) -> None:
         exchange = gateway.held
         assert exchange
-        self._patience = self._patience or OutageRetry(self._journal, self._lane)
+        self._retry = self._retry or OutageRetry(self._journal, self._lane)
         try:
-            if await gateway.forward(exchange, self.thread, self._patience):
-                self._patience = None
+            if await gateway.forward(exchange, self.thread, self._retry):
+                self._retry = None
                 self._rejections = []
                 self._was_answered = True
         except (Rejected, Overflow) as error:

@@ -5,10 +5,10 @@ A request of the main thread waits until the supervisor allows a step. Side requ
 
 import asyncio
 import secrets
+import socket
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from orchestrator.agents.gateway import history
 from orchestrator.agents.gateway.recorder import Recorder
@@ -37,7 +37,7 @@ class Gateway:
         journal: Journal,
         meter: Meter,
         recorder: Recorder,
-        socket: Path,
+        listener: socket.socket,
         hint: PurposeHint,
         notify: Callable[[], None],
     ) -> None:
@@ -50,7 +50,7 @@ class Gateway:
         self._hint = hint
         self._notify = notify
         self._validator = RequestValidator(self.token, journal.state.task.model, journal.secrets)
-        self._server = GatewayServer(socket, self._receive)
+        self._server = GatewayServer(listener, self._receive)
         self._arrived: deque[tuple[Exchange, RawRequest]] = deque()
         self._main: Exchange | None = None
         self._answered_sides: deque[Thread] = deque(maxlen=_SIDES_REMEMBERED)

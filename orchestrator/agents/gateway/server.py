@@ -2,11 +2,8 @@
 
 import asyncio
 import socket
-import tempfile
 from collections.abc import Callable
-from contextlib import suppress
 from http import HTTPStatus
-from pathlib import Path
 
 import h11
 
@@ -131,28 +128,22 @@ class _Connection(asyncio.Protocol):
 
 
 class GatewayServer:
-    """Listens at `path`, and calls `receive` with each complete request."""
+    """Accepts connections on `listener`, and calls `receive` with each complete request."""
 
-    def __init__(self, path: Path, receive: Callable[[Exchange], None]) -> None:
+    def __init__(self, listener: socket.socket, receive: Callable[[Exchange], None]) -> None:
         self.receive = receive
         self.connections: set[_Connection] = set()
-        self._path = path
+        self._listener = listener
         self._listening: asyncio.Server | None = None
 
     async def open(self) -> None:
-        self._path.unlink(missing_ok=True)
-        listener = socket.socket(socket.AF_UNIX)
-        with tempfile.TemporaryDirectory(dir="/tmp") as short:  # an address has about 100 bytes
-            Path(short, "to").symlink_to(self._path.parent.absolute())
-            listener.bind(f"{short}/to/{self._path.name}")
-        self._path.chmod(0o666)  # the sandbox's user need not be ours; the token is the guard
         loop = asyncio.get_running_loop()
-        self._listening = await loop.create_unix_server(lambda: _Connection(self), sock=listener)
+        self._listening = await loop.create_unix_server(
+            lambda: _Connection(self), sock=self._listener
+        )
 
     def close(self) -> None:
         if self._listening:
             self._listening.close()
         for connection in list(self.connections):
             connection.close()
-        with suppress(OSError):
-            self._path.unlink()

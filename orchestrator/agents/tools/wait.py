@@ -6,22 +6,24 @@ from typing import Annotated
 import msgspec
 
 from orchestrator.agents.base import StepControl
-from orchestrator.agents.tools.shell import ToolHandler, ToolOutput, schema, shell_path
-from orchestrator.messages import Call, Tool
-from orchestrator.sandbox.mounted.shell import Shell
+from orchestrator.agents.tools.base import FunctionTool, ToolOutput, Toolset
+from orchestrator.agents.tools.context import ToolContext
+from orchestrator.agents.tools.edit import shell_path
+from orchestrator.messages import Call
+from orchestrator.support.templates import message
 
 _WRONG_ARGUMENTS = 2  # its exit code
 
 
-class _Wait(msgspec.Struct, forbid_unknown_fields=True):
+class _Arguments(msgspec.Struct, forbid_unknown_fields=True):
     pid: int | None = None
     log: str | None = None
     match: str | None = None
     seconds: Annotated[float, msgspec.Meta(ge=0, le=1e8)] | None = None
 
 
-def wait_tool(shell: Shell) -> ToolHandler:
-    async def use(call: Call, wait: _Wait, control: StepControl) -> ToolOutput:
+def wait_tool(context: ToolContext) -> Toolset:
+    async def run(call: Call, wait: _Arguments, control: StepControl) -> ToolOutput:
         options = {
             "--pid": wait.pid and str(wait.pid),
             "--log": wait.log and shell_path(wait.log),
@@ -29,25 +31,14 @@ def wait_tool(shell: Shell) -> ToolHandler:
             "--seconds": wait.seconds is not None and str(round(wait.seconds)),
         }
         arguments = " ".join(f"{flag} {value}" for flag, value in options.items() if value)
-        outcome = await shell.run(f'sh "$ORCHESTRATE_DIR/bin/wait-for" {arguments}', control.cutoff)
+        result = await context.sandbox.run(
+            f'sh "$ORCHESTRATE_DIR/bin/wait-for" {arguments}', control.cutoff
+        )
         return ToolOutput(
-            outcome.text.rstrip() or "[The wait was stopped.]",
-            failed=outcome.code == _WRONG_ARGUMENTS,
-            seconds=outcome.seconds,
-            cut_off=outcome.ended == "stopped",
+            result.text.rstrip() or message("tools/wait", "stopped"),
+            failed=result.code == _WRONG_ARGUMENTS,
+            seconds=result.seconds,
+            cut_off=result.ended == "stopped",
         )
 
-    description = (
-        "Wait until a background job ends, a line appears in its log, or some time passes, and get "
-        "the end of the log. It costs no tokens and may last longer than a command, so use it in "
-        "place of `sleep` and polling. Your session's time runs meanwhile, and the wait is cut "
-        "short when that is nearly up. The job's exit code is not known, unless the job logs it."
-    )
-    arguments = schema(
-        [],
-        pid=("integer", "The job, as `echo $!` printed it. Default: whichever job ends first."),
-        log=("string", "The file whose end you want to see."),
-        match=("string", "Also return once a line of the log matches this, as for `grep -E`."),
-        seconds=("number", "The longest wait. Default: 3600."),
-    )
-    return ToolHandler(Tool("wait", description, arguments), _Wait, use, resumable=True)
+    return FunctionTool("wait", _Arguments, run, resumable=True)

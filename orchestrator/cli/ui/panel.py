@@ -16,7 +16,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.describe import describe_call, describe_event
 from orchestrator.journal.state.lane import InstanceState, LaneState
 from orchestrator.journal.state.run import RunState
-from orchestrator.supervisor.limits.usage import budget_gauges, lane_gauges, reset_gauges
+from orchestrator.supervisor.limits.usage import budget_usage, lane_usage, reset_usage
 from orchestrator.support.text import one_line, printable
 from orchestrator.support.units import format_score, rough_count, rough_duration, rough_money
 
@@ -116,13 +116,13 @@ def _grid(state: RunState, signals: ActiveSignals, bar_width: int) -> Table:
 
     for label, text in _lanes(state, signals, unrecorded):
         grid.add_row(label, text)
-    for gauge in budget_gauges(state, unrecorded):
-        name = gauge.name.removeprefix("budget_")
+    for usage in budget_usage(state, unrecorded):
+        name = usage.name.removeprefix("budget_")
         amount = _AMOUNTS.get(name, rough_count)
         row = Table.grid(padding=(0, 2))
         row.add_row(
-            ProgressBar(gauge.limit, gauge.used, width=bar_width, complete_style="cyan"),
-            f"{amount(gauge.used)} of {amount(gauge.limit)}",
+            ProgressBar(usage.limit, usage.used, width=bar_width, complete_style="cyan"),
+            f"{amount(usage.used)} of {amount(usage.limit)}",
         )
         grid.add_row(name, row)
     spent = state.spent
@@ -172,11 +172,11 @@ def _instance(state: RunState, instance: InstanceState, unrecorded: float) -> st
         f"{instance.number}{lane}, step {instance.spent.steps}",
         f"context {rough_count(thread.context if thread else 0)}",
     ]
-    gauges = reset_gauges(state, instance, unrecorded)
+    usages = reset_usage(state, instance, unrecorded)
     if instance.ended_by:
         parts.append("handing off")
-    elif gauges := gauges + lane_gauges(state, instance.lane, unrecorded):
-        nearest = max(gauges, key=lambda gauge: gauge.share)
+    elif usages := usages + lane_usage(state, instance.lane, unrecorded):
+        nearest = max(usages, key=lambda usage: usage.share)
         left = max(nearest.limit - nearest.used, 0)
         amount = _AMOUNTS.get(nearest.unit)
         unit: str = "tokens" if nearest.unit == "context" else nearest.unit

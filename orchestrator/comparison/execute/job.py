@@ -12,13 +12,11 @@ from orchestrator.comparison.results.outcome import read_outcome
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.journal.events import LOOPS
 from orchestrator.journal.folder import Occupied, RunFolder
-from orchestrator.journal.reader import replay
 from orchestrator.journal.writer import Listener
 from orchestrator.runner.launch import launch
 from orchestrator.sandbox.base import Backend, RunIdentity
-from orchestrator.sandbox.orphans import in_docker, on_host
+from orchestrator.sandbox.orphans import orphans_of
 from orchestrator.startup.create import create_run
-from orchestrator.supervisor.context import owner_of
 from orchestrator.support.aio import in_thread, when
 from orchestrator.support.files import remove
 
@@ -98,8 +96,5 @@ def _backend(planned_task: PlannedTask, folder: ComparisonFolder) -> Backend:
 def release(run: RunFolder) -> None:
     """Remove a run's sandboxes. What cannot be removed now is left for `clean`."""
     with suppress(OrchestrateError, OSError):
-        state = replay(run.journal)
-        is_docker = state.task.sandbox.kind == "docker"
-        for leftover in in_docker() if is_docker else on_host(owner_of(run, state)):
-            if leftover.run == run.path:
-                leftover.remove()
+        for orphan in orphans_of(run):
+            orphan.remove()

@@ -108,7 +108,7 @@ def wanted_plan(request: CompareRequest) -> ComparisonPlan:
 
 def _check_flags(request: CompareRequest, task: Task) -> None:
     cap = request.max_cost
-    if request.gpus and task.sandbox.kind != "docker":
+    if request.gpus and not task.sandbox.capabilities.gpus:
         raise InputError(f"A {task.sandbox.kind} sandbox cannot apply --gpus. Use kind: docker.")
     if request.gpus and not request.cluster and (request.jobs or 0) > len(request.gpus):
         raise InputError(

@@ -88,7 +88,7 @@ def frozen_task(
         data[name]["hidden"] = str(frozen_dir / name)
     for name, found in planned_task.prompts[planned_run.arm].items():
         data["prompts"][name] = str(frozen_dir / f"{found}.j2")
-    if task.sandbox.kind == "docker":
+    if task.sandbox.capabilities.images:
         data["sandbox"] |= {"image": planned_task.image, "build": None}
     if planned_task.scorer_image:
         data["score"]["sandbox"] |= {"image": planned_task.scorer_image, "build": None}

@@ -13,7 +13,7 @@ from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reader import JournalReader
 from orchestrator.journal.state.run import ENDINGS, RunState
 from orchestrator.journal.status import status_of
-from orchestrator.supervisor.limits.usage import budget_gauges
+from orchestrator.supervisor.limits.usage import budget_usage
 from orchestrator.task.schema import Task
 
 _BY_A_PERSON = (e.Steered, e.NoteEdited, e.TaskChanged)
@@ -190,5 +190,5 @@ def _has_succeeded(state: RunState) -> bool:
 def _gain(state: RunState, output: int) -> Gain:
     if not state.instances:
         return Gain(_best_so_far(state))
-    share = max(gauge.share for gauge in budget_gauges(state))
+    share = max(usage.share for usage in budget_usage(state))
     return Gain(_best_so_far(state), share, state.spent.cost or 0, state.spent.seconds, output)

@@ -11,7 +11,7 @@ from docker.context import ContextAPI
 from docker.errors import DockerException
 
 from orchestrator.errors import InputError
-from orchestrator.sandbox.base import SandboxDown
+from orchestrator.sandbox.base import SandboxDiskFull, SandboxDown
 
 KEY_LABEL = "orchestrate.key"
 FOLDER_LABEL = "orchestrate.folder"
@@ -55,8 +55,14 @@ def _refuse_remote(address: str) -> None:
         )
 
 
+def _is_denied(error: BaseException | None) -> bool:
+    return error is not None and (
+        isinstance(error, PermissionError) or _is_denied(error.__context__)
+    )
+
+
 def _advice(error: Exception) -> str:
-    if "Permission" in str(error):
+    if _is_denied(error):
         return (
             "This user may not use the Docker engine. "
             "Join the docker group and log in again, or use rootless Docker."
@@ -78,8 +84,29 @@ def reaching_engine() -> Iterator[None]:
     try:
         yield
     except DockerException as error:
-        raise SandboxDown(f"Docker says: {explain(error)}") from None
+        # The engine has no status code for a full disk.
+        is_full = "no space left" in explain(error).lower()
+        raise (SandboxDiskFull if is_full else SandboxDown)(
+            f"Docker says: {explain(error)}"
+        ) from None
     except OSError as error:  # requests' errors are among these
         if error.errno:
             raise
         raise SandboxDown("The Docker engine does not answer.") from None
+
+
+class FrameDecoder:
+    """Takes the pieces of a stream from the engine, and returns them without its frames."""
+
+    _HEADER = 8
+
+    def __init__(self) -> None:
+        self._unread = b""
+
+    def __call__(self, data: bytes) -> bytes:
+        self._unread += data
+        payload = b""
+        while len(self._unread) >= (end := self._HEADER + int.from_bytes(self._unread[4:8])):
+            payload += self._unread[self._HEADER : end]
+            self._unread = self._unread[end:]
+        return payload

@@ -8,8 +8,8 @@ from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder, all_runs
 from orchestrator.sandbox import orphans
 from orchestrator.sandbox.base import MovedSandbox, RunIdentity
-from orchestrator.sandbox.docker import client as engine
-from orchestrator.sandbox.docker.sandbox import SAVED
+from orchestrator.sandbox.docker import client as docker_client
+from orchestrator.sandbox.docker.container import SAVED
 from orchestrator.sandbox.origins import find_folder
 
 
@@ -24,14 +24,14 @@ def take_over(client: Any, owner: RunIdentity) -> list[MovedSandbox]:
                 f"This folder is a copy, and the run that was here before is now in {folder}. "
                 "Both would use one container. Resume that run first, or rename this folder."
             )
-    labels = {engine.KEY_LABEL: owner.key, engine.FOLDER_LABEL: str(owner.folder)}
+    labels = {docker_client.KEY_LABEL: owner.key, docker_client.FOLDER_LABEL: str(owner.folder)}
     for tag, origin in images:
         if origin.key != owner.key and find_folder(origin, nearby) == owner.folder:
             _relabel(client, tag, labels, owner)
 
     def save(container: str) -> str:
         tag = f"{owner.key}-{uuid.uuid4().hex[:8]}"
-        with engine.reaching_engine():
+        with docker_client.reaching_engine():
             client.api.commit(container, repository=SAVED, tag=tag, conf={"Labels": labels})
         return f"{SAVED}:{tag}"
 

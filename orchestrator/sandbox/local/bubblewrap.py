@@ -9,9 +9,17 @@ import uuid
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.sandbox import base
-from orchestrator.sandbox.base import Pipes, SandboxConfig, SandboxDown, StartResult
-from orchestrator.sandbox.local.host import HostSandbox, LocalBackend
+from orchestrator.sandbox.base import (
+    WORKSPACE,
+    RunIdentity,
+    SandboxConfig,
+    SandboxDown,
+    StartResult,
+)
+from orchestrator.sandbox.local.host import HostBackend, HostProcesses
+from orchestrator.sandbox.mounted import runtime
+from orchestrator.sandbox.mounted.runtime import Pipes, Runtime
+from orchestrator.task.sections.sandbox import SandboxSpec
 from orchestrator.task.sections.types import split_mount
 
 _SYSTEM = ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/run/systemd/resolve")
@@ -25,7 +33,7 @@ def _isolation() -> list[str]:
     return ["bwrap", *namespaces, *binds, "--proc", "/proc", "--dev", "/dev"]
 
 
-def check_bubblewrap() -> None:
+def _check_bubblewrap() -> None:
     if not shutil.which("bwrap"):
         raise InputError("bubblewrap is not installed. Install it: apt-get install bubblewrap.")
     trial = subprocess.run([*_isolation(), "/bin/true"], capture_output=True, text=True)
@@ -36,11 +44,24 @@ def check_bubblewrap() -> None:
         )
 
 
-class BubblewrapSandbox(HostSandbox):
-    def __init__(self, backend: LocalBackend, plan: SandboxConfig) -> None:
-        super().__init__(backend, plan)
-        self.control = base.CONTROL
-        self.workdir = base.WORKSPACE
+class BubblewrapBackend(HostBackend):
+    """Runs commands on this machine, in namespaces of their own."""
+
+    def __init__(self, spec: SandboxSpec, owner: RunIdentity) -> None:
+        _check_bubblewrap()
+        super().__init__(spec, owner)
+
+    def runtime(self, config: SandboxConfig) -> Runtime:
+        return BubblewrapProcesses(self, config)
+
+
+class BubblewrapProcesses(HostProcesses):
+    """The `Runtime` that is the processes in one set of namespaces."""
+
+    def __init__(self, backend: HostBackend, config: SandboxConfig) -> None:
+        super().__init__(backend, config)
+        self.control = runtime.CONTROL
+        self.workdir = WORKSPACE
         self._bin = self.folder / "bin"
 
     def places(self) -> dict[str, str]:
@@ -48,14 +69,14 @@ class BubblewrapSandbox(HostSandbox):
             "HOME": _HOME,
             "PATH": f"{_HOME}/.local/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "PIP_BREAK_SYSTEM_PACKAGES": "1",  # /usr is read-only, so pip installs under HOME
-            **({"GRADER": base.GRADER} if self.plan.grader else {}),
+            **({"GRADER": runtime.GRADER} if self.config.grader else {}),
         }
 
     def start(self) -> StartResult:
         found = super().start()
         if any(process.name() == "bwrap" for process in self.processes()):
             return found
-        base.install_scripts(self.folder, self.plan, "porter")
+        runtime.install_scripts(self, "exec-server")
         for stale in [*self._bin.glob("*.in"), *self._bin.glob("*.out"), self._bin / "door"]:
             stale.unlink(missing_ok=True)
         os.mkfifo(self._bin / "door")
@@ -65,20 +86,20 @@ class BubblewrapSandbox(HostSandbox):
 
     def _command(self) -> list[str]:
         binds = [
-            (str(self.plan.workspace), self.workdir, True),
+            (str(self.workspace), self.workdir, True),
             (str(self.private / "home"), _HOME, True),
             (str(self.private / "tmp"), "/tmp", True),
-            *((str(self.folder / n), f"{self.control}/{n}", n != "bin") for n in base.SHARED),
+            *((str(self.folder / n), f"{self.control}/{n}", n != "bin") for n in runtime.SHARED),
             *map(split_mount, self.backend.spec.mounts),
-            *([(str(self.plan.grader), base.GRADER, False)] if self.plan.grader else []),
+            *([(str(self.config.grader), runtime.GRADER, False)] if self.config.grader else []),
         ]
-        command = [*_isolation(), "--as-pid-1", *(["--share-net"] if self.plan.network else [])]
+        command = [*_isolation(), "--as-pid-1", *(["--share-net"] if self.config.network else [])]
         for path in self.backend.owner.secret_paths:
             if path.is_dir() and any(map(path.is_relative_to, map(Path, _SYSTEM))):
                 command += ["--tmpfs", str(path)]
         for source, target, writable in binds:
             command += ["--bind" if writable else "--ro-bind", source, target]
-        return [*command, "/bin/sh", f"{self.control}/bin/porter"]
+        return [*command, "/bin/sh", f"{self.control}/bin/exec-server"]
 
     def connect(self) -> Pipes:
         name = uuid.uuid4().hex[:12]
@@ -86,7 +107,7 @@ class BubblewrapSandbox(HostSandbox):
         try:
             for end in ("in", "out"):
                 os.mkfifo(self._bin / f"{name}.{end}")
-            # Both ends are open before the porter's are, so neither side waits for the other.
+            # Both ends are open before the exec server's are, so neither side waits for the other.
             source = os.open(self._bin / f"{name}.out", os.O_RDONLY | os.O_NONBLOCK)
             sink = os.open(self._bin / f"{name}.in", os.O_RDWR)
             os.write(door, f"{name}\n".encode())

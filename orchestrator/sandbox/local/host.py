@@ -12,15 +12,14 @@ from typing import Any
 
 import psutil
 
-from orchestrator.sandbox import base
 from orchestrator.sandbox.base import (
     MovedSandbox,
-    Pipes,
-    RunIdentity,
-    Sandbox,
     SandboxConfig,
     StartResult,
 )
+from orchestrator.sandbox.mounted import runtime
+from orchestrator.sandbox.mounted.runtime import Pipes, Runtime, workspace_on_host
+from orchestrator.sandbox.mounted.sandbox import MountedBackend
 from orchestrator.snapshots.capture import SnapshotCapture
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import check_out
@@ -31,16 +30,8 @@ BARE = "this machine"
 _PASSED_ON = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT")
 
 
-class LocalBackend:
-    def __init__(self, spec: SandboxSpec, owner: RunIdentity) -> None:
-        self.spec = spec
-        self.owner = owner
-        self._kind: type[HostSandbox] = HostSandbox
-        if spec.kind == "bubblewrap":
-            from orchestrator.sandbox.local.bubblewrap import BubblewrapSandbox, check_bubblewrap
-
-            check_bubblewrap()
-            self._kind = BubblewrapSandbox
+class HostBackend(MountedBackend):
+    """Runs commands on this machine, with no isolation."""
 
     def saved(self, image: str) -> Path:
         return self.owner.store.with_name("images") / image
@@ -54,8 +45,8 @@ class LocalBackend:
     def forget(self, image: str) -> None:
         remove(self.saved(image))
 
-    def sandbox(self, plan: SandboxConfig) -> Sandbox:
-        return self._kind(self, plan)
+    def runtime(self, config: SandboxConfig) -> Runtime:
+        return HostProcesses(self, config)
 
     def take_over(self) -> list[MovedSandbox]:
         from orchestrator.sandbox.local.moves import take_over  # which imports this module
@@ -63,23 +54,24 @@ class LocalBackend:
         return take_over(self.owner)
 
 
-class HostSandbox:
+class HostProcesses:
     """No isolation. Commands get a HOME and a TMPDIR of their own, and none of the user's keys."""
 
     foreign_owner = False
     user = None
 
-    def __init__(self, backend: LocalBackend, plan: SandboxConfig) -> None:
-        self.plan = plan
+    def __init__(self, backend: HostBackend, config: SandboxConfig) -> None:
+        self.config = config
         self.backend = backend
-        self.folder = backend.owner.store / plan.name
+        self.folder = backend.owner.store / config.name
+        self.workspace = workspace_on_host(config, backend.owner)
         self.private = self.folder / "private"
         self.control = str(self.folder)
-        self.workdir = str(plan.workspace)
-        self.marker = backend.owner.marker(plan.name)
+        self.workdir = str(self.workspace)
+        self.marker = backend.owner.marker(config.name)
 
     def start(self) -> StartResult:
-        base.install_scripts(self.folder, self.plan)
+        runtime.install_scripts(self)
         if last_marker(self.folder) != self.marker:
             (self.folder / "marker").write_text(self.marker)
         if not self.private.is_dir():
@@ -95,8 +87,8 @@ class HostSandbox:
     def _unpack(self) -> None:
         scratch = self.folder / "unpacking"
         remove(scratch)
-        if self.plan.image != BARE:
-            saved = self.backend.saved(self.plan.image)
+        if self.config.image != BARE:
+            saved = self.backend.saved(self.config.image)
             check_out(Store(saved), (saved / "tree").read_text(), scratch)
         for name in ("home", "tmp"):
             (scratch / name).mkdir(parents=True, exist_ok=True)
@@ -104,12 +96,12 @@ class HostSandbox:
         (self.folder / "booted").write_text(str(psutil.boot_time()))
 
     def places(self) -> dict[str, str]:
-        grader = {"GRADER": str(self.plan.grader)} if self.plan.grader else {}
+        grader = {"GRADER": str(self.config.grader)} if self.config.grader else {}
         return {"HOME": str(self.private / "home"), "TMPDIR": str(self.private / "tmp"), **grader}
 
     def launch(self, command: list[str], **streams: Any) -> subprocess.Popen[bytes]:
         passed = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-        env = base.variables(self, self.marker, passed | self.places() | self.backend.spec.env)
+        env = runtime.variables(self, self.marker, passed | self.places() | self.backend.spec.env)
         process = subprocess.Popen(command, env=env, cwd="/", start_new_session=True, **streams)
         threading.Thread(target=process.wait, daemon=True).start()
         return process
@@ -128,7 +120,7 @@ class HostSandbox:
     def chown(self, to: str) -> None:
         """There is only the host's user."""
 
-    def receive(self, source: Sandbox, paths: Sequence[str]) -> None:
+    def receive(self, source: Runtime, paths: Sequence[str]) -> None:
         raise NotImplementedError("a task with `in: separate` is refused without Docker")
 
     def processes(self) -> list[psutil.Process]:

@@ -10,8 +10,9 @@ from pathlib import Path
 import psutil
 
 from orchestrator.journal.folder import RunFolder, all_runs
-from orchestrator.sandbox.base import CONTROL, MovedSandbox, RunIdentity
+from orchestrator.sandbox.base import MovedSandbox, RunIdentity
 from orchestrator.sandbox.local import host
+from orchestrator.sandbox.mounted.runtime import CONTROL
 from orchestrator.sandbox.origins import Origin, find_folder, mounted_from
 
 

@@ -3,15 +3,15 @@
 import asyncio
 import os
 
-from orchestrator.sandbox.base import Pipes
-
-_HEADER = 8
+from orchestrator.sandbox.mounted.runtime import Pipes
 
 
 class Channel:
+    """One resident shell, which runs one command at a time."""
+
     def __init__(self, pipes: Pipes) -> None:
         self._pipes = pipes
-        self._frames = self._text = b""
+        self._text = b""
         self._awaited: tuple[bytes, asyncio.Future[int | None]] | None = None
         self._loop = asyncio.get_running_loop()
         self.is_open = True
@@ -59,7 +59,7 @@ class Channel:
         if not data:
             self.close()
             return
-        *lines, rest = (self._text + self._unframe(data)).split(b"\n")
+        *lines, rest = (self._text + self._pipes.decode(data)).split(b"\n")
         self._text = rest[-4096:]
         for line in lines:
             verb, _, code = line.partition(b" ")
@@ -69,13 +69,3 @@ class Channel:
                 self._answer(int(code))
             else:
                 self.close()  # the waiting shell has died, so the two ends are out of step
-
-    def _unframe(self, data: bytes) -> bytes:
-        if not self._pipes.framed:
-            return data
-        self._frames = self._frames + data
-        payload = b""
-        while len(self._frames) >= (end := _HEADER + int.from_bytes(self._frames[4:_HEADER])):
-            payload = payload + self._frames[_HEADER:end]
-            self._frames = self._frames[end:]
-        return payload

@@ -10,13 +10,14 @@ from orchestrator.support.files import create_anew, open_regular, remove, write_
 from orchestrator.support.text import one_line
 
 
-class Mailbox:
+class FolderMailbox:
+    """Implements `Mailbox` with files in the shared folder."""
+
     def __init__(self, sandbox_folder: Path) -> None:
         self._folder = sandbox_folder / "mail"
         self._answered: Path | None = None
 
     def waiting(self) -> list[str]:
-        """The unanswered requests, oldest first."""
         try:
             with os.scandir(self._folder) as entries:
                 requests = [entry for entry in entries if entry.name.endswith(".req")]
@@ -40,18 +41,15 @@ class Mailbox:
             remove(self._folder / f"{name}.req")
 
     def is_collected(self) -> bool:
-        """Whether `score` has printed the latest answer."""
         return not (self._answered and os.path.lexists(self._answered))
 
     def seconds_since_wait(self) -> float:
-        """How long ago a `wait-for` was last seen waiting."""
         try:
             return max(time.time() - (self._folder / "waiting").lstat().st_mtime, 0)
         except OSError:
             return math.inf
 
     def set_wake_reason(self, why: str | None) -> None:
-        """Have the `wait-for` under way, or the next one, print this and return. None undoes it."""
         with suppress(OSError):
             if why is None:
                 remove(self._folder / "wake")

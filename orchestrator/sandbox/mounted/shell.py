@@ -6,89 +6,47 @@ import re
 import shlex
 import time
 import uuid
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from orchestrator.sandbox.base import HAND_OVER, Sandbox, SandboxDown, StartResult
+from orchestrator.sandbox.base import (
+    DEFAULT_TIMEOUT,
+    ExecResult,
+    SandboxDiskFull,
+    SandboxDown,
+    SandboxHooks,
+)
 from orchestrator.sandbox.mounted.channel import Channel
 from orchestrator.sandbox.mounted.output import Output
+from orchestrator.sandbox.mounted.runtime import CHOWN_TO_HOST, Runtime
 from orchestrator.support.aio import StopCondition, after, in_thread
 from orchestrator.support.files import create_anew, open_regular, remove
-from orchestrator.support.text import printable
-from orchestrator.support.units import format_duration
 
 _POLL = 0.05
 _ANSWER_WAIT = 30.0
 _KILL_WAIT = 3.0
 _SPILLS_KEPT = 16
-CHORE_TIMEOUT = 120.0
-
-
-@dataclass(frozen=True)
-class ExecResult:
-    ended: Literal["exited", "stopped", "lost"]  # lost: the channel died under the command
-    code: int | None
-    head: bytes
-    cut: int  # bytes between head and tail
-    tail: bytes
-    seconds: float
-    spill: str | None = None  # where the whole output is, inside
-
-    @property
-    def ok(self) -> bool:
-        return self.code == 0
-
-    def failure(self, timeout: float, codes: tuple[int, ...] = (0,)) -> str | None:
-        """In words, unless it exited with one of `codes`."""
-        if self.ended == "stopped":
-            return f"it timed out after {format_duration(timeout)}"
-        if self.ended == "lost":
-            return "its sandbox died"
-        return None if self.code in codes else f"it exited with code {self.code}"
-
-    @property
-    def text(self) -> str:
-        where = f"; all of it is in {self.spill}" if self.spill else ""
-        gap = f"\n[... {self.cut:,} bytes cut{where} ...]\n" if self.cut else ""
-        head, tail = (part.decode(errors="replace") for part in (self.head, self.tail))
-        return printable(head + gap + tail)
-
-
-Opener = Callable[[], Awaitable[Channel]]
 
 
 class Shell:
-    """`on_start` hears when the sandbox had to be started; `persist` may retry a failed opening."""
+    """Passes commands to a channel as files in the shared folder, and reads their output there."""
 
-    def __init__(
-        self,
-        sandbox: Sandbox,
-        on_start: Callable[[StartResult], None] = lambda found: None,
-        persist: Callable[[Opener], Awaitable[Channel]] = lambda opener: opener(),
-    ) -> None:
-        self.sandbox = sandbox
-        self._on_start = on_start
-        self._persist = persist
-        self._io = sandbox.folder / "io"
+    def __init__(self, runtime: Runtime, hooks: SandboxHooks | None = None) -> None:
+        self.runtime = runtime
+        self._hooks = hooks or SandboxHooks()
+        self._io = runtime.folder / "io"
         self._idle: list[Channel] = []
         self._running: set[str] = set()
         self._opening = asyncio.Lock()
-
-    def beside(self, view: Sandbox) -> "Shell":
-        """A second shell in the same sandbox, as another user or with other variables."""
-        other = Shell(view, self._on_start, self._persist)
-        other._running = self._running  # or it would end this one's commands as orphans
-        return other
 
     async def ready(self) -> None:
         """Return once a command could run. Free while a channel is alive. Raises SandboxDown."""
         async with self._opening:
             self._idle = [channel for channel in self._idle if channel.is_open]
             if not self._idle:
-                self._idle.append(await self._persist(self._open))
+                self._idle.append(await self._hooks.retry(self._open))
 
     async def run(
         self,
@@ -108,7 +66,7 @@ class Shell:
             began = time.monotonic()
             answer = channel.ask("run", name)
             try:
-                stopped = await _watch(answer, stop or after(CHORE_TIMEOUT), output)
+                stopped = await _watch(answer, stop or after(DEFAULT_TIMEOUT), output)
             finally:
                 if not answer.done():
                     channel.interrupt()
@@ -127,33 +85,33 @@ class Shell:
         ended = "stopped" if stopped else "lost" if code is None else "exited"
         return ExecResult(ended, code, head, cut, tail, time.monotonic() - began, kept)
 
-    async def hand_over(self) -> None:
+    async def chown_to_host(self) -> None:
         """Give the user the files that root made, so that the host can read and delete them."""
-        if not self.sandbox.foreign_owner:
+        if not self.runtime.foreign_owner:
             return
         await self.ready()
-        if self.sandbox.user:
-            await in_thread(self.sandbox.chown, "host")
+        if self.runtime.user:
+            await in_thread(self.runtime.chown, "host")
         else:
-            await self.run(HAND_OVER)
+            await self.run(CHOWN_TO_HOST)
 
-    async def take_back(self) -> None:
-        """Undo `hand_over`, after which only root could write in the workspace."""
-        if self.sandbox.foreign_owner and (self._idle or self._running) and self.sandbox.user:
-            await in_thread(self.sandbox.chown, "user")
+    async def chown_to_user(self) -> None:
+        """Undo `chown_to_host`, after which only root could write in the workspace."""
+        if self.runtime.foreign_owner and (self._idle or self._running) and self.runtime.user:
+            await in_thread(self.runtime.chown, "user")
 
     async def wipe(self) -> None:
         """Destroy every trace of past commands that the supervisor itself left in the sandbox."""
         holders = await self.run("ls -l /proc/[0-9]*/fd | grep -o '[0-9a-f]*\\.bg'", limit=1 << 20)
         held = set(re.findall(r"\w+\.bg", holders.text))
-        await self.hand_over()  # an agent in direct mode has written files since the snapshot
-        for path in [*self._io.iterdir(), *(self.sandbox.folder / "mail").glob("*")]:
+        await self.chown_to_host()  # an agent in direct mode has written files since the snapshot
+        for path in [*self._io.iterdir(), *(self.runtime.folder / "mail").glob("*")]:
             if path.name != "sweeper":
                 _empty(path)
                 if path.name not in held:
                     with suppress(OSError):
                         remove(path)
-        await self.take_back()
+        await self.chown_to_user()
 
     def close(self) -> None:
         while self._idle:
@@ -165,14 +123,16 @@ class Shell:
                 return await self._connect()
             await asyncio.sleep(pause)
         # Out of processes or memory, most likely. A restart keeps the files, but costs the jobs.
-        await in_thread(self.sandbox.kill)
+        await in_thread(self.runtime.kill)
         return await self._connect()
 
     async def _connect(self) -> Channel:
-        if (found := await in_thread(self.sandbox.start)) != "running":
-            self._on_start(found)
+        if (found := await in_thread(self.runtime.start)) != "running":
+            self._hooks.on_start(found)
         try:
-            channel = Channel(await in_thread(self.sandbox.connect))
+            channel = Channel(await in_thread(self.runtime.connect))
+        except SandboxDiskFull:
+            raise
         except SandboxDown as error:
             raise _Unresponsive(str(error)) from None
         orphans = {path.stem for path in self._io.glob("*.pid")} - self._running
@@ -189,10 +149,10 @@ class Shell:
     @contextmanager
     def _files(self, script: str, stdin: bytes, limit: int) -> Iterator[tuple[str, Output]]:
         name = uuid.uuid4().hex[:12]
-        self.sandbox.plan.workspace.mkdir(exist_ok=True)  # on the host, it can be deleted
+        self.runtime.workspace.mkdir(exist_ok=True)  # on the host, it can be deleted
         for suffix, data in [("sh", script.encode(errors="replace") + b"\n"), ("in", stdin)]:
             os.close(create_anew(self._io / f"{name}.{suffix}", data))
-        output = Output(self._io / f"{name}.out", limit, shared=bool(self.sandbox.user))
+        output = Output(self._io / f"{name}.out", limit, shared=bool(self.runtime.user))
         self._running.add(name)
         try:
             yield name, output
@@ -214,7 +174,7 @@ class Shell:
         for old in sorted(self._io.glob("*.txt"), key=lambda p: -p.lstat().st_mtime)[_SPILLS_KEPT:]:
             remove(old)
         os.close(create_anew(self._io / f"{name}.txt", data))
-        return f"{self.sandbox.control}/io/{name}.txt"
+        return f"{self.runtime.control}/io/{name}.txt"
 
 
 class _Unresponsive(SandboxDown):

@@ -5,8 +5,7 @@ import posixpath
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from orchestrator.sandbox.base import WORKSPACE
-from orchestrator.sandbox.mounted.shell import Shell
+from orchestrator.sandbox.base import WORKSPACE, Sandbox
 from orchestrator.support.text import one_line
 from orchestrator.task.sections.sandbox import AS_IN_IMAGE, SandboxSpec
 from orchestrator.task.sections.types import split_mount
@@ -31,7 +30,7 @@ def symlink_warnings(workspace: Path, links: Sequence[Path], sandbox: SandboxSpe
     """`links` are relative to `workspace`, which is the copy."""
     workdir = sandbox.workdir if sandbox.workdir and sandbox.workdir != AS_IN_IMAGE else WORKSPACE
     provided = [split_mount(mount)[1] for mount in sandbox.mounts]
-    provided += [] if sandbox.kind == "host" else [workdir]
+    provided += [workdir] if sandbox.capabilities.isolated else []
     leaving = {}
     for link in sorted(links):
         if not os.path.islink(workspace / link):  # it has been left out since
@@ -49,7 +48,7 @@ def symlink_warnings(workspace: Path, links: Sequence[Path], sandbox: SandboxSpe
     more = f" and {len(leaving) - _MOST_NAMED} more" if len(leaving) > _MOST_NAMED else ""
     opening = "A symlink leaves" if len(leaving) == 1 else "Symlinks leave"
     found = f"{opening} the workspace: {named}{more}. What it points at is not copied"
-    if sandbox.kind == "host":
+    if not sandbox.capabilities.isolated:
         return [
             f"{found}: through an absolute link the agent can change your own files, and a "
             "relative one is broken. Replace the link with the files."
@@ -61,9 +60,9 @@ def symlink_warnings(workspace: Path, links: Sequence[Path], sandbox: SandboxSpe
     ]
 
 
-async def lfs_warnings(shell: Shell) -> list[str]:
-    """`shell` is in the agent's sandbox, after `setup`, which may have installed git-lfs."""
-    outcome = await shell.run(_LFS_CHECK, limit=4000)
+async def lfs_warnings(sandbox: Sandbox) -> list[str]:
+    """Call it with the agent's sandbox, after `setup`, which may have installed git-lfs."""
+    outcome = await sandbox.run(_LFS_CHECK, limit=4000)
     file, _, lacking = outcome.text.strip().rpartition("\n")
     if lacking not in _LFS_REMEDIES:
         return []

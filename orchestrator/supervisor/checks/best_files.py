@@ -5,16 +5,18 @@ import os
 import shlex
 import stat
 import tarfile
+import tempfile
 import time
 import uuid
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.snapshots.store import Entry, Store
 from orchestrator.snapshots.trees import changes, graft
-from orchestrator.supervisor.lane.wiring import Lane
+from orchestrator.supervisor.lane.log import LaneLog
+from orchestrator.supervisor.lane.sandbox import LaneSandbox
 from orchestrator.support.aio import never
-from orchestrator.support.files import create_anew, remove
 from orchestrator.support.text import one_line
 
 
@@ -31,39 +33,45 @@ class BestDifference:
         return f"{how}: {one_line(self.path, 200)}"
 
 
-async def differences_from_best(lane: Lane, best_tree: str) -> list[BestDifference]:
-    """Among the editable files, if the task names any. Git's history is never compared."""
-    run = lane.run
-    assert run.task.score
-    editable = run.task.score.editable
-    now = (await lane.snapshot()).tree
+class BestFiles:
+    """Works on the editable files, if the task names any, and never on git's history."""
 
-    def compare() -> list[BestDifference]:
-        wanted = graft(run.store, now, best_tree, editable) if editable else best_tree
-        wanted = graft(run.store, wanted, now, ["**/.git"])
-        return [BestDifference(*change) for change in changes(run.store, now, wanted)]
+    def __init__(self, log: LaneLog, sandbox: LaneSandbox, snapshots: Snapshots) -> None:
+        self._log = log
+        self._sandbox = sandbox
+        self._snapshots = snapshots
 
-    return await run.with_store(compare)
+    async def differences(self, best_tree: str) -> list[BestDifference]:
+        score = self._log.task.score
+        assert score
+        now = (await self._sandbox.snapshot()).tree
 
+        def compare(store: Store) -> list[BestDifference]:
+            wanted = graft(store, now, best_tree, score.editable) if score.editable else best_tree
+            wanted = graft(store, wanted, now, ["**/.git"])
+            return [BestDifference(*change) for change in changes(store, now, wanted)]
 
-async def restore(lane: Lane, differences: list[BestDifference]) -> str | None:
-    """Undo the differences. Returns what went wrong, if anything did.
+        return await self._snapshots.use(compare)
 
-    The files are written from inside the sandbox, since the agent may have left links anywhere.
-    """
-    sandbox = lane.shell.sandbox
-    name = f"io/{uuid.uuid4().hex[:12]}.tar"
-    # What is in the way goes first: the file itself, or a folder that now has its name.
-    commands = ["set -e", *(f"rm -rf -- {shlex.quote(each.path)}" for each in differences)]
-    if any(each.best for each in differences):
-        commands.append(f"tar -xof {shlex.quote(f'{sandbox.control}/{name}')}")
-    try:
-        with open(create_anew(sandbox.folder / name), "wb") as file:
-            await lane.run.with_store(lambda: _pack(lane.run.store, differences, file))
-        outcome = await lane.shell.run("\n".join(commands), never, limit=1000)
-    finally:
-        remove(sandbox.folder / name)
-    return None if outcome.ok else outcome.text.strip()
+    async def restore(self, differences: list[BestDifference]) -> str | None:
+        """Undo the differences. Returns what went wrong, if anything did.
+
+        The files are written from inside the sandbox, since the agent may have left links anywhere.
+        """
+        sandbox = self._sandbox.current
+        with tempfile.TemporaryFile(dir=self._snapshots.root) as file:
+            await self._snapshots.use(lambda store: _pack(store, differences, file))
+            file.seek(0)
+            archive = await sandbox.put_file(f"{uuid.uuid4().hex[:12]}.tar", file)
+        # What is in the way goes first: the file itself, or a folder that now has its name.
+        commands = ["set -e", *(f"rm -rf -- {shlex.quote(each.path)}" for each in differences)]
+        if any(each.best for each in differences):
+            commands.append(f"tar -xof {shlex.quote(archive)}")
+        try:
+            result = await sandbox.run("\n".join(commands), never, limit=1000)
+        finally:
+            await sandbox.delete_file(archive)
+        return None if result.ok else result.text.strip()
 
 
 def _pack(store: Store, differences: list[BestDifference], file: BinaryIO) -> None:

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from orchestrator.sandbox.mounted.shell import ExecResult
+from orchestrator.sandbox.base import ExecResult
 from orchestrator.task.sections.checks import Score
 
 LARGEST_FILE = 8 << 20
@@ -17,21 +17,21 @@ RunCommand = Callable[[str, int], Awaitable[ExecResult]]
 
 
 @dataclass(frozen=True)
-class ScorerResult:
-    """How a scorer's command ended, and what it wrote to `score.file`."""
+class CheckResult:
+    """How a check's command ended, and what a scorer wrote to `score.file`."""
 
     outcome: ExecResult
     files: dict[str, bytes] = field(default_factory=dict)
     error: str | None = None  # why the files could not be had
 
 
-async def run_and_collect(run: RunCommand, score: Score, limit: int) -> ScorerResult:
+async def run_and_collect(run: RunCommand, score: Score, limit: int) -> CheckResult:
     """Delete the files first, so that none is from an earlier scoring or from the agent."""
     for path in score.file:
         deletion = await run(_delete_command(path), limit)
         if not deletion.ok:
             error = f"{path} was already there, and could not be deleted before scoring"
-            return ScorerResult(deletion, error=error)
+            return CheckResult(deletion, error=error)
     outcome = await run(score.command, limit)
     result = await _collect(run, score, outcome)
     if score.where == "live" and not score.shows_output:  # or the agent could read them there
@@ -45,19 +45,19 @@ def _delete_command(path: str) -> str:
     return f"rm -f -- {quoted} && [ ! -e {quoted} ] && [ ! -L {quoted} ]"
 
 
-async def _collect(run: RunCommand, score: Score, outcome: ExecResult) -> ScorerResult:
+async def _collect(run: RunCommand, score: Score, outcome: ExecResult) -> CheckResult:
     if outcome.failure(score.timeout, score.exit_codes):
-        return ScorerResult(outcome)
+        return CheckResult(outcome)
     files = {}
     for path in score.file:
         quoted = shlex.quote(path)
         command = f"[ -f {quoted} ] && [ ! -L {quoted} ] && head -c {LARGEST_FILE} < {quoted}"
         read = await run(command, LARGEST_FILE)
         if read.ended != "exited":
-            return ScorerResult(read)
+            return CheckResult(read)
         if not read.ok:
-            return ScorerResult(outcome, error=f"it did not write {path} as a regular file")
+            return CheckResult(outcome, error=f"it did not write {path} as a regular file")
         if read.cut or len(read.head) >= LARGEST_FILE:
-            return ScorerResult(outcome, error=f"{path} is {LARGEST_FILE >> 20} MiB or larger")
+            return CheckResult(outcome, error=f"{path} is {LARGEST_FILE >> 20} MiB or larger")
         files[path] = read.head
-    return ScorerResult(outcome, files)
+    return CheckResult(outcome, files)

@@ -2,29 +2,49 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 from orchestrator.journal import events as e
-from orchestrator.sandbox.mounted.mailbox import Mailbox
-from orchestrator.supervisor.checks import best_files, scorer
-from orchestrator.supervisor.checks.completion import check_done
-from orchestrator.supervisor.lane.wiring import Lane
+from orchestrator.snapshots.snapshots import Snapshots
+from orchestrator.supervisor.checks.best_files import BestFiles
+from orchestrator.supervisor.checks.completion import CompletionCheck
+from orchestrator.supervisor.checks.scorer import Scorer
+from orchestrator.supervisor.context import RunPrompts
+from orchestrator.supervisor.lane.log import LaneLog
+from orchestrator.supervisor.lane.sandbox import LaneSandbox
 from orchestrator.supervisor.limits import deadline
 from orchestrator.support.aio import CutOff, after, run_until, when
+from orchestrator.support.templates import message
 from orchestrator.support.units import format_score
 
 QUEUE = 3
-_OVER = "Not scored: this session is over."
-_UNSEEN = "This task is graded once, after you have finished. Test your work yourself."
 _POLL = 0.05
 _TIME_TO_COLLECT = 5.0  # whoever asked may be gone
 _TIME_TO_EXIT = 0.5
 _WAIT_HEARTBEAT = 3.0  # `wait-for` shows that it lives more often than this
 
+_say = partial(message, "score_refusals")
+
 
 class ScoreRequests:
-    def __init__(self, lane: Lane) -> None:
-        self._lane = lane
-        self._mailbox = Mailbox(lane.shell.sandbox.folder)
+    """Serves the mailbox of one instance's sandbox."""
+
+    def __init__(
+        self,
+        log: LaneLog,
+        sandbox: LaneSandbox,
+        scorer: Scorer,
+        best_files: BestFiles,
+        completion: CompletionCheck,
+        prompts: RunPrompts,
+    ) -> None:
+        self._log = log
+        self._sandbox = sandbox
+        self._scorer = scorer
+        self._best_files = best_files
+        self._completion = completion
+        self._prompts = prompts
+        self._mailbox = sandbox.current.mailbox
         self._busy = asyncio.Lock()
         self._closed = False
 
@@ -32,20 +52,20 @@ class ScoreRequests:
         while True:
             waiting = self._mailbox.waiting()
             for name in waiting[QUEUE:]:
-                self._mailbox.answer(name, False, "Not scored: too many scorings are waiting.")
+                self._mailbox.answer(name, False, _say("too_many"))
             if waiting:
                 async with self._busy:
                     ok = False
-                    text = _OVER
+                    text = _say("over")
                     with suppress(CutOff):
-                        closing = deadline.reaches(self._lane.run.state, deadline.CLOSING)
+                        closing = deadline.reaches(self._log.run_state, deadline.CLOSING)
                         ok, text = await run_until(
                             closing, self._answer(self._mailbox.read(waiting[0]))
                         )
-                    self._mailbox.answer(waiting[0], ok, self._lane.run.journal.redact(text))
+                    self._mailbox.answer(waiting[0], ok, self._log.journal.redact(text))
             await asyncio.sleep(_POLL)
 
-    async def quiet(self) -> None:
+    async def wait_idle(self) -> None:
         """Wait out the scoring under way, if there is one, and let `score` print its result."""
         if self._busy.locked():
             async with self._busy:
@@ -58,64 +78,69 @@ class ScoreRequests:
         await asyncio.sleep(seconds)
         while (left := max(seconds, _WAIT_HEARTBEAT) - self._mailbox.seconds_since_wait()) > 0:
             await asyncio.sleep(left)
-        await self.quiet()
+        await self.wait_idle()
 
     def set_wake_reason(self, why: str | None) -> None:
         self._mailbox.set_wake_reason(why)
 
-    async def tidy(self) -> None:
+    async def prune_snapshots(self, snapshots: Snapshots) -> None:
         """Between steps, drop the snapshots of past scorings; but never wait for one."""
         if not self._busy.locked():
             async with self._busy:
-                await self._lane.run.drop_unkept_snapshots()
+                await snapshots.prune(self._log.run_state)
 
     async def close(self) -> None:
         self._closed = True
-        await self.quiet()
+        await self.wait_idle()
 
     async def _answer(self, description: str) -> tuple[bool, str]:
-        lane = self._lane
-        task = self._lane.run.task
+        task = self._log.task
         option = description.partition(" ")[0]
         if option in ("-h", "--help"):
-            return True, lane.run.templates.render("score_help", score=task.visible_score)
+            return True, self._prompts.render("score_help", score=task.visible_score)
         if option in ("--best", "--restore") and not self._closed:
             if not task.visible_score:
-                return False, _UNSEEN if task.score else "This task has no score."
+                return False, _say("unseen" if task.score else "no_score")
             return await self._best(restore=option == "--restore")
         most = task.reset.enabled and task.reset.attempts
-        if self._closed or (most and lane.instance.asked_scorings >= most):
-            return False, _OVER
+        if self._closed or (most and self._log.instance.asked_scorings >= most):
+            return False, _say("over")
         if task.visible_score:
-            attempt = await scorer.score(lane, await lane.snapshot(), "agent", description)
-            return attempt.error is None, self._result(attempt)
+            return await self._score(description)
         if task.done and task.done.command:
-            findings = await check_done(lane, await lane.snapshot(), review=False)
-            finished = " The task is done." if lane.run.state.done else ""
-            return not findings, findings or f"The acceptance check passes.{finished}"
-        return False, _UNSEEN if task.score else "This task has no scorer. Test your work yourself."
+            findings = await self._completion.check(await self._sandbox.snapshot(), review=False)
+            return not findings, findings or _say(
+                "accepted", is_done=bool(self._log.run_state.done)
+            )
+        return False, _say("unseen" if task.score else "no_scorer")
 
     async def _best(self, restore: bool) -> tuple[bool, str]:
         """The attempt's description is left out: it may be from before a wipe."""
-        lane = self._lane
-        best = lane.state.best
-        tree = lane.state.best_tree
-        assert lane.run.task.score
-        differences = await best_files.differences_from_best(lane, tree) if tree else []
-        problem = await best_files.restore(lane, differences) if restore and differences else None
-        text = lane.run.templates.render(
+        best = self._log.state.best
+        tree = self._log.state.best_tree
+        assert self._log.task.score
+        differences = await self._best_files.differences(tree) if tree else []
+        problem = await self._best_files.restore(differences) if restore and differences else None
+        text = self._prompts.render(
             "score_best",
             best=best and format_score(best.value),
-            editable=lane.run.task.score.editable,
+            editable=self._log.task.score.editable,
             differences=differences,
             restored=restore,
             problem=problem,
         )
         return bool(best) and problem is None, text
 
-    def _result(self, attempt: e.Scored) -> str:
-        state = self._lane.run.state
-        best = self._lane.state.best
+    async def _score(self, description: str) -> tuple[bool, str]:
+        known = [self._log.run_state.baseline, self._log.state.best, *self._log.instance.attempts]
+        snapshot = await self._sandbox.snapshot()
+        earlier = await self._scorer.same_files(snapshot, [each for each in known if each])
+        attempt = await self._scorer.score(snapshot, "agent", description)
+        return attempt.error is None, self._result(attempt, earlier.value if earlier else None)
+
+    def _result(self, attempt: e.Scored, same_files_scored: float | None) -> str:
+        state = self._log.run_state
+        best = self._log.state.best
         spec = state.task.score
         assert spec
         beats_best = False
@@ -125,7 +150,7 @@ class ScoreRequests:
         others = {earlier.value for earlier in state.attempts} - {attempt.value}
         needs_all_digits = format_score(attempt.value) in map(format_score, others)
         show = repr if needs_all_digits else format_score
-        return self._lane.run.templates.render(
+        return self._prompts.render(
             "score_result",
             score=spec,
             output=attempt.output.rstrip() if spec.shows_output else "",
@@ -133,6 +158,9 @@ class ScoreRequests:
             value=show(attempt.value),
             values=[format_score(value) for value in sorted(attempt.values)],
             unchanged=attempt.tree == state.snapshots[0].tree,
+            scored_before=None
+            if same_files_scored in (None, attempt.value)
+            else show(same_files_scored),
             is_best=best is attempt,
             beats_best=beats_best,
             ties_best=best and best.value == attempt.value,

@@ -4,11 +4,12 @@ from msgspec.structs import replace
 
 from orchestrator.journal import events as e
 from orchestrator.journal.describe import describe_attempt
+from orchestrator.journal.state.run import RunState
+from orchestrator.snapshots.snapshots import Snapshots
+from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import changes
-from orchestrator.supervisor import judge
-from orchestrator.supervisor.context import RunContext
-from orchestrator.supervisor.lane.sandbox import best_files
-from orchestrator.supervisor.lane.wiring import Lane
+from orchestrator.supervisor.judge import Judge, answer_to
+from orchestrator.supervisor.lane.sandbox import LaneSandbox
 from orchestrator.support.text import clip, one_line, printable
 from orchestrator.support.units import format_score
 
@@ -17,22 +18,22 @@ _FILES = 12
 _LEDGER = 60  # attempts of each kind
 
 
-async def direct(leader: Lane, branches: list[e.Branch]) -> list[e.Branch]:
+async def direct(
+    leader: LaneSandbox, judge: Judge, snapshots: Snapshots, branches: list[e.Branch]
+) -> list[e.Branch]:
     """The branches with their directions. One for which no advice came has none."""
-    run = leader.run
-    state = leader.run.state
-    assert run.task.score
-    leader.record(e.Busy("asking the advisor"))
+    state = leader.log.run_state
+    assert state.task.score
+    leader.log.record(e.Busy("asking the advisor"))
     earlier = state.rounds[-1].branches if state.rounds else ()
     reached = [state.lanes[branch.lane].best for branch in earlier]
     attempts = [attempt for attempt in state.attempts if attempt.by != "baseline"]
     said = await judge.ask(
-        leader,
         "advisor",
         lanes=len(branches),
-        direction=run.task.score.direction,
+        direction=state.task.score.direction,
         best=format_score(state.best.value if state.best else None),
-        solution=await run.with_store(lambda: _solution(run)),
+        solution=await snapshots.use(lambda store: _solution(store, state)),
         measured=[describe_attempt(a) for a in attempts if not a.error][-_LEDGER:],
         broken=[describe_attempt(a) for a in attempts if a.error][-_LEDGER:],
         earlier=[
@@ -42,12 +43,12 @@ async def direct(leader: Lane, branches: list[e.Branch]) -> list[e.Branch]:
     )
     directed = []
     for index, branch in enumerate(branches):
-        direction = one_line(judge.answer_to(f"WORKER {index + 1}", said) or "", 600)
+        direction = one_line(answer_to(f"WORKER {index + 1}", said) or "", 600)
         if direction.upper().rstrip(".") != "CONTINUE":
             directed.append(replace(branch, direction=direction or None))
         elif earlier and (best := reached[index]):
             before = earlier[index]
-            tree = await best_files(run, state.lanes[before.lane].best_tree)
+            tree = await leader.with_first_history(state.lanes[before.lane].best_tree)
             own = {"tree": tree, "score": best.seq}
             directed.append(replace(branch, parent=before.lane, direction=before.direction, **own))
         else:
@@ -55,16 +56,16 @@ async def direct(leader: Lane, branches: list[e.Branch]) -> list[e.Branch]:
     return directed
 
 
-def _solution(run: RunContext) -> str:
+def _solution(store: Store, state: RunState) -> str:
     """The best's files: those that the agents changed first, and then the smallest."""
-    start = run.state.snapshots[0].tree
-    best = run.state.best.tree if run.state.best else start
-    run.store.begin()
-    nothing = run.store.add_listing({}).hex()
-    changed = {path for path, _, _ in changes(run.store, start, best)}
+    start = state.snapshots[0].tree
+    best = state.best.tree if state.best else start
+    store.begin()
+    nothing = store.add_listing({}).hex()
+    changed = {path for path, _, _ in changes(store, start, best)}
     files = [
-        (path not in changed, (file := run.store.file(entry.ref)).stat().st_size, path, file)
-        for path, _, entry in changes(run.store, nothing, best)
+        (path not in changed, (file := store.file(entry.ref)).stat().st_size, path, file)
+        for path, _, entry in changes(store, nothing, best)
         if entry and entry.is_file and not any(part[0] == "." for part in path.split("/"))
     ]
     texts = []

@@ -8,43 +8,41 @@ from typing import cast
 
 from orchestrator.journal import events as e
 from orchestrator.journal.state.run import ENDINGS
-from orchestrator.supervisor.checks import scorer
 from orchestrator.supervisor.forks import advisor, winner
-from orchestrator.supervisor.lane.sandbox import best_files, rebuild
+from orchestrator.supervisor.lane.sandbox import LaneSandbox
 from orchestrator.supervisor.lane.wiring import Lane, Lanes
 from orchestrator.supervisor.limits.triggers import run_over
-from orchestrator.supervisor.shutdown import pause
 from orchestrator.support.aio import gather
+from orchestrator.task.schema import Task
 
 Work = Callable[[Lane], Awaitable[e.EndedBy]]
 
 
 async def open_round(leader: Lane) -> None:
-    run = leader.run
-    state = leader.run.state
-    fork = leader.run.task.fork
+    log = leader.log
+    state = log.run_state
+    sandbox = leader.sandbox
+    fork = log.task.fork
     assert fork
-    assert state.setup
-    if run.task.restore == "best":
+    if log.task.restore == "best":
         start = state.best
-        image = state.setup.base
-        tree = await best_files(run, start.tree if start else None)
+        image = log.base_image
+        tree = await sandbox.with_first_history(start.tree if start else None)
     else:
-        snapshot = await leader.snapshot()
-        start = await scorer.score_if_changed(leader, snapshot)
+        snapshot = await sandbox.snapshot()
+        start = await leader.scorer.score_if_changed(snapshot)
         tree = snapshot.tree
-        image = await leader.save_sandbox() if leader.state.spent.steps else state.setup.base
+        image = await sandbox.save() if log.state.spent.steps else log.base_image
     first = len(state.lanes) + 1
     score = start.seq if start else None
-    branches = [e.Branch(first + n, leader.number, tree, image, score) for n in range(fork.lanes)]
+    branches = [e.Branch(first + n, log.number, tree, image, score) for n in range(fork.lanes)]
     if fork.advisor:
-        branches = await advisor.direct(leader, branches)
-    await pause(leader)
-    leader.record(e.Forked(len(state.rounds) + 1, tuple(branches), _lane_limits(leader)))
+        branches = await advisor.direct(sandbox, leader.judge, leader.snapshots, branches)
+    await sandbox.pause()
+    log.record(e.Forked(len(state.rounds) + 1, tuple(branches), _lane_limits(log.task)))
 
 
-def _lane_limits(leader: Lane) -> dict[str, float]:
-    task = leader.run.task
+def _lane_limits(task: Task) -> dict[str, float]:
     assert task.fork
     share = task.fork.share
     budget = dict(task.budget) | {"instances": None}
@@ -54,62 +52,60 @@ def _lane_limits(leader: Lane) -> dict[str, float]:
     return limits | ({"instances": task.fork.instances} if task.fork.instances else {})
 
 
-async def play_round(lanes: Lanes, work: Work) -> e.Ending | None:
+async def run_round(lanes: Lanes, work: Work) -> e.Ending | None:
     """Run the open round's lanes and pick its winner. Returns why the run is over, if it is."""
     state = lanes.run.state
-    fork = lanes.run.task.fork
+    fork = state.task.fork
     assert state.round
     assert fork
     numbers = [branch.lane for branch in state.round.branches]
     turn = asyncio.Semaphore(fork.jobs)
 
-    async def play(lane: Lane) -> None:
+    async def run_lane(lane: Lane) -> None:
         async with turn:
-            if lane.state.finished or run_over(state):
+            if lane.log.state.finished or run_over(state):
                 return
-            if lane.state.image is None:
-                await _build(lane)
+            if lane.log.state.image is None:
+                await _build(lane.sandbox)
             why = await work(lane)
             if why in ENDINGS:
-                lane.record(e.RunEnding(cast(e.Ending, why)))
+                lane.log.record(e.RunEnding(cast(e.Ending, why)))
             else:
-                lane.record(e.LaneFinished(why))
-                await pause(lane)  # its jobs would slow the other lanes
+                lane.log.record(e.LaneFinished(why))
+                await lane.sandbox.pause()  # its jobs would slow the other lanes
 
-    await gather(*(play(lanes[number]) for number in numbers))
+    await gather(*(run_lane(lanes[number]) for number in numbers))
     ending = run_over(state)
     if ending and (ending in e.RESUMABLE or state.is_nightly(ending)):
         return ending  # the round goes on at the next start
     if any(state.lanes[number].spent.steps for number in numbers):
-        lanes.run.journal.append(await winner.pick(lanes, numbers))
+        lanes.run.journal.append(await winner.pick(state, lanes.leader.judge, numbers))
     else:
-        lanes.leader.record(e.Picked("no lane could pay for a step"))
-    await clear_away(lanes)
+        lanes.leader.log.record(e.Picked("no lane could pay for a step"))
+    await remove_losing_lanes(lanes)
     return ending
 
 
-async def _build(lane: Lane) -> None:
-    branch = lane.state.branch
-    setup = lane.run.state.setup
+async def _build(sandbox: LaneSandbox) -> None:
+    branch = sandbox.log.state.branch
     assert branch
-    assert setup
-    image = branch.image if await lane.has_image(branch.image) else setup.base
-    await rebuild(lane, branch.tree, image)
+    has_image = await sandbox.factory.has_image(branch.image)
+    await sandbox.rebuild(branch.tree, branch.image if has_image else sandbox.log.base_image)
 
 
-async def clear_away(lanes: Lanes) -> None:
+async def remove_losing_lanes(lanes: Lanes) -> None:
     """Remove the lanes that lost, and have workspace/ show the leader's files."""
     state = lanes.run.state
-    folder = lanes.run.folder
+    folder = lanes.run.journal.folder
     if state.leader == 1 and not state.rounds:
         return
     for number, lane in state.lanes.items():
         files = folder.workspace(number)
         if lane.closed and lane.image and files.exists() and not files.is_symlink():
-            await lanes.drop(number).discard_sandbox()
+            await lanes.drop(number).sandbox.discard()
     if state.leader != 1:
         link = folder.inner / "workspace"
         link.unlink(missing_ok=True)
         link.symlink_to(Path(folder.workspace(state.leader)).relative_to(folder.path))
         link.replace(folder.workspace())
-    await lanes.run.drop_unkept_snapshots()
+    await lanes.run.snapshots.prune(state)

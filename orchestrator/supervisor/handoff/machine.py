@@ -3,8 +3,8 @@
 import re
 
 from orchestrator.journal import events as e
+from orchestrator.sandbox.base import Sandbox
 from orchestrator.sandbox.jobs import list_jobs
-from orchestrator.sandbox.mounted.shell import Shell
 
 _PROGRAMS = (
     "python3 python pip uv conda node ruby perl julia Rscript java dotnet go rustc cargo "
@@ -26,15 +26,15 @@ command -v nvidia-smi >/dev/null &&
 """
 
 
-async def inspect_sandbox(shell: Shell) -> tuple[str | None, e.MachineFacts]:
+async def inspect_machine(sandbox: Sandbox) -> tuple[str | None, e.MachineFacts]:
     """The workspace's latest commit, and what the agent has to work with."""
-    output = (await shell.run(_PROBE)).text
+    output = (await sandbox.run(_PROBE)).text
 
     def values(name: str, form: str = ".+") -> list[str]:
         return re.findall(rf"^{name} ({form})$", output, re.MULTILINE)
 
     if values("lock"):
-        await _remove_stale_git_locks(shell)
+        await _remove_stale_git_locks(sandbox)
     facts = e.MachineFacts(
         cores=next(map(int, values("cores", r"\d{1,6}")), None),
         memory=next((int(kb) * 1024 for kb in values("kilobytes", r"\d{1,15}")), None),
@@ -44,8 +44,8 @@ async def inspect_sandbox(shell: Shell) -> tuple[str | None, e.MachineFacts]:
     return next(iter(values("commit", "[0-9a-f]+")), None), facts
 
 
-async def _remove_stale_git_locks(shell: Shell) -> None:
+async def _remove_stale_git_locks(sandbox: Sandbox) -> None:
     """A git that was killed outright, or a snapshot taken during a commit, leaves one behind."""
-    commands = [command for job in await list_jobs(shell) for command in job.commands]
+    commands = [command for job in await list_jobs(sandbox) for command in job.commands]
     if not any(re.match(r"(\S*/)?git\b", command) for command in commands):
-        await shell.run(f"{_FIND_LOCKS} -exec rm -f {{}} \\;")
+        await sandbox.run(f"{_FIND_LOCKS} -exec rm -f {{}} \\;")

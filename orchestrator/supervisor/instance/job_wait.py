@@ -4,8 +4,8 @@ import asyncio
 import time
 from dataclasses import dataclass
 
+from orchestrator.sandbox.base import Sandbox
 from orchestrator.sandbox.jobs import Job, list_jobs
-from orchestrator.sandbox.mounted.shell import Shell
 
 LONGEST_WAIT = 3600.0  # a job that computes may still be a server that never ends
 SERVER_QUIET = 10.0  # a job that listens on a port, and computes nothing for this long, is a server
@@ -26,14 +26,14 @@ class JobNews:
 class JobWaiter:
     """Gives up on each job only once, so that one that never ends cannot hold an instance."""
 
-    def __init__(self, shell: Shell, longest_quiet: float) -> None:
-        self._shell = shell
+    def __init__(self, sandbox: Sandbox, longest_quiet: float) -> None:
+        self._sandbox = sandbox
         self._longest_quiet = longest_quiet
         self._given_up: set[int] = set()
 
     async def awaited(self) -> list[Job]:
         """The jobs that the agent may be waiting for."""
-        return [job for job in await list_jobs(self._shell) if job.pid not in self._given_up]
+        return [job for job in await list_jobs(self._sandbox) if job.pid not in self._given_up]
 
     async def wait(self, awaited: list[Job]) -> JobNews | None:
         """Return when one of them ends. None if they all turn out to be servers."""
@@ -43,7 +43,7 @@ class JobWaiter:
         looked_at = began
         while jobs:
             await asyncio.sleep(min(max((looked_at - began) / 20, _SHORTEST_POLL), _LONGEST_POLL))
-            latest = {job.pid: job for job in await list_jobs(self._shell) if job.pid in jobs}
+            latest = {job.pid: job for job in await list_jobs(self._sandbox) if job.pid in jobs}
             now = time.monotonic()
             if ended := [job for pid, job in jobs.items() if pid not in latest]:
                 return JobNews(ended, list(latest.values()), now - began)

@@ -5,7 +5,8 @@ import time
 
 from orchestrator.journal import events as e
 from orchestrator.supervisor.checks.score_requests import ScoreRequests
-from orchestrator.supervisor.lane.wiring import Lane
+from orchestrator.supervisor.context import RunPrompts
+from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.supervisor.limits import triggers, usage
 from orchestrator.support.units import limits_in_words
 
@@ -16,16 +17,17 @@ _GRACE_FOR_A_PERSON = 10.0  # they are waiting
 class InstanceLimits:
     """The limits of the lane's present instance, read against the running clock."""
 
-    def __init__(self, lane: Lane, desk: ScoreRequests) -> None:
-        self._lane = lane
-        self._instance = lane.instance
-        self._state = lane.run.state
-        self._desk = desk
+    def __init__(self, log: LaneLog, requests: ScoreRequests, prompts: RunPrompts) -> None:
+        self._log = log
+        self._requests = requests
+        self._prompts = prompts
+        self._instance = log.instance
+        self._state = log.run_state
         self.cutoff = asyncio.Event()  # set when the step under way must stop
 
     @property
     def _unrecorded(self) -> float:
-        return self._lane.clock.read() - self._lane.state.spent.seconds
+        return self._log.clock.read() - self._log.state.spent.seconds
 
     def is_over(self) -> bool:
         if by := triggers.due(self._state, self._instance, self._unrecorded):
@@ -34,7 +36,7 @@ class InstanceLimits:
 
     def trigger(self, by: e.EndedBy, detail: str = "") -> None:
         if self._instance.ended_by is None:
-            self._lane.record(e.Triggered(by, detail))
+            self._log.record(e.Triggered(by, detail))
 
     def near_limit(self) -> e.EndedBy | None:
         return usage.near_limit(self._state, self._instance, self._unrecorded)
@@ -45,9 +47,9 @@ class InstanceLimits:
             return ""
         warns = not self._instance.announced and self.near_limit() is not None
         if warns:
-            self._lane.record(e.ResetAnnounced())
+            self._log.record(e.ResetAnnounced())
         left = limits_in_words(**usage.nearest_left(self._state, self._instance, self._unrecorded))
-        return self._lane.run.templates.render("footer", left=left, warns=warns)
+        return self._prompts.render("footer", left=left, warns=warns)
 
     async def enforce_deadline(self) -> None:
         while not self.is_over():
@@ -55,7 +57,7 @@ class InstanceLimits:
         triggered = time.monotonic()
         while time.monotonic() - triggered < self._grace():
             await asyncio.sleep(_POLL)
-        await self._desk.close()
+        await self._requests.close()
         self.cutoff.set()
 
     async def interrupt_waits(self) -> None:
@@ -64,25 +66,25 @@ class InstanceLimits:
         while True:
             cause = self._wake_cause()
             if cause != previous or cause == "over":
-                why = cause and self._lane.run.templates.render("wait_interrupted", cause=cause)
-                self._desk.set_wake_reason(why)
+                why = cause and self._prompts.render("wait_interrupted", cause=cause)
+                self._requests.set_wake_reason(why)
             previous = cause
             await asyncio.sleep(_POLL)
 
     def _wake_cause(self) -> str | None:
         if self._instance.ended_by:
             return "over"
-        if self._lane.state.notices:
+        if self._log.state.notices:
             return "message"
         return "warning" if not self._instance.announced and self.near_limit() else None
 
     def _grace(self) -> float:
         state = self._state
         limits = [
-            *usage.budget_gauges(state, self._unrecorded),
-            *usage.lane_gauges(state, self._lane.number, self._unrecorded),
+            *usage.budget_usage(state, self._unrecorded),
+            *usage.lane_usage(state, self._log.number, self._unrecorded),
         ]
-        out_of_time = any(gauge.unit == "time" and gauge.share >= 1 for gauge in limits)
+        out_of_time = any(limit.unit == "time" and limit.share >= 1 for limit in limits)
         if out_of_time or state.ending == "until":
             return 0  # these limits are hard
         grace = state.task.reset.grace

@@ -4,28 +4,39 @@ from collections.abc import Sequence
 
 from orchestrator.journal import events as e
 from orchestrator.signals import Finding, Trajectory, read
-from orchestrator.supervisor import judge
-from orchestrator.supervisor.lane.wiring import Lane
+from orchestrator.supervisor.judge import Judge
+from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.support.text import plural
 from orchestrator.task.sections.signals import JUDGED, SignalName, Watch
 
 
 class SignalMonitor:
-    def __init__(self, lane: Lane) -> None:
-        self._lane = lane
-        self._instance = lane.instance
-        self._task = lane.run.task
-        if self._instance.number not in lane.trajectories:
-            trajectory = Trajectory(self._instance.best_at_start, self._task.score)
-            lane.trajectories = {self._instance.number: trajectory}
-        self._trajectory = lane.trajectories[self._instance.number]
-        self._levels = self._task.thresholds
+    """Keeps the trajectory of a lane's instance, which outlasts its being parked."""
+
+    def __init__(self, log: LaneLog, judge: Judge) -> None:
+        self._log = log
+        self._judge = judge
+        self._task = log.task
+        self._levels = log.task.thresholds
+        self._trajectories: dict[int, Trajectory] = {}  # only that of the present instance
         self._holding: dict[SignalName, Finding] = {}
 
-    async def look(self) -> None:
+    def begin(self) -> None:
+        """Call it when an instance starts or goes on."""
+        instance = self._log.instance
+        self._holding = {}
+        if instance.number not in self._trajectories:
+            trajectory = Trajectory(instance.best_at_start, self._task.score)
+            self._trajectories = {instance.number: trajectory}
+
+    @property
+    def _trajectory(self) -> Trajectory:
+        return self._trajectories[self._log.instance.number]
+
+    async def update(self) -> None:
         """Call it between steps. Only a signal that the task watches is worth a judge."""
-        unread = self._instance.unread
-        self._instance.unread = []
+        unread = self._log.instance.unread
+        self._log.instance.unread = []
         if not unread:
             return
         for event in unread:
@@ -38,7 +49,7 @@ class SignalMonitor:
                 self._record(finding)
         self._holding = {finding.name: finding for finding in found}
 
-    def raised(self, watches: Sequence[Watch], steps: int) -> SignalName | None:
+    def triggered(self, watches: Sequence[Watch], steps: int) -> SignalName | None:
         """The first watched signal that holds, once `steps` is long enough to judge by."""
         for watch in watches if steps >= self._task.reset.min_steps else ():
             finding = self._holding.get(watch.name)
@@ -52,12 +63,12 @@ class SignalMonitor:
         return finding.last_step > self._trajectory.length - steps
 
     async def _judged(self, name: SignalName) -> list[Finding]:
-        step = self._instance.own_steps
+        step = self._log.instance.own_steps
         every = self._task.judge.every
-        judged = self._instance.judged.get(name)
+        judged = self._log.instance.judged.get(name)
         if step - (judged.step if judged else 0) >= every:
-            ask = judge.struggle if name == "struggle" else judge.no_alternative
-            judged = await ask(self._lane)
+            ask = self._judge.struggle if name == "struggle" else self._judge.no_alternative
+            judged = await ask()
         if judged is None or judged.value is None or judged.value < self._levels[name]:
             return []
         evidence = (
@@ -68,10 +79,10 @@ class SignalMonitor:
         return [Finding(name, judged.value, max(judged.step - every + 1, 1), judged.step, evidence)]
 
     def _record(self, finding: Finding) -> None:
-        known = self._instance.signals.get(finding.name)
+        known = self._log.instance.signals.get(finding.name)
         if known is None or known.last_step != finding.last_step:
             steps = finding.first_step, finding.last_step
             judged = finding.name in JUDGED
-            self._lane.record(
+            self._log.record(
                 e.Signalled(finding.name, finding.value, *steps, finding.evidence, judged)
             )

@@ -3,19 +3,16 @@
 import math
 from contextlib import aclosing
 
-from orchestrator.agents.base import StepControl
+from orchestrator.agents.base import Agent, StepControl
 from orchestrator.errors import Paused
 from orchestrator.journal import events as e
 from orchestrator.messages import Reply
 from orchestrator.meter.admission import BudgetSpent, Limit
 from orchestrator.models.base import Overflow, Refused, Rejected
 from orchestrator.supervisor.checks.score_requests import ScoreRequests
-from orchestrator.supervisor.handoff import opening
 from orchestrator.supervisor.instance.compaction import Compactor
 from orchestrator.supervisor.instance.limits import InstanceLimits
-from orchestrator.supervisor.instance.signal_monitor import SignalMonitor
 from orchestrator.supervisor.instance.stops import StopHandler
-from orchestrator.supervisor.lane import conversations
 from orchestrator.supervisor.lane.wiring import Lane
 from orchestrator.supervisor.limits import deadline, triggers
 from orchestrator.support.aio import CutOff, background, run_until
@@ -25,31 +22,51 @@ _RESET_FOR: dict[Limit, e.Trigger] = {"budget_cost": "cost", "budget_tokens": "t
 
 
 class InstanceRunner:
-    def __init__(self, lane: Lane) -> None:
+    """Has an agent take steps until a limit, a signal or a stop ends its instance."""
+
+    def __init__(self, lane: Lane, agent: Agent) -> None:
+        log = lane.log
+        sandbox = lane.sandbox
+        prompts = lane.prompts
         self._lane = lane
-        self._instance = lane.instance
-        self._state = lane.run.state
-        self._agent = conversations.worker(lane)
-        self._desk = ScoreRequests(lane)
-        self._lookout = SignalMonitor(lane)
-        self._compactor = Compactor(lane)
-        self._limits = InstanceLimits(lane, self._desk)
-        self._stops = StopHandler(lane, self._agent, self._desk, self._limits)
+        self._agent = agent
+        self._log = log
+        self._instance = log.instance
+        self._state = log.run_state
+        self._requests = ScoreRequests(
+            log, sandbox, lane.scorer, lane.best_files, lane.completion, prompts
+        )
+        self._compactor = Compactor(
+            log, sandbox, lane.conversations, lane.judge, lane.opening, prompts
+        )
+        self._limits = InstanceLimits(log, self._requests, prompts)
+        self._stops = StopHandler(
+            log,
+            sandbox,
+            agent,
+            lane.scorer,
+            lane.acceptance,
+            lane.completion,
+            self._requests,
+            self._limits,
+            prompts,
+        )
 
     async def work(self) -> None:
-        lane = self._lane
         limits = self._limits
+        requests = self._requests
+        self._lane.signals.begin()
         if "work" not in self._instance.threads:
-            self._agent.begin(*opening.first_words(lane, self._instance.started))
-        with lane.clock.running():
+            self._agent.begin(*self._lane.opening.opening_messages(self._instance.started))
+        with self._log.clock.running():
             async with (
                 aclosing(self._agent),
                 aclosing(self._compactor),
-                background(limits.enforce_deadline(), limits.interrupt_waits(), self._desk.serve()),
+                background(limits.enforce_deadline(), limits.interrupt_waits(), requests.serve()),
             ):
                 while not limits.is_over():
                     await self._take_turn()
-                await self._desk.close()
+                await requests.close()
 
     async def _take_turn(self) -> None:
         try:
@@ -66,7 +83,7 @@ class InstanceRunner:
                 raise
 
     async def _step_or_handle_stop(self) -> None:
-        await self._lane.shell.ready()  # no request is paid for while the sandbox is down
+        await self._lane.sandbox.current.ready()  # no request is paid for while the sandbox is down
         if not self._instance.thread.unanswered:
             await run_until(self._limits.cutoff.wait, self._between_steps())
         if not (self._idle_reply or self._limits.is_over()):
@@ -86,28 +103,28 @@ class InstanceRunner:
         """Look for signals, shorten the thread if it is time, and pass on any notices."""
         task = self._state.task
         instance = self._instance
-        lookout = self._lookout
-        await self._desk.tidy()
-        await lookout.look()
-        if task.reset.enabled and lookout.raised(task.reset.signals, instance.own_steps):
+        signals = self._lane.signals
+        await self._requests.prune_snapshots(self._lane.snapshots)
+        await signals.update()
+        if task.reset.enabled and signals.triggered(task.reset.signals, instance.own_steps):
             self._limits.trigger("stuck")
             return
         # An idle reply is dealt with first, and an external agent compacts for itself.
-        if not (instance.thread.last_reply or conversations.is_external(self._lane)):
-            self._compactor.adopt_background()
+        if not (instance.thread.last_reply or self._log.has_external_agent):
+            await self._compactor.adopt_background()
             why = triggers.compaction_due(self._state, instance.thread)
-            if why := why or lookout.raised(task.compact.signals, instance.thread.replies):
+            if why := why or signals.triggered(task.compact.signals, instance.thread.replies):
                 await self._compactor.compact(why)
         if not instance.thread.last_reply:
             await self._avoid_short_replies()
-        if (notices := self._lane.state.notices) and not instance.ended_by:
+        if (notices := self._log.state.notices) and not instance.ended_by:
             self._agent.tell("notice", "\n\n".join(notices))
 
     async def _step(self) -> None:
         try:
             limits = self._limits
             control = StepControl(
-                limits.cutoff.wait, limits.footer, self._desk.time_out, limits.is_over
+                limits.cutoff.wait, limits.footer, self._requests.time_out, limits.is_over
             )
             await self._agent.step(control)
         except Overflow as error:
@@ -121,7 +138,7 @@ class InstanceRunner:
             if self._state.task.reset.enabled:
                 self._limits.trigger("overflow", str(error))
             else:
-                self._lane.record(e.Warned(f"The conversation cannot go on. {error}"))
+                self._log.record(e.Warned(f"The conversation cannot go on. {error}"))
                 await run_until(self._limits.cutoff.wait, self._compactor.compact("overflow"))
 
     async def _shorten_for_budget(self, limit: Limit, detail: str = "") -> bool:
@@ -131,8 +148,8 @@ class InstanceRunner:
         # If its first step was all that this thread could pay for, a new one would do no better.
         if limit not in _RESET_FOR or thread.replies < 2 or self._instance.ended_by:
             return False
-        fresh = opening.fresh_prompt_tokens(self._lane, self._instance.started)
-        fresh = max(fresh, thread.first_request) if conversations.is_external(self._lane) else fresh
+        fresh = self._lane.opening.fresh_prompt_tokens(self._instance.started)
+        fresh = max(fresh, thread.first_request) if self._log.has_external_agent else fresh
         if self._reply_room(fresh) <= self._reply_room(thread.most_tokens):
             return False
         if state.task.reset.enabled:
@@ -144,7 +161,7 @@ class InstanceRunner:
         if state.is_nightly(limit) or state.task.agent.login:
             return False
         await self._agent.aclose()
-        self._lane.keeper("work").close_calls()
+        self._lane.conversations.thread("work").close_calls()
         await self._compactor.compact("budget")
         return True
 
@@ -153,12 +170,12 @@ class InstanceRunner:
         if not self._state.in_flight:
             try:
                 prompt = self._instance.thread.most_tokens
-                self._lane.run.meter.allowance(prompt, "work", self._lane.number, _USEFUL_REPLY)
+                self._lane.conversations.allowance(prompt, "work", _USEFUL_REPLY)
             except BudgetSpent as spent:
                 await self._shorten_for_budget(spent.limit, spent.detail)
 
     def _reply_room(self, prompt: int) -> int:
         try:
-            return self._lane.run.meter.allowance(prompt, "work", self._lane.number)
+            return self._lane.conversations.allowance(prompt, "work")
         except BudgetSpent:
             return 0

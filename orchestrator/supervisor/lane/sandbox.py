@@ -1,27 +1,113 @@
-"""Gives a lane a new sandbox, with files from a snapshot and nothing else that was ever done."""
+"""The sandbox in which a lane's agent works."""
+
+import asyncio
+from contextlib import suppress
 
 from orchestrator.journal import events as e
-from orchestrator.snapshots.trees import check_out, graft
+from orchestrator.sandbox.base import Sandbox, SandboxConfig, SandboxDown, StartResult
+from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.supervisor.context import RunContext
-from orchestrator.supervisor.lane.wiring import Lane
+from orchestrator.supervisor.lane.factory import SandboxFactory
+from orchestrator.supervisor.lane.log import LaneLog
+from orchestrator.support.templates import message
+
+_LONGEST_PAUSING = 30  # seconds; an engine that hangs must not hold up Ctrl-C
 
 
-async def restore_best(lane: Lane) -> None:
-    assert lane.run.state.setup
-    tree = await best_files(lane.run, lane.state.best_tree)
-    await rebuild(lane, tree, lane.run.state.setup.base)
+class LaneSandbox:
+    """Snapshots, saves, pauses and replaces a lane's sandbox, and journals what it did."""
+
+    def __init__(self, log: LaneLog, factory: SandboxFactory, snapshots: Snapshots) -> None:
+        self.log = log
+        self.factory = factory
+        self._snapshots = snapshots
+        self._current: Sandbox | None = None
+        self._skipped: set[str] = set()
+
+    @property
+    def current(self) -> Sandbox:
+        """Do not keep it beyond an instance, since `rebuild` replaces it."""
+        if self._current is None:
+            log = self.log
+            config = SandboxConfig(
+                f"lane-{log.number}",
+                log.state.image or log.base_image,
+                log.folder.workspace(log.number),
+                log.task.sandbox.network,
+                resident=True,
+            )
+            self._current = self.factory.create(config, self._on_restart)
+        return self._current
+
+    def _on_restart(self, result: StartResult) -> None:
+        if self.log.state.spent.steps and not self.log.state.restored:
+            self.log.notify(message("notices", f"sandbox_{result}"))
+
+    async def snapshot(self) -> e.SnapshotTaken:
+        tree, unreadable = await self.current.snapshot(self._snapshots)
+        if skipped := sorted(set(unreadable) - self._skipped):
+            self._skipped.update(skipped)
+            self.log.record(e.Warned(f"Snapshots leave out what cannot be read: {skipped[:3]}"))
+        return self.log.record(e.SnapshotTaken(len(self.log.run_state.snapshots), tree))
+
+    async def save(self) -> str:
+        """An image of all that is outside the workspace."""
+
+        async def attempt() -> str:
+            await self.current.ready()
+            return await self.current.save()
+
+        return await self.factory.retry_while_down(attempt)
+
+    async def pause(self) -> None:
+        """Jobs are frozen rather than ended: they use no time that the budget does not count."""
+        with suppress(SandboxDown, OSError):
+            async with asyncio.timeout(_LONGEST_PAUSING):
+                await self.current.pause()
+
+    async def discard(self) -> None:
+        """Remove the sandbox and its workspace. The next use of `current` makes new ones."""
+        await self.factory.retry_while_down(self.current.destroy)
+        self._current = None
+
+    async def rebuild(self, tree: str, image: str) -> None:
+        """Start again from a snapshot and an image. After a crash, it is simply done again."""
+        discarded = self.current
+        await self.discard()
+        await discarded.restore(self._snapshots, tree)
+        self.log.record(e.Restored(tree, image))
+        await self.current.ready()
+
+    async def restore_best(self) -> None:
+        tree = await self.with_first_history(self.log.state.best_tree)
+        await self.rebuild(tree, self.log.base_image)
+
+    async def with_first_history(self, tree: str | None) -> str:
+        """With .git as at the start, since its commits, stash and reflog hold discarded work."""
+        start = self.log.first_tree
+        return await self._snapshots.graft(tree or start, start, ["**/.git"])
 
 
-async def best_files(run: RunContext, tree: str | None) -> str:
-    """With git's history as at the start: its commits, stash and reflog hold discarded work."""
-    start = run.state.snapshots[0].tree
-    return await run.with_store(lambda: graft(run.store, tree or start, start, ["**/.git"]))
+class LaneSandboxes:
+    """The sandboxes of a run's lanes, by lane number."""
 
+    def __init__(self, run: RunContext) -> None:
+        self._run = run
+        self._made: dict[int, LaneSandbox] = {}
 
-async def rebuild(lane: Lane, tree: str, image: str) -> None:
-    """Replace the lane's workspace and sandbox. After a crash, it is simply done again."""
-    run = lane.run
-    await lane.discard_sandbox()
-    await run.with_store(lambda: check_out(run.store, tree, lane.workspace))
-    lane.record(e.Restored(tree, image))
-    await lane.shell.ready()
+    def __getitem__(self, number: int) -> LaneSandbox:
+        if number not in self._made:
+            log = LaneLog(self._run.journal, number)
+            factory = SandboxFactory(log, self._run.backend)
+            self._made[number] = LaneSandbox(log, factory, self._run.snapshots)
+        return self._made[number]
+
+    @property
+    def leader(self) -> LaneSandbox:
+        return self[self._run.state.leader]
+
+    @property
+    def in_use(self) -> list[LaneSandbox]:
+        """Those that may exist in the engine."""
+        lanes = self._run.state.lanes
+        return [self[number] for number, lane in lanes.items() if lane.image and not lane.closed]

@@ -11,11 +11,11 @@ from orchestrator.models import server_clears
 from orchestrator.supervisor.limits import deadline
 from orchestrator.supervisor.limits.loops import BAD_REPLIES_FOR_A_RESET, IDLE_SPELLS, find_loop
 from orchestrator.supervisor.limits.usage import (
-    budget_gauges,
+    budget_usage,
     first_full,
-    lane_gauges,
+    lane_usage,
     progress,
-    reset_gauges,
+    reset_usage,
 )
 
 
@@ -30,7 +30,7 @@ def _ending(state: RunState, unrecorded: float) -> e.Ending | None:
         return "picked"
     if deadline.has_reached(state, deadline.CLOSING):
         return "until"
-    if ending := state.ending or first_full(budget_gauges(state, unrecorded)):
+    if ending := state.ending or first_full(budget_usage(state, unrecorded)):
         return ending
     if not state.round and (loop := find_loop(state.lanes[state.leader].streaks)):
         return loop
@@ -57,7 +57,7 @@ def _lane_ending(state: RunState, lane: LaneState, unrecorded: float) -> e.Trigg
         return "fork" if _fork_due(state) else None
     if loop := find_loop(lane.streaks):
         return "bad_replies" if loop in lane.streaks.bad_replies else "idle"
-    return first_full(lane_gauges(state, lane.number, unrecorded))
+    return first_full(lane_usage(state, lane.number, unrecorded))
 
 
 def lane_over(state: RunState, lane: LaneState) -> e.EndedBy | None:
@@ -77,7 +77,7 @@ def due(state: RunState, instance: InstanceState, unrecorded: float) -> e.EndedB
     return (
         _ending(state, unrecorded)
         or _lane_ending(state, state.lanes[instance.lane], unrecorded)
-        or first_full(reset_gauges(state, instance, unrecorded))
+        or first_full(reset_usage(state, instance, unrecorded))
         or _bad_replies(state, instance)
     )
 

@@ -18,7 +18,9 @@ _CONTEXT_GROWTH = {"time": 100, "steps": 8000, "tokens": 0.5, "cost": 150_000}
 
 @dataclass(frozen=True)
 class LimitUsage(Generic[N]):
-    name: N  # what a full gauge ends the instance by
+    """One limit, and how much of it is used."""
+
+    name: N  # what the instance ends by, once this is used up
     unit: Unit
     used: float
     limit: float
@@ -28,7 +30,7 @@ class LimitUsage(Generic[N]):
         return self.used / self.limit
 
 
-def _gauges(*rows: tuple[N, Unit, float, float | None]) -> list[LimitUsage[N]]:
+def _limited(*rows: tuple[N, Unit, float, float | None]) -> list[LimitUsage[N]]:
     return [LimitUsage(name, unit, used, limit) for name, unit, used, limit in rows if limit]
 
 
@@ -38,10 +40,10 @@ def _used(spent: Spent, unrecorded: float) -> dict[Unit, float]:
     return {"time": time, "tokens": spent.tokens, "cost": cost, "steps": spent.steps}
 
 
-def budget_gauges(state: RunState, unrecorded: float = 0) -> list[LimitUsage[e.Ending]]:
+def budget_usage(state: RunState, unrecorded: float = 0) -> list[LimitUsage[e.Ending]]:
     budget = state.budget
     used = _used(state.spent, unrecorded)
-    return _gauges(
+    return _limited(
         ("budget_time", "time", used["time"], budget.time),
         ("budget_tokens", "tokens", used["tokens"], budget.tokens),
         ("budget_cost", "cost", used["cost"], budget.cost),
@@ -55,7 +57,7 @@ def progress(state: RunState) -> float:
     return max(used / limits[unit] for unit, used in _used(state.spent, 0).items() if limits[unit])
 
 
-def lane_gauges(state: RunState, number: int, unrecorded: float = 0) -> list[LimitUsage[e.Trigger]]:
+def lane_usage(state: RunState, number: int, unrecorded: float = 0) -> list[LimitUsage[e.Trigger]]:
     """Of a lane's share in a round."""
     lane = state.lanes[number]
     used = _used(lane.spent, unrecorded)
@@ -66,7 +68,7 @@ def lane_gauges(state: RunState, number: int, unrecorded: float = 0) -> list[Lim
     ]
 
 
-def reset_gauges(
+def reset_usage(
     state: RunState, instance: InstanceState | None, unrecorded: float = 0
 ) -> list[LimitUsage[e.Trigger]]:
     """With no instance: those of one that is about to start."""
@@ -75,7 +77,7 @@ def reset_gauges(
     if not reset.enabled:
         return []
     thread = instance.threads.get("work") if instance and used["steps"] else None
-    return _gauges(
+    return _limited(
         ("time", "time", used["time"], reset.every),
         ("context", "context", thread.context if thread else 0, reset.context),
         ("context", "context", thread.likely_tokens if thread else 0, sizes(state).full_context),
@@ -86,19 +88,19 @@ def reset_gauges(
     )
 
 
-def first_full(gauges: list[LimitUsage[N]]) -> N | None:
-    return next((gauge.name for gauge in gauges if gauge.share >= 1), None)
+def first_full(usages: list[LimitUsage[N]]) -> N | None:
+    return next((usage.name for usage in usages if usage.share >= 1), None)
 
 
 def left(state: RunState, lane: int, unrecorded: float = 0) -> dict[str, float]:
     """What the lane's instance has left, in each unit that is limited."""
     least: dict[str, float] = {}
-    for gauge in [
-        *budget_gauges(state, unrecorded),
-        *lane_gauges(state, lane, unrecorded),
-        *reset_gauges(state, state.lanes[lane].instance, unrecorded),
+    for usage in [
+        *budget_usage(state, unrecorded),
+        *lane_usage(state, lane, unrecorded),
+        *reset_usage(state, state.lanes[lane].instance, unrecorded),
     ]:
-        least[gauge.unit] = min(gauge.limit - gauge.used, least.get(gauge.unit, gauge.limit))
+        least[usage.unit] = min(usage.limit - usage.used, least.get(usage.unit, usage.limit))
     return least
 
 
@@ -126,9 +128,9 @@ def nearest_left(state: RunState, instance: InstanceState, unrecorded: float) ->
 
 def near_limit(state: RunState, instance: InstanceState, unrecorded: float) -> e.EndedBy | None:
     """The limit to warn of. A budget spans several instances, so its last stretch is shorter."""
-    own = lane_gauges(state, instance.lane, unrecorded) + reset_gauges(state, instance, unrecorded)
+    own = lane_usage(state, instance.lane, unrecorded) + reset_usage(state, instance, unrecorded)
     near: list[LimitUsage[e.EndedBy]] = [
-        g for g in budget_gauges(state, unrecorded) if g.share >= 0.96
+        g for g in budget_usage(state, unrecorded) if g.share >= 0.96
     ]
-    near = near or [gauge for gauge in own if gauge.share >= 0.85]
-    return max(near, key=lambda gauge: gauge.share).name if near else None
+    near = near or [usage for usage in own if usage.share >= 0.85]
+    return max(near, key=lambda usage: usage.share).name if near else None

@@ -2,11 +2,12 @@
 
 import posixpath
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestrator.task.sections.base import Section
+from orchestrator.task.sections.sandbox_kinds import KINDS, Capabilities, SandboxKind
 from orchestrator.task.sections.types import (
     Count,
     Duration,
@@ -105,7 +106,7 @@ class Machine(Section):
 class SandboxSpec(Machine):
     """The `sandbox` section: its kind, network, mounts and limits."""
 
-    kind: Annotated[Literal["docker", "bubblewrap", "host"], choice()] = "docker"
+    kind: Annotated[SandboxKind, choice()] = "docker"
     """host isolates nothing."""
     network: Flag = False
     """For the agent and the scorer."""
@@ -118,11 +119,13 @@ class SandboxSpec(Machine):
     command_timeout: Duration = 600
     """How long one command of the agent's may take."""
 
+    @property
+    def capabilities(self) -> Capabilities:
+        return KINDS[self.kind]
+
     @model_validator(mode="after")
     def _can_be_honoured(self) -> Self:
-        needs_docker = ["cpus", "memory", "pids", "gpus", "workdir", "user"]
-        beyond = {"bubblewrap": needs_docker, "host": [*needs_docker, "mounts", "rehearsal_mounts"]}
-        for key in beyond.get(self.kind, ()):
+        for key in self.capabilities.unsupported_keys:
             if getattr(self, key):
                 raise ValueError(
                     f"a {self.kind} sandbox cannot apply {key}; remove it, or use kind: docker"

@@ -32,7 +32,6 @@ class LaunchRequest:
     prompt: str
     resumes: bool
     key: str  # the gateway's token; or, in direct mode, the login
-    isolated: bool  # the sandbox keeps it from the host
 
     @property
     def direct(self) -> bool:

@@ -41,7 +41,7 @@ def invoke(launch: LaunchRequest) -> Invocation:
         "CLAUDE_CODE_SUBAGENT_MODEL": model.name,
         **{f"ANTHROPIC_DEFAULT_{line}_MODEL": model.name for line in ("OPUS", "SONNET", "HAIKU")},
     }
-    if launch.isolated:  # without it, it refuses to run unasked as root
+    if launch.task.sandbox.capabilities.isolated:  # without it, it refuses to run unasked as root
         env["IS_SANDBOX"] = "1"
     if model.effort:
         env["CLAUDE_CODE_EFFORT_LEVEL"] = model.effort

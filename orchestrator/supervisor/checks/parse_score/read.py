@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from orchestrator.journal.events import ScoreSource
-from orchestrator.sandbox.mounted.shell import ExecResult
+from orchestrator.sandbox.base import ExecResult
 from orchestrator.supervisor.checks.parse_score.fields import (
     USUAL_KEYS,
     NamedValues,

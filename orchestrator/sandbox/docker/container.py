@@ -12,23 +12,24 @@ from typing import Any, Literal
 from docker.errors import APIError, NotFound
 from docker.types import DeviceRequest, LogConfig, Mount
 
-from orchestrator.sandbox import base
 from orchestrator.sandbox.base import (
+    WORKSPACE,
     MovedSandbox,
-    Pipes,
     RunIdentity,
-    Sandbox,
     SandboxConfig,
     StartResult,
 )
 from orchestrator.sandbox.docker import artifacts, client, images
 from orchestrator.sandbox.docker.client import reaching_engine
+from orchestrator.sandbox.mounted import runtime
+from orchestrator.sandbox.mounted.runtime import Pipes, Runtime, workspace_on_host
+from orchestrator.sandbox.mounted.sandbox import MountedBackend
 from orchestrator.support.files import remove
 from orchestrator.task.sections.sandbox import AS_IN_IMAGE, SandboxSpec
 from orchestrator.task.sections.types import split_mount
 
 # As the first process this reaps orphans, and outlives `kill -9 -1`, SIGINT and a failed fork.
-_KEEPER = "trap '' INT; while :; do command eval 'sleep 99999 & wait'; done 2>/dev/null"
+_INIT = "trap '' INT; while :; do command eval 'sleep 99999 & wait'; done 2>/dev/null"
 CONFINED: dict[str, Any] = {
     "cap_drop": ["ALL"],
     # The fewest with which a package manager works, and root can end other users' processes.
@@ -40,13 +41,16 @@ _DEFAULT_PIDS = 8192
 _SHARED_MEMORY = 8 << 30  # Docker's 64 MB breaks data loaders
 SAVED = "orchestrate-saved"
 # An external agent keeps its own files in io/agent.
-_LEND = 'find "$WORKSPACE" "$ORCHESTRATE_DIR/io/agent" ! -user "${0%:*}" -exec chown -h "$0" {} +'
+_CHOWN_TO_USER = (
+    'find "$WORKSPACE" "$ORCHESTRATE_DIR/io/agent" ! -user "${0%:*}" -exec chown -h "$0" {} +'
+)
 
 
-class DockerBackend:
+class DockerBackend(MountedBackend):
+    """Makes containers on a Docker engine that can see this machine's files."""
+
     def __init__(self, spec: SandboxSpec, owner: RunIdentity) -> None:
-        self.spec = spec
-        self.owner = owner
+        super().__init__(spec, owner)
         self.client = client.connect()
 
     def image(self, tell: Callable[[str], None], spec: SandboxSpec | None = None) -> str:
@@ -64,8 +68,8 @@ class DockerBackend:
                 if self.client.images.get(image).labels.get(client.KEY_LABEL) == self.owner.key:
                     self.client.api.remove_image(image)
 
-    def sandbox(self, plan: SandboxConfig) -> "DockerSandbox":
-        return DockerSandbox(self, plan)
+    def runtime(self, config: SandboxConfig) -> "Container":
+        return Container(self, config)
 
     def take_over(self) -> list[MovedSandbox]:
         from orchestrator.sandbox.docker.moves import take_over  # which imports this module
@@ -74,15 +78,18 @@ class DockerBackend:
             return take_over(self.client, self.owner)
 
 
-class DockerSandbox:
-    control = base.CONTROL
+class Container:
+    """The `Runtime` that is one Docker container."""
 
-    def __init__(self, backend: DockerBackend, plan: SandboxConfig) -> None:
-        self.plan = plan
-        self.folder = backend.owner.store / plan.name
+    control = runtime.CONTROL
+
+    def __init__(self, backend: DockerBackend, config: SandboxConfig) -> None:
+        self.config = config
+        self.folder = backend.owner.store / config.name
+        self.workspace = workspace_on_host(config, backend.owner)
         self.foreign_owner = os.geteuid() != 0
-        self.name = backend.owner.marker(plan.name)
-        self._spec = plan.spec or backend.spec
+        self.name = backend.owner.marker(config.name)
+        self._spec = config.spec or backend.spec
         self._owner = backend.owner
         self._client = backend.client
         self._api = backend.client.api
@@ -90,17 +97,17 @@ class DockerSandbox:
     @cached_property
     def _first_image(self) -> dict[str, str]:
         with reaching_engine():
-            config = self._client.images.get(self.plan.image).attrs["Config"] or {}
-        labels = config.get("Labels") or {}
+            found = self._client.images.get(self.config.image).attrs["Config"] or {}
+        labels = found.get("Labels") or {}
         keys = {client.USER_LABEL: "User", client.WORKDIR_LABEL: "WorkingDir"}
-        return {label: labels.get(label, config.get(key) or "") for label, key in keys.items()}
+        return {label: labels.get(label, found.get(key) or "") for label, key in keys.items()}
 
     @property
     def workdir(self) -> str:
         if self._spec.workdir != AS_IN_IMAGE:
-            return self._spec.workdir or base.WORKSPACE
+            return self._spec.workdir or WORKSPACE
         found = self._first_image[client.WORKDIR_LABEL].rstrip("/")
-        return found or ("/" if self.plan.bare else base.WORKSPACE)  # nothing mounts at /
+        return found or ("/" if self.config.bare else WORKSPACE)  # nothing mounts at /
 
     @property
     def user(self) -> str | None:
@@ -116,7 +123,7 @@ class DockerSandbox:
             return None
 
     def start(self) -> StartResult:
-        base.install_scripts(self.folder, self.plan)
+        runtime.install_scripts(self)
         if self.user:  # open to that user inside, but to no other on the host
             self.folder.chmod(0o700)
             for name in ("io", "mail"):
@@ -130,7 +137,7 @@ class DockerSandbox:
             if status == "dead":
                 self._api.remove_container(self.name, v=True, force=True)
             if status in (None, "dead"):
-                self._client.containers.create(self.plan.image, **self.options())
+                self._client.containers.create(self.config.image, **self.options())
             self._api.start(self.name)
             return "restarted" if status == "exited" else "created"
 
@@ -139,10 +146,10 @@ class DockerSandbox:
         return {
             "name": self.name,
             "hostname": "sandbox",
-            "entrypoint": ["sh", "-c", _KEEPER, f"{self.control}/bin/keeper"],
+            "entrypoint": ["sh", "-c", _INIT, f"{self.control}/bin/init"],
             "command": [],
             "user": "0:0",
-            "working_dir": self.workdir if self.plan.bare else "/",  # which Docker then makes
+            "working_dir": self.workdir if self.config.bare else "/",  # which Docker then makes
             "init": False,
             "labels": {
                 client.KEY_LABEL: self._owner.key,
@@ -150,7 +157,7 @@ class DockerSandbox:
                 **self._first_image,
             },
             "mounts": self._mounts(),
-            "network_mode": "bridge" if self.plan.network else "none",
+            "network_mode": "bridge" if self.config.network else "none",
             **CONFINED,
             "nano_cpus": round(spec.cpus * 1e9) if spec.cpus else None,
             "mem_limit": spec.memory,
@@ -164,17 +171,17 @@ class DockerSandbox:
         }
 
     def _mounts(self) -> list[Mount]:
-        plan = self.plan
+        config = self.config
         binds = [
-            *([] if plan.bare else [(str(plan.workspace), self.workdir, True)]),
-            *((str(self.folder / n), f"{self.control}/{n}", n != "bin") for n in base.SHARED),
+            *([] if config.bare else [(str(self.workspace), self.workdir, True)]),
+            *((str(self.folder / n), f"{self.control}/{n}", n != "bin") for n in runtime.SHARED),
             *map(split_mount, self._spec.mounts),
         ]
-        if plan.resident:  # a login shell drops what was added to PATH
-            for name in base.AGENT_COMMANDS:
+        if config.resident:  # a login shell drops what was added to PATH
+            for name in runtime.AGENT_COMMANDS:
                 binds.append((str(self.folder / "bin" / name), f"/usr/local/bin/{name}", False))
-        if plan.grader:
-            binds.append((str(plan.grader), base.GRADER, False))
+        if config.grader:
+            binds.append((str(config.grader), runtime.GRADER, False))
         return [Mount(to, source, type="bind", read_only=not rw) for source, to, rw in binds]
 
     def _gpus(self) -> list[DeviceRequest]:
@@ -187,8 +194,8 @@ class DockerSandbox:
     def connect(self) -> Pipes:
         # Variables go to the channel, not the container, so that no saved image holds them.
         own = {"PIP_BREAK_SYSTEM_PACKAGES": "1", **self._spec.env}
-        if self.plan.grader:
-            own["GRADER"] = base.GRADER
+        if self.config.grader:
+            own["GRADER"] = runtime.GRADER
         self.chown("user")
         with reaching_engine():
             made = self._api.exec_create(
@@ -196,24 +203,24 @@ class DockerSandbox:
                 ["sh", f"{self.control}/bin/channel"],
                 stdin=True,
                 user=self.user or "",
-                environment=base.variables(self, self.name, own),
+                environment=runtime.variables(self, self.name, own),
             )
             stream: Any = self._api.exec_start(made["Id"], socket=True)
             socket = os.dup(stream.fileno())
             stream._response.close()  # or docker-py would hold the connection open
-        return Pipes(socket, socket, framed=True)
+        return Pipes(socket, socket, client.FrameDecoder())
 
     def chown(self, to: Literal["host", "user"]) -> None:
-        if self.user is None or self.plan.bare:
+        if self.user is None or self.config.bare:
             return
-        command = ["sh", "-c", base.HAND_OVER if to == "host" else _LEND, self.user]
+        command = ["sh", "-c", runtime.CHOWN_TO_HOST if to == "host" else _CHOWN_TO_USER, self.user]
         places = {"WORKSPACE": self.workdir, "ORCHESTRATE_DIR": self.control}
         with reaching_engine():
             made = self._api.exec_create(self.name, command, environment=places)
             self._api.exec_start(made["Id"])
 
-    def receive(self, source: Sandbox, paths: Sequence[str]) -> None:
-        assert isinstance(source, DockerSandbox)
+    def receive(self, source: Runtime, paths: Sequence[str]) -> None:
+        assert isinstance(source, Container)
         with reaching_engine():
             for path in paths:
                 whole = posixpath.normpath(posixpath.join(source.workdir, path))

@@ -1,0 +1,200 @@
+"""The operations of a sandbox, done through folders that it shares with this machine."""
+
+import os
+import shutil
+import socket
+import tempfile
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO, TypeVar
+
+from orchestrator.sandbox.base import Mailbox, RunIdentity, Sandbox, SandboxConfig, SandboxHooks
+from orchestrator.sandbox.mounted.mailbox import FolderMailbox
+from orchestrator.sandbox.mounted.runtime import Runtime
+from orchestrator.sandbox.mounted.shell import Shell
+from orchestrator.snapshots.capture import SnapshotCapture
+from orchestrator.snapshots.snapshots import Snapshots
+from orchestrator.snapshots.store import Store
+from orchestrator.snapshots.trees import check_out
+from orchestrator.support.aio import in_thread
+from orchestrator.support.files import create_anew, remove, write_whole
+from orchestrator.task.sections.sandbox import SandboxSpec
+
+T = TypeVar("T")
+
+_LENT = "bin/grader"
+
+
+class MountedBackend(ABC):
+    """What the backends have in common whose sandboxes share folders with this machine."""
+
+    def __init__(self, spec: SandboxSpec, owner: RunIdentity) -> None:
+        self.spec = spec
+        self.owner = owner
+        # A cancelled write goes on in its thread, and must end before its folder is deleted.
+        self.workspace_lock = threading.Lock()
+
+    @abstractmethod
+    def runtime(self, config: SandboxConfig) -> Runtime: ...
+
+    def sandbox(self, config: SandboxConfig, hooks: SandboxHooks | None = None) -> "MountedSandbox":
+        sandbox = MountedSandbox(self, config, hooks)
+        if config.resident:
+            remove(sandbox.runtime.folder / _LENT)  # a crash may have left it
+        return sandbox
+
+
+class MountedSandbox(Shell):
+    """Implements `Sandbox`, whose docstrings say what each method does."""
+
+    def __init__(
+        self, backend: MountedBackend, config: SandboxConfig, hooks: SandboxHooks | None
+    ) -> None:
+        super().__init__(backend.runtime(config), hooks)
+        self.config = config
+        self.control = self.runtime.control
+        self.mailbox: Mailbox = FolderMailbox(self.runtime.folder)
+        self._backend = backend
+        self._capture: SnapshotCapture | None = None
+
+    @property
+    def workdir(self) -> str:
+        return self.runtime.workdir
+
+    @contextmanager
+    def acting_as(self, spec: SandboxSpec) -> Iterator[Sandbox]:
+        if spec == (self.config.spec or self._backend.spec):
+            yield self
+            return
+        view = MountedSandbox(self._backend, replace(self.config, spec=spec), self._hooks)
+        view._running = self._running  # or it would end this one's commands as orphans
+        try:
+            yield view
+        finally:
+            view.close()
+
+    @contextmanager
+    def listen(self, name: str) -> Iterator[socket.socket]:
+        path = self.runtime.folder / "bin" / name
+        path.unlink(missing_ok=True)
+        with socket.socket(socket.AF_UNIX) as listener:
+            with tempfile.TemporaryDirectory(dir="/tmp") as short:  # an address has about 100 bytes
+                Path(short, "to").symlink_to(path.parent.absolute())
+                listener.bind(f"{short}/to/{name}")
+            path.chmod(0o666)  # the sandbox's user need not be ours
+            try:
+                yield listener
+            finally:
+                with suppress(OSError):
+                    path.unlink()
+
+    async def put_file(self, name: str, data: bytes | BinaryIO, protected: bool = False) -> str:
+        relative = f"{'bin' if protected else 'io'}/{name}"
+        path = self.runtime.folder / relative
+        if protected:
+            write_whole(path, data if isinstance(data, bytes) else data.read())
+            path.chmod(0o644)
+        elif isinstance(data, bytes):
+            os.close(create_anew(path, data))
+        else:
+            with open(create_anew(path), "wb") as file:
+                await in_thread(lambda: shutil.copyfileobj(data, file))
+        return f"{self.control}/{relative}"
+
+    async def delete_file(self, path: str) -> None:
+        remove(self.runtime.folder / PurePosixPath(path).relative_to(self.control))
+
+    def open_log(self, name: str) -> BinaryIO:
+        descriptor = create_anew(self._io / name)
+        os.fchmod(descriptor, 0o666)  # the sandbox's user need not be ours
+        return open(descriptor, "rb", buffering=0)
+
+    @asynccontextmanager
+    async def lend_folder(self, folder: Path) -> AsyncIterator[str]:
+        copy = self.runtime.folder / _LENT
+        try:
+            await in_thread(shutil.copytree, folder, copy, dirs_exist_ok=True)
+            yield f"{self.control}/{_LENT}"
+        finally:
+            remove(copy)
+
+    async def receive(self, source: Sandbox, paths: Sequence[str]) -> None:
+        assert isinstance(source, MountedSandbox)
+        await source.ready()
+        await in_thread(self.runtime.receive, source.runtime, paths)
+
+    async def fill_workspace(self, write: Callable[[Path], T]) -> T:
+        return await self._change_workspace(write)
+
+    async def restore(self, snapshots: Snapshots, tree: str) -> None:
+        def write(folder: Path) -> None:
+            with snapshots.locked() as store:
+                check_out(store, tree, folder)
+
+        await self._change_workspace(write)
+
+    async def snapshot(self, snapshots: Snapshots) -> tuple[str, list[str]]:
+        def capture(store: Store) -> tuple[str, list[str]]:
+            if self._capture is None:
+                self._capture = SnapshotCapture(store, self.runtime.workspace, self.config.name)
+            return self._capture.take(), self._capture.skipped
+
+        if self._has_run:
+            await self.chown_to_host()
+        taken = await snapshots.use(capture)
+        await self.chown_to_user()
+        return taken
+
+    async def start(self) -> None:
+        await in_thread(self.runtime.start)
+
+    async def save(self) -> str:
+        return await in_thread(self.runtime.save)
+
+    async def pause(self) -> None:
+        self.close()
+        shell = Shell(self.runtime, SandboxHooks(self._hooks.on_start))  # which never retries
+        await _chown_and_then(shell, self.runtime.freeze)
+
+    async def remove(self) -> None:
+        if self.config.workspace is None:
+            await self.destroy()
+            return
+        self.close()
+        if self.runtime.foreign_owner and self.config.resident:
+            await in_thread(self.runtime.kill)  # or its jobs could write more files as root
+        await _chown_and_then(Shell(self.runtime), self.runtime.remove)
+
+    async def destroy(self) -> None:
+        self.close()
+        if self._has_run:
+            await in_thread(self.runtime.remove)
+        try:
+            await self._change_workspace(remove)
+        except PermissionError:  # root made files there, and only root can give them away
+            offline = self._backend.runtime(replace(self.config, network=False))
+            await _chown_and_then(Shell(offline), offline.remove)
+            await self._change_workspace(remove)
+
+    @property
+    def _has_run(self) -> bool:
+        return self.runtime.folder.exists()
+
+    async def _change_workspace(self, change: Callable[[Path], T]) -> T:
+        def alone() -> T:
+            with self._backend.workspace_lock:
+                return change(self.runtime.workspace)
+
+        return await in_thread(alone)
+
+
+async def _chown_and_then(shell: Shell, last_act: Callable[[], None]) -> None:
+    try:
+        await shell.chown_to_host()
+    finally:
+        shell.close()
+        await in_thread(last_act)

@@ -1,0 +1,77 @@
+"""Measures the untouched workspace, and refuses a task whose checks cannot guide an agent."""
+
+import shlex
+
+from orchestrator.errors import InputError
+from orchestrator.journal import events as e
+from orchestrator.snapshots.snapshots import Snapshots
+from orchestrator.supervisor.checks.acceptance import AcceptanceCheck
+from orchestrator.supervisor.checks.parse_score.fields import SEVERAL_LINES, SEVERAL_NUMBERS
+from orchestrator.supervisor.checks.scorer import Scorer
+from orchestrator.supervisor.lane.log import LaneLog
+from orchestrator.task.sections.checks import Score
+
+_CANNOT_RUN = (126, 127)  # a shell's exit codes
+
+
+async def warn_of_unmatched_patterns(log: LaneLog, snapshots: Snapshots) -> None:
+    score = log.task.score
+    done = log.task.done
+    for key, patterns, doubt in (
+        ("score.editable", score and score.editable, "Is it a typo, or for the agent to create?"),
+        ("score.protect", score and score.protect, "Is it a typo?"),
+        ("done.editable", done and done.editable, "Is it a typo, or for the agent to create?"),
+        ("done.protect", done and done.protect, "Is it a typo?"),
+    ):
+        for pattern in patterns or ():
+            if not await snapshots.matches_anything(log.first_tree, pattern):
+                log.record(e.Warned(f"{key}: {pattern} matches nothing. {doubt}"))
+
+
+async def measure_baseline(log: LaneLog, scorer: Scorer, acceptance: AcceptanceCheck) -> None:
+    """Raises InputError."""
+    state = log.run_state
+    task = log.task
+    start = state.snapshots[0]
+    if state.inherited and state.inherited.best:  # progress counts from the other run's best
+        start = log.record(e.SnapshotTaken(len(state.snapshots), state.inherited.best))
+    # An unseen scorer stays out of the live sandbox until the agent has left it.
+    if task.score and (task.score.visible or task.score.where != "live"):
+        baseline = state.baseline
+        if baseline is None or _stops_the_run(baseline, task.score):
+            baseline = await scorer.score(start, "baseline")
+        if _stops_the_run(baseline, task.score):
+            raise InputError(_explain_failed_baseline(baseline, task.score))
+    if task.done and task.done.command:
+        checked = await acceptance.run(task.done, start)
+        if checked.passed:
+            raise InputError(
+                "done already passes on the untouched workspace, so it cannot tell when the task "
+                "is finished. Make it fail until the goal is met."
+            )
+        if checked.exit_code in _CANNOT_RUN:
+            log.record(e.Warned(f"done may be unable to run at all: {checked.output}"))
+
+
+def _stops_the_run(baseline: e.Scored, score: Score) -> bool:
+    # No work of the agent's will settle which of several numbers is the score.
+    is_needed = score.baseline == "required" or baseline.error == SEVERAL_NUMBERS
+    return is_needed and baseline.error is not None
+
+
+def _explain_failed_baseline(baseline: e.Scored, score: Score) -> str:
+    if baseline.error in (SEVERAL_NUMBERS, SEVERAL_LINES):
+        numbers = (key for key, value in baseline.metrics.items() if type(value) in (int, float))
+        example = shlex.quote(f"score.metric={next(numbers, 'eval.rmse')}")
+        remedy = f"Name its key, as in --set {example}"
+    else:
+        keys = "score.file" if score.file else "score.pattern"
+        remedy = (
+            f"Mend score.command, score.metric or {keys}; or, if no score is expected yet, set "
+            "score.baseline: optional"
+        )
+    reported = f" Its keys are {', '.join(baseline.metrics)}." if baseline.metrics else ""
+    return (
+        f"The untouched workspace could not be scored: {baseline.error}.{reported} {remedy}. "
+        f"Then `run` again. The scorer printed:\n{baseline.output.strip() or '(nothing)'}"
+    )

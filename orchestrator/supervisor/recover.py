@@ -1,0 +1,51 @@
+"""Lets a lane go on from where an earlier supervisor, or another run, left off."""
+
+from contextlib import suppress
+
+from orchestrator.journal import events as e
+from orchestrator.journal.state.thread import without_thinking
+from orchestrator.supervisor.lane.wiring import Lane
+from orchestrator.supervisor.limits import deadline
+from orchestrator.support.aio import CutOff, run_until
+
+
+async def recover_lane(lane: Lane) -> None:
+    """Make a lane fit to go on, whatever happened to it while no supervisor was there."""
+    log = lane.log
+    image = log.state.image
+    if image and image != log.base_image and not await lane.sandbox.factory.has_image(image):
+        log.record(e.SandboxSaved(log.base_image))
+    await lane.sandbox.current.ready()
+    if log.state.snapshot and not (log.state.instance or log.state.restored):
+        with suppress(CutOff):  # `until` may have cut the last instance's scoring
+            closing = deadline.reaches(log.run_state, deadline.CLOSING)
+            await run_until(closing, lane.scorer.score_if_changed(log.state.snapshot))
+    _follow_model_change(lane)
+
+
+def _follow_model_change(lane: Lane) -> None:
+    """Thinking is bound to its model, so another model gets a new thread without it."""
+    log = lane.log
+    conversations = lane.conversations
+    threads = log.state.instance.threads if log.state.instance else {}
+    for purpose, thread in list(threads.items()):
+        if purpose in ("work", "note") and thread.model != log.task.model.name:
+            agent = conversations.builtin() if purpose == "work" else conversations.thread(purpose)
+            agent.close_calls()
+            agent.open_thread(thread.system, [*map(without_thinking, thread.messages)], "model")
+
+
+async def adopt_other_run(lane: Lane, inherited: e.Inherited) -> None:
+    """Go on with the other run's files and conversation. A strategy that resets does so at once."""
+    log = lane.log
+    if not log.run_state.instances:
+        await lane.sandbox.rebuild(inherited.tree, log.base_image)
+        log.record(await lane.opening.inspect_sandbox())
+    instance = log.run_state.instances[0]
+    if instance.wiped or instance.ended_by or instance.spent.steps:
+        return
+    if inherited.conversation and not instance.threads:
+        lane.conversations.thread("work").adopt_conversation(inherited.conversation)
+        log.record(e.Noticed(lane.opening.extension_notice()))
+    if instance.threads and log.task.reset.enabled:
+        log.record(e.Triggered("inherited"))
