@@ -99,12 +99,26 @@ class Reply(Record, frozen=True, tag="reply"):
         return tuple(block for block in self.blocks if isinstance(block, Call))
 
 
+class Image(Struct, frozen=True):
+    """A picture in a result. The run's folder keeps it once, in a file named for its contents."""
+
+    file: str
+    width: int
+    height: int
+    size: int  # bytes
+
+    @property
+    def media_type(self) -> str:
+        return "image/png" if self.file.endswith(".png") else "image/jpeg"
+
+
 class Result(Record, frozen=True, tag="result"):
     """The answer to one call."""
 
     call: str
     text: str
     failed: bool = False
+    images: tuple[Image, ...] = ()
 
 
 Message = Prompt | Reply | Result

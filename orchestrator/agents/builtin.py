@@ -39,7 +39,8 @@ class BuiltinAgent(AgentThread):
         for call in list(thread.unanswered.values()):
             output = await self._run(call, control)
             footer = control.footer() if len(thread.unanswered) == 1 else ""
-            result = Result(call.id, f"{output.text}\n{footer}".rstrip(), output.failed)
+            text = f"{output.text}\n{footer}".rstrip()
+            result = Result(call.id, text, output.failed, output.images)
             self._record(e.CallAnswered(result, output.exit_code, round(output.seconds, 3)))
             if output.cut_off:
                 return

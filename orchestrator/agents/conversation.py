@@ -36,6 +36,14 @@ class AgentThread:
         model = self._journal.state.task.model.name
         self._open(e.ThreadOpened(self._purpose, model, system, self._tools, (*messages,), why=why))
 
+    def reopen_for_model(self, messages: Sequence[Message]) -> None:
+        """Go on with the task's present model, and with the same system prompt and tools."""
+        old = self.thread
+        model = self._journal.state.task.model.name
+        self._open(
+            e.ThreadOpened(self._purpose, model, old.system, old.tools, (*messages,), why="model")
+        )
+
     def adopt_conversation(self, talk: Conversation) -> None:
         opened = e.ThreadOpened(self._purpose, talk.model, talk.system, talk.tools, talk.messages)
         opened.most_tokens = talk.most_tokens

@@ -262,6 +262,12 @@ class DoneChecked(Event, tag="done_checked"):
     exit_code: int | None = None
 
 
+class ImagesRefused(Event, tag="images_refused"):
+    """The provider did not take a thread's newest pictures, so `text` stands in their place."""
+
+    text: str
+
+
 class FeaturesListed(Event, tag="features_listed"):
     """New lines of the task's checklist, or more of them checked than ever before."""
 
@@ -585,6 +591,7 @@ AnyEvent = (
     | Replied
     | RequestFailed
     | RefusalExplained
+    | ImagesRefused
     | CallStarted
     | CallAnswered
 )

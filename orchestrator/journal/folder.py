@@ -66,6 +66,10 @@ class RunFolder:
         return self.inner / "snapshots"
 
     @property
+    def images(self) -> Path:
+        return self.inner / "images"
+
+    @property
     def inbox(self) -> Path:
         return self.inner / "inbox"
 

@@ -31,6 +31,7 @@ from orchestrator.models.base import (
     Unavailable,
 )
 from orchestrator.models.prompts import shipped_prompt
+from orchestrator.support.templates import message
 
 # Thinking can be billed without being sent, so a broken reply is charged for the time it had.
 _FASTEST_TOKENS_PER_SECOND = 200
@@ -102,10 +103,15 @@ class Meter:
             except NoCredit as error:
                 raise Paused("no_credit", str(error)) from None
             except Rejected as error:
+                if self._drop_new_images(thread, error):
+                    continue
                 if error.is_about_content and not self._refusals.settings_work:
                     await self._try_the_settings(thread)
                 raise self._refusals.classify(error, thread) from None
             except Unavailable as error:
+                # Local servers answer 500 when their model cannot see.
+                if "image" in str(error).lower() and self._drop_new_images(thread, error):
+                    continue
                 clock.rewind(before)
                 self._check_losses(error)
                 await patience.wait(error.trouble, str(error), error.retry_after)
@@ -113,6 +119,15 @@ class Meter:
                     sink.discard()
                     if sink.began:
                         raise
+
+    def _drop_new_images(self, thread: Thread, error: ModelError) -> bool:
+        """Whether there were any. Few servers say beforehand whether their model can see."""
+        if not thread.has_new_images:
+            return False
+        self._record(thread, e.ImagesRefused(message("tools/view", "refused")))
+        warning = f"The provider refused an image, so the agent goes on without it. {error}"
+        self._journal.append(e.Warned(warning, lane=thread.lane))
+        return True
 
     async def _try_the_settings(self, refused: Thread) -> None:
         """Send the same with no conversation, unless it had none. Raises as `request` does."""
@@ -181,7 +196,12 @@ class Meter:
         self._record(thread, e.Requested(purpose, thread.most_tokens, max_tokens, ceiling))
 
         request = ModelRequest(
-            thread.system, thread.tools, thread.messages, max_tokens, purpose in e.STEPS
+            thread.system,
+            thread.tools,
+            thread.messages,
+            max_tokens,
+            purpose in e.STEPS,
+            images=self._journal.folder.images,
         )
         if thread.native:
             request = replace(

@@ -56,3 +56,8 @@ def server_clears(task: Task) -> bool:
     if not task.compact.server:
         return False
     return FORMATS[model.effective_api].can_clear and profile_of(model.name).can_clear
+
+
+def can_see(spec: ModelSpec) -> bool:
+    """False only for a model that is known to take no images."""
+    return profile_of(spec.name).can_see

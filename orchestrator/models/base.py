@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, Protocol
 
 from orchestrator.errors import OrchestrateError
@@ -38,6 +39,7 @@ class ModelRequest:
     unsent: Sequence[Message] = ()  # and what has to be added to that
     is_rewritten: bool = False  # that agent has changed a part of the history that it had sent
     sink: ReplySink | None = None  # the agent that is waiting, unless the supervisor is asking
+    images: Path = Path()  # the folder with the pictures in its results
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,10 @@ from orchestrator.models.base import ModelLimits
 _LARGE_SINCE = {"opus": (5, 6), "sonnet": (5, 6), "fable": (5, 2), "haiku": (5, 5)}
 # From these on, a line refuses a budget for its thinking. Other lines do from version 5 on.
 _ONLY_ADAPTIVE_SINCE = {"opus": (4, 7)}
+# Some of their servers drop a picture without a word, and the model then makes one up.
+_TEXT_ONLY = (
+    r"deepseek-(chat|reasoner|r1|v3)|glm-4\.[5-7](?!v)|gpt-oss|gpt-3\.5|o[13]-mini|codestral"
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class ModelProfile:
     needs_reply_after_results: bool  # a user's message may not follow a tool's
     refuses_max_tokens: bool  # in chat completions, where the limit has a newer name
     never_reasons: bool
+    can_see: bool  # or may be able to
 
 
 def profile_of(name: str) -> ModelProfile:
@@ -45,6 +50,7 @@ def profile_of(name: str) -> ModelProfile:
         needs_reply_after_results=matches("(mi|magi|dev|code|mini)stral"),
         refuses_max_tokens=matches(r"^(gpt-([5-9]|[1-2]\d)|o\d)"),
         never_reasons=matches(r"gpt-[34]|chatgpt|gpt.*-chat"),
+        can_see=not matches(_TEXT_ONLY),
     )
 
 

@@ -149,6 +149,20 @@ class Mailbox(Protocol):
         """Have the `wait-for` under way, or the next one, print this and return. None undoes it."""
 
 
+class ByteStream(Protocol):
+    """The standard input and output of a process inside a sandbox."""
+
+    async def read(self) -> bytes:
+        """Some of its output. Empty once the process has ended."""
+
+    async def write(self, data: bytes) -> None:
+        """Raises OSError if the process is gone."""
+
+    @property
+    def errors(self) -> str:
+        """The two ends of what it has written to standard error."""
+
+
 class Sandbox(Protocol):
     """One sandbox. It starts when it is first needed. Any method may raise SandboxDown."""
 
@@ -180,6 +194,11 @@ class Sandbox(Protocol):
         `limit` bytes of its output are kept. With `spill`, the rest is left in a file inside.
         """
 
+    def stream(
+        self, command: str, env: Mapping[str, str] | None = None
+    ) -> AbstractAsyncContextManager[ByteStream]:
+        """Run a command for as long as the block runs, and talk to it. It is not a job."""
+
     def acting_as(self, spec: SandboxSpec) -> AbstractContextManager["Sandbox"]:
         """The same sandbox, with the user and the variables of `spec`."""
 
@@ -190,6 +209,9 @@ class Sandbox(Protocol):
 
     async def put_file(self, name: str, data: bytes | BinaryIO, protected: bool = False) -> str:
         """Returns its path. A wipe erases it, unless it is protected, and so read-only inside."""
+
+    async def put_folder(self, name: str, folder: Path) -> str:
+        """Put a read-only copy at control/bin/NAME, replacing any earlier one. Returns its path."""
 
     async def delete_file(self, path: str) -> None:
         """Delete what `put_file` wrote."""

@@ -16,8 +16,9 @@ from orchestrator.journal.reader import replay
 from orchestrator.journal.writer import first_lines
 from orchestrator.sandbox.base import RunIdentity
 from orchestrator.startup import preflight
-from orchestrator.startup.inherit import copy_snapshots
+from orchestrator.startup.inherit import copy_inherited_files
 from orchestrator.startup.rehearsal import as_rehearsal
+from orchestrator.startup.skills import SKILLS, copy_skills
 from orchestrator.startup.workspace.copy import copy_graders
 from orchestrator.support.files import remove, sync_folder, write_whole
 from orchestrator.task.load.loader import to_yaml
@@ -54,7 +55,7 @@ def create_run(
     try:
         _copy_given(task, draft)
         if inherited:
-            copy_snapshots(inherited, draft)
+            copy_inherited_files(inherited, draft)
         write_whole(draft.task, to_yaml(task).encode())
         usual = f"{task.name}-rehearsal" if rehearse else task.name
         numbered = (usual if n == 1 else f"{usual}-{n}" for n in itertools.count(1))
@@ -88,6 +89,7 @@ def _copy_given(task: Task, folder: RunFolder) -> None:
         if path:
             shutil.copyfile(path, folder.given(f"{name}.j2"))
     copy_graders(task, folder.given(""))
+    copy_skills(task.skills, folder.given(SKILLS))
 
 
 def _claim(draft: RunFolder, lines: bytes, path: Path) -> bool:

@@ -1,5 +1,6 @@
 """Starts a run where another one stood, so that several arms can go on from the same point."""
 
+import shutil
 from pathlib import Path
 
 from orchestrator.errors import InputError
@@ -7,7 +8,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reader import JournalReader, replay
 from orchestrator.journal.state.run import RunState
-from orchestrator.journal.state.thread import Thread
+from orchestrator.journal.state.thread import Thread, images_in
 from orchestrator.snapshots.store import Store
 
 
@@ -54,6 +55,9 @@ def inheritance_from(source: RunFolder, snapshot: int | None = None) -> e.Inheri
     )
 
 
-def copy_snapshots(inherited: e.Inherited, target: RunFolder) -> None:
+def copy_inherited_files(inherited: e.Inherited, target: RunFolder) -> None:
     source = Store(RunFolder(Path(inherited.run)).snapshots)
     source.share(inherited.trees, Store(target.snapshots))
+    for image in images_in(inherited.conversation.messages if inherited.conversation else ()):
+        target.images.mkdir(exist_ok=True)
+        shutil.copy(RunFolder(Path(inherited.run)).images / image.file, target.images)

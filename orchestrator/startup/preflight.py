@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from orchestrator import models
@@ -12,6 +13,7 @@ from orchestrator.models.endpoint import login
 from orchestrator.models.prices import PriceTable, find_price, nearest_claude
 from orchestrator.models.wire import check_extra
 from orchestrator.startup.prompt_values import check_templates, left_out
+from orchestrator.startup.skills import check_skills
 from orchestrator.support.units import limits_in_words
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.model import ModelSpec
@@ -66,6 +68,8 @@ def check_inheritance(task: Task, talk: Conversation | None) -> None:
 def check_task(task: Task) -> None:
     """Needs no key, engine or network. Raises InputError."""
     check_templates(task)
+    check_skills(task)
+    check_mcp_sdk(task)
     for spec in task.models:
         check_extra(spec)
     check_price(task)
@@ -81,6 +85,14 @@ def check_task(task: Task) -> None:
             raise InputError(f"{name}.hidden must be a folder, and {folder} is not. Put it in one.")
         if folder.resolve() == source:
             raise InputError(f"{name}.hidden is the workspace itself. Give it its own folder.")
+
+
+def check_mcp_sdk(task: Task) -> None:
+    if task.mcp and not find_spec("mcp"):
+        raise InputError(
+            "mcp needs the MCP SDK. Install it with `pip install 'memento-orchestrator[mcp]'` or, "
+            "under pipx, `pipx inject memento-orchestrator mcp`."
+        )
 
 
 def check_price(task: Task) -> None:

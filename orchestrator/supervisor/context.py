@@ -6,8 +6,9 @@ from typing import Self
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.writer import Journal
-from orchestrator.sandbox.base import Backend
+from orchestrator.sandbox.base import Backend, Sandbox
 from orchestrator.snapshots.snapshots import Snapshots
+from orchestrator.startup.skills import SKILLS, find_skills
 from orchestrator.support.templates import Templates
 
 
@@ -18,11 +19,15 @@ class RunPrompts(Templates):
         own = [name for name, path in state.task.prompts if path]
         super().__init__({name: folder.given(f"{name}.j2") for name in own})
         self._state = state
+        self._skills = find_skills([folder.given(SKILLS)] if state.task.skills else [])
 
-    def system(self, name: str, /, **values: object) -> str:
-        """Every system prompt is made here, so that no custom one can drop the rules."""
-        rules = self.render("rules", rules=self._state.rules)
-        return f"{self.render(name, **values)}\n\n{rules}".strip()
+    def system(self, name: str, skills_in: Sandbox | None = None, /, **values: object) -> str:
+        """Every system prompt is made here, so that no custom one can drop the rules or skills."""
+        parts = [self.render(name, **values)]
+        if skills_in and self._skills:
+            folder = f"{skills_in.control}/bin/{SKILLS}"
+            parts.append(self.render("skills", skills=self._skills, folder=folder))
+        return "\n\n".join([*parts, self.render("rules", rules=self._state.rules)]).strip()
 
 
 @dataclass(frozen=True)

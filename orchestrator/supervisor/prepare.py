@@ -17,6 +17,7 @@ from orchestrator.supervisor.checks.runner import CheckRunner
 from orchestrator.supervisor.checks.scorer import Scorer
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
 from orchestrator.support.aio import after, in_thread
+from orchestrator.support.text import one_line
 
 _SEED = "/.orchestrate-seed"
 _REPEATABLE = (
@@ -64,6 +65,14 @@ class Preparation:
         if self._log.has_external_agent:
             agent = self._log.task.agent
             await check_installed(sandbox, PROGRAMS[agent.name].binary, agent.label)
+        if self._log.task.mcp:
+            from orchestrator.agents.mcp.toolset import check_servers  # slow to import
+
+            for name, tools in (await check_servers(sandbox, self._log.task)).items():
+                listed = one_line(", ".join(tools), 300) or "none"
+                self._log.record(
+                    e.Busy(f"the MCP server {name} starts, and its tools are {listed}")
+                )
 
     def _in_workspace(self, image: str, network: bool) -> SandboxConfig:
         """A temporary sandbox that works on the lane's own files."""

@@ -26,13 +26,12 @@ async def recover_lane(lane: Lane) -> None:
 def _follow_model_change(lane: Lane) -> None:
     """Thinking is bound to its model, so another model gets a new thread without it."""
     log = lane.log
-    conversations = lane.conversations
     threads = log.state.instance.threads if log.state.instance else {}
     for purpose, thread in list(threads.items()):
         if purpose in ("work", "note") and thread.model != log.task.model.name:
-            agent = conversations.builtin() if purpose == "work" else conversations.thread(purpose)
+            agent = lane.conversations.thread(purpose)
             agent.close_calls()
-            agent.open_thread(thread.system, [*map(without_thinking, thread.messages)], "model")
+            agent.reopen_for_model([*map(without_thinking, thread.messages)])
 
 
 async def adopt_other_run(lane: Lane, inherited: e.Inherited) -> None:

@@ -62,6 +62,7 @@ async def resume_run(
             return status_of(folder, state, supervised=False)
         if not state.created.rehearsal:
             preflight.check_keys(task)
+        preflight.check_mcp_sdk(task)
         journal.secrets = secrets_of(task)
         backend = await in_thread(sandbox.backend, task.sandbox, RunIdentity.of(folder, state))
         run = RunContext.of(journal, backend)

@@ -10,6 +10,7 @@ from orchestrator.task.sections.base import Section
 from orchestrator.task.sections.budget import Budget
 from orchestrator.task.sections.checks import Done, Score
 from orchestrator.task.sections.compare import Compare
+from orchestrator.task.sections.mcp import McpServers
 from orchestrator.task.sections.model import ModelSpec
 from orchestrator.task.sections.sandbox import SandboxSpec, Setup, Workspace
 from orchestrator.task.sections.schedule import Schedule
@@ -18,6 +19,7 @@ from orchestrator.task.sections.strategy import Compact, Fork, NoteSpec, Prompts
 from orchestrator.task.sections.types import (
     Count,
     Flag,
+    HostPath,
     Name,
     Pause,
     Words,
@@ -80,6 +82,10 @@ class Task(Section):
     """Splits the run into lanes, of which the best goes on."""
     tools: Annotated[tuple[Literal["delegate", "memory"], ...], BeforeValidator(listed)] = ()
     """More tools for the built-in agent."""
+    mcp: McpServers = {}
+    """MCP servers to start in the sandbox, by name. The agent gets their tools."""
+    skills: Annotated[tuple[HostPath, ...], BeforeValidator(listed)] = ()
+    """Folders that have a SKILL.md, or that hold such folders. The agent can read them."""
     checklist: Words | None = None
     """A Markdown file of `- [ ]` lines in the workspace, which may not shrink."""
     judge: JudgeSpec = Field(default_factory=JudgeSpec)
@@ -131,6 +137,11 @@ class Task(Section):
             raise ValueError(
                 f"{agent.label} keeps its own context and tools, so it cannot honour {unmet[0]} "
                 f"(strategy: {self.strategy}). Choose another strategy, or agent: builtin"
+            )
+        if self.mcp and not agent.takes_mcp:
+            raise ValueError(
+                f"{agent.label} cannot be given MCP servers. Remove mcp, or use agent: builtin, "
+                "claude-code or codex"
             )
         if agent.login and not self.sandbox.network:
             raise ValueError("with agent.login there is no gateway, so set sandbox.network: true")

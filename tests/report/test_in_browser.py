@@ -4,10 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 from orchestrator.report.write import publish
-from tests.fakes import bash
-from tests.harness import SCORE, VALUE, note, wants_note
+from tests.fakes import bash, call
+from tests.harness import SCORE, VALUE, in_turn, note, wants_note
 from tests.report.journals import write_journal
 from tests.report.pages import MARKUP
+from tests.tools.rig import picture
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=30_000)
@@ -91,3 +92,14 @@ def test_thirty_thousand_steps_take_under_fifteen_seconds_of_a_core(lab):
     lab.cli("report", "run")
     assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before < 15
     assert (lab.folder.path / "report.html").stat().st_size < 45_000_000
+
+
+def test_a_picture_that_the_agent_viewed_is_shown(lab, visit):
+    (lab.root / "source").mkdir()
+    (lab.root / "source" / "plot.png").write_bytes(picture((800, 200)))
+    lab.serve(in_turn(call("view", {"path": "plot.png"})))
+    lab.cli("run", lab.task(budget={"steps": 1}))
+    page = visit(lab.folder.path / "report.html", width=360)
+    unfold_all(page)
+    expect(page.locator(".part.image img")).to_have_js_property("naturalWidth", 800)
+    assert not overflows(page)

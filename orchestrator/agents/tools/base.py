@@ -8,7 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import msgspec
 
 from orchestrator.agents.base import StepControl
-from orchestrator.messages import Call, Tool
+from orchestrator.messages import Call, Image, Tool
 from orchestrator.support.templates import message
 
 A = TypeVar("A", bound=msgspec.Struct)
@@ -23,6 +23,7 @@ class ToolOutput:
     exit_code: int | None = None
     seconds: float = 0
     cut_off: bool = False  # the session ended under it, so no further call may run
+    images: tuple[Image, ...] = ()
 
 
 class Toolset(Protocol):

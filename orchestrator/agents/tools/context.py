@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from orchestrator.journal import events as e
+from orchestrator.journal.state.thread import Thread
 from orchestrator.journal.writer import Journal
 from orchestrator.meter.sizes import sizes
 from orchestrator.sandbox.base import Sandbox
@@ -19,6 +21,7 @@ class ToolContext:
 
     journal: Journal
     lane: int
+    purpose: e.Purpose  # of the thread whose tools they are
     sandbox: Sandbox
     sub_agent: Callable[[], "BuiltinAgent"]
     sub_agent_system: Callable[[], str]
@@ -26,6 +29,11 @@ class ToolContext:
     @property
     def task(self) -> Task:
         return self.journal.state.task
+
+    @property
+    def thread(self) -> Thread | None:
+        instance = self.journal.state.lanes[self.lane].instance
+        return instance.threads.get(self.purpose) if instance else None
 
     @property
     def output_limit(self) -> int:

@@ -8,23 +8,29 @@ from orchestrator.agents.tools.context import ToolContext
 from orchestrator.agents.tools.delegate import delegate_tool
 from orchestrator.agents.tools.edit import edit_tool
 from orchestrator.agents.tools.memory import memory_tool
+from orchestrator.agents.tools.view import view_tool
 from orchestrator.agents.tools.wait import wait_tool
-from orchestrator.journal import events as e
 
 TOOLSETS: dict[str, Callable[[ToolContext], Toolset]] = {
     "bash": bash_tool,
     "edit": edit_tool,
+    "view": view_tool,
     "wait": wait_tool,
     "delegate": delegate_tool,
     "memory": memory_tool,
 }
 
 
-def toolbox_for(purpose: e.Purpose, context: ToolContext) -> Toolbox:
-    """Only the main agent gets the task's `tools`, and a reviewer has no jobs to wait for."""
-    names = ["bash", "edit"]
-    if purpose != "review":
+def toolbox_for(context: ToolContext) -> Toolbox:
+    """Only the main agent gets `tools` and `mcp`, and a reviewer has no jobs to wait for."""
+    names = ["bash", "edit", "view"]
+    if context.purpose != "review":
         names.append("wait")
-    if purpose == "work":
+    if context.purpose == "work":
         names += dict.fromkeys(context.task.tools)
-    return Toolbox([TOOLSETS[name](context) for name in names])
+    toolsets = [TOOLSETS[name](context) for name in names]
+    if context.purpose == "work" and context.task.mcp:
+        from orchestrator.agents.mcp.toolset import McpToolset  # the SDK takes a second to import
+
+        toolsets += [McpToolset(context, name) for name in context.task.mcp]
+    return Toolbox(toolsets)

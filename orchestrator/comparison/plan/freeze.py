@@ -12,7 +12,8 @@ from orchestrator.comparison.folder import ComparisonFolder
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun, PlannedTask, StartPoint
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
-from orchestrator.startup.inherit import copy_snapshots, inheritance_from
+from orchestrator.startup.inherit import copy_inherited_files, inheritance_from
+from orchestrator.startup.skills import SKILLS, copy_skills
 from orchestrator.startup.workspace.copy import copy_graders, copy_workspace
 from orchestrator.support.files import remove, write_whole
 from orchestrator.task.schema import Task
@@ -40,6 +41,8 @@ def freeze(planned_task: PlannedTask, folder: ComparisonFolder) -> list[str]:
     planned_task.prompts = {
         arm: dict(_freeze_prompts(planned_task.task(arm), frozen_dir)) for arm in planned_task.arms
     }
+    for arm in planned_task.arms:
+        copy_skills(planned_task.task(arm).skills, frozen_dir / SKILLS / arm)
     for number, start in enumerate(planned_task.starts):
         _freeze_start(start, _start_folder(frozen_dir, number, start))
     if planned_task.starts:
@@ -70,7 +73,7 @@ def _start_folder(frozen_dir: Path, number: int, start: StartPoint) -> RunFolder
 def _freeze_start(start: StartPoint, kept: RunFolder) -> None:
     inherited = inheritance_from(RunFolder(Path(start.run)), start.snapshot)
     kept.inner.mkdir(parents=True)
-    copy_snapshots(inherited, kept)
+    copy_inherited_files(inherited, kept)
     write_whole(kept.inner / "inherited.json", msgspec.json.encode(inherited))
 
 
@@ -90,6 +93,8 @@ def frozen_task(
         data[name]["hidden"] = str(frozen_dir / name)
     for name, found in planned_task.prompts[planned_run.arm].items():
         data["prompts"][name] = str(frozen_dir / f"{found}.j2")
+    if task.skills:
+        data["skills"] = [str(frozen_dir / SKILLS / planned_run.arm)]
     if task.sandbox.capabilities.images:
         data["sandbox"] |= {"image": planned_task.image, "build": None}
     if planned_task.scorer_image:

@@ -8,9 +8,19 @@ import msgspec
 
 from orchestrator.journal import events as e
 from orchestrator.journal.state.raw_request import RawRequest
-from orchestrator.messages import Call, Conversation, Message, Prompt, Reply, Result, Thinking
+from orchestrator.messages import (
+    Call,
+    Conversation,
+    Image,
+    Message,
+    Prompt,
+    Reply,
+    Result,
+    Thinking,
+)
 
 _FRAMING = 600  # tokens that a provider may add to explain the tools
+_IMAGE = 4800  # a bound on the tokens of a scaled picture; a third of it is usual
 BYTES_PER_TOKEN = 3  # a cautious guess for code and logs
 BARE = "refused"  # why a thread was opened with no summary: one with it was not taken
 _FOOTER = re.compile(r"(?:\n\[[^\n\]]*(?:left in this session|This session ends soon)[^\n\]]*\])+$")
@@ -48,7 +58,10 @@ class Thread:
         self._relayed = 0  # how many of the messages that request holds
         self._uncounted_native = self._dropped = 0
         self.counted_reply: Reply | None = None  # one that is in no request yet
+        self.refused_images = False
+        self._accepted = 0  # how many of the messages the provider has answered
         if parent:
+            self._accepted = parent._accepted
             self.native = parent.native
             self.is_rewritten = parent.is_rewritten
             self._relayed = parent._relayed
@@ -72,6 +85,11 @@ class Thread:
     def unsent(self) -> list[Message]:
         """The messages that an external agent's latest request does not hold."""
         return self.messages[self._relayed :]
+
+    @property
+    def has_new_images(self) -> bool:
+        """Whether it holds pictures that the provider has yet to accept."""
+        return bool(images_in(self.messages[self._accepted :]))
 
     @property
     def untold(self) -> str:
@@ -112,6 +130,7 @@ class Thread:
                 self.first_request = self.first_request or event.input
             case e.Replied():
                 self._add(event.reply)
+                self._accepted = len(self.messages)
                 self.replies += 1
                 self.context = event.usage.context
                 if not event.estimated:
@@ -126,6 +145,10 @@ class Thread:
                 self._uncounted = self._uncounted_native = self._uncounted_native + event.added
                 self._dropped += event.dropped
                 self.is_rewritten |= bool(event.dropped)
+            case e.ImagesRefused():  # no reply rests on these results, so they may still change
+                self.refused_images = True
+                new = self.messages[self._accepted :]
+                self.messages[self._accepted :] = [_without_images(m, event.text) for m in new]
             case e.CallStarted():
                 self.started.add(event.call)
             case e.CallAnswered():
@@ -133,7 +156,7 @@ class Thread:
 
     def _add(self, message: Message) -> None:
         self.messages.append(message)
-        self._uncounted += _bytes(message)
+        self._uncounted += _bytes(message) + _IMAGE * len(images_in([message]))
         if isinstance(message, Reply):
             self.unanswered = {call.id: call for call in message.calls}
         elif isinstance(message, Result):
@@ -150,6 +173,16 @@ def turns_of(messages: Sequence[Message]) -> list[list[Message]]:
         if turns:
             turns[-1].append(message)
     return turns
+
+
+def images_in(messages: Sequence[Message]) -> list[Image]:
+    return [image for m in messages if isinstance(m, Result) for image in m.images]
+
+
+def _without_images(message: Message, text: str) -> Message:
+    if isinstance(message, Result) and message.images:
+        return Result(message.call, f"{text}\n{message.text}", failed=True)
+    return message
 
 
 def without_footer(result: str) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from orchestrator.messages import Message, Prompt, Reply, Result, Stop, Text, Thinking, Usage
 from orchestrator.models.base import ModelRequest, Progress
@@ -12,6 +13,7 @@ from orchestrator.models.formats.base import (
     StreamReader,
     WireFormat,
     attachments,
+    base64_of,
     cache_mark,
     lowered,
     text_of,
@@ -141,7 +143,7 @@ class AnthropicMessages(WireFormat):
             ]
         if request.system.strip():
             body["system"] = [_text(request.system)]
-        body["messages"] = self.write_items(request.messages)
+        body["messages"] = [_message(turn, request.images) for turn in turns(request.messages)]
         if options.cache_ttl:
             # The top-level mark follows the thread; the one on the system block outlives a wipe.
             # A cloud may not take a top-level mark, so there the last block gets it.
@@ -154,7 +156,7 @@ class AnthropicMessages(WireFormat):
         return {"anthropic-beta": "context-management-2025-06-27"} if options.clearing else {}
 
     def write_items(self, messages: Sequence[Message]) -> list[Json]:
-        return [_message(turn) for turn in turns(messages)]
+        return [_message(turn, Path()) for turn in turns(messages)]
 
     def read_item(self, item: Json) -> Iterator[Prompt | Result]:
         content = item.get("content") if item.get("role") == "user" else []
@@ -202,12 +204,12 @@ def _out_of_reach(messages: list[Json]) -> list[Json]:
     return []
 
 
-def _message(turn: Prompt | Reply | list[Result]) -> Json:
+def _message(turn: Prompt | Reply | list[Result], images: Path) -> Json:
     if isinstance(turn, Reply):
         return {"role": "assistant", "content": list(_blocks(turn))}
     if isinstance(turn, Prompt):
         return {"role": "user", "content": [_text(turn.text)]}
-    return {"role": "user", "content": [_result(result) for result in turn]}
+    return {"role": "user", "content": [_result(result, images) for result in turn]}
 
 
 def _blocks(reply: Reply) -> Iterator[Json]:
@@ -231,8 +233,14 @@ def _text(text: str) -> Json:
     return {"type": "text", "text": text}
 
 
-def _result(result: Result) -> Json:
-    block = {"type": "tool_result", "tool_use_id": _id(result.call), "content": result.text}
+def _result(result: Result, images: Path) -> Json:
+    block: Json = {"type": "tool_result", "tool_use_id": _id(result.call), "content": result.text}
+    if result.images:
+        sources = (
+            {"type": "base64", "media_type": image.media_type, "data": base64_of(images, image)}
+            for image in result.images
+        )
+        block["content"] = [_text(result.text), *({"type": "image", "source": s} for s in sources)]
     return {**block, "is_error": True} if result.failed else block
 
 

@@ -1,14 +1,17 @@
 """What a wire format must do, and the helpers that formats share."""
 
+import base64
 import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, TypeGuard
 
 from orchestrator.journal.state.raw_request import Item, decoded
-from orchestrator.messages import Message, Prompt, Reply, Result, Stop
+from orchestrator.messages import Image, Message, Prompt, Reply, Result, Stop
 from orchestrator.models.base import Clearing, ModelRequest, Progress, Refusal, Ttl
 from orchestrator.models.profiles import ModelProfile
 from orchestrator.models.prompts import shipped_prompt
@@ -180,7 +183,7 @@ def _results_first(messages: list[Prompt | Result]) -> Iterator[Prompt | list[Re
 def _not_blank(result: Result) -> Result:
     if result.text.strip():
         return result
-    return Result(result.call, shipped_prompt("model/no_output"), result.failed)
+    return Result(result.call, shipped_prompt("model/no_output"), result.failed, result.images)
 
 
 def cache_mark(ttl: Ttl) -> Json:
@@ -203,6 +206,15 @@ def with_lifetime(content: bytes, ttl: Ttl | None) -> bytes | None:
 def attachments(fields: Json, *ours: str) -> Json:
     """What a provider put beside the fields that we read."""
     return {key: value for key, value in fields.items() if key not in ours and value is not None}
+
+
+@lru_cache(maxsize=128)  # every request of a thread repeats its pictures
+def base64_of(folder: Path, image: Image) -> str:
+    return base64.b64encode((folder / image.file).read_bytes()).decode()
+
+
+def data_url(folder: Path, image: Image) -> str:
+    return f"data:{image.media_type};base64,{base64_of(folder, image)}"
 
 
 def text_of(content: Any) -> str:

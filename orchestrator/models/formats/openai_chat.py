@@ -1,9 +1,11 @@
 """Chat completions: OpenAI, and the servers that follow it, such as vLLM and DeepSeek."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from orchestrator.journal.state.raw_request import Item, decoded
+from orchestrator.journal.state.thread import images_in
 from orchestrator.messages import Call, Message, Prompt, Reply, Result, Text, Thinking
 from orchestrator.models.base import ModelRequest, Ttl
 from orchestrator.models.formats.base import (
@@ -11,6 +13,7 @@ from orchestrator.models.formats.base import (
     WireFormat,
     attachments,
     cache_mark,
+    data_url,
     lowered,
     text_of,
     turns,
@@ -20,6 +23,7 @@ from orchestrator.models.formats.chat_reader import CALL_FIELDS, PLAIN_REASONING
 from orchestrator.models.profiles import ModelProfile
 from orchestrator.models.prompts import shipped_prompt
 from orchestrator.models.wire import OUTPUT_LIMITS, Json, encode
+from orchestrator.support import templates
 
 # What Google says to send with a call that Gemini did not make.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -60,14 +64,14 @@ class OpenAIChat(WireFormat):
                 for tool in request.tools
             ]
         system = [{"role": "system", "content": request.system}] if request.system.strip() else []
-        items = _items(request.messages, options.profile.needs_reasoning_with_calls)
+        items = _items(request.messages, request.images, options.profile.needs_reasoning_with_calls)
         body["messages"] = _as_required([*system, *items], options.profile)
         if options.cache_ttl:
             _mark_cache(body["messages"], options.cache_ttl)
         return body
 
     def write_items(self, messages: Sequence[Message]) -> list[Json]:
-        return list(_items(messages, needs_reasoning=False))
+        return list(_items(messages, Path(), needs_reasoning=False))
 
     def read_item(self, item: Json) -> Iterator[Prompt | Result]:
         if item.get("role") == "tool":
@@ -110,7 +114,7 @@ def _limit_name(options: RequestOptions) -> str:
     return "max_completion_tokens" if is_new else "max_tokens"
 
 
-def _items(thread: Sequence[Message], needs_reasoning: bool) -> Iterator[Json]:
+def _items(thread: Sequence[Message], images: Path, needs_reasoning: bool) -> Iterator[Json]:
     for turn in turns(thread):
         if isinstance(turn, Reply):
             yield _assistant(turn, needs_reasoning)
@@ -119,6 +123,11 @@ def _items(thread: Sequence[Message], needs_reasoning: bool) -> Iterator[Json]:
         else:
             for result in turn:
                 yield {"role": "tool", "tool_call_id": result.call, "content": result.text}
+            if urls := [data_url(images, image) for image in images_in(turn)]:
+                # A tool's message can hold only text.
+                words = {"type": "text", "text": templates.message("tools/view", "follows")}
+                pictures = ({"type": "image_url", "image_url": {"url": url}} for url in urls)
+                yield {"role": "user", "content": [words, *pictures]}
 
 
 def _assistant(reply: Reply, needs_reasoning: bool) -> Json:

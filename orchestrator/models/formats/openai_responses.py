@@ -1,6 +1,7 @@
 """OpenAI's Responses API."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from orchestrator.messages import Message, Prompt, Reply, Result, Stop, Text, Thinking, Usage
 from orchestrator.models.base import ModelRequest, Progress
@@ -9,6 +10,7 @@ from orchestrator.models.formats.base import (
     StreamReader,
     WireFormat,
     attachments,
+    data_url,
     lowered,
     text_of,
     turns,
@@ -113,11 +115,11 @@ class OpenAIResponses(WireFormat):
             ]
         if request.system.strip():
             body["instructions"] = request.system
-        body["input"] = self.write_items(request.messages)
+        body["input"] = list(_items(request.messages, request.images))
         return body
 
     def write_items(self, messages: Sequence[Message]) -> list[Json]:
-        return list(_items(messages))
+        return list(_items(messages, Path()))
 
     def read_item(self, item: Json) -> Iterator[Prompt | Result]:
         if str(item.get("type")).endswith("_output"):
@@ -141,7 +143,7 @@ class OpenAIResponses(WireFormat):
         body["max_output_tokens"] = lowered(body.get("max_output_tokens"), max_tokens)
 
 
-def _items(messages: Sequence[Message]) -> Iterator[Json]:
+def _items(messages: Sequence[Message], images: Path) -> Iterator[Json]:
     for turn in turns(messages):
         if isinstance(turn, Prompt):
             yield {"role": "user", "content": turn.text}
@@ -152,8 +154,16 @@ def _items(messages: Sequence[Message]) -> Iterator[Json]:
                 yield {
                     "type": "function_call_output",
                     "call_id": result.call,
-                    "output": result.text,
+                    "output": _output(result, images),
                 }
+
+
+def _output(result: Result, images: Path) -> str | list[Json]:
+    pictures = [
+        {"type": "input_image", "image_url": data_url(images, image), "detail": "auto"}
+        for image in result.images
+    ]
+    return [{"type": "input_text", "text": result.text}, *pictures] if pictures else result.text
 
 
 def _reply_items(reply: Reply) -> Iterator[Json]:

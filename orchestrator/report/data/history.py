@@ -92,7 +92,7 @@ class History:
         self.forks = Forks()
         self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
         self.remarks_seen = 0
-        self.transcripts = Transcripts()
+        self.transcripts = Transcripts(folder.images)
 
         supervised = folder.is_locked()  # first, so that a run ending now does not read as a crash
         reader = JournalReader(folder.journal)

@@ -1,9 +1,13 @@
 """Each instance's conversations, as data from which the page builds what is opened."""
 
 import json
+from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from mimetypes import guess_type
+from pathlib import Path
 
 from orchestrator.journal import events as e
 from orchestrator.journal.describe import describe_call, describe_event
@@ -13,6 +17,7 @@ from orchestrator.support.text import one_line, printable
 from orchestrator.support.units import rough_count, rough_duration
 
 MOST_CHARACTERS = 24_000_000  # in one page; beyond this, the longest texts lose their middles
+_MOST_PICTURE_BYTES = 12_000_000
 _LONGEST = 64_000
 _SHORTEST = 120
 _ASIDES = {"delegate": "sub-agent", "review": "reviewer", "aside": "asked aside"}
@@ -54,7 +59,8 @@ class _Entry:
 class Transcripts:
     """Collects each instance's conversations from events, shortened to fit one page."""
 
-    def __init__(self) -> None:
+    def __init__(self, images: Path) -> None:
+        self._images = images
         self.by_instance: dict[int, list[_Entry]] = defaultdict(list)  # 0: between instances
         self._replies: dict[int | None, _Entry] = {}  # the latest in each thread
         self._asides: dict[int | None, str] = {}  # by thread
@@ -84,9 +90,9 @@ class Transcripts:
                 self._add_reply(event, state)
             case e.CallAnswered() if event.thread in self._replies:
                 code = "" if event.exit_code is None else f", exit code {event.exit_code}"
-                (part,) = _parts(event.result)
+                part, *pictures = _parts(event.result)
                 part.label += code + (f", {rough_duration(event.seconds)}" if event.seconds else "")
-                self._extend(self._replies[event.thread], [part])
+                self._extend(self._replies[event.thread], [part, *pictures])
             case e.RequestFailed():
                 parts = [_Part("failed", "error", event.error)]
                 self._add(event, state, "", f"a request failed: {event.error}", parts)
@@ -109,6 +115,19 @@ class Transcripts:
             ]
             for number, entries in self.by_instance.items()
         }
+
+    def pictures(self) -> dict[str, str]:
+        """The latest pictures that fit in a page, as data URLs by their files' names."""
+        urls: dict[str, str] = {}
+        room = _MOST_PICTURE_BYTES
+        names = [part.text for part in self._all_parts() if part.kind == "image"]
+        for name in dict.fromkeys(reversed(names)):
+            with suppress(OSError):
+                data = (self._images / Path(name).name).read_bytes()
+                if (room := room - len(data)) < 0:
+                    break
+                urls[name] = f"data:{guess_type(name)[0]};base64,{b64encode(data).decode()}"
+        return urls
 
     def _add_reply(self, event: e.Replied, state: RunState) -> None:
         reply = event.reply
@@ -151,6 +170,8 @@ def _parts(message: Message) -> Iterator[_Part]:
         yield _Part("prompt", "supervisor", message.text)
     elif isinstance(message, Result):
         yield _Part("failed" if message.failed else "result", "result", message.text)
+        for image in message.images:
+            yield _Part("image", f"image, {image.width} x {image.height}", image.file)
     else:
         for block in message.blocks:
             if isinstance(block, Call):

@@ -26,7 +26,7 @@ from orchestrator.task.sections.sandbox import SandboxSpec
 
 T = TypeVar("T")
 
-_LENT = "bin/grader"
+_LENT = "grader"
 
 
 class MountedBackend(ABC):
@@ -44,7 +44,7 @@ class MountedBackend(ABC):
     def sandbox(self, config: SandboxConfig, hooks: SandboxHooks | None = None) -> "MountedSandbox":
         sandbox = MountedSandbox(self, config, hooks)
         if config.resident:
-            remove(sandbox.runtime.folder / _LENT)  # a crash may have left it
+            remove(sandbox.runtime.folder / "bin" / _LENT)  # a crash may have left it
         return sandbox
 
 
@@ -105,6 +105,12 @@ class MountedSandbox(Shell):
                 await in_thread(lambda: shutil.copyfileobj(data, file))
         return f"{self.control}/{relative}"
 
+    async def put_folder(self, name: str, folder: Path) -> str:
+        copy = self.runtime.folder / "bin" / name
+        await in_thread(remove, copy)
+        await in_thread(shutil.copytree, folder, copy)
+        return f"{self.control}/bin/{name}"
+
     async def delete_file(self, path: str) -> None:
         remove(self.runtime.folder / PurePosixPath(path).relative_to(self.control))
 
@@ -115,12 +121,10 @@ class MountedSandbox(Shell):
 
     @asynccontextmanager
     async def lend_folder(self, folder: Path) -> AsyncIterator[str]:
-        copy = self.runtime.folder / _LENT
         try:
-            await in_thread(shutil.copytree, folder, copy, dirs_exist_ok=True)
-            yield f"{self.control}/{_LENT}"
+            yield await self.put_folder(_LENT, folder)
         finally:
-            remove(copy)
+            remove(self.runtime.folder / "bin" / _LENT)
 
     async def receive(self, source: Sandbox, paths: Sequence[str]) -> None:
         assert isinstance(source, MountedSandbox)

@@ -6,13 +6,14 @@ import re
 import shlex
 import time
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from orchestrator.sandbox.base import (
     DEFAULT_TIMEOUT,
+    ByteStream,
     ExecResult,
     SandboxDiskFull,
     SandboxDown,
@@ -21,6 +22,7 @@ from orchestrator.sandbox.base import (
 from orchestrator.sandbox.mounted.channel import Channel
 from orchestrator.sandbox.mounted.output import Output
 from orchestrator.sandbox.mounted.runtime import CHOWN_TO_HOST, Runtime
+from orchestrator.sandbox.mounted.stream import PipeStream
 from orchestrator.support.aio import StopCondition, after, in_thread
 from orchestrator.support.files import create_anew, open_regular, remove
 
@@ -28,6 +30,7 @@ _POLL = 0.05
 _ANSWER_WAIT = 30.0
 _KILL_WAIT = 3.0
 _SPILLS_KEPT = 16
+_ERRORS_KEPT = 2000  # bytes of a stream's standard error
 
 
 class Shell:
@@ -60,8 +63,7 @@ class Shell:
     ) -> ExecResult:
         """Run a command once, until it exits or `stop` returns. Keeps `limit` bytes of output."""
         await self.ready()
-        exports = "".join(f"export {k}={shlex.quote(v)}\n" for k, v in (env or {}).items())
-        with self._files(exports + command, stdin, limit) as (name, output):
+        with self._files(_exports(env) + command, stdin, limit) as (name, output):
             channel = self._idle.pop()
             began = time.monotonic()
             answer = channel.ask("run", name)
@@ -84,6 +86,36 @@ class Shell:
         ended: Literal["exited", "stopped", "lost"]
         ended = "stopped" if stopped else "lost" if code is None else "exited"
         return ExecResult(ended, code, head, cut, tail, time.monotonic() - began, kept)
+
+    @asynccontextmanager
+    async def stream(
+        self, command: str, env: Mapping[str, str] | None = None
+    ) -> AsyncIterator[ByteStream]:
+        await self.ready()
+        with self._files(_exports(env) + command, b"", _ERRORS_KEPT) as (name, errors):
+            stream = PipeStream(await in_thread(self.runtime.connect), errors)
+            trimming = asyncio.create_task(_keep_small(errors))
+            try:
+                await stream.write(f"stream {name}\n".encode())
+                yield stream
+            finally:
+                trimming.cancel()
+                stream.close()
+                await self._end(name)
+
+    async def _end(self, name: str) -> None:
+        """End a command through an idle channel. With none, the next one to open does it."""
+        if self._idle:
+            channel = self._idle.pop()
+            answer = channel.ask("end", name)
+            try:
+                await asyncio.wait([answer], timeout=_KILL_WAIT)
+            finally:
+                if answer.done() and channel.is_open:
+                    self._idle.append(channel)
+                    remove(self._io / f"{name}.pid")
+                else:
+                    channel.close()
 
     async def chown_to_host(self) -> None:
         """Give the user the files that root made, so that the host can read and delete them."""
@@ -192,6 +224,16 @@ async def _watch(answer: asyncio.Future[int | None], stop: StopCondition, output
     finally:
         stopping.cancel()
     return not answer.done()
+
+
+async def _keep_small(output: Output) -> None:
+    while True:
+        await asyncio.sleep(_POLL)
+        output.trim()
+
+
+def _exports(env: Mapping[str, str] | None) -> str:
+    return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in (env or {}).items())
 
 
 def _empty(path: Path) -> None:

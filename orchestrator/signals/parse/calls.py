@@ -16,7 +16,7 @@ _NEW = ("new_text", "new_string", "newText", "new_str", "content", "file_text")
 _ASIDES = ("description", "timeout")  # they do not change what a call does
 
 _WAITING_TOOLS = ("bashoutput", "taskoutput", "monitor", "sleep", "wait", "wait_agent")
-_READING_TOOLS = ("read", "read_file", "grep", "glob", "ls", "find")
+_READING_TOOLS = ("read", "read_file", "grep", "glob", "ls", "find", "view")
 _DELEGATING_TOOLS = ("task", "agent", "delegate", "spawn_agent")
 
 # What differs between two runs of one command that mean the same.

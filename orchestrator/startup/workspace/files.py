@@ -60,7 +60,7 @@ def copy_folder(
             if path.name == ".git":
                 skipped.add(path.name)
                 checkouts.append(path.parent)
-            elif path in secret or _is_private(path):
+            elif path in secret or is_private(path):
                 skipped.add(path.name)
                 copied.left_out.append(str(path.relative_to(source)))
             elif path.is_symlink():
@@ -104,7 +104,7 @@ def _repositories(checkouts: Sequence[Path], source: Path) -> list[Repository]:
     return [repository for repository in found if repository.belongs_in(source)]
 
 
-def _is_private(path: Path) -> bool:
+def is_private(path: Path) -> bool:
     """Keys, this machine's virtualenvs, other runs' transcripts, and sockets and their like."""
     mode = path.lstat().st_mode
     if stat.S_ISDIR(mode):

@@ -80,7 +80,7 @@ class Opening:
             for instance in state.instances
         )
         return (
-            self._prompts.system("system", **values),
+            self._prompts.system("system", self._sandbox.current, **values),
             self._prompts.render("first" if is_first else "instance", **values),
         )
 

@@ -98,7 +98,11 @@ class Compactor:
         return [without_thinking(message, only_signed=True) for message in kept]
 
     async def _without_result(self, entry: Message) -> Message:
-        if not isinstance(entry, Result) or size(entry.text) <= _NOT_WORTH_DROPPING:
+        if not isinstance(entry, Result):
+            return entry
+        if entry.images:
+            entry = Result(entry.call, f"{entry.text}\n{message('tools/calls', 'image_dropped')}")
+        if size(entry.text) <= _NOT_WORTH_DROPPING:
             return entry
         data = entry.text.encode()
         name = f"{hashlib.sha256(data).hexdigest()[:12]}.result"

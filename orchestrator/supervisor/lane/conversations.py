@@ -15,6 +15,7 @@ from orchestrator.agents.tools.table import toolbox_for
 from orchestrator.journal import events as e
 from orchestrator.meter.meter import Meter
 from orchestrator.sandbox.base import Sandbox
+from orchestrator.startup.skills import SKILLS
 from orchestrator.supervisor.context import RunPrompts
 from orchestrator.supervisor.handoff.opening import Opening
 from orchestrator.supervisor.lane.log import LaneLog
@@ -67,11 +68,14 @@ class Conversations:
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[Agent]:
-        """The task's agent, with its tools open until the block ends."""
-        tools = self._tools("work", self._sandbox.current)
+        """The task's agent, with fresh skills, and its tools open until the block ends."""
+        sandbox = self._sandbox.current
+        is_builtin = not self._log.has_external_agent
+        tools = self._tools("work", sandbox) if is_builtin else Toolbox([])
+        if self._log.task.skills:
+            await sandbox.put_folder(SKILLS, self._log.folder.given(SKILLS))
         try:
-            if not self._log.has_external_agent:
-                await tools.open()
+            await tools.open()
             self._open_tools = tools
             yield self.worker()
         finally:
@@ -86,8 +90,11 @@ class Conversations:
         context = ToolContext(
             self._log.journal,
             self._log.number,
+            purpose,
             sandbox,
             sub_agent=lambda: self.builtin("delegate"),
-            sub_agent_system=lambda: self._prompts.system("delegate", workdir=sandbox.workdir),
+            sub_agent_system=lambda: self._prompts.system(
+                "delegate", sandbox, workdir=sandbox.workdir
+            ),
         )
-        return toolbox_for(purpose, context)
+        return toolbox_for(context)

@@ -40,6 +40,10 @@ class AgentSpec(Section):
         return self.name != "builtin"
 
     @property
+    def takes_mcp(self) -> bool:
+        return self.name in ("builtin", "claude-code", "codex")
+
+    @property
     def label(self) -> str:
         return self.name or "agent.command"
 

@@ -49,6 +49,7 @@ def _variables(env: dict[str, str]) -> dict[str, str]:
     return env
 
 
+Variables = Annotated[dict[str, str], AfterValidator(_variables)]
 Mounts = Annotated[tuple[Mount, ...], BeforeValidator(listed)]
 
 
@@ -93,7 +94,7 @@ class Machine(Section):
     """all, a count, or a list of ids."""
     network: Flag | None = None
     """Whether it has one."""
-    env: Annotated[dict[str, str], AfterValidator(_variables)] = {}
+    env: Variables = {}
     """Variables for every command. Nothing else of your environment gets in."""
 
     @model_validator(mode="after")

@@ -16,6 +16,7 @@ from orchestrator.task.schema import Task
 # A program that believes this neither compacts nor gives up. The supervisor knows the real window.
 HUGE_WINDOW = 100_000_000
 WEEK_MS = 7 * 86_400_000  # a request is held for as long as an outage lasts
+MCP_START = 120  # seconds
 PROMPT_FILE = '"$ORCHESTRATE_STATE/prompt"'
 SYSTEM_FILE = '"$ORCHESTRATE_STATE/system"'
 LOG = "log"

@@ -1,11 +1,13 @@
 """Claude Code."""
 
+import json
 from collections.abc import Iterator, Mapping
 
 from orchestrator.agents.external.process import ADDRESS, Invocation
 from orchestrator.agents.external.programs.base import (
     HUGE_WINDOW,
     LOG,
+    MCP_START,
     PROMPT_FILE,
     SYSTEM_FILE,
     TO_LOG,
@@ -59,6 +61,15 @@ def invoke(launch: LaunchRequest) -> Invocation:
         'exec claude -p --dangerously-skip-permissions --setting-sources "" --strict-mcp-config '
         f"--disallowedTools WebSearch --append-system-prompt-file {SYSTEM_FILE} <{PROMPT_FILE}"
     )
+    files = {"tmp/.keep": ""}
+    if launch.task.mcp:
+        servers = {
+            name: {"command": server.argv[0], "args": server.argv[1:], "env": server.env}
+            for name, server in launch.task.mcp.items()
+        }
+        files["mcp.json"] = json.dumps({"mcpServers": servers})
+        env |= {"MCP_TIMEOUT": str(MCP_START * 1000), "MCP_TOOL_TIMEOUT": timeout}
+        command += ' --mcp-config "$ORCHESTRATE_STATE/mcp.json"'
     if launch.direct:
         env["CLAUDE_CODE_OAUTH_TOKEN"] = launch.key
         command += f" --output-format stream-json --verbose --include-partial-messages {TO_LOG}"
@@ -66,7 +77,7 @@ def invoke(launch: LaunchRequest) -> Invocation:
         env |= {"ANTHROPIC_BASE_URL": ADDRESS, "ANTHROPIC_API_KEY": launch.key}
         waits = ("API", "CLAUDE_STREAM_FIRST_BYTE", "CLAUDE_STREAM_IDLE")
         env |= {f"{wait}_TIMEOUT_MS": str(WEEK_MS) for wait in waits}
-    return launch.invocation(command + " --continue" * launch.resumes, env, {"tmp/.keep": ""}, LOG)
+    return launch.invocation(command + " --continue" * launch.resumes, env, files, LOG)
 
 
 def purpose_of(headers: Mapping[str, str]) -> e.Purpose | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from orchestrator.agents.external.process import ADDRESS, Invocation
 from orchestrator.agents.external.programs.base import (
     HUGE_WINDOW,
+    MCP_START,
     PROMPT_FILE,
     WEEK_MS,
     LaunchRequest,
@@ -35,6 +36,16 @@ def invoke(launch: LaunchRequest) -> Invocation:
         "feedback.enabled": False,
         **{f"features.{name}": False for name in ("memories", "plugins", "apps")},
     }
+    for name, server in launch.task.mcp.items():
+        variables = launch.task.sandbox.env | server.env  # Codex passes on only a few by itself
+        table = {
+            "command": server.argv[0],
+            "args": server.argv[1:],
+            "startup_timeout_sec": MCP_START,
+            "tool_timeout_sec": launch.task.sandbox.command_timeout,
+            **{f"env.{variable}": value for variable, value in variables.items()},
+        }
+        settings |= {f"mcp_servers.{name}.{key}": value for key, value in table.items()}
     env = {"CODEX_HOME": f"{launch.state}/codex"}
     files = {}
     before = ""

@@ -14,11 +14,18 @@ const transcripts = Object.entries(JSON.parse(byId("transcript-data").textConten
   }),
 );
 
+const pictures = new Map(Object.entries(JSON.parse(byId("picture-data").textContent)));
+
 function element(tag, className, ...children) {
   const made = document.createElement(tag);
   made.className = className;
   for (const child of children.flat()) made.append(child);
   return made;
+}
+
+function picture(file, label) {
+  if (!pictures.has(file)) return element("pre", "", `Not in this page. See .state/images/${file}`);
+  return Object.assign(element("img", ""), { src: pictures.get(file), alt: label });
 }
 
 function fold(className, summary, contents) {
@@ -44,7 +51,8 @@ function entryView(entry, pattern) {
     element("small", "roomy", entry.figures),
   ];
   const parts = () => entry.parts.map(([kind, label, text]) =>
-    element("div", `part ${kind}`, element("small", "", label), element("pre", "", marked(text, pattern))));
+    element("div", `part ${kind}`, element("small", "", label),
+      kind === "image" ? picture(text, label) : element("pre", "", marked(text, pattern))));
   const troubled = entry.parts.some(([kind]) => kind === "failed");
   const view = entry.parts.length
     ? fold(troubled ? "entry troubled" : "entry", heading, parts)

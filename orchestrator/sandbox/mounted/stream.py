@@ -1,0 +1,61 @@
+"""A byte stream over the pipes of a channel script."""
+
+import asyncio
+import os
+from collections.abc import Callable
+
+from orchestrator.sandbox.mounted.output import Output
+from orchestrator.sandbox.mounted.runtime import Pipes
+from orchestrator.support.text import printable
+
+
+class PipeStream:
+    """Implements `ByteStream`. It reads only when asked, so a process cannot fill our memory."""
+
+    def __init__(self, pipes: Pipes, errors: Output) -> None:
+        self._pipes = pipes
+        self._errors = errors
+        self._loop = asyncio.get_running_loop()
+        os.set_blocking(pipes.source, False)
+        os.set_blocking(pipes.sink, False)
+
+    async def read(self) -> bytes:
+        source = self._pipes.source
+        while True:
+            await self._ready(source, self._loop.add_reader, self._loop.remove_reader)
+            try:
+                data = os.read(source, 1 << 16)
+            except BlockingIOError:
+                continue
+            except OSError:
+                return b""
+            if not data or (data := self._pipes.decode(data)):
+                return data
+
+    async def write(self, data: bytes) -> None:
+        sink = self._pipes.sink
+        rest = memoryview(data)
+        while rest:
+            try:
+                rest = rest[os.write(sink, rest) :]
+            except BlockingIOError:
+                await self._ready(sink, self._loop.add_writer, self._loop.remove_writer)
+
+    @property
+    def errors(self) -> str:
+        head, cut, tail = self._errors.ends()
+        return printable((head + b"\n...\n" * bool(cut) + tail).decode(errors="replace")).strip()
+
+    def close(self) -> None:
+        for descriptor in {self._pipes.source, self._pipes.sink}:
+            os.close(descriptor)
+
+    async def _ready(
+        self, descriptor: int, add: Callable[..., object], remove: Callable[[int], object]
+    ) -> None:
+        ready = asyncio.Event()
+        add(descriptor, ready.set)
+        try:
+            await ready.wait()
+        finally:
+            remove(descriptor)
