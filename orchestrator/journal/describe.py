@@ -18,7 +18,7 @@ REASONS: dict[e.Reason | e.Trigger, str] = {
     "steps": "it had used its steps",
     "attempts": "it had used its attempts",
     "overflow": "the provider would no longer take its conversation",
-    "idle": "it kept stopping with the task unfinished",
+    "idle": "it stopped working twice before its limit",
     "bad_replies": "several replies in a row were cut off, refused or unusable",
     "reset": "a person asked for a reset",
     "inherited": "it came from another run, and this strategy resets",

@@ -177,7 +177,7 @@ class Sandbox(Protocol):
     ) -> ExecResult:
         """Run a command in a fresh shell, until it exits or `stop` returns.
 
-        `limit` bytes of its output are kept. With `spill`, the rest is left in a file inside.
+        Output well over `limit` bytes is cut to that. With `spill`, all of it is left in a file.
         """
 
     def acting_as(self, spec: SandboxSpec) -> AbstractContextManager["Sandbox"]:

@@ -138,6 +138,11 @@ async def test_long_output_is_cut_in_the_middle_and_can_be_read_again(shell):
     assert (await shell.run(f"wc -l < '{outcome.spill}'")).text.strip() == "50000"
 
 
+async def test_output_that_is_barely_too_long_is_not_cut(shell):
+    cuts = [(await shell.run(f"yes | head -c {n}", limit=1000)).cut for n in (1200, 1201)]
+    assert cuts == [0, 201]
+
+
 async def test_a_flood_is_bounded_on_disk_from_a_command_and_from_a_job(yard, shell):
     command = "echo first; yes | head -c 30000000; touch flooded; yes"
     flood = await shell.run(command, when((yard.workspace / "flooded").exists), limit=1000)

@@ -29,7 +29,7 @@ def test_restore_brings_back_the_best_editable_files_after_a_wipe(lab):
         reset={"steps": 2},
     )
     assert results[2].startswith("The best score is 5.")
-    assert results[2].endswith("that reached it:\n  changed: value")
+    assert results[2].endswith("would undo that:\n  changed: value")
     assert results[3].endswith("changed: value\n5\nmine\nworse")
     assert "files are as they were" in results[4]
     assert "SECRET-IDEA" not in "".join(results[1:])
@@ -74,7 +74,7 @@ def test_the_agent_is_told_what_it_has_to_work_with(lab, in_docker):
         assert fact in request.first
     assert "rustc" not in request.first
     assert "also those outside the workspace" in request.system
-    assert "over 16,000 bytes" in request.raw
+    assert "to 16,000 bytes" in request.raw
 
 
 @pytest.mark.parametrize(
@@ -90,6 +90,7 @@ def test_the_agent_hears_of_the_limits_that_bind(lab, budget, reset, opening, fo
     lab.run(files=VALUE, score=SCORE, budget=budget, reset=reset)
     assert opening in lab.provider.requests[0].first
     assert footer in lab.provider.requests[1].last
+    assert ("A step is one reply" in lab.provider.requests[0].first) == ("steps" in budget)
 
 
 def test_edit_expands_a_home_or_variable_at_the_start_and_nothing_else(lab):
@@ -162,6 +163,7 @@ def test_an_agent_that_stops_is_told_what_is_left_and_what_a_second_stop_does(la
     nudge = lab.provider.requests[1].last
     assert "3 steps left" in nudge
     assert ("If you stop again" in nudge) == (strategy == "memento")
+    assert ("If you twice reply" in lab.provider.requests[0].first) == (strategy == "memento")
 
 
 def noisy_score(lab):

@@ -29,5 +29,5 @@ class ToolContext:
 
     @property
     def output_limit(self) -> int:
-        """The most bytes in one result."""
+        """The bytes that a long result is cut to."""
         return sizes(self.journal.state).output

@@ -36,7 +36,8 @@ class Output:
         """The start, the number of bytes left out, and the end."""
         size = self._on_disk
         half = self._limit // 2
-        if not self._dropped and size <= self._limit:
+        # A cut that saves little is not worth the step that it takes to read what was cut.
+        if not self._dropped and size <= self._limit * 1.2:
             return os.pread(self._file, size, 0), 0, b""
         head = self._head or os.pread(self._file, half, 0)
         tail = (self._tail + os.pread(self._file, half, max(size - half, 0)))[-half:]
