@@ -46,7 +46,7 @@ def test_a_run_keeps_its_skills_as_they_were_and_no_edit_crosses_a_wipe(lab):
 def test_an_external_agent_is_told_too(lab):
     write_skill(lab.root / "plots")
     lab.run(skills=["plots"], budget={"steps": 1}, **tiny())
-    assert "Use it to draw plots." in lab.provider.requests[0].system
+    assert "Use it to draw plots." in lab.provider.requests[0].raw
 
 
 def test_arms_may_differ_in_skills_which_are_frozen(lab):
@@ -59,8 +59,9 @@ def test_arms_may_differ_in_skills_which_are_frozen(lab):
     (lab.root / "moved" / "SKILL.md").write_text("---\ndescription: Changed.\n---\n")
     write_task(lab, compare={"arms": arms | {"skilled": {"skills": ["moved"]}}})
     Compared(lab, repeats=2)
-    steps = [seen.system for seen in lab.provider.requests if not seen.turn]
-    assert sorted("draw plots" in system for system in steps) == [False, False, True, True]
+    systems = [seen.system for seen in lab.provider.requests]
+    assert sum("draw plots" in system for system in systems) == len(systems) / 2
+    assert not any("Changed." in system for system in systems)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -60,7 +60,7 @@ def _scale(data: bytes) -> tuple[bytes, str, tuple[int, int]]:
         _LONGEST_SIDE / max(picture.size), math.sqrt(_MOST_PIXELS / math.prod(picture.size))
     )
     if factor < 1:
-        width, height = (max(int(side * factor), 1) for side in picture.size)
+        width, height = (max(round(side * factor), 1) for side in picture.size)
         picture = picture.resize((width, height), reducing_gap=3)
     picture.save(encoded := io.BytesIO(), "PNG")
     if encoded.tell() <= _LARGEST_PNG:
