@@ -14,7 +14,7 @@ from orchestrator.journal import events as e
 from orchestrator.task.load.loader import load_task
 from tests.external.rig import real, tiny
 from tests.fakes import call, say
-from tests.harness import in_turn, wait_for, working
+from tests.harness import SCORE, VALUE, in_turn, wait_for, working
 from tests.tools.rig import OLD_SERVER, ON_HOST, picture, results, run_steps
 
 SOURCE = {"server.py": OLD_SERVER.read_text()}
@@ -54,7 +54,8 @@ def test_the_real_git_server_works_on_the_workspace(lab):
 def test_a_server_runs_inside_the_sandbox_and_is_no_job(lab, in_docker, kind):
     sandbox = in_docker if kind == "docker" else {"kind": kind}
     steps = [tool("where"), tool("big"), say("I am finished."), tool("die"), tool("count")]
-    where, big, died, count = run_steps(lab, *steps, files=SOURCE, mcp=INSIDE, sandbox=sandbox)
+    keys = {"files": SOURCE | VALUE, "mcp": INSIDE, "sandbox": sandbox, "score": SCORE}
+    where, big, died, count = run_steps(lab, *steps, **keys)
     assert where == "/workspace $red ['a b']"
     assert len(big) < 17_000
     assert "line 49999\n" in big
