@@ -73,7 +73,8 @@ class Transport:
             if kind.key_header and not endpoint.key_variable.endswith("_AUTH_TOKEN"):
                 self._own_headers.setdefault(kind.key_header, key)
         self._login_errors = cloud.login_errors if cloud else ()
-        self._lost_errors = (httpx2.HTTPError, *(cloud.passing_errors if cloud else ()))
+        passing = cloud.passing_errors if cloud else ()
+        self._lost_errors: tuple[type[Exception], ...] = (httpx2.HTTPError, *passing)
         self._omitted_headers = {
             name.lower(): self._sdk.Omit()
             for name in (*self._client.default_headers, *_PER_REQUEST_HEADERS)

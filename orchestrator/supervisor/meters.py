@@ -69,5 +69,6 @@ def _connect(state: RunState, spec: ModelSpec) -> tuple[Model, Prices | None]:
         return NoKeyModel(spec.name), preflight.prices(task, spec)
     clears = spec is task.model and models.server_clears(task)
     clearing = Clearing(compact.context or 0, compact.keep) if clears else None
-    model = models.connect(spec, long_pauses=preflight.has_long_pauses(task), clearing=clearing)
+    long_pauses = preflight.has_long_pauses(task)
+    model = models.connect(state.as_begun(spec), long_pauses=long_pauses, clearing=clearing)
     return model, preflight.prices(task, spec)

@@ -14,6 +14,7 @@ if "--mode" in sys.argv:
 
 config = json.loads(Path(os.environ["PI_CODING_AGENT_DIR"], "models.json").read_text())
 provider = config["providers"][sys.argv[sys.argv.index("--provider") + 1]]
+Path("provider.json").write_text(json.dumps(provider))
 path = {"anthropic-messages": "/v1/messages?beta=true", "openai-completions": "/chat/completions"}
 for line in recording.read_text().replace("dummy-key", provider["apiKey"]).splitlines():
     sent = json.loads(line)

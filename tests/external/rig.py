@@ -17,7 +17,12 @@ from tests.images import lacking, one_worker_at_a_time
 
 HERE = Path(__file__).parent
 _ROOT = HERE.parent.parent
-MODELS = {"messages": "claude-sonnet-5-6", "chat": "qwen", "responses": "qwen"}
+MODELS = {
+    "messages": "claude-sonnet-5-6",
+    "chat": "qwen",
+    "plain_chat": "qwen",
+    "responses": "qwen",
+}
 _PACKAGES = {
     "claude-code": ("claude-agent-sdk==0.2.205", "claude_agent_sdk/_bundled"),
     "codex": ("openai-codex-cli-bin==0.169.0", "codex_cli_bin/bin"),

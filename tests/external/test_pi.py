@@ -5,7 +5,10 @@ import os
 
 import pytest
 
+from orchestrator.agents.external.programs import PROGRAMS, LaunchRequest
 from orchestrator.journal import events as e
+from orchestrator.meter.sizes import Sizes
+from orchestrator.task.load.loader import load_task
 from tests.external.rig import HERE, ends, python
 from tests.fakes import KEY, call, say
 from tests.harness import SCORE, VALUE, in_turn, working
@@ -78,3 +81,18 @@ def test_in_direct_mode_exit_0_after_an_error_is_a_failure(lab, replay, monkeypa
     monkeypatch.setenv("LOGIN", KEY)
     status = replay("error-400.stdout", None, 9, agent={"name": "pi", "login": "LOGIN"})
     assert (status["state"], status["reason"]) == ("failed", "rejected")
+
+
+def test_it_is_told_of_adaptive_thinking_and_a_budget_from_it_is_replaced(lab, replay):
+    assert '"type":"enabled"' in (HERE / "recordings" / "basic.requests.jsonl").read_text()
+    replay("basic.requests", calling("toolu_1"), 1, carry=[])
+    assert lab.provider.requests[0].body["thinking"]["type"] == "adaptive"
+    (entry,) = json.loads((lab.workspace / "provider.json").read_text())["models"]
+    assert entry["compat"] == {"forceAdaptiveThinking": True}
+
+
+def test_it_is_set_up_for_responses_at_openai(lab):
+    task = load_task(lab.task(agent="pi", model="gpt-6-astra"))
+    launch = LaunchRequest(task, Sizes(None, 1000, 0, 0), "/state", "", "", False, "key")
+    config = json.loads(PROGRAMS["pi"].invoke(launch).files["pi/models.json"])
+    assert config["providers"]["gateway"]["api"] == "openai-responses"

@@ -4,8 +4,9 @@ import pytest
 
 from orchestrator.journal import events as e
 from tests.external.rig import commands, ends, pdf, real, shell, steps
-from tests.fakes import KEY, call, http_error, say
+from tests.fakes import KEY, call, http_error, refuse, say
 from tests.harness import SCORE, VALUE, note, wait_for, wants_note, working
+from tests.models.vendors import VENDORS
 
 pytestmark = pytest.mark.slow
 SCORED = {"files": VALUE, "score": SCORE}
@@ -143,3 +144,23 @@ def test_codex_works_with_a_model_of_its_catalogue_and_as_another_user(lab, debi
     assert ends(status) == [("steps", "agent"), ("budget_steps", "agent")]
     assert status["best"] == 5
     assert "nobody" in lab.events(e.CallAnswered)[0].result.text
+
+
+@pytest.mark.parametrize(
+    ("name", "vendor"), [("claude-code", "bedrock"), ("claude-code", "vertex"), ("codex", "openai")]
+)
+def test_it_works_with_each_kind_of_server(lab, debian_image, monkeypatch, name, vendor):
+    provider = lab.serve(commands("echo 5 > value; score five"))
+    model = VENDORS[vendor].point_at(provider, monkeypatch)
+    model = model | {"name": "gpt-test"} if name == "codex" else model
+    status = lab.run(**SCORED, **real(name, debian_image) | {"model": model})
+    assert ends(status) == [("steps", "agent"), ("budget_steps", "agent")]
+    assert (status["best"], status["spent"]["tokens"]) == (5, provider.billed.tokens)
+    assert not lab.events(e.RequestFailed)
+
+
+def test_refusals_of_claude_code_are_not_blamed_on_the_agent(lab, debian_image):
+    keys = real("claude-code", debian_image) | {"budget": {"steps": 30}}
+    status = lab.run(lambda seen: refuse("frontier_llm", "Too far."), **keys, **ONE_INSTANCE)
+    assert status["reason"] == "refused"
+    assert "(frontier_llm): Too far" in status["message"]

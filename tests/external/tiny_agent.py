@@ -16,7 +16,7 @@ from pathlib import Path
 FORMAT = sys.argv[1]
 SESSION = Path(os.environ["ORCHESTRATE_STATE"], "session.json")
 PROVIDER = "ANTHROPIC" if FORMAT == "messages" else "OPENAI"
-PATH = {"messages": "/v1/messages", "chat": "/chat/completions", "responses": "/responses"}[FORMAT]
+PATH = {"messages": "/v1/messages", "responses": "/responses"}.get(FORMAT, "/chat/completions")
 
 
 def post(body):
@@ -68,6 +68,27 @@ def chat(history, tools):
                 reply.setdefault("tool_calls", []).append(part)
             else:
                 reply["tool_calls"][-1]["function"]["arguments"] += part["function"]["arguments"]
+    yield from _with_results(reply)
+
+
+def plain_chat(history, tools):
+    """It keeps only the fields of OpenAI's own chat completions, and needs a finish_reason."""
+    listed = [{"type": "function", "function": {"name": name}} for name in tools]
+    reply = {"role": "assistant", "content": ""}
+    choices = [event["choices"][0] for event in post({"messages": history, "tools": listed})]
+    assert any(choice["finish_reason"] for choice in choices)
+    for delta in (choice["delta"] for choice in choices):
+        reply["content"] += delta["content"] if isinstance(delta.get("content"), str) else ""
+        for part in delta.get("tool_calls", []):
+            if "id" in part:
+                function = {"name": part["function"]["name"], "arguments": ""}
+                call = {"id": part["id"], "type": "function", "function": function}
+                reply.setdefault("tool_calls", []).append(call)
+            call["function"]["arguments"] += part["function"].get("arguments", "")
+    yield from _with_results(reply)
+
+
+def _with_results(reply):
     yield reply
     for call in reply.get("tool_calls", []):
         output = use(json.loads(call["function"]["arguments"]))

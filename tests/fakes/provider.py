@@ -180,8 +180,8 @@ class Provider:
             raise Refused(f"The request body is not valid: {error!r}") from None
         if (asked := reading.prefixes[-1].tokens) > (self.tokens_per_minute or asked):
             message = (
-                f"Request too large for {seen.body['model']} in organization org-fake on tokens per "
-                f"min (TPM): Limit {self.tokens_per_minute}, Requested {asked}."
+                f"Request too large for {seen.body['model']} in organization org-fake on tokens "
+                f"per min (TPM): Limit {self.tokens_per_minute}, Requested {asked}."
             )
             raise Refused(HttpError(429, message, "tokens", code="rate_limit_exceeded"))
         with self._lock:

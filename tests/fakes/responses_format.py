@@ -11,6 +11,11 @@ from tests.fakes.seen import Bill, Seen, tokens
 from tests.fakes.wire_format import Json, Reading, Refused, fragments, seal
 
 _CALLS = ("function_call", "custom_tool_call")
+_DELTAS = {
+    "thinking": "response.reasoning_summary_text.delta",
+    "text": "response.output_text.delta",
+    "call": "response.function_call_arguments.delta",
+}
 _PHASES = ("msg_commentary", "msg_final_answer")
 
 
@@ -63,10 +68,9 @@ class ResponsesFormat(OpenAIFormat):
                 item["encrypted_content"] = f"{reasoning}.{seal(reasoning, seen.body['model'])}"
                 begun["encrypted_content"] = item["encrypted_content"][:20]
             yield {"type": "response.output_item.added", "output_index": index, "item": begun}
-            if piece.kind == "call":
-                kind = "response.function_call_arguments.delta"
-                yield from ({"type": kind, "delta": part} for part in fragments(piece.text))
-            if piece.whole or piece.kind == "text":
+            delta = {"type": _DELTAS[piece.kind], "output_index": index, "summary_index": 0}
+            yield from (delta | {"delta": part} for part in fragments(piece.text))
+            if not turn.fault:
                 yield {"type": "response.output_item.done", "output_index": index, "item": item}
 
     def closing(self, seen: Seen, turn: Turn, bill: Bill) -> Iterator[str]:

@@ -1,19 +1,33 @@
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from tests.fakes import Provider, say
 from tests.models.rig import Clock, Rig
+from tests.models.vendors import VENDORS
+
+OF_VENDORS = (
+    *("ANTHROPIC_", "OPENAI_", "AWS_", "GOOGLE_", "CLOUD_ML_", "GEMINI_", "DEEPSEEK_", "ZAI_"),
+    *("DASHSCOPE_", "MISTRAL_", "OPENROUTER_"),
+)
 
 
 @pytest.fixture(autouse=True)
 def _no_real_keys(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
     monkeypatch.chdir(tmp_path)  # away from a developer's .env
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_")) or name.upper().endswith("_PROXY"):
+        if name.startswith(OF_VENDORS) or name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
+    # The clouds' libraries must not look for this machine's own credentials.
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, str(tmp_path / "absent"))
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "absent"))
 
 
 @pytest.fixture
@@ -27,17 +41,38 @@ def provider(clock: Clock) -> Iterator[Provider]:
         yield provider
 
 
-@pytest.fixture(params=["anthropic", "openai"])
+@pytest.fixture(params=["anthropic", "openai", "responses"])
 def api(request: pytest.FixtureRequest) -> str:
     return request.param
 
 
 @pytest.fixture
 async def rig(api: str, provider: Provider, monkeypatch: pytest.MonkeyPatch) -> AsyncIterator[Rig]:
-    """Runs a test in both formats, and fails it if a request was malformed."""
+    """Runs a test in each format, and fails it if a request was malformed."""
     for name, value in provider.env.items():
         monkeypatch.setenv(name, value)
     rig = Rig(api, provider)
     yield rig
     await rig.close()
+    assert provider.refusals == []
+
+
+@pytest.fixture
+async def at(monkeypatch: pytest.MonkeyPatch) -> AsyncIterator[Callable[..., Rig]]:
+    """Makes a rig that is connected to the fake of one of VENDORS."""
+    async with AsyncExitStack() as stack:
+
+        def make(name: str, **keys: Any) -> Rig:
+            vendor = VENDORS[name]
+            provider = stack.enter_context(Provider(lambda seen: say("Fine."), chat=vendor.chat))
+            stack.callback(_expect_no_refusals, provider)
+            rig = Rig(name, provider)
+            stack.push_async_callback(rig.close)
+            rig.connect(**{"api": None} | vendor.point_at(provider, monkeypatch) | keys)
+            return rig
+
+        yield make
+
+
+def _expect_no_refusals(provider: Provider) -> None:
     assert provider.refusals == []

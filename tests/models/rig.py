@@ -16,6 +16,7 @@ SYSTEM = "Work hard. " * 300  # long enough to be cached
 
 anthropic_only = pytest.mark.parametrize("api", ["anthropic"])
 openai_only = pytest.mark.parametrize("api", ["openai"])
+responses_only = pytest.mark.parametrize("api", ["responses"])
 
 
 class Clock:
@@ -47,6 +48,12 @@ class Rig:
     def sent(self) -> dict[str, Any]:
         return self.provider.requests[-1].body
 
+    @property
+    def last_event(self) -> dict[str, Any]:
+        """One that ends a reply, with no usage."""
+        completed = {"type": "response.completed", "response": {"usage": {"input_tokens": 0}}}
+        return {"anthropic": events()[0], "openai": chunk("stop"), "responses": completed}[self.api]
+
     async def ask(self, answer: Answer | None = None, max_tokens: int = 1000) -> Completion:
         self.provider.script = lambda seen: answer or say("Fine.")
         self.progress = Progress()
@@ -73,6 +80,10 @@ class Rig:
     async def close(self) -> None:
         for model in self._models:
             await model.close()
+
+
+def history(body: dict[str, Any]) -> list[dict[str, Any]]:
+    return body.get("messages") or body["input"]
 
 
 def chunk(finish: str | None = None, **delta: Any) -> dict[str, Any]:

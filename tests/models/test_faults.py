@@ -11,7 +11,7 @@ from orchestrator.messages import Prompt
 from orchestrator.models.base import NoCredit, Overflow, Rejected, Unavailable
 from orchestrator.models.errors import retry_after
 from tests.fakes import KEY, drop, http_error, raw_stream, say, silent_end, stall, stream_error
-from tests.models.rig import anthropic_only, chunk, events, openai_only
+from tests.models.rig import anthropic_only, openai_only
 
 OUT_OF_MONEY = [
     http_error(400, "Your credit balance is too low to access the Anthropic API."),
@@ -87,7 +87,8 @@ async def test_a_rejection_says_what_to_change(rig):
     rig.provider.models = ["another"]
     assert "model.name" in str(await failure(rig, None, Rejected))
     rig.provider.key = "another"
-    assert f"{rig.api.upper()}_API_KEY" in str(await failure(rig, None, Rejected))
+    variable = "ANTHROPIC_API_KEY" if rig.api == "anthropic" else "OPENAI_API_KEY"
+    assert variable in str(await failure(rig, None, Rejected))
 
 
 async def test_a_servers_words_are_quoted_without_the_key_or_escapes_and_not_at_length(rig):
@@ -135,8 +136,7 @@ async def test_plain_json_in_place_of_a_stream_is_not_waited_out(rig):
 
     await failure(rig, labelled_json('{"error": {"type": "exceed_context_size_error"}}'), Overflow)
     assert "base_url" in str(await failure(rig, labelled_json('{"choices": []}'), Rejected))
-    end = events()[0] if rig.api == "anthropic" else chunk("stop")
-    assert (await rig.ask(labelled_json(end))).reply.stop == "end"
+    assert (await rig.ask(labelled_json(rig.last_event))).reply.stop == "end"
 
 
 @openai_only

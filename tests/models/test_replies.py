@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.messages import Call, Prompt, Reply, Result, Text, Thinking, Usage
 from tests.fakes import bash, call, calls, raw_stream, say
-from tests.models.rig import SYSTEM, anthropic_only, chunk, events, openai_only
+from tests.models.rig import SYSTEM, anthropic_only, chunk, events, history, openai_only
 
 
 async def test_thinking_text_and_calls_arrive_in_order_and_go_back(rig):
@@ -35,7 +35,7 @@ async def test_appending_leaves_earlier_messages_alone_over_one_connection(rig):
         await rig.step(answer)
         await rig.ask()
         rig.thread.append(Prompt("Ten minutes are left."))
-    sent = [seen.body["messages"] for seen in rig.provider.requests]
+    sent = [history(seen.body) for seen in rig.provider.requests]
     assert all(sent[-1][: len(earlier)] == earlier for earlier in sent)
     assert rig.provider.connections == 1
 
@@ -116,6 +116,7 @@ async def test_history_from_the_other_format_goes_back_without_its_thinking(rig)
     foreign = {
         "anthropic": {"reasoning_content": "FOREIGN"},
         "openai": {"type": "thinking", "thinking": "FOREIGN", "signature": "s"},
+        "responses": {"reasoning_content": "FOREIGN"},
     }[rig.api]
     blocks = (Thinking(foreign), Call("functions.bash:0", "bash", {}))
     rig.thread += [Reply(blocks, "calls"), Result("functions.bash:0", "ok")]
@@ -203,8 +204,7 @@ async def test_later_counts_replace_earlier_ones(rig, last, usage):
 
 async def test_a_server_that_reports_no_usage_is_not_taken_to_be_free(rig):
     zeros = {"usage": {"input_tokens": 0, "prompt_tokens": 0, "output_tokens": 0}}
-    end = events()[0] if rig.api == "anthropic" else chunk("stop")
-    assert (await rig.ask(raw_stream(end | zeros))).usage is None
+    assert (await rig.ask(raw_stream(rig.last_event | zeros))).usage is None
 
 
 @openai_only

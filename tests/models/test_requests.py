@@ -10,7 +10,7 @@ from orchestrator.models.endpoint import Endpoint
 from orchestrator.models.profiles import profile_of
 from orchestrator.task.sections.model import ModelSpec
 from tests.fakes import KEY, bash, calls
-from tests.models.rig import anthropic_only, openai_only
+from tests.models.rig import anthropic_only, history, openai_only
 
 
 @pytest.mark.parametrize(
@@ -78,8 +78,8 @@ async def test_openai_itself_gets_max_completion_tokens(provider):
 
 async def test_an_empty_system_prompt_and_tool_list_are_left_out(rig):
     await rig.model.complete(ModelRequest("", [], rig.thread, 10), Progress())
-    assert not {"system", "tools"} & rig.sent.keys()
-    assert len(rig.sent["messages"]) == 1
+    assert not {"system", "instructions", "tools"} & rig.sent.keys()
+    assert len(history(rig.sent)) == 1
 
 
 @anthropic_only
@@ -125,7 +125,7 @@ async def test_caching_can_be_switched_off(rig):
     assert "cache_control" not in rig.provider.requests[0].raw
 
 
-def test_a_chosen_lifetime_wins_and_only_anthropics_api_has_one():
+def test_a_chosen_lifetime_wins_and_only_claude_has_one():
     assert cache_ttl(ModelSpec(name="claude-opus-5-6", cache="5m"), True) == "5m"
     assert cache_ttl(ModelSpec(name="claude-opus-5-6", cache="1h"), False) == "1h"
     assert cache_ttl(ModelSpec(name="qwen3", cache="1h"), True) is None

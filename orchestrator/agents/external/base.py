@@ -73,7 +73,8 @@ class ExternalAgent(AgentThread):
             )
         size = sizes(context.journal.state)
         state = state_folder(context.sandbox)
-        start = LaunchRequest(self._task, size, state, thread.system, prompt, self._resumed, key)
+        task = self._task.but(model=context.journal.state.as_begun(self._task.model))
+        start = LaunchRequest(task, size, state, thread.system, prompt, self._resumed, key)
         return self._program.invoke(start)
 
     def _launch(self, invocation: Invocation) -> None:

@@ -133,6 +133,7 @@ class DirectAgent(ExternalAgent):
                 self.close_calls("no_result")
                 reply = build_reply(news.blocks, news.stop, thread.messages)
                 self._meter.charge_unseen(thread, self._purpose_now, reply, news.usage)
+                self._meter.record_refusal(thread, news.refusal)
                 self._has_replied = True
                 self._complaint = ""
                 self._retry = None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from orchestrator.cli.ui.console import table
 from orchestrator.journal.confirmation import Confirmation, describe_scores
-from orchestrator.journal.describe import describe_state
+from orchestrator.journal.describe import describe_refusal, describe_state
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.status import Status
 from orchestrator.support.text import one_line, plural
@@ -58,6 +58,9 @@ def summary(status: Status, folder: RunFolder) -> str:
         rows += _confirmation_rows(status.confirmation)
     if status.answer:
         rows.append(("answer", one_line(status.answer, 300)))
+    for refusal in status.refusals:
+        why = describe_refusal(refusal.category, refusal.explanation)
+        rows.append(("refused", one_line(plural(refusal.count, "time") + why, 300)))
     paths = {
         "best files": folder.best,
         "workspace": folder.workspace(),

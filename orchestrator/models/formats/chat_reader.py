@@ -26,6 +26,7 @@ _STOPS: dict[str, Stop] = {
     "model_context_window_exceeded": "window",
     "content_filter": "refusal",
     "sensitive": "refusal",
+    "refusal": "refusal",
 }
 # Outages that are reported as finished replies.
 _ABORTS = ("insufficient_system_resource", "network_error", "abort", "error")
@@ -73,7 +74,8 @@ class ChatReader(StreamReader):
             stop: Stop = "refusal" if self._refusal else _STOPS.get(reason, "invalid")
             self.stop = None if self.aborted else stop
             if stop == "refusal":
-                self._explain_refusal(None if self._refusal else reason, self._refusal)
+                category = None if self._refusal or reason == "refusal" else reason
+                self._explain_refusal(category, self._refusal)
 
     def blocks(self) -> list[RawBlock]:
         thinking = [Thinking(self._native)] if self._native else []

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from orchestrator.journal import events as e
+from orchestrator.journal.describe import describe_refusal
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.state.streaks import FEW_STEPS, Streaks
 from orchestrator.meter.sizes import sizes
@@ -40,9 +41,11 @@ def describe_loop(state: RunState, ending: e.Ending) -> str:
                 "with `resume --set`."
             )
         case "refused":
+            why = "".join(describe_refusal(r.category, r.explanation) for r in state.refusals[-1:])
             return (
-                f"{replies}, and {count} of them were refusals. Check the goal and the files that "
-                f"the agent reads, or use another model with `resume --set model=NAME`.{said}"
+                f"{replies}, and {count} of them were refusals{why.rstrip('.')}. Check the goal "
+                "and the files that the agent reads, or use another model with "
+                f"`resume --set model=NAME`.{said}"
             )
         case "invalid_replies":
             return (
