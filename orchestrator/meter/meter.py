@@ -30,7 +30,7 @@ from orchestrator.models.base import (
     ReplySink,
     Unavailable,
 )
-from orchestrator.models.prompts import shipped_prompt
+from orchestrator.support.templates import message
 
 # Thinking can be billed without being sent, so a broken reply is charged for the time it had.
 _FASTEST_TOKENS_PER_SECOND = 200
@@ -118,7 +118,7 @@ class Meter:
         """Send the same with no conversation, unless it had none. Raises as `request` does."""
         if refused.why == _TRIAL or (refused.purpose == "work" and refused.is_fresh):
             return
-        words = (Prompt(shipped_prompt("model/settings_trial")),)
+        words = (Prompt(message("model", "settings_trial")),)
         opened = e.ThreadOpened("judge", refused.model, refused.system, refused.tools, words)
         opened.why = _TRIAL
         await self.request(self._journal.open_thread(opened, refused.lane), "judge")

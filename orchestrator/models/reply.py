@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from orchestrator.messages import Block, Call, Message, Reply, Stop, Text, Thinking
-from orchestrator.models.prompts import shipped_prompt
 from orchestrator.models.wire import Json, well_formed
+from orchestrator.support.templates import message
 
 _DEEPEST_ARGUMENTS = 50
 
@@ -80,14 +80,14 @@ def _call(raw: RawCall, stop: Stop, taken: set[str]) -> Call:
     id = unique_id(well_formed(raw.id), taken)
     # An API checks the names in a replayed call, though it may have let the model write anything.
     name = re.sub(r"[^A-Za-z0-9_-]", "_", raw.name.strip())[:64]
-    problem = None if name else shipped_prompt("model/call_not_run", why="unnamed")
+    problem = None if name else message("model", "call_not_run", why="unnamed")
     try:
         arguments = _arguments(raw.arguments)
     except ValueError as error:
         arguments = {}
-        problem = shipped_prompt("model/bad_arguments", error=str(error))
+        problem = message("model", "bad_arguments", error=str(error))
     if stop not in ("end", "calls"):
-        problem = shipped_prompt("model/call_not_run", why=stop)
+        problem = message("model", "call_not_run", why=stop)
     return Call(id, name or "unnamed", arguments, problem, well_formed(raw.attached))
 
 

@@ -15,10 +15,10 @@ from orchestrator.journal.folder import make_runs_dir
 from orchestrator.messages import Prompt
 from orchestrator.models.base import ModelRequest, Progress
 from orchestrator.models.endpoint import ENDPOINT_KINDS
-from orchestrator.models.prompts import shipped_prompt
 from orchestrator.sandbox.base import Backend, RunIdentity, SandboxConfig
 from orchestrator.settings import Settings, environment
 from orchestrator.startup import preflight
+from orchestrator.support.templates import Templates
 from orchestrator.support.units import rough_count
 from orchestrator.task.load.loader import amend
 from orchestrator.task.schema import Task
@@ -111,8 +111,8 @@ async def _model(task: Task) -> str:
     preflight.check_keys(task)
     if preflight.does_without_key(task):
         return f"{task.agent.login} is set. Only {task.agent.label} itself can try it"
-    messages = [Prompt(shipped_prompt("doctor/request"))]
-    request = ModelRequest(shipped_prompt("doctor/system"), (), messages, 32)
+    messages = [Prompt(Templates({}).render("doctor/request"))]
+    request = ModelRequest(Templates({}).render("doctor/system"), (), messages, 32)
     model = models.connect(task.model, long_pauses=False)
     try:
         window = (await model.limits()).context_window

@@ -10,8 +10,8 @@ from orchestrator.journal.state.thread import Thread
 from orchestrator.journal.writer import Journal
 from orchestrator.messages import Prompt, Reply, Result
 from orchestrator.models.formats import format_at
-from orchestrator.models.prompts import shipped_prompt
 from orchestrator.models.wire import encode
+from orchestrator.support.templates import message
 from orchestrator.support.text import clip
 
 _OPENING = 20_000  # bytes of a new thread's first words that reports and digests get
@@ -84,7 +84,7 @@ class Recorder:
         news = _inputs(request, since if since < len(request.items) else 0)
         results = {message.call: message for message in news if isinstance(message, Result)}
         for call in list(thread.unanswered):
-            result = results.get(call) or Result(call, shipped_prompt("gateway/no_result"), True)
+            result = results.get(call) or Result(call, message("tools/calls", "no_result"), True)
             self.record(thread, e.CallAnswered(result))
 
     def splice_untold(self, thread: Thread) -> None:

@@ -11,9 +11,9 @@ from orchestrator.journal.state.raw_request import Item, decoded
 from orchestrator.messages import Message, Prompt, Reply, Result, Stop
 from orchestrator.models.base import Clearing, ModelRequest, Progress, Refusal, Ttl
 from orchestrator.models.profiles import ModelProfile
-from orchestrator.models.prompts import shipped_prompt
 from orchestrator.models.reply import RawBlock, replayable, unique_id
 from orchestrator.models.wire import Json, encode, well_formed
+from orchestrator.support import templates
 from orchestrator.support.text import one_line
 from orchestrator.task.sections.model import ApiFamily, ModelSpec
 
@@ -180,7 +180,7 @@ def _results_first(messages: list[Prompt | Result]) -> Iterator[Prompt | list[Re
 def _not_blank(result: Result) -> Result:
     if result.text.strip():
         return result
-    return Result(result.call, shipped_prompt("model/no_output"), result.failed)
+    return Result(result.call, templates.message("model", "no_output"), result.failed)
 
 
 def cache_mark(ttl: Ttl) -> Json:

@@ -18,8 +18,8 @@ from orchestrator.models.formats.base import (
 )
 from orchestrator.models.formats.chat_reader import CALL_FIELDS, PLAIN_REASONING, ChatReader
 from orchestrator.models.profiles import ModelProfile
-from orchestrator.models.prompts import shipped_prompt
 from orchestrator.models.wire import OUTPUT_LIMITS, Json, encode
+from orchestrator.support import templates
 
 # What Google says to send with a call that Gemini did not make.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
@@ -188,7 +188,7 @@ def _as_required(history: History, profile: ModelProfile) -> History:
             history[place] = message
     if profile.needs_reply_after_results:
         roles = [_fields(item).get("role") for item in history]
-        reply = {"role": "assistant", "content": shipped_prompt("model/after_results")}
+        reply = {"role": "assistant", "content": templates.message("model", "after_results")}
         for place in reversed(range(1, len(history))):
             if (roles[place - 1], roles[place]) == ("tool", "user"):
                 history.insert(place, reply)
