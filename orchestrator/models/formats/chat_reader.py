@@ -113,7 +113,9 @@ class ChatReader(StreamReader):
         self.progress.received += size(content or refusal)
         if native:
             # A server may send the same words under two names, and they are counted once.
-            self.progress.received += size(Thinking(native).text)
+            plain = native.get("reasoning_content") or native.get("reasoning")
+            words = plain if isinstance(plain, str) else Thinking(native).text
+            self.progress.received += size(words)
             _merge(self._native, native)
         for fragment in delta.get("tool_calls") or []:
             self._take_call(fragment)

@@ -1,5 +1,6 @@
 """Chat completions: OpenAI, and the servers that follow it, such as vLLM and DeepSeek."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,6 +24,9 @@ from orchestrator.support import templates
 
 # What Google says to send with a call that Gemini did not make.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+# An agent reads these, and decides for itself whether to send them back.
+_AGENTS_OWN = frozenset({"content", *PLAIN_REASONING})
+_ROLE_FIRST = re.compile(rb'\{"role":"(\w+)"')
 
 History = list[Any]  # of Json, or of Item where an external agent wrote it
 
@@ -150,47 +154,62 @@ def _fields(item: Item | Json) -> Json:
     return item if isinstance(item, dict) else decoded(item)
 
 
-def _with_calls(history: History) -> Iterator[tuple[int, Json]]:
-    """Each message that has calls, with its place. A long result is not decoded to find out."""
-    for place, item in enumerate(history):
-        if isinstance(item, dict) or b'"tool_calls":[{' in bytes(item):
-            message = _fields(item)
-            if (calls := message.get("tool_calls")) and all(isinstance(c, dict) for c in calls):
-                yield place, message
+def _role(item: Item | Json) -> object:
+    """Most agents write the role first, and then a long result need not be decoded."""
+    if not isinstance(item, dict) and (found := _ROLE_FIRST.match(item)):
+        return found[1].decode()
+    return _fields(item).get("role")
+
+
+def _calls(message: Json) -> list[Json]:
+    calls = message.get("tool_calls")
+    return [call for call in calls if isinstance(call, dict)] if isinstance(calls, list) else []
+
+
+def _attached_by_call(request: ModelRequest) -> dict[str, tuple[Json, Json]]:
+    """By a call's id: what the provider attached to its message, and to the call itself."""
+    found = {}
+    for reply in request.messages:
+        if not (isinstance(reply, Reply) and reply.origin):
+            continue
+        native: Json = {}
+        for block in reply.blocks:
+            if isinstance(block, Call):
+                if native or block.attached:
+                    found[block.id] = native, block.attached
+            elif isinstance(block, Thinking) and not _AGENTS_OWN.issuperset(block.native):
+                is_stale = request.is_rewritten and block.is_signed
+                native = {} if is_stale else attachments(block.native, *_AGENTS_OWN)
+    return found
 
 
 def _restored(history: History, request: ModelRequest) -> History:
     """An agent's history, with the attachments that it did not know to send back."""
-    of_message: dict[str, Json] = {}  # by the id of a call in it
-    of_call: dict[str, Json] = {}
-    for reply in request.messages:
-        native: Json = {}
-        for block in reply.blocks if isinstance(reply, Reply) and reply.origin else ():
-            if isinstance(block, Call) and (native or block.attached):
-                of_message[block.id] = native
-                of_call[block.id] = block.attached
-            elif isinstance(block, Thinking) and not (request.is_rewritten and block.is_signed):
-                native = attachments(block.native, "content", *PLAIN_REASONING)
-    for place, message in _with_calls(history) if of_call else ():
-        for call in message["tool_calls"]:
-            call |= of_call.get(str(call.get("id")), {})
-            message |= of_message.get(str(call.get("id")), {})
-        history[place] = message
+    attached = _attached_by_call(request)
+    for place, item in enumerate(history if attached else ()):
+        if _role(item) == "assistant":
+            message = history[place] = _fields(item)
+            for call in _calls(message):
+                if found := attached.get(str(call.get("id"))):
+                    message |= found[0]
+                    call |= found[1]
     return history
 
 
 def _as_required(history: History, profile: ModelProfile) -> History:
     """With what this model demands of a history, whoever wrote it."""
-    for place, message in _with_calls(history) if profile.needs_signed_calls else ():
-        first = message["tool_calls"][0]
-        if not (attachments(first, *CALL_FIELDS) or "reasoning_details" in message):
-            first["extra_content"] = _NO_SIGNATURE
-            history[place] = message
+    for place, item in enumerate(history if profile.needs_signed_calls else ()):
+        if _role(item) == "assistant" and (calls := _calls(message := _fields(item))):
+            first = calls[0]
+            is_signed = first.get("extra_content") or attachments(first, *CALL_FIELDS)
+            if not (is_signed or "reasoning_details" in message):
+                first["extra_content"] = _NO_SIGNATURE
+                history[place] = message
     if profile.needs_reply_after_results:
-        roles = [_fields(item).get("role") for item in history]
+        roles = [*map(_role, history)]
         reply = {"role": "assistant", "content": templates.message("model", "after_results")}
         for place in reversed(range(1, len(history))):
-            if (roles[place - 1], roles[place]) == ("tool", "user"):
+            if roles[place] == "user" and roles[place - 1] == "tool":
                 history.insert(place, reply)
     return history
 
@@ -198,7 +217,7 @@ def _as_required(history: History, profile: ModelProfile) -> History:
 def _mark_cache(history: History, ttl: Ttl) -> None:
     """Mark the end, where the last request ended, and the system prompt, which outlives a wipe."""
     places = range(len(history) - 1, 0, -1)
-    last_reply = next((n for n in places if _fields(history[n]).get("role") == "assistant"), 1)
+    last_reply = next((n for n in places if _role(history[n]) == "assistant"), 1)
     for place in {0, last_reply - 1, len(history) - 1}:
         message = _fields(history[place])
         content = message.get("content")
