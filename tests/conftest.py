@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from tests import images
+from tests.fakes.environment import forget_real_providers
 from tests.harness import Lab
 
 # Under `nohup` or `&` these are ignored, and every process that a test signals would inherit that.
@@ -29,8 +30,9 @@ def busybox_image(docker_client):
 
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
+    forget_real_providers(monkeypatch, tmp_path)
     for name in list(os.environ):
-        if name.startswith(("ORCHESTRATE_", "ANTHROPIC_", "OPENAI_")):
+        if name.startswith("ORCHESTRATE_"):
             monkeypatch.delenv(name)
     lab = Lab(tmp_path, monkeypatch)
     yield lab

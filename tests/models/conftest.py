@@ -7,27 +7,18 @@ from typing import Any
 import pytest
 
 from tests.fakes import Provider, say
+from tests.fakes.environment import forget_real_providers
 from tests.models.rig import Clock, Rig
 from tests.models.vendors import VENDORS
-
-OF_VENDORS = (
-    *("ANTHROPIC_", "OPENAI_", "AWS_", "GOOGLE_", "CLOUD_ML_", "GEMINI_", "DEEPSEEK_", "ZAI_"),
-    *("DASHSCOPE_", "MISTRAL_", "OPENROUTER_"),
-)
 
 
 @pytest.fixture(autouse=True)
 def _no_real_keys(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
     monkeypatch.chdir(tmp_path)  # away from a developer's .env
+    forget_real_providers(monkeypatch, tmp_path)
     for name in list(os.environ):
-        if name.startswith(OF_VENDORS) or name.upper().endswith("_PROXY"):
+        if name.upper().endswith("_PROXY"):
             monkeypatch.delenv(name)
-    # The clouds' libraries must not look for this machine's own credentials.
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("NO_GCE_CHECK", "true")
-    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
-        monkeypatch.setenv(name, str(tmp_path / "absent"))
-    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "absent"))
 
 
 @pytest.fixture

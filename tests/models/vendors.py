@@ -52,7 +52,6 @@ VENDORS = {
             "AWS_REGION": clouds.REGION,
             "AWS_ACCESS_KEY_ID": clouds.AWS_KEY_ID,
             "AWS_SECRET_ACCESS_KEY": clouds.AWS_SECRET,
-            "AWS_EC2_METADATA_DISABLED": "true",
         },
         url_path="",
     ),
