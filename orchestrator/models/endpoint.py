@@ -106,7 +106,9 @@ def route_of(spec: ModelSpec) -> Route:
         needs_key = True
         name = re.sub(vendor.prefix, "", spec.name)
         sent = spec.but(name=name, extra=vendor.extra | spec.extra)
-    is_responses = vendor and vendor.serves_responses and suits_responses(spec.extra)
+    # Azure has older paths too, which serve only chat completions.
+    is_served = vendor and vendor.serves_responses and url.endswith("/v1")
+    is_responses = is_served and suits_responses(spec.extra)
     is_open = spec.api is None and spec.api_family == "openai"
     sent = sent.but(api="responses" if is_open and is_responses else spec.effective_api)
     # Anthropic's SDK adds /v1 itself, but servers advertise one address for both of their APIs.

@@ -82,6 +82,8 @@ def classify(
         return Unavailable("outage", said, retry_after(headers))
     if status == 400 and "/v1/responses" in clues:
         return Rejected(said, "Set model.api to responses, with an agent that speaks it.")
+    if status == 400 and "encrypted content is not supported" in clues:  # its name hid what it is
+        return Rejected(said, "This model does not reason. Set model.api to openai.")
     if status == 400 and "valid api key" in clues:  # Gemini
         status = 401
     return Rejected(said, _remedy(endpoint, model, status), status in (400, 422))

@@ -35,7 +35,7 @@ def profile_of(name: str) -> ModelProfile:
         return bool(re.search(pattern, name, re.IGNORECASE))
 
     return ModelProfile(
-        limits=_limits(claude) if claude else ModelLimits(),
+        limits=_limits(claude) if claude else _other_limits(name),
         is_claude=bool(claude),
         thinks_adaptively=version >= (4, 6),
         refuses_thinking_budget=version >= _ONLY_ADAPTIVE_SINCE.get(line, (5, 0)),
@@ -62,6 +62,11 @@ def _limits(name: str) -> ModelLimits:
     if version >= (4, 5):
         return ModelLimits(200_000, 64_000)
     return ModelLimits(200_000)
+
+
+def _other_limits(name: str) -> ModelLimits:
+    """genai-prices gives GPT's chat variants the window of their larger siblings."""
+    return ModelLimits(128_000, 16_384) if re.match(r"gpt-5.*-chat", name) else ModelLimits()
 
 
 def _release(name: str) -> tuple[str, tuple[int, int]]:

@@ -1,11 +1,14 @@
 """Whole runs with each vendor, through the built-in agent and through the gateway."""
 
+import json
+
 import pytest
 from msgspec.structs import replace
 
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.models.vendors import vendors
+from tests.comparison.rig import Compared, write_task
 from tests.external.rig import ends, tiny
 from tests.fakes import KEY, bash, call, refuse
 from tests.fakes.chat_vendors import OpenRouterChat
@@ -166,8 +169,35 @@ def test_a_run_that_began_on_chat_stays_there_until_its_model_changes(
     assert paths(lab, before) == {"/v1/responses"}
 
 
+@pytest.mark.slow
+def test_a_run_can_be_moved_from_chat_to_responses_with_its_conversation(lab):
+    lab.run(in_turn("echo one"), model="gpt-5.4", strategy="continue", budget={"steps": 1})
+    before = len(lab.provider.requests)
+    lab.resume("budget.steps=2", "model.api=responses")
+    assert paths(lab, before) == {"/v1/responses"}
+    assert "one" in lab.provider.requests[before].results[0]
+
+
 def test_a_new_run_takes_responses_and_keeps_it(lab, as_if_at_openai):
     as_if_at_openai()
     lab.run(model="gpt-6-astra", budget={"steps": 1})
     assert lab.resume("budget.steps=2")["spent"]["steps"] == 2
     assert paths(lab) == {"/v1/responses"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("began", ["on chat", "in an older version", "on responses"])
+def test_repeats_added_to_a_comparison_use_the_api_that_it_began_on(lab, as_if_at_openai, began):
+    lab.serve(working(lambda seen: bash("true")))
+    write_task(lab, model="gpt-5.4")
+    if began == "on responses":
+        as_if_at_openai()
+    file = Compared(lab).folder.plan
+    if began == "in an older version":
+        plan = json.loads(file.read_text())
+        assert plan.pop("chat_models") == ["gpt-5.4"]
+        file.write_text(json.dumps(plan))
+    as_if_at_openai()
+
+    assert len(Compared(lab, repeats=2).runs) == 4
+    assert paths(lab) == {"/v1/responses" if began == "on responses" else "/v1/chat/completions"}

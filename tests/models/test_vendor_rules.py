@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.journal.state.thread import without_thinking
 from orchestrator.messages import Call, Prompt, Reply, Result, Thinking, Usage
-from orchestrator.models.base import Overflow, Refusal, Rejected, Unavailable
+from orchestrator.models.base import ModelLimits, Overflow, Refusal, Rejected, Unavailable
 from tests.fakes import bash, calls, http_error, raw_stream, refuse, say, stream_rejection
 from tests.fakes.chat_vendors import OpenRouterChat
 from tests.models.rig import anthropic_only, chunk, openai_only, responses_only
@@ -105,6 +105,21 @@ async def test_reasoning_that_the_server_kept_to_itself_is_left_out_with_its_ids
     rig.connect(name="gpt-4o")
     await rig.replayed(bash("ls", text="Looking."))
     assert [item.get("id") for item in rig.sent["input"]] == [None] * 4
+
+
+@responses_only
+async def test_a_model_whose_name_hides_that_it_cannot_reason_is_pointed_to_chat(rig):
+    with pytest.raises(Rejected, match=r"Set model\.api to openai"):
+        await rig.ask(http_error(400, "Encrypted content is not supported with this model."))
+
+
+@openai_only
+@pytest.mark.parametrize(
+    ("name", "limits"), [("gpt-5.4", (1_050_000, None)), ("gpt-5.2-chat-latest", (128_000, 16_384))]
+)
+async def test_gpts_limits_are_known_though_its_server_gives_none(rig, name, limits):
+    rig.provider.pages["/v1/models"] = {"data": [{"id": name}]}
+    assert await rig.connect(name=name).limits() == ModelLimits(*limits)
 
 
 @responses_only

@@ -89,6 +89,7 @@ def test_openrouters_own_models_keep_their_prefix():
         ({"extra": {"service_tier": "flex", "reasoning": {"summary": "auto"}}}, "responses"),
         ({"api": "responses", "base_url": "http://own.test/v1"}, "responses"),
         ({"api": "openai"}, "openai"),
+        ({"base_url": "https://lab.services.ai.azure.com/models"}, "openai"),
         ({"base_url": "https://api.openai.com.own.test/v1"}, "openai"),
         ({"extra": {"seed": 1}}, "openai"),
         ({"extra": {"reasoning_effort": "low"}, "base_url": AZURE}, "openai"),
