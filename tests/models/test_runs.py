@@ -55,7 +55,11 @@ def test_a_run_survives_two_resets_and_a_kill(lab, monkeypatch, vendor, agent):
     assert not lab.events(e.RequestFailed)
     resumed = lab.provider.requests[before]
     assert "four" in resumed.results[0]
-    assert resumed.usage.cache_read  # so its history came back as it had been sent
+    if agent == "external" and FORMATS.get(vendor) == "messages":  # it marks nothing to cache
+        sent = lab.provider.requests[before - 1].body["messages"]
+        assert resumed.body["messages"][: len(sent)] == sent
+    else:
+        assert resumed.usage.cache_read  # so its history came back as it had been sent
     assert KEY not in lab.folder.journal.read_text()
 
 
