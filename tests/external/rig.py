@@ -20,7 +20,7 @@ _ROOT = HERE.parent.parent
 MODELS = {
     "messages": "claude-sonnet-5-6",
     "chat": "qwen",
-    "plain_chat": "qwen",
+    "plain_chat": "deepseek-flash",
     "responses": "qwen",
 }
 _PACKAGES = {

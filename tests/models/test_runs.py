@@ -21,7 +21,7 @@ FORMATS = {
     "vertex": "messages",
     "openai": "responses",
 }
-QUICK = ("gemini", "openrouter", "snowflake", "mistral", "bedrock")
+QUICK = ("gemini", "deepseek", "openrouter", "snowflake", "mistral", "bedrock")
 
 
 def serve(lab, monkeypatch, vendor, script=None, **options):
@@ -74,6 +74,8 @@ def test_an_agent_that_knows_nothing_of_its_vendor_works_through_the_gateway(
     assert ends(status) == [("budget_steps", "agent")]
     assert [answer.result.text for answer in lab.events(e.CallAnswered)[:2]] == ["one\n", "two\n"]
     assert not any("skip_thought" in seen.raw for seen in lab.provider.requests)
+    if vendor == "deepseek":
+        assert lab.provider.requests[1].body["messages"][1]["reasoning_content"]
     if vendor != "bedrock":  # there the agent itself marks what to cache
         assert all(seen.usage.cache_read for seen in lab.provider.requests[1:])
 

@@ -27,6 +27,7 @@ _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validat
 # An agent reads these, and decides for itself whether to send them back.
 _AGENTS_OWN = frozenset({"content", *PLAIN_REASONING})
 _ROLE_FIRST = re.compile(rb'\{"role":"(\w+)"')
+_HAS_REASONING = re.compile(rb'"reasoning_content":"')
 
 History = list[Any]  # of Json, or of Item where an external agent wrote it
 
@@ -90,6 +91,8 @@ class OpenAIChat(WireFormat):
             body["stream_options"] = {"include_usage": True}
 
     def adapt(self, body: Json, request: ModelRequest, options: RequestOptions) -> None:
+        if options.profile.needs_reasoning_with_calls:
+            _restore_reasoning(body["messages"], request.messages)
         body["messages"] = _as_required(_restored(body["messages"], request), options.profile)
 
     def encode_forwarded(self, body: Json, options: RequestOptions) -> bytes:
@@ -194,6 +197,22 @@ def _restored(history: History, request: ModelRequest) -> History:
                     message |= found[0]
                     call |= found[1]
     return history
+
+
+def _restore_reasoning(history: History, thread: Sequence[Message]) -> None:
+    """Put back the plain reasoning that an agent dropped from its messages with calls."""
+    replies: dict[str, Reply] = {}  # by the id of a call
+    for place, item in enumerate(history):
+        if _role(item) != "assistant" or (
+            not isinstance(item, dict) and _HAS_REASONING.search(item)
+        ):
+            continue
+        message = _fields(item)
+        if (calls := _calls(message)) and not message.get("reasoning_content"):
+            replies = replies or {c.id: r for r in thread if isinstance(r, Reply) for c in r.calls}
+            reply = replies.get(str(calls[0].get("id")))
+            written = _assistant(reply, needs_reasoning=True) if reply else {}
+            history[place] = message | {"reasoning_content": written.get("reasoning_content", "")}
 
 
 def _as_required(history: History, profile: ModelProfile) -> History:
