@@ -26,6 +26,7 @@ _STOPS: dict[str, Stop] = {
     "model_context_window_exceeded": "window",
     "content_filter": "refusal",
     "sensitive": "refusal",
+    "refusal": "refusal",
 }
 # Outages that are reported as finished replies.
 _ABORTS = ("insufficient_system_resource", "network_error", "abort", "error")
@@ -73,7 +74,8 @@ class ChatReader(StreamReader):
             stop: Stop = "refusal" if self._refusal else _STOPS.get(reason, "invalid")
             self.stop = None if self.aborted else stop
             if stop == "refusal":
-                self._explain_refusal(None if self._refusal else reason, self._refusal)
+                category = None if self._refusal or reason == "refusal" else reason
+                self._explain_refusal(category, self._refusal)
 
     def blocks(self) -> list[RawBlock]:
         thinking = [Thinking(self._native)] if self._native else []
@@ -111,7 +113,9 @@ class ChatReader(StreamReader):
         self.progress.received += size(content or refusal)
         if native:
             # A server may send the same words under two names, and they are counted once.
-            self.progress.received += size(Thinking(native).text)
+            plain = native.get("reasoning_content") or native.get("reasoning")
+            words = plain if isinstance(plain, str) else Thinking(native).text
+            self.progress.received += size(words)
             _merge(self._native, native)
         for fragment in delta.get("tool_calls") or []:
             self._take_call(fragment)
