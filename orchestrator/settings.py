@@ -14,6 +14,8 @@ from orchestrator.errors import InputError
 # Shorter values are placeholders such as EMPTY, and redacting those would mangle ordinary text.
 _SHORTEST_SECRET = 12
 
+WebhookFormat = Literal["json", "discord", "ntfy"]
+
 
 class Settings(BaseSettings):
     """The ORCHESTRATE_* variables, from the environment or `.env`."""
@@ -30,11 +32,12 @@ class Settings(BaseSettings):
     sandbox: Literal["docker", "bubblewrap", "host"] = "docker"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     webhook: str | None = Field(None, repr=False)
+    webhook_format: WebhookFormat | None = None  # None: by the URL
 
-    @field_validator("sandbox", "log_level", mode="before")
+    @field_validator("sandbox", "log_level", "webhook_format", mode="before")
     @classmethod
-    def _any_case(cls, value: str) -> str:
-        return value.lower()
+    def _any_case(cls, value: str | None) -> str | None:
+        return value and value.lower()
 
     @field_validator("runs_dir")
     @classmethod

@@ -48,7 +48,7 @@ async def launch(
                 not in_comparison
                 and url
                 and notice
-                and (problem := await webhook.post(url, notice))
+                and (problem := await webhook.post(url, settings.webhook_format, notice))
             ):
                 await _warn(folder, problem, listeners, settings.log_level)
             await stack.aclose()

@@ -1,23 +1,19 @@
-"""Tells a webhook how a run ended: JSON for programs, with a `text` that Slack shows."""
+"""Tells a webhook how a run ended, or that it did not start."""
 
 import asyncio
-import html
 from typing import Any
 
 from orchestrator.journal.describe import describe_state
 from orchestrator.journal.redaction import Redactor
 from orchestrator.journal.status import Status
-from orchestrator.settings import secrets
+from orchestrator.runner.webhook_formats import BODIES, LONGEST_TEXT, Notice, format_of
+from orchestrator.settings import WebhookFormat, secrets
 from orchestrator.support.aio import backoff, in_thread
 from orchestrator.support.text import one_line
 from orchestrator.support.units import format_score, rough_duration, rough_money
 
-SCHEMA = 1
 TRIES = 3
 DEADLINE = 15.0  # seconds, for all of them
-_LONGEST_MESSAGE = 500
-
-Notice = dict[str, Any]
 
 
 def outcome(status: Status) -> str:
@@ -49,35 +45,38 @@ def not_started(name: str, problem: str) -> Notice:
 
 
 def _notice(event: str, name: str, text: str, run: dict[str, Any] | None) -> Notice:
-    # Unescaped, Slack would take <!channel> in a scorer's output for a call to everyone.
-    text = html.escape(_fit_to_send(text), quote=False)
-    return {"schema": SCHEMA, "event": event, "name": name, "text": text, "run": run}
+    return Notice(event, name, _fit_to_send(text), run)
 
 
 def _fit_to_send(text: str) -> str:
-    return one_line(Redactor(secrets()).redact(text), _LONGEST_MESSAGE)
+    return one_line(Redactor(secrets()).redact(text), LONGEST_TEXT)
 
 
-async def post(url: str, notice: Notice) -> str | None:
+async def post(url: str, format: WebhookFormat | None, notice: Notice) -> str | None:
     """What went wrong, if anything did. It never repeats the URL, which is a secret."""
     try:
         async with asyncio.timeout(DEADLINE):
             for failures in range(1, TRIES + 1):
-                problem, may_pass = await in_thread(_send, url, notice)
+                problem, may_pass = await in_thread(_send, url, format, notice)
                 if not may_pass or failures == TRIES:
                     break
                 await asyncio.sleep(backoff(failures))
     except TimeoutError:
         problem = f"no answer in {rough_duration(DEADLINE)}"
-    return problem and f"The webhook failed ({problem}). Check ORCHESTRATE_WEBHOOK."
+    remedy = "Check ORCHESTRATE_WEBHOOK and ORCHESTRATE_WEBHOOK_FORMAT."
+    return problem and f"The webhook failed ({problem}). {remedy}"
 
 
-def _send(url: str, notice: Notice) -> tuple[str | None, bool]:
+def _send(url: str, format: WebhookFormat | None, notice: Notice) -> tuple[str | None, bool]:
     """The problem, and whether it may pass."""
     import httpx2
 
     try:
-        with httpx2.stream("POST", url, json=notice, timeout=DEADLINE) as response:
+        body = BODIES[format or format_of(url)](notice)
+        headers = {"content-type": body.content_type}
+        with httpx2.stream(
+            "POST", url, content=body.data, headers=headers, timeout=DEADLINE
+        ) as response:
             code = response.status_code
     except Exception as error:  # a bad URL or proxy raises all sorts, and none may harm a run
         return type(error).__name__, isinstance(error, httpx2.TransportError)

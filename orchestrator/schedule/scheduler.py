@@ -239,7 +239,8 @@ class Scheduler:
         entry.alerted = problem
         self._tell(entry.name, f"did not start: {problem}")
         notice = webhook.not_started(entry.name, problem)
-        if (url := self._settings.webhook) and (failure := await webhook.post(url, notice)):
+        url = self._settings.webhook
+        if url and (failure := await webhook.post(url, self._settings.webhook_format, notice)):
             self._tell(entry.name, f"warning: {failure}")
 
 

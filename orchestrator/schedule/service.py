@@ -56,7 +56,8 @@ def launchd_plist(command: Sequence[str], folder: Path, search_path: str) -> str
 def unseen_variables(task: Task) -> list[str]:
     """Those that the task takes from this shell, and that a service will not have."""
     used = {name for spec in task.models for name in variables_of(spec)}
-    used |= {task.agent.login or "", "ORCHESTRATE_SANDBOX", "ORCHESTRATE_WEBHOOK"}
+    used |= {task.agent.login or "", "ORCHESTRATE_SANDBOX"}
+    used |= {"ORCHESTRATE_WEBHOOK", "ORCHESTRATE_WEBHOOK_FORMAT"}
     return sorted(used & environment().keys() - dotenv().keys())
 
 
