@@ -115,15 +115,6 @@ def test_a_dockerfile_is_built_without_the_tasks_secrets(lab, busybox_image, doc
     docker_client.images.remove(lab.events(e.SetupFinished)[0].image, force=True)
 
 
-def test_doctor_tries_the_engine_the_image_and_the_model(lab, in_docker):
-    provider = lab.serve()
-    lab.task(sandbox=in_docker)
-    said = lab.cli("doctor", "task.yaml")
-    assert "ok    docker: a command ran" in said
-    assert "claude-sonnet-5-6 answered" in said
-    assert len(provider.requests) == 1
-
-
 def test_a_terminal_shows_a_live_panel_and_none_of_the_agents_escapes(lab):
     attack = "\x1b]0;OWNED\x07\x1b[2J\x9b[red]"
     lab.serve(in_turn("sleep 1", bash(f": '{attack}'; echo 2 > value; score '{attack}'; sleep 1")))

@@ -41,14 +41,14 @@ def doctor(
         Path | None,
         typer.Argument(
             metavar="TASK",
-            help="Also test this task's image, key and model, with one request of a few tokens.",
+            help="Also try this task's setup, agent and model in a tiny run, for a few cents.",
         ),
     ] = None,
     sets: Sets = None,
     runs_dir: RunsDir = None,
 ) -> None:
-    """Test the engine, image, key and model."""
-    from orchestrator.runner.doctor import examine
+    """Test the engine and image, and predict how a task would run."""
+    from orchestrator.runner.doctor.checks import examine
     from orchestrator.settings import load_settings
     from orchestrator.task.load.loader import load_task
 
@@ -56,6 +56,6 @@ def doctor(
     loaded = load_task(task, sets or (), default_sandbox=settings.sandbox) if task else None
     healthy = True
     for finding in examine(loaded, sets or (), settings, lambda what: say(f"      {what}")):
-        say(f"{'ok' if finding.ok else 'FAIL':5} {finding.subject}: {finding.text}")
-        healthy &= finding.ok
+        say(f"{finding.level:5} {finding.subject}: {finding.text}")
+        healthy &= finding.level != "FAIL"
     raise typer.Exit(0 if healthy else 2)
