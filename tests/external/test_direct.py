@@ -20,7 +20,7 @@ from tests.fakes import KEY, http_error, stall
 from tests.harness import SCORE, VALUE, working
 
 pytestmark = pytest.mark.slow
-WRAPPER = runpy.run_path(str(shipped("sandboxes") / "agent_wrapper.py"))
+RELAY = runpy.run_path(str(shipped("sandboxes") / "agent_wrapper.py"))
 WRAPPER = """#!/usr/bin/env python3
 import os, runpy, subprocess, sys
 wrapper = runpy.run_path("/.orchestrate/bin/agent-wrapper")
@@ -36,12 +36,12 @@ sys.exit(subprocess.call(["/opt/real/" + name, *first, *sys.argv[1:]], env=env))
 def bridge(listener, lab):
     def carry(client):
         with client, socket.create_connection(("127.0.0.1", lab.provider.port)) as line:
-            WRAPPER["in_background"](WRAPPER["pour"], line, client)
-            WRAPPER["pour"](client, line)
+            RELAY["in_background"](RELAY["pour"], line, client)
+            RELAY["pour"](client, line)
 
     with suppress(OSError):
         while True:
-            WRAPPER["in_background"](carry, listener.accept()[0])
+            RELAY["in_background"](carry, listener.accept()[0])
 
 
 @pytest.fixture(params=["claude-code", "codex"])
@@ -55,7 +55,7 @@ def direct(request, lab, debian_image, monkeypatch):
         wrapper.chmod(0o755)
         listener.bind(f"{folder}/provider")
         listener.listen()
-        WRAPPER["in_background"](bridge, listener, lab)
+        RELAY["in_background"](bridge, listener, lab)
         keys = real(name, debian_image) | {"agent": {"name": name, "login": "LOGIN"}}
         mounts = [f"{folder}:/usr/local/sbin", f"{installed(name)}:/opt/real"]
         keys["sandbox"] |= {"network": True, "mounts": mounts}
