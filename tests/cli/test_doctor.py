@@ -36,14 +36,14 @@ def then(second):
 
 
 def doctor(lab, script=obliging, files=None, provider=None, **keys):
-    """Each line's level and text, by its subject. Also checks that nothing was left behind."""
+    """The level and text of each subject's first line. Also checks that nothing is left behind."""
     lab.serve(script, **provider or {})
     task = load_task(lab.task(files, **keys))
     results = list(examine(task, (), load_settings(), lambda line: None))
     assert not lab.runs.exists()
     if task.sandbox.kind == "docker":
         assert not leftovers(lab.runs.resolve())
-    return {result.subject: f"{result.level} {result.text}" for result in results}
+    return {result.subject: f"{result.level} {result.text}" for result in reversed(results)}
 
 
 def assert_all_work(said):
@@ -60,7 +60,9 @@ def test_a_working_task_takes_two_requests_and_says_what_they_cost(lab, monkeypa
         said = lab.cli("doctor", "task.yaml", env={"ORCHESTRATE_WEBHOOK": hook.url})
     assert re.findall(r"^ok +(\w+)", said, re.MULTILINE)[-5:] == list(WORKING)
     assert "claude-sonnet-5-6 answered" in said
-    assert re.search(r"an hour: about \$\d+\.\d\d with caching.* assumes a step every 20 s", said)
+    assert re.search(r"one hour: about \$\d+\.\d\d with caching.*\n +This assumes that", said)
+    assert "ok    task: valid\nwarn  task: The host sandbox isolates nothing" in said
+    assert "--rehearse" in said
     bill = lab.provider.billed
     cost = (2 * bill.input + 4 * bill.cache_write + 0.1 * bill.cache_read + 10 * bill.output) / 1e6
     assert f"took 2 requests and {bill.tokens:,} tokens, and cost ${cost:.4f}" in said
@@ -121,7 +123,7 @@ def test_an_exchange_that_breaks_fails_and_shows_nothing_as_working(lab, script,
     assert said["tools"].startswith("FAIL")
     assert words in said["tools"]
     assert "resume" not in said["tools"]
-    assert not said.keys() & {"reasoning", "usage", "caching", "an hour"}
+    assert not said.keys() & {"reasoning", "usage", "caching", "one hour"}
     assert len(lab.provider.requests) <= 3
 
 
@@ -161,13 +163,13 @@ for _ in range(2):
     said = doctor(
         lab, lambda seen: say(seen.last if seen.turn else COMMAND), {"agent.py": agent}, **keys
     )
-    assert said["tools"].startswith("ok agent.command")
+    assert said["tools"].startswith("ok the model called a tool, agent.command ran it")
 
 
 def test_an_agent_that_cannot_start_fails_with_its_output(lab):
     said = doctor(lab, agent={"command": "echo no such flag; exit 3"})
     assert re.match(r"(?s)FAIL .*exited with code 3.*no such flag", said["start"])
-    assert said["this check"] == "note cost nothing"
+    assert said["the trial"] == "note cost nothing"
 
 
 @pytest.mark.parametrize(
@@ -182,14 +184,21 @@ def test_a_provider_that_does_not_answer_is_not_waited_for(lab, answer, words):
     said = doctor(lab, lambda seen: answer, patience="6h")
     assert said["model"].startswith("FAIL")
     assert words in said["model"]
-    assert said["this check"] == "note cost nothing"
+    assert ("retries" in said) == ("400" not in words)
+    assert said["the trial"] == "note cost nothing"
 
 
 def test_a_silent_provider_is_given_up_on(lab, monkeypatch):
     monkeypatch.setattr(trial, "_SECONDS", 1)
     said = doctor(lab, lambda seen: stall())
     assert said["model"].startswith("FAIL Nothing came within 1s")
-    assert "cost about $" in said["this check"]
+    assert "cost about $" in said["the trial"]
+
+
+@pytest.mark.slow
+def test_setup_does_not_count_against_the_trials_time(lab, monkeypatch):
+    monkeypatch.setattr(trial, "_SECONDS", 8)
+    assert_all_work(doctor(lab, setup="sleep 9"))
 
 
 def test_a_fault_that_passes_is_a_warning(lab):
@@ -239,7 +248,7 @@ def test_a_server_without_usage_is_a_warning_and_says_nothing_of_caching(lab):
 def test_caching_is_judged_only_where_it_could_be_seen(lab, model, shortest_cached, verdict):
     said = doctor(lab, provider={"min_prefix": shortest_cached}, model=model)
     assert said["caching"].startswith(verdict)
-    assert ("with caching" in said["an hour"]) == (verdict == "ok")
+    assert ("with caching" in said["one hour"]) == (verdict == "ok")
 
 
 def test_reasoning_left_in_the_text_is_a_warning(lab):
@@ -305,7 +314,8 @@ def test_the_hour_is_priced_by_the_tasks_own_resets(lab, keys):
     plain = 90 * (3500 * 10 + 1000 * 40) / 1e6
     cached = 90 * (2500 * 10 + 1000 * 1 + 1000 * 40) / 1e6
     assert estimate_hour(task, 1000, None, is_cached=False).text.startswith(
-        f"about ${plain:.2f} without caching, at which budget.cost lasts about 2h; ${cached:.2f} "
+        f"about ${plain:.2f} without caching, so a budget of $13.50 lasts about 2h. "
+        f"With caching it would be ${cached:.2f}."
     )
     assert estimate_hour(task, 1000, None, is_cached=True).text.startswith(f"about ${cached:.2f}")
 
@@ -318,6 +328,14 @@ def test_a_real_agent_that_setup_installs_works(lab, debian_image, name):
     setup = {"command": "ln -s /opt/agent/* /usr/local/sbin/", "network": False}
     assert_all_work(doctor(lab, setup=setup, **keys))
     assert len(lab.provider.requests) == 2
+
+
+@pytest.mark.slow
+def test_a_login_is_tried_through_its_agent_and_the_key_through_a_judge(lab, direct):  # noqa: F811
+    said = doctor(lab, **direct)
+    assert said["tools"].startswith("ok")
+    assert said["judge"].startswith("ok")
+    assert said["the trial"].startswith("note took 3 requests")
 
 
 @pytest.mark.slow
@@ -343,7 +361,7 @@ def test_an_interruption_leaves_nothing_behind(lab, in_docker, kind, moment, num
     process.send_signal(number)
     said = process.communicate(timeout=100)[0]
     assert process.returncode == 130, said
-    assert "note  this check: " in said
+    assert "note  the trial: " in said
     assert not lab.runs.exists()
     assert not leftovers(lab.runs.resolve())
     assert not [p for p in psutil.process_iter(["cwd"]) if str(lab.runs) in (p.info["cwd"] or "")]

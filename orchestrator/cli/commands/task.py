@@ -41,13 +41,13 @@ def doctor(
         Path | None,
         typer.Argument(
             metavar="TASK",
-            help="Also try this task's setup, agent and model in a tiny run, for a few cents.",
+            help="Also try this task's setup, agent and model in a trial run, for a few cents.",
         ),
     ] = None,
     sets: Sets = None,
     runs_dir: RunsDir = None,
 ) -> None:
-    """Test the engine and image, and predict how a task would run."""
+    """Test the sandbox, and predict whether a task will run and what it will cost."""
     from orchestrator.runner.doctor.checks import examine
     from orchestrator.settings import load_settings
     from orchestrator.task.load.loader import load_task
@@ -56,6 +56,7 @@ def doctor(
     loaded = load_task(task, sets or (), default_sandbox=settings.sandbox) if task else None
     healthy = True
     for finding in examine(loaded, sets or (), settings, lambda what: say(f"      {what}")):
-        say(f"{finding.level:5} {finding.subject}: {finding.text}")
+        text = finding.text.replace("\n", "\n      ")
+        say(f"{finding.level:5} {finding.subject}: {text}")
         healthy &= finding.level != "FAIL"
     raise typer.Exit(0 if healthy else 2)

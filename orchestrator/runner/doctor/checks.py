@@ -31,24 +31,26 @@ def examine(
     """With no task, `sets` can still choose the sandbox."""
     runs_dir = settings.runs_dir
     chosen = task or amend(_any_task(settings), sets)
-    yield _attempt("git", _git)
+    yield _check("git", _git)
     with _removed_if_new(runs_dir):
-        yield _attempt("runs folder", partial(_disk, runs_dir))
-        engine = _attempt(
+        yield _check("runs folder", partial(_disk, runs_dir))
+        engine = _check(
             chosen.sandbox.kind, lambda: run_interruptibly(_sandbox(chosen, runs_dir, tell))
         )
         yield engine
         if task is None:
             yield _keys()
             return
-        valid = _attempt("task", partial(_task, task))
+        valid = _check("task", partial(_task, task))
         yield valid
+        if valid.level == "ok":
+            yield from (DoctorResult("warn", "task", text) for text in preflight.warnings(task))
         try:
             preflight.check_keys(task)
             if engine.level == valid.level == "ok":
                 yield from predict_run(task, runs_dir, tell)
             else:
-                yield DoctorResult("note", "model", "not tried. Mend what failed above first.")
+                yield DoctorResult("note", "model", "not tried. Fix what failed above first.")
         except (OrchestrateError, OSError) as error:
             yield DoctorResult("FAIL", "model", str(error))
 
@@ -70,7 +72,7 @@ def _any_task(settings: Settings) -> Task:
     return Task.model_validate(keys | {"sandbox": {"kind": settings.sandbox}})
 
 
-def _attempt(subject: str, check: Callable[[], str]) -> DoctorResult:
+def _check(subject: str, check: Callable[[], str]) -> DoctorResult:
     try:
         return DoctorResult("ok", subject, check())
     except (OrchestrateError, OSError) as error:
@@ -98,7 +100,7 @@ def _keys() -> DoctorResult:
 
 def _task(task: Task) -> str:
     preflight.check_task(task)
-    return " ".join(["valid.", *preflight.warnings(task)])
+    return "valid"
 
 
 async def _sandbox(task: Task, runs_dir: Path, tell: Callable[[str], None]) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from statistics import fmean
 
 from orchestrator.messages import Usage
 from orchestrator.models.prices import PriceTable
@@ -22,28 +23,31 @@ def estimate_hour(
 ) -> DoctorResult:
     """`is_cached` says that caching was seen to work. Otherwise both cases are given."""
     prices = preflight.prices(task, task.model)
-    thread = list(_thread(task, prices, first_prompt, full_context, is_cached))
-    assumed = (
-        f"This assumes a step every {_STEP_SECONDS} s, with {_REPLY_TOKENS} tokens of reply and "
-        f"{_RESULT_TOKENS:,} of results, and a context that grows from {rough_count(first_prompt)} "
-        f"to {rough_count(thread[-1].context)} tokens before it starts again. Notes, judges and "
-        "sub-agents are extra."
-    )
-    threads_an_hour = _STEPS_AN_HOUR / len(thread)
+    cached = list(_thread(task, prices, first_prompt, full_context, is_cached=True))
+    plain = list(_thread(task, prices, first_prompt, full_context, is_cached=False))
+    thread = cached if is_cached else plain
     if prices is None:
-        tokens = rough_count(sum(usage.tokens for usage in thread) * threads_an_hour)
-        text = f"about {tokens} tokens. Set model.price to see that in dollars. {assumed}"
-        return DoctorResult("note", "an hour", text)
-    cost = sum(map(prices.cost, thread)) * threads_an_hour
-    text = f"about {rough_money(cost)} {'with' if is_cached else 'without'} caching"
-    if task.budget.cost and cost:
-        lasts = rough_duration(task.budget.cost / cost * 3600)
-        text += f", at which budget.cost lasts about {lasts}"
-    if not is_cached:
-        cached = list(_thread(task, prices, first_prompt, full_context, is_cached=True))
-        less = sum(map(prices.cost, cached)) * _STEPS_AN_HOUR / len(cached)
-        text += f"; {rough_money(less)} with it" if less < cost else ""
-    return DoctorResult("note", "an hour", f"{text}. {assumed}")
+        tokens = rough_count(_per_hour([usage.tokens for usage in thread]))
+        text = f"about {tokens} tokens. Set model.price to see that in dollars."
+    else:
+        cost = _per_hour([prices.cost(usage) for usage in thread])
+        if_cached = _per_hour([prices.cost(usage) for usage in cached])
+        text = f"about {rough_money(cost)} {'with' if is_cached else 'without'} caching"
+        if task.budget.cost and cost:
+            lasts = rough_duration(task.budget.cost / cost * 3600)
+            text += f", so a budget of {rough_money(task.budget.cost)} lasts about {lasts}"
+        text += f". With caching it would be {rough_money(if_cached)}." if if_cached < cost else "."
+    assumed = (
+        f"This assumes that a step takes {_STEP_SECONDS} s and adds {_REPLY_TOKENS} tokens of "
+        f"reply and {_RESULT_TOKENS:,} of tool output,\nand that the context grows from "
+        f"{rough_count(first_prompt)} to {rough_count(thread[-1].context)} tokens before it starts "
+        "again.\nNotes, judges and sub-agents cost extra."
+    )
+    return DoctorResult("note", "one hour", f"{text}\n{assumed}")
+
+
+def _per_hour(per_step: list[float]) -> float:
+    return fmean(per_step) * _STEPS_AN_HOUR
 
 
 def _thread(

@@ -35,12 +35,15 @@ class ToolExchange:
             yield DoctorResult("note", "model", "not tried, because the judge's model failed first")
             yield DoctorResult("FAIL", "judge", self._trouble(self._events))
             return
-        if not self.replies:
-            asked = was_rejected or any(isinstance(x, e.Requested) for x in self._events)
-            yield DoctorResult("FAIL", "model" if asked else "start", self._trouble(self._events))
-        else:
+        if self.replies:
             yield self._model()
             yield self._tools()
+        else:
+            asked = was_rejected or any(isinstance(x, e.Requested) for x in self._events)
+            yield DoctorResult("FAIL", "model" if asked else "start", self._trouble(self._events))
+        if state.ended and state.ended.reason in ("outage", "rate_limit"):
+            text = "the trial gave up early. A real run waits as long as its `patience` allows."
+            yield DoctorResult("note", "retries", text)
         if self._judging:
             yield self._judge()
         yield from self._warnings()
@@ -88,7 +91,7 @@ class ToolExchange:
             return DoctorResult("warn", "tools", text)
         agent = self._state.task.agent
         who = agent.label if agent.is_external else "the built-in agent"
-        text = f"{who} ran the model's call, and the model replied to its result"
+        text = f"the model called a tool, {who} ran it, and the model replied to the result"
         return DoctorResult("ok", "tools", text)
 
     def _why_no_output(self) -> str:
@@ -150,9 +153,9 @@ class ToolExchange:
             )
         if reason in ("budget_cost", "budget_tokens"):
             cap = limits_in_words(cost=state.budget.cost, tokens=state.budget.tokens)
-            return f"The next request could have cost more than the cap of {cap}. Check `budget`."
+            return f"The next request could have passed the trial's cap of {cap}. Check `budget`."
         ended_by = state.instances[-1].ended_by if state.instances else None
-        return state.ended.message or f"The test ended, because {REASONS[ended_by or reason]}."
+        return state.ended.message or f"The trial ended, because {REASONS[ended_by or reason]}."
 
     def _warnings(self) -> Iterator[DoctorResult]:
         """What went wrong on the way, where the exchange worked nonetheless."""
@@ -163,9 +166,10 @@ class ToolExchange:
         ]:
             text = f"{plural(len(failed), 'request')} failed on the way. {failed[-1].error}"
             yield DoctorResult("warn", "requests", text)
-        of_the_trials_keys = preflight.warnings(self._state.task)
+        # These are about the trial's stand-in keys, or were already shown for the task.
+        skipped = preflight.warnings(self._state.task)
         for event in self._events:
-            if isinstance(event, e.Warned) and event.text not in of_the_trials_keys:
+            if isinstance(event, e.Warned) and event.text not in skipped:
                 yield DoctorResult("warn", "run", event.text)
 
 

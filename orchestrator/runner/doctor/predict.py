@@ -15,6 +15,8 @@ from orchestrator.support.text import plural
 from orchestrator.support.units import limits_in_words, rough_money
 from orchestrator.task.schema import Task
 
+_NOT_TRIED = "scoring, notes and resets. `orchestrate run TASK --rehearse` tries those for free."
+
 
 def predict_run(task: Task, runs_dir: Path, tell: Callable[[str], None]) -> Iterator[DoctorResult]:
     """Raises InputError; or KeyboardInterrupt, once the trial is deleted."""
@@ -23,11 +25,11 @@ def predict_run(task: Task, runs_dir: Path, tell: Callable[[str], None]) -> Iter
     limits = limits_in_words(
         steps=cap.steps, time=cap.time, cost=cap.cost, tokens=None if cap.cost else cap.tokens
     )
-    tell(f"trying the agent and the model, for at most {limits}")
+    tell(f"starting a trial run of the agent and the model, which stops after {limits}")
     trial = run_interruptibly(run_trial(small, runs_dir, tell))
     ended = trial.state.ended
     if ended and ended.state == "interrupted":
-        yield _own_cost(trial)
+        yield _trial_cost(trial)
         raise KeyboardInterrupt
     exchange = ToolExchange(trial)
     yield from exchange.results()
@@ -37,14 +39,15 @@ def predict_run(task: Task, runs_dir: Path, tell: Callable[[str], None]) -> Iter
         yield from (check_reasoning(replies, task.model), check_usage(replies), caching)
         full_context = sizes(trial.state).full_context
         yield estimate_hour(task, replies[0].usage.context, full_context, caching.level == "ok")
-    yield _own_cost(trial)
+        yield DoctorResult("note", "not tried", _NOT_TRIED)
+    yield _trial_cost(trial)
 
 
-def _own_cost(trial: Trial) -> DoctorResult:
+def _trial_cost(trial: Trial) -> DoctorResult:
     spent = trial.state.spent
     charged = [x for x in trial.events if isinstance(x, e.Charged) and x.usage.tokens]
     if not charged:
-        return DoctorResult("note", "this check", "cost nothing")
+        return DoctorResult("note", "the trial", "cost nothing")
     about = "about " if any(event.estimated for event in charged) else ""
     text = f"took {plural(len(charged), 'request')} and {about}{spent.tokens:,} tokens, "
     if spent.cost is None:
@@ -52,4 +55,4 @@ def _own_cost(trial: Trial) -> DoctorResult:
     else:
         listed = " at the API's price" if trial.state.task.agent.login else ""
         text += f"and cost {about}{rough_money(spent.cost)}{listed}"
-    return DoctorResult("note", "this check", text)
+    return DoctorResult("note", "the trial", text)

@@ -31,13 +31,13 @@ OUTPUT = re.compile(r"check-\w+-\d+")
 CACHEABLE = 4096  # tokens; the longest minimum that a provider is known to have
 _FILLER_LINES = 240  # of about 17 tokens
 _ROOM_FOR_FILLER = 32_000  # tokens, in the window and in the budget
-_PATIENCE = 5.0  # seconds, enough for two more tries
+_PATIENCE = 5.0  # seconds for which a failed request is tried again
 _STEPS = 3  # the exchange takes two, and a model may need to correct its call
 _SECONDS = 120.0
+# A request is admitted at one token a byte, so these caps must cover far more than is spent.
 _TOKENS = 300_000
 _DOLLARS = 1.0
-# A request is admitted at one token a byte, so the cap must cover far more than is spent.
-_LARGEST_REQUEST = (150_000, 8_000)
+_LARGEST_REQUEST = (150_000, 8_000)  # tokens in and out
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ def as_trial(task: Task) -> Task:
         carry=(),
         restore="none",
         note=NoteSpec(),
-        compact=task.compact if task.compact.server else Compact(),  # that one changes requests
+        # Compaction by the server is asked for in every request, so it has to be tried.
+        compact=task.compact if task.compact.server else Compact(),
         fork=None,
         judge=task.judge.but(outcome=bool(asks_judge), votes=1),
         schedule=None,
@@ -79,7 +80,10 @@ def as_trial(task: Task) -> Task:
 
 
 def _needs_filler(task: Task) -> bool:
-    """A model with no price is often a local one, which may be slow or have a small window."""
+    """Whether to pad the goal until a provider would cache it.
+
+    A model with no price is often a local one, which may be slow or have a small window.
+    """
     model = task.model
     prices = preflight.prices(task, model)
     if prices is None or model.cache == "off":

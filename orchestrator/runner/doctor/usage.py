@@ -17,13 +17,13 @@ def check_reasoning(replies: Sequence[e.Replied], model: ModelSpec) -> DoctorRes
         )
         return DoctorResult("warn", "reasoning", text)
     if any(map(_has_reasoning, replies[:-1])):
-        text = "the model reasoned, and the provider accepted the request that followed"
+        text = "the model reasoned before its tool call, and the next request was accepted"
         return DoctorResult("ok", "reasoning", text)
     if _has_reasoning(replies[-1]):
         text = "the model reasoned only in its last reply, so sending reasoning back was not tried"
         return DoctorResult("note", "reasoning", text)
-    effort = f"is {model.effort}" if model.effort else "is not set"
-    text = f"none was seen. A model may skip it on an easy question, and model.effort {effort}."
+    effort = model.effort or "not set"
+    text = f"none was seen (model.effort is {effort}). A model may skip it on an easy question."
     return DoctorResult("note", "reasoning", text)
 
 
@@ -45,7 +45,8 @@ def check_usage(replies: Sequence[e.Replied]) -> DoctorResult:
         return DoctorResult("warn", "usage", text)
     sent = sum(replied.usage.context for replied in replies)
     received = sum(replied.usage.output for replied in replies)
-    return DoctorResult("ok", "usage", f"the server reported {sent:,} tokens in, {received:,} out")
+    text = f"the server reported {sent:,} input tokens and {received:,} output tokens"
+    return DoctorResult("ok", "usage", text)
 
 
 def check_caching(replies: Sequence[e.Replied], model: ModelSpec) -> DoctorResult:
