@@ -192,7 +192,7 @@ def test_a_silent_provider_is_given_up_on(lab, monkeypatch):
     monkeypatch.setattr(trial, "_SECONDS", 1)
     said = doctor(lab, lambda seen: stall())
     assert said["model"].startswith("FAIL Nothing came within 1s")
-    assert "cost about $" in said["the trial"]
+    assert re.search(r"cost about \$.* is an estimate", said["the trial"])
 
 
 @pytest.mark.slow

@@ -55,4 +55,6 @@ def _trial_cost(trial: Trial) -> DoctorResult:
     else:
         listed = " at the API's price" if trial.state.task.agent.login else ""
         text += f"and cost {about}{rough_money(spent.cost)}{listed}"
+    if about:
+        text += ". That is an estimate, because the server did not report all of the usage."
     return DoctorResult("note", "the trial", text)
