@@ -154,6 +154,7 @@ def test_scores_that_differ_never_look_the_same_and_a_tie_is_called_one(lab):
     first, second, tie = (seen.last for seen in lab.provider.requests[1:4])
     assert "Score: 2.635983085\n" in first
     assert "Score: 2.635983084917\nThat is the best so far." in second
+    assert "The best before it was 2.635983084876." in second
     assert "That equals the best so far" in tie
 
 

@@ -135,10 +135,14 @@ class ScoreRequests:
         known = [self._log.run_state.baseline, self._log.state.best, *self._log.instance.attempts]
         snapshot = await self._sandbox.snapshot()
         earlier = await self._scorer.same_files(snapshot, [each for each in known if each])
+        best_before = self._log.state.best
         attempt = await self._scorer.score(snapshot, "agent", description)
-        return attempt.error is None, self._result(attempt, earlier.value if earlier else None)
+        text = self._result(attempt, best_before, earlier.value if earlier else None)
+        return attempt.error is None, text
 
-    def _result(self, attempt: e.Scored, same_files_scored: float | None) -> str:
+    def _result(
+        self, attempt: e.Scored, best_before: e.Scored | None, same_files_scored: float | None
+    ) -> str:
         state = self._log.run_state
         best = self._log.state.best
         spec = state.task.score
@@ -165,4 +169,5 @@ class ScoreRequests:
             beats_best=beats_best,
             ties_best=best and best.value == attempt.value,
             best=best and show(best.value),
+            best_before=best_before and show(best_before.value),
         )
