@@ -69,7 +69,7 @@ class SandboxConfig:
     name: str
     image: str
     workspace: Path | None  # where the run's folder shows its files; None if they go with it
-    network: bool
+    network: bool | tuple[str, ...]  # all of it, none, or an allow-list
     grader: Path | None = None
     resident: bool = False  # an agent works here: it has `score`, and outlives the supervisor
     spec: SandboxSpec | None = None  # where it is not the task's

@@ -18,6 +18,7 @@ from orchestrator.supervisor.checks.scorer import Scorer
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
 from orchestrator.support.aio import after, in_thread
 from orchestrator.support.text import one_line
+from orchestrator.task.sections.network import Network
 
 _SEED = "/.orchestrate-seed"
 _REPEATABLE = (
@@ -74,7 +75,7 @@ class Preparation:
                     e.Busy(f"the MCP server {name} starts, and its tools are {listed}")
                 )
 
-    def _in_workspace(self, image: str, network: bool) -> SandboxConfig:
+    def _in_workspace(self, image: str, network: Network) -> SandboxConfig:
         """A temporary sandbox that works on the lane's own files."""
         config = self._factory.temporary_config("setup", image, network)
         return replace(config, workspace=self._log.folder.workspace(self._log.number))

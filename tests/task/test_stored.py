@@ -166,5 +166,6 @@ def test_differences_go_down_to_single_keys(load):
         "sandbox.env.A": ("1", None),
         "setup.command": (None, "make"),
         "setup.network": (None, True),
+        "setup.secrets": (None, []),
         "setup.timeout": (None, "1h"),
     }

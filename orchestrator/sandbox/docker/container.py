@@ -157,7 +157,7 @@ class Container:
                 **self._first_image,
             },
             "mounts": self._mounts(),
-            "network_mode": "bridge" if self.config.network else "none",
+            "network_mode": "bridge" if self.config.network is True else "none",
             **CONFINED,
             "nano_cpus": round(spec.cpus * 1e9) if spec.cpus else None,
             "mem_limit": spec.memory,

@@ -93,7 +93,8 @@ class BubblewrapProcesses(HostProcesses):
             *map(split_mount, self.backend.spec.mounts),
             *([(str(self.config.grader), runtime.GRADER, False)] if self.config.grader else []),
         ]
-        command = [*_isolation(), "--as-pid-1", *(["--share-net"] if self.config.network else [])]
+        network = ["--share-net"] if self.config.network is True else []
+        command = [*_isolation(), "--as-pid-1", *network]
         for path in self.backend.owner.secret_paths:
             if path.is_dir() and any(map(path.is_relative_to, map(Path, _SYSTEM))):
                 command += ["--tmpfs", str(path)]

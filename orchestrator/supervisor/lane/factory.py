@@ -19,6 +19,7 @@ from orchestrator.sandbox.base import (
 )
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.support.aio import in_thread
+from orchestrator.task.sections.network import Network
 from orchestrator.task.sections.sandbox import SandboxSpec
 
 T = TypeVar("T")
@@ -61,7 +62,7 @@ class SandboxFactory:
     ) -> Sandbox:
         return self._backend.sandbox(config, SandboxHooks(on_start, self.retry_while_down))
 
-    def temporary_config(self, name: str, image: str, network: bool) -> SandboxConfig:
+    def temporary_config(self, name: str, image: str, network: Network) -> SandboxConfig:
         return SandboxConfig(f"{name}-{self._log.number}", image, None, network)
 
     @asynccontextmanager

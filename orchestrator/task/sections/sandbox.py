@@ -7,7 +7,9 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestrator.task.sections.base import Section
+from orchestrator.task.sections.network import Network
 from orchestrator.task.sections.sandbox_kinds import KINDS, Capabilities, SandboxKind
+from orchestrator.task.sections.secrets import SecretNames
 from orchestrator.task.sections.types import (
     Count,
     Duration,
@@ -69,8 +71,10 @@ class Setup(Section):
 
     command: Words
     """Its files and packages carry over, and its processes do not."""
-    network: Flag = True
-    """Whether it has one."""
+    network: Network = True
+    """true, false, or the hosts that it may reach, such as [pypi, example.org]."""
+    secrets: SecretNames = ()
+    """Variables of yours that only setup gets, beside those of sandbox.secrets."""
     timeout: Duration = 3600
     """How long it may take."""
 
@@ -92,10 +96,12 @@ class Machine(Section):
     """A limit, such as 8g."""
     gpus: Gpus | None = None
     """all, a count, or a list of ids."""
-    network: Flag | None = None
-    """Whether it has one."""
+    network: Network | None = None
+    """true, false, or the hosts that it may reach, such as [pypi, example.org]."""
     env: Variables = {}
     """Variables for every command. Nothing else of your environment gets in."""
+    secrets: SecretNames = ()
+    """Variables of yours to pass on by name, such as [HF_TOKEN]. No value is stored or shown."""
 
     @model_validator(mode="after")
     def _has_one_image(self) -> Self:
@@ -109,8 +115,8 @@ class SandboxSpec(Machine):
 
     kind: Annotated[SandboxKind, choice()] = "docker"
     """host isolates nothing."""
-    network: Flag = False
-    """For the agent and the scorer."""
+    network: Network = False
+    """For the agent and the scorer: true, false, or the hosts that they may reach."""
     pids: Count | None = None
     """The most processes and threads. Default: 8192."""
     mounts: Mounts = ()
@@ -140,4 +146,5 @@ class SandboxSpec(Machine):
         changes = {key: value for key, value in other if value is not None}
         if other.image or other.build:
             changes |= {"image": other.image, "build": other.build}
-        return self.but(**changes | {"env": self.env | other.env})
+        added = {"env": self.env | other.env, "secrets": (*self.secrets, *other.secrets)}
+        return self.but(**changes | added)
