@@ -56,6 +56,14 @@ REASONS: dict[e.Reason | e.Trigger, str] = {
     "error": "of an error",
 }
 
+HOST_OUTCOMES: dict[e.HostOutcome, str] = {
+    "reached": "reached",
+    "not_listed": "refused: not on the allow-list",
+    "private": "refused: its address is private, and is not on the allow-list",
+    "unknown": "allowed, but its name has no address",
+    "unreachable": "allowed, but it did not accept a connection",
+}
+
 _SCORE_LABELS: dict[e.Scorer, str] = {
     "baseline": "baseline",
     "confirm": "confirmation of the best",
@@ -131,6 +139,8 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             if event.source and event is next(filter(lambda a: a.source, state.attempts), None):
                 line += f", read from `{event.source.text}`"
             return line
+        case e.HostRequested() if event.outcome != "reached":
+            return f"{event.by} asked for {event.host} ({HOST_OUTCOMES[event.outcome]})"
         case e.DoneChecked():
             who = "acceptance check" if event.by == "command" else event.by
             return f"the {who} says: {'done' if event.passed else 'not done'}"

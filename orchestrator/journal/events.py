@@ -66,6 +66,9 @@ Question = Literal["struggle", "no_alternative", "outcome"]
 EndingLabel = Literal["confident", "uncertain", "gave_up", "no_answer"]
 Scorer = Literal["baseline", "agent", "supervisor", "confirm", "confirm_baseline", "final"]
 NoteOrigin = Literal["agent", "digest", "code", "person"]
+HostOutcome = Literal["reached", "not_listed", "private", "unknown", "unreachable"]
+REFUSED_HOSTS: tuple[HostOutcome, ...] = ("not_listed", "private")  # by the allow-list
+MOST_HOSTS = 200  # that are journalled for one sandbox and outcome
 
 
 class Event(Struct, kw_only=True, tag_field="type"):
@@ -191,6 +194,15 @@ class Tick(Event, tag="tick"):
 
 
 # Lanes
+
+
+class HostRequested(Event, tag="host_requested"):
+    """A sandbox with an allow-list has asked for a host, for the first time with this outcome."""
+
+    by: str  # agent, setup, score, done or review
+    host: str  # with its port
+    outcome: HostOutcome
+    durable = False
 
 
 class WorkspaceCopied(Event, tag="workspace_copied"):
@@ -556,6 +568,7 @@ AnyEvent = (
     | Warned
     | Waiting
     | Tick
+    | HostRequested
     | WorkspaceCopied
     | SetupFinished
     | SandboxSaved

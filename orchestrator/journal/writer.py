@@ -13,10 +13,11 @@ from orchestrator.journal.clock import WorkClock
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reader import JournalReader, decode
 from orchestrator.journal.redaction import REDACTED as REDACTED
-from orchestrator.journal.redaction import Redactor, secrets_of
+from orchestrator.journal.redaction import Redactor, secret_values, secrets_of
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.state.thread import Thread
 from orchestrator.support.failpoints import crash_point
+from orchestrator.task.schema import Task
 
 E = TypeVar("E", bound=e.Event)
 Listener = Callable[[e.Event, RunState], None]
@@ -43,7 +44,7 @@ class Journal:
         try:
             reader = JournalReader(folder.journal)
             self.state = reader.read()
-            self.secrets = secrets_of(self.state.task)
+            self.read_secrets(self.state.task)
             self._file = os.open(folder.journal, os.O_WRONLY | os.O_APPEND)
         except BaseException:
             os.close(self._lock)
@@ -63,6 +64,11 @@ class Journal:
         if lane not in self._clocks:
             self._clocks[lane] = WorkClock(self.state.lanes[lane].spent.seconds)
         return self._clocks[lane]
+
+    def read_secrets(self, task: Task) -> None:
+        """Both at one time, so that no sandbox is given a value that would not be redacted."""
+        self.secret_values = secret_values(task)
+        self.secrets = secrets_of(task)
 
     def redact(self, text: str) -> str:
         return Redactor(self.secrets).redact(text)

@@ -5,12 +5,14 @@ import os
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, Protocol, Self, TypeVar
 
 from orchestrator.errors import OrchestrateError
+from orchestrator.journal.events import HostOutcome
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.redaction import Redactor
 from orchestrator.journal.state.run import RunState
 from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.support.aio import StopCondition
@@ -74,6 +76,8 @@ class SandboxConfig:
     resident: bool = False  # an agent works here: it has `score`, and outlives the supervisor
     spec: SandboxSpec | None = None  # where it is not the task's
     bare: bool = False  # no workspace is mounted, so the workdir holds the image's own files
+    # All of the run's, by name. It masks each of them, and is given only those that its spec names.
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,9 @@ class SandboxHooks:
 
     on_start: Callable[[StartResult], None] = lambda result: None
     retry: Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]] = lambda attempt: attempt()
+    # With an allow-list: a HOST:PORT was asked for; and the relay did not start, with what it said.
+    on_host: Callable[[str, HostOutcome], None] = lambda host, outcome: None
+    on_relay_failure: Callable[[str], None] = lambda said: None
 
 
 @dataclass(frozen=True)
@@ -95,6 +102,7 @@ class ExecResult:
     tail: bytes
     seconds: float
     spill: str | None = None  # where the whole output is, inside
+    refusals: tuple[str, ...] = ()  # why the allow-list refused connections while it ran
 
     @property
     def ok(self) -> bool:
@@ -153,7 +161,7 @@ class ByteStream(Protocol):
     """The standard input and output of a process inside a sandbox."""
 
     async def read(self) -> bytes:
-        """Some of its output. Empty once the process has ended."""
+        """Some of its output, with no secret masked. Empty once the process has ended."""
 
     async def write(self, data: bytes) -> None:
         """Raises OSError if the process is gone."""
@@ -169,6 +177,7 @@ class Sandbox(Protocol):
     config: SandboxConfig
     control: str  # the folder for our own files, which is $ORCHESTRATE_DIR
     mailbox: Mailbox
+    redactor: Redactor  # masks the run's secrets
 
     @property
     def workdir(self) -> str:
@@ -188,10 +197,12 @@ class Sandbox(Protocol):
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
         spill: bool = False,
+        masked: bool = True,
     ) -> ExecResult:
         """Run a command in a fresh shell, until it exits or `stop` returns.
 
         Output well over `limit` bytes is cut to that. With `spill`, all of it is left in a file.
+        Secrets are masked in both, unless `masked` is false, which is for reading a file as it is.
         """
 
     def stream(

@@ -57,6 +57,7 @@ def unseen_variables(task: Task) -> list[str]:
     """Those that the task takes from this shell, and that a service will not have."""
     used = {name for spec in task.models for name in variables_of(spec)}
     used |= {task.agent.login or "", "ORCHESTRATE_SANDBOX", "ORCHESTRATE_WEBHOOK"}
+    used.update(*task.secret_names.values())
     return sorted(used & environment().keys() - dotenv().keys())
 
 

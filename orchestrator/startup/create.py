@@ -40,8 +40,7 @@ def create_run(
     preflight.check_inheritance(task, inherited.conversation if inherited else None)
     if rehearse:
         task = as_rehearsal(task)
-    else:
-        preflight.check_keys(task)
+    preflight.check_keys(task, rehearse)
     on_chat = () if rehearse else models.chat_models(task.models)
     sandbox.backend(task.sandbox, RunIdentity("", runs_dir, runs_dir))
     try:

@@ -13,6 +13,7 @@ from orchestrator.models.endpoint import login
 from orchestrator.models.prices import PriceTable, find_price, nearest_claude
 from orchestrator.models.wire import check_extra
 from orchestrator.startup.prompt_values import check_templates, left_out
+from orchestrator.startup.secrets import check_secret_names, check_secrets, secret_warnings
 from orchestrator.startup.skills import check_skills
 from orchestrator.support.units import limits_in_words
 from orchestrator.task.schema import Task
@@ -36,7 +37,11 @@ def prices(task: Task, spec: ModelSpec) -> PriceTable | None:
     return find_price(spec, models.cache_ttl(spec, has_long_pauses(task)))
 
 
-def check_keys(task: Task) -> None:
+def check_keys(task: Task, rehearsal: bool = False) -> None:
+    """A rehearsal asks no model, but its setup and scorer need their secrets."""
+    check_secrets(task)
+    if rehearsal:
+        return
     if task.agent.login:
         login(task.agent)
     for spec in task.models:
@@ -73,6 +78,7 @@ def check_task(task: Task) -> None:
     for spec in task.models:
         check_extra(spec)
     check_price(task)
+    check_secret_names(task)
     written = str(task.dump())
     if any(secret in written for secret in secrets_of(task)):
         raise InputError(
@@ -126,6 +132,13 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
             "agent reports afterwards, so a budget can be passed."
         )
     found += _unreachable_resets(task, rehearsal)
+    found += secret_warnings(task)
+    if isinstance(sandbox.network, tuple):
+        found += [
+            f"sandbox.env.{name} has no effect, since the allow-list sets it. Remove it."
+            for name in sandbox.env
+            if name.lower() in ("http_proxy", "https_proxy", "no_proxy")
+        ]
     if not sandbox.capabilities.isolated:
         found.append(
             "The host sandbox isolates nothing: an agent that goes looking can reach the network, "

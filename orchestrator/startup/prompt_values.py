@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from orchestrator.support.templates import Templates
 from orchestrator.support.units import format_duration, format_score, format_size
 from orchestrator.task.schema import Task
+from orchestrator.task.sections.network import allowed_hosts
 from orchestrator.task.sections.types import split_mount
 
 
@@ -26,7 +27,9 @@ def task_values(task: Task) -> dict[str, object]:
         "checklist": task.checklist,
         "wants_answer": task.wants_answers,
         "reviewed": task.is_reviewed,
-        "network": sandbox.network,
+        "network": bool(sandbox.network),
+        "allowed_hosts": ", ".join(map(str, allowed_hosts(sandbox.network))),
+        "secrets": ", ".join(sandbox.secrets),
         "machine": " and ".join(filter(None, machine)),
         "mounts": [split_mount(mount)[1:] for mount in sandbox.mounts],
         "command_timeout": format_duration(sandbox.command_timeout),

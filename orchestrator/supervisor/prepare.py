@@ -123,7 +123,7 @@ class Preparation:
             config = self._in_workspace(image, setup.network)
         else:
             config = self._factory.temporary_config("setup", image, setup.network)
-        as_root = replace(config, spec=log.task.sandbox.but(user=None))
+        as_root = replace(config, spec=log.task.setup_sandbox)
         async with self._factory.temporary(as_root) as sandbox:
             if not keep_files:
                 await sandbox.restore(self._snapshots, log.first_tree)

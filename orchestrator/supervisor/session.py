@@ -14,7 +14,6 @@ from orchestrator import sandbox
 from orchestrator.errors import InputError, OrchestrateError, Paused
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
-from orchestrator.journal.redaction import secrets_of
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.status import Status, status_of
 from orchestrator.journal.writer import Journal, Listener
@@ -60,10 +59,9 @@ async def resume_run(
         task = overrides.changed_task(state.task, sets) if sets else state.task
         if state.ended and state.ended.state == "finished" and task == state.task:
             return status_of(folder, state, supervised=False)
-        if not state.created.rehearsal:
-            preflight.check_keys(task)
+        preflight.check_keys(task, state.created.rehearsal)
         preflight.check_mcp_sdk(task)
-        journal.secrets = secrets_of(task)
+        journal.read_secrets(task)
         backend = await in_thread(sandbox.backend, task.sandbox, RunIdentity.of(folder, state))
         run = RunContext.of(journal, backend)
         journal.listeners += listeners

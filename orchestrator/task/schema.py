@@ -12,7 +12,7 @@ from orchestrator.task.sections.checks import Done, Score
 from orchestrator.task.sections.compare import Compare
 from orchestrator.task.sections.mcp import McpServers
 from orchestrator.task.sections.model import ModelSpec
-from orchestrator.task.sections.sandbox import SandboxSpec, Setup, Workspace
+from orchestrator.task.sections.sandbox import SandboxSpec, Setup, Workspace, cannot_keep_list
 from orchestrator.task.sections.schedule import Schedule
 from orchestrator.task.sections.signals import SignalName
 from orchestrator.task.sections.strategy import Compact, Fork, NoteSpec, Prompts, Reset
@@ -151,11 +151,49 @@ class Task(Section):
 
     @model_validator(mode="after")
     def _has_docker_if_needed(self) -> Self:
-        apart = self.score and (self.score.sandbox or self.score.where == "separate")
+        own = self.score and self.score.sandbox
+        # Every kind of sandbox can give a scorer its own secrets, and an isolated one a network.
+        anywhere = {"secrets", "network"} if self.sandbox.capabilities.isolated else {"secrets"}
+        differs = own and own.model_dump(exclude=anywhere, exclude_defaults=True)
+        apart = differs or (self.score and self.score.where == "separate")
         if (apart or self.workspace.from_image) and not self.sandbox.capabilities.images:
             key = "a scorer's own sandbox" if apart else "workspace.from_image"
             raise ValueError(f"{key} needs sandbox.kind: docker")
         return self
+
+    @model_validator(mode="after")
+    def _can_keep_sandboxes_apart(self) -> Self:
+        sandbox = self.sandbox
+        has_list = self.setup and isinstance(self.setup.network, tuple)
+        if has_list and not sandbox.capabilities.isolated:
+            raise ValueError(cannot_keep_list(sandbox.kind, "setup.network"))
+        if self.score and self.score.where == "live":
+            scorer = sandbox.under(self.score.sandbox)
+            if set(scorer.secrets) != set(sandbox.secrets):
+                raise ValueError(
+                    "with score.in: live, score.sandbox.secrets would reach the agent's sandbox. "
+                    "Use in: clean or in: copy"
+                )
+            networks = {scorer.network, sandbox.network}
+            if len(networks) > 1 and any(isinstance(each, tuple) for each in networks):
+                raise ValueError(
+                    "with score.in: live, the scorer has the agent's network. "
+                    "Remove score.sandbox.network, or use in: clean or in: copy"
+                )
+        return self
+
+    @property
+    def secret_names(self) -> dict[str, tuple[str, ...]]:
+        """By the key that lists them."""
+        own = self.score and self.score.sandbox
+        sections = {"sandbox": self.sandbox, "setup": self.setup, "score.sandbox": own}
+        return {f"{key}.secrets": each.secrets for key, each in sections.items() if each}
+
+    @property
+    def setup_sandbox(self) -> SandboxSpec:
+        """The agent's, as root and with setup's own secrets too."""
+        own = self.setup.secrets if self.setup else ()
+        return self.sandbox.but(user=None, secrets=(*self.sandbox.secrets, *own))
 
     @property
     def visible_score(self) -> Score | None:

@@ -24,17 +24,25 @@ class Yard:
         self.owner = RunIdentity(uuid.uuid4().hex[:8], folder, folder / "sandboxes")
         self.workspace = folder / "work space"
         self.shells, self.starts = [], []
+        self.hosts = []
+        self.relay_failures = []
 
-    def shell(self, name="lane", start_from=None, grader=None, **spec):
+    def shell(self, name="lane", start_from=None, grader=None, values=None, **spec):
         try:
             self.backend = backend(SandboxSpec(**self.spec, **spec), self.owner)
         except InputError as error:
             lacking(f"needs {self.kind}: {error}")
         image = start_from or self.backend.image(print)
+        network = self.backend.spec.network
         plan = SandboxConfig(
-            name, image, self.workspace, network=False, grader=grader, resident=True
+            name, image, self.workspace, network, grader, resident=True, secrets=values or {}
         )
-        self.shells.append(self.backend.sandbox(plan, SandboxHooks(self.starts.append)))
+        hooks = SandboxHooks(
+            self.starts.append,
+            on_host=lambda *heard: self.hosts.append(heard),
+            on_relay_failure=self.relay_failures.append,
+        )
+        self.shells.append(self.backend.sandbox(plan, hooks))
         return self.shells[-1]
 
 

@@ -37,6 +37,7 @@ class McpConnection:
 
     def __init__(self, sandbox: Sandbox, server: McpServer, mode: str) -> None:
         self.tools: list[types.Tool] = []
+        self._redactor = sandbox.redactor
         self._transport: LineTransport | None = None
         self._client: asyncio.Future[mcp.Client] = asyncio.get_running_loop().create_future()
         self._read_errors: Callable[[], str] = str
@@ -85,7 +86,7 @@ class McpConnection:
                 self._client.set_exception(_innermost(error))
 
     async def _serve(self, stream: ByteStream, mode: str) -> None:
-        self._transport = LineTransport(stream)
+        self._transport = LineTransport(stream, self._redactor)
         self._read_errors = lambda: stream.errors
         streams: Any = self._transport.streams()
         try:

@@ -4,11 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 import anyio
+import msgspec
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp.client._transport import TransportStreams
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
+from orchestrator.journal.redaction import Redactor
 from orchestrator.sandbox.base import ByteStream
 from orchestrator.support.aio import background
 
@@ -20,8 +22,9 @@ MOST_LINES = 20_000
 class LineTransport:
     """Stops reading from a server that floods, which the SDK sees as a closed connection."""
 
-    def __init__(self, stream: ByteStream) -> None:
+    def __init__(self, stream: ByteStream, redactor: Redactor) -> None:
         self._stream = stream
+        self._redactor = redactor
         self._bytes = 0
         self._lines = 0
         self.is_closed = False
@@ -48,7 +51,7 @@ class LineTransport:
                 if b"\n" in data and not self.is_flooded:
                     *lines, pending = pending.split(b"\n")
                     for line in lines:
-                        if message := _parse(line):
+                        if message := _parse(line, self._redactor):
                             await to_client.send(message)
             self.is_closed = True
 
@@ -61,10 +64,12 @@ class LineTransport:
                 await self._stream.write(f"{line}\n".encode())
 
 
-def _parse(line: bytearray) -> SessionMessage | None:
+def _parse(line: bytearray, redactor: Redactor) -> SessionMessage | None:
     """None for a banner or a log line, which many servers print among their messages."""
     try:
         text = line.decode(errors="replace")
+        if redactor.secrets:  # here, before anything is cut or saved; and however it was escaped
+            text = redactor.redact_json(msgspec.json.encode(msgspec.json.decode(text))).decode()
         return SessionMessage(jsonrpc_message_adapter.validate_json(text, by_name=False))
-    except ValueError:
+    except (ValueError, msgspec.DecodeError, RecursionError):
         return None

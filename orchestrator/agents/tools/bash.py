@@ -39,6 +39,8 @@ def bash_tool(context: ToolContext) -> Toolset:
         if not (result.ok and text):
             after = timed_out and format_duration(timeout)
             text += "\n" * bool(text) + message("tools/bash", "remark", result=result, after=after)
+        for why in result.refusals:  # most programs do not print the proxy's reason
+            text += "\n" + message("network", "refused", why=why)
         cut_off = result.ended == "stopped" and not timed_out
         return ToolOutput(text, not result.ok, result.code, result.seconds, cut_off)
 

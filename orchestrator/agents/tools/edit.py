@@ -32,7 +32,8 @@ def edit_tool(context: ToolContext) -> Toolset:
         if edit.old_text == "" and (await sandbox.run(target + '[ -s "$f" ]')).ok:
             return ToolOutput(say("empty_old_text"), failed=True)
         if edit.old_text:
-            read = await sandbox.run(target + '[ -f "$f" ] && cat <"$f"', limit=_LARGEST)
+            cat = target + '[ -f "$f" ] && cat <"$f"'
+            read = await sandbox.run(cat, limit=_LARGEST, masked=False)  # it is written back
             if not read.ok or read.cut:
                 return ToolOutput(say("unreadable"), failed=True)
             old = edit.old_text.encode(errors="replace")

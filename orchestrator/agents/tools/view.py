@@ -22,7 +22,7 @@ class _Arguments(msgspec.Struct):
 def view_tool(context: ToolContext) -> Toolset:
     async def run(call: Call, view: _Arguments, control: StepControl) -> ToolOutput:
         command = f'f={shell_path(view.path)}; [ -f "$f" ] && head -c {_LARGEST} <"$f"'
-        read = await context.sandbox.run(command, limit=_LARGEST)
+        read = await context.sandbox.run(command, limit=_LARGEST, masked=False)
         if not read.ok:
             return ToolOutput(message("tools/view", "missing", path=view.path), failed=True)
         try:

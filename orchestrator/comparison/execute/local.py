@@ -44,9 +44,9 @@ class LocalExecutor:
                 resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
 
     def check_keys(self, plan: ComparisonPlan) -> None:
-        for planned_task in () if plan.rehearsal else plan.tasks:
+        for planned_task in plan.tasks:
             for arm in plan.arms:
-                preflight.check_keys(planned_task.task(arm))
+                preflight.check_keys(planned_task.task(arm), plan.rehearsal)
 
     async def find_images(self, planned_task: PlannedTask, folder: ComparisonFolder) -> Images:
         return await in_thread(find_images, planned_task, folder, self._tell)

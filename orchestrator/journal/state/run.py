@@ -55,6 +55,7 @@ class RunState:
         self.pinned: list[str] = []
         self.person_lines: tuple[str, ...] = ()
         self.requests_seen: set[str] = set()
+        self.hosts: dict[tuple[str, e.HostOutcome], list[str]] = {}  # by sandbox and outcome
 
     @property
     def baseline(self) -> e.Scored | None:
@@ -155,6 +156,8 @@ class RunState:
                 self._clear_streaks()
             case e.WorkspaceCopied():
                 self.copied = event
+            case e.HostRequested():
+                self.hosts.setdefault((event.by, event.outcome), []).append(event.host)
             case e.RunEnding():
                 self.ending = event.reason
             case e.Triggered() if event.by in ENDINGS:

@@ -4,7 +4,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Literal
 
-from orchestrator.journal.describe import why_ended
+from orchestrator.journal.describe import HOST_OUTCOMES, why_ended
+from orchestrator.journal.events import MOST_HOSTS
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.journal.state.run import RunState
@@ -50,6 +51,8 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
         clipped=lambda output: clip(output, output_limit),
         changes=_changes(folder, state),
         why_ended=why_ended,
+        host_outcomes=HOST_OUTCOMES,
+        most_hosts=MOST_HOSTS,
     )
 
 

@@ -34,8 +34,7 @@ class Channel:
         if self.is_open:
             self.is_open = False
             self._loop.remove_reader(self._pipes.source)
-            for descriptor in {self._pipes.source, self._pipes.sink}:
-                os.close(descriptor)
+            self._pipes.close()
             self._answer(None)
 
     def _send(self, line: str) -> None:

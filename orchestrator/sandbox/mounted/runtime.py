@@ -1,5 +1,6 @@
 """What Docker, bubblewrap or the host must provide, and the folder that each shares with us."""
 
+import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -38,6 +39,10 @@ class Pipes:
     source: int
     sink: int
     decode: Callable[[bytes], bytes] = bytes  # gets the script's output from what was read
+
+    def close(self) -> None:
+        for descriptor in {self.source, self.sink}:
+            os.close(descriptor)
 
 
 class Runtime(Protocol):

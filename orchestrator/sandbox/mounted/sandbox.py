@@ -6,21 +6,29 @@ import socket
 import tempfile
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, TypeVar
 
-from orchestrator.sandbox.base import Mailbox, RunIdentity, Sandbox, SandboxConfig, SandboxHooks
+from orchestrator.sandbox.base import (
+    ExecResult,
+    Mailbox,
+    RunIdentity,
+    Sandbox,
+    SandboxConfig,
+    SandboxHooks,
+)
 from orchestrator.sandbox.mounted.mailbox import FolderMailbox
 from orchestrator.sandbox.mounted.runtime import Runtime
 from orchestrator.sandbox.mounted.shell import Shell
+from orchestrator.sandbox.network.access import NetworkAccess
 from orchestrator.snapshots.capture import SnapshotCapture
 from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import check_out
-from orchestrator.support.aio import in_thread
+from orchestrator.support.aio import StopCondition, in_thread
 from orchestrator.support.files import create_anew, remove, write_whole
 from orchestrator.task.sections.sandbox import SandboxSpec
 
@@ -60,10 +68,43 @@ class MountedSandbox(Shell):
         self.mailbox: Mailbox = FolderMailbox(self.runtime.folder)
         self._backend = backend
         self._capture: SnapshotCapture | None = None
+        named = (config.spec or backend.spec).secrets
+        self._variables = {name: config.secrets[name] for name in named if name in config.secrets}
+        self._network: NetworkAccess | None = None
+        if isinstance(config.network, tuple):
+            self._network = NetworkAccess(self, config.network, self._hooks)
+            self._variables |= self._network.variables
 
     @property
     def workdir(self) -> str:
         return self.runtime.workdir
+
+    async def ready(self) -> None:
+        if self._network:
+            await self._network.ready()
+        await super().ready()
+
+    async def run(
+        self,
+        command: str,
+        stop: StopCondition | None = None,
+        *,
+        limit: int = 16_000,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        spill: bool = False,
+        masked: bool = True,
+    ) -> ExecResult:
+        with self._network.refusals() if self._network else nullcontext([]) as refusals:
+            result = await super().run(
+                command, stop, limit=limit, stdin=stdin, env=env, spill=spill, masked=masked
+            )
+        return replace(result, refusals=tuple(refusals))
+
+    def close(self) -> None:
+        if self._network:
+            self._network.close()
+        super().close()
 
     @contextmanager
     def acting_as(self, spec: SandboxSpec) -> Iterator[Sandbox]:
@@ -72,10 +113,11 @@ class MountedSandbox(Shell):
             return
         view = MountedSandbox(self._backend, replace(self.config, spec=spec), self._hooks)
         view._running = self._running  # or it would end this one's commands as orphans
+        view._network = self._network  # only one relay can have the port
         try:
             yield view
         finally:
-            view.close()
+            Shell.close(view)
 
     @contextmanager
     def listen(self, name: str) -> Iterator[socket.socket]:

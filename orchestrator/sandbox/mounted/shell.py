@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
+from orchestrator.journal.redaction import Redactor, spellings
 from orchestrator.sandbox.base import (
     DEFAULT_TIMEOUT,
     ByteStream,
@@ -21,8 +22,8 @@ from orchestrator.sandbox.base import (
 )
 from orchestrator.sandbox.mounted.channel import Channel
 from orchestrator.sandbox.mounted.output import Output
-from orchestrator.sandbox.mounted.runtime import CHOWN_TO_HOST, Runtime
-from orchestrator.sandbox.mounted.stream import PipeStream
+from orchestrator.sandbox.mounted.runtime import CHOWN_TO_HOST, Pipes, Runtime
+from orchestrator.sandbox.mounted.stream import PipeStream, write_all
 from orchestrator.support.aio import StopCondition, after, in_thread
 from orchestrator.support.files import create_anew, open_regular, remove
 
@@ -39,6 +40,8 @@ class Shell:
     def __init__(self, runtime: Runtime, hooks: SandboxHooks | None = None) -> None:
         self.runtime = runtime
         self._hooks = hooks or SandboxHooks()
+        self.redactor = Redactor(spellings(runtime.config.secrets.values()))
+        self._variables: dict[str, str] = {}  # for every command, and in no file or setting
         self._io = runtime.folder / "io"
         self._idle: list[Channel] = []
         self._running: set[str] = set()
@@ -60,10 +63,11 @@ class Shell:
         stdin: bytes = b"",
         env: Mapping[str, str] | None = None,
         spill: bool = False,
+        masked: bool = True,
     ) -> ExecResult:
         """Run a command once, until it exits or `stop` returns. Keeps `limit` bytes of output."""
         await self.ready()
-        with self._files(_exports(env) + command, stdin, limit) as (name, output):
+        with self._files(_exports(env) + command, stdin, limit, masked) as (name, output):
             channel = self._idle.pop()
             began = time.monotonic()
             answer = channel.ask("run", name)
@@ -93,7 +97,7 @@ class Shell:
     ) -> AsyncIterator[ByteStream]:
         await self.ready()
         with self._files(_exports(env) + command, b"", _ERRORS_KEPT) as (name, errors):
-            stream = PipeStream(await in_thread(self.runtime.connect), errors)
+            stream = PipeStream(await self._start_channel(), errors)
             trimming = asyncio.create_task(_keep_small(errors))
             try:
                 await stream.write(f"stream {name}\n".encode())
@@ -162,7 +166,7 @@ class Shell:
         if (found := await in_thread(self.runtime.start)) != "running":
             self._hooks.on_start(found)
         try:
-            channel = Channel(await in_thread(self.runtime.connect))
+            channel = Channel(await self._start_channel())
         except SandboxDiskFull:
             raise
         except SandboxDown as error:
@@ -175,16 +179,30 @@ class Shell:
                 channel.close()
                 raise _Unresponsive("The sandbox's shell does not answer. It needs a POSIX `sh`.")
             remove(self._io / f"{name}.pid")
+            _empty(self._io / f"{name}.out")  # nobody has masked it
             self._retire(name)
         return channel
 
+    async def _start_channel(self) -> Pipes:
+        pipes = await in_thread(self.runtime.connect)
+        try:
+            with suppress(OSError):  # the end of its output says that it is gone
+                await write_all(pipes.sink, _first_line(self._variables))
+        except BaseException:
+            pipes.close()
+            raise
+        return pipes
+
     @contextmanager
-    def _files(self, script: str, stdin: bytes, limit: int) -> Iterator[tuple[str, Output]]:
+    def _files(
+        self, script: str, stdin: bytes, limit: int, masked: bool = True
+    ) -> Iterator[tuple[str, Output]]:
         name = uuid.uuid4().hex[:12]
         self.runtime.workspace.mkdir(exist_ok=True)  # on the host, it can be deleted
         for suffix, data in [("sh", script.encode(errors="replace") + b"\n"), ("in", stdin)]:
             os.close(create_anew(self._io / f"{name}.{suffix}", data))
-        output = Output(self._io / f"{name}.out", limit, shared=bool(self.runtime.user))
+        redactor = self.redactor if masked else Redactor()
+        output = Output(self._io / f"{name}.out", limit, redactor, shared=bool(self.runtime.user))
         self._running.add(name)
         try:
             yield name, output
@@ -234,6 +252,13 @@ async def _keep_small(output: Output) -> None:
 
 def _exports(env: Mapping[str, str] | None) -> str:
     return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in (env or {}).items())
+
+
+def _first_line(variables: Mapping[str, str]) -> bytes:
+    """What a channel evaluates before any request. In a quoted value, $newline is a line break."""
+    words = (f"{name}={shlex.quote(value)}" for name, value in variables.items())
+    line = "".join(f"export {word};" for word in words).replace("\n", "'\"$newline\"'")
+    return f"{line}\n".encode()
 
 
 def _empty(path: Path) -> None:

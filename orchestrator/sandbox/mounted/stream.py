@@ -17,12 +17,11 @@ class PipeStream:
         self._errors = errors
         self._loop = asyncio.get_running_loop()
         os.set_blocking(pipes.source, False)
-        os.set_blocking(pipes.sink, False)
 
     async def read(self) -> bytes:
         source = self._pipes.source
         while True:
-            await self._ready(source, self._loop.add_reader, self._loop.remove_reader)
+            await _ready(source, self._loop.add_reader, self._loop.remove_reader)
             try:
                 data = os.read(source, 1 << 16)
             except BlockingIOError:
@@ -33,13 +32,7 @@ class PipeStream:
                 return data
 
     async def write(self, data: bytes) -> None:
-        sink = self._pipes.sink
-        rest = memoryview(data)
-        while rest:
-            try:
-                rest = rest[os.write(sink, rest) :]
-            except BlockingIOError:
-                await self._ready(sink, self._loop.add_writer, self._loop.remove_writer)
+        await write_all(self._pipes.sink, data)
 
     @property
     def errors(self) -> str:
@@ -47,15 +40,27 @@ class PipeStream:
         return printable((head + b"\n...\n" * bool(cut) + tail).decode(errors="replace")).strip()
 
     def close(self) -> None:
-        for descriptor in {self._pipes.source, self._pipes.sink}:
-            os.close(descriptor)
+        self._pipes.close()
 
-    async def _ready(
-        self, descriptor: int, add: Callable[..., object], remove: Callable[[int], object]
-    ) -> None:
-        ready = asyncio.Event()
-        add(descriptor, ready.set)
+
+async def write_all(sink: int, data: bytes) -> None:
+    """Raises OSError."""
+    loop = asyncio.get_running_loop()
+    os.set_blocking(sink, False)
+    rest = memoryview(data)
+    while rest:
         try:
-            await ready.wait()
-        finally:
-            remove(descriptor)
+            rest = rest[os.write(sink, rest) :]
+        except BlockingIOError:
+            await _ready(sink, loop.add_writer, loop.remove_writer)
+
+
+async def _ready(
+    descriptor: int, add: Callable[..., object], remove: Callable[[int], object]
+) -> None:
+    ready = asyncio.Event()
+    add(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        remove(descriptor)

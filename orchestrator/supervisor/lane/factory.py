@@ -4,6 +4,7 @@ import asyncio
 import errno
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from orchestrator.journal import events as e
@@ -18,6 +19,7 @@ from orchestrator.sandbox.base import (
     StartResult,
 )
 from orchestrator.supervisor.lane.log import LaneLog
+from orchestrator.supervisor.lane.network import NetworkLog
 from orchestrator.support.aio import in_thread
 from orchestrator.task.sections.network import Network
 from orchestrator.task.sections.sandbox import SandboxSpec
@@ -60,7 +62,12 @@ class SandboxFactory:
     def create(
         self, config: SandboxConfig, on_start: Callable[[StartResult], None] = lambda result: None
     ) -> Sandbox:
-        return self._backend.sandbox(config, SandboxHooks(on_start, self.retry_while_down))
+        network = NetworkLog(self._log, config)
+        hooks = SandboxHooks(
+            on_start, self.retry_while_down, network.on_host, network.on_relay_failure
+        )
+        secrets = self._log.journal.secret_values
+        return self._backend.sandbox(replace(config, secrets=secrets), hooks)
 
     def temporary_config(self, name: str, image: str, network: Network) -> SandboxConfig:
         return SandboxConfig(f"{name}-{self._log.number}", image, None, network)

@@ -19,6 +19,7 @@ HOST_SETS = {
 }
 _EXAMPLES = 'write a host such as pypi.org, "*.pythonhosted.org" or "10.0.0.5:8080"'
 _NAME = re.compile(r"(\*\.)?([a-z0-9_][a-z0-9_-]{0,62}\.)*[a-z][a-z0-9_-]{0,62}")
+_WIDEST_RANGE = 7  # bits of prefix, as in the largest private range
 
 Addresses = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -59,8 +60,9 @@ def with_port(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def allowed_hosts(items: tuple[str, ...]) -> list[AllowedHost]:
-    """An allow-list, with each short name replaced by its hosts."""
+def allowed_hosts(network: bool | tuple[str, ...]) -> list[AllowedHost]:
+    """Those of an allow-list, with each short name replaced by its hosts. Otherwise none."""
+    items = () if isinstance(network, bool) else network
     hosts = (host for item in items for host in HOST_SETS.get(item, [item]))
     return [AllowedHost.parse(host) for host in dict.fromkeys(hosts)]
 
@@ -68,7 +70,7 @@ def allowed_hosts(items: tuple[str, ...]) -> list[AllowedHost]:
 def _why_not_a_host(text: str, bare: str) -> str:
     if bare == "*":
         return "to allow every host, write network: true"
-    if re.search(r"[,\s]", bare):
+    if re.search(r"\S[,\s]", bare):
         return f"{text!r} is several hosts; write them as a list, such as [pypi, github]"
     if re.search(r"/\D", bare):
         return f"{text!r} has a path, but only a whole host can be allowed; remove the path"
@@ -82,6 +84,8 @@ def _item(value: object) -> str:
         raise ValueError(f"an item is empty or is not text; {_EXAMPLES}")
     allowed = AllowedHost.parse(value)
     item = str(allowed)
+    if not isinstance(allowed.host, str) and allowed.host.prefixlen < _WIDEST_RANGE:
+        raise ValueError(f"{item} would open this machine too; list less, or write network: true")
     # One word is far more often a mistyped short name than a machine's name.
     if re.fullmatch(r"[\w-]+", item) and item not in (*HOST_SETS, "localhost"):
         raise ValueError(

@@ -44,6 +44,13 @@ def _user(text: str) -> str:
     return text
 
 
+def cannot_keep_list(kind: SandboxKind, key: str) -> str:
+    return (
+        f"a {kind} sandbox cannot keep to an allow-list; write true for {key}, "
+        "or use sandbox.kind: docker or bubblewrap"
+    )
+
+
 def _variables(env: dict[str, str]) -> dict[str, str]:
     for name in env:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
@@ -137,6 +144,8 @@ class SandboxSpec(Machine):
                 raise ValueError(
                     f"a {self.kind} sandbox cannot apply {key}; remove it, or use kind: docker"
                 )
+        if isinstance(self.network, tuple) and not self.capabilities.isolated:
+            raise ValueError(cannot_keep_list(self.kind, "network"))
         return self
 
     def under(self, other: Machine | None) -> Self:
