@@ -12,6 +12,7 @@ PARTS = {
     "many_runs": "scale",
     "long_night": "scale",
     "money": "money",
+    "allow_list": "allow_list",
 }
 QUICKER = {"against_floor": "side_by_side"}
 
