@@ -83,9 +83,13 @@ class Connection:
             places.release()
 
     def download(self):
+        passed_on = 0
         for data in iter(self.received.get, None):
             self.client.sendall(data)
-            send(ACK, self.number, len(data))
+            passed_on += len(data)
+            if passed_on >= WINDOW // 4:
+                send(ACK, self.number, passed_on)
+                passed_on = 0
 
     def upload(self):
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""usage: download.py URL...   Reads each three times, and writes the median MB/s to mb-per-s.json."""
+"""usage: download.py URL...   Writes the median speed of three reads of each to mb-per-s.json."""
 
 import json
 import statistics

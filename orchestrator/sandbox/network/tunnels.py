@@ -43,6 +43,7 @@ class Tunnel:
         self._number = number
         self._send = send
         self._unread = bytearray()
+        self._passed_on = 0  # since the last ACK
         self._is_at_end = False
         self._room = WINDOW
         self._readable = asyncio.Event()
@@ -55,8 +56,10 @@ class Tunnel:
             await self._readable.wait()
         data = bytes(self._unread)
         self._unread.clear()
-        if data:
-            await self._send(Frame.ACK, self._number, len(data), b"")
+        self._passed_on += len(data)
+        if self._passed_on >= WINDOW // 4:  # not each time, since every frame wakes the relay
+            await self._send(Frame.ACK, self._number, self._passed_on, b"")
+            self._passed_on = 0
         return data
 
     async def write(self, data: bytes) -> None:
