@@ -1,8 +1,7 @@
 """Runs an external agent inside its sandbox. Needs Python 3.6, and reads its orders from stdin.
 
-It carries connections from a loopback port to the supervisor's socket or, in direct mode, copies
-the agent's own log out. When the supervisor says so, or dies, it ends the agent and the commands
-that the agent is waiting for. Jobs are left alone.
+In direct mode it copies the agent's own log out. When the supervisor says so, or dies, it ends the
+agent and the commands that the agent is waiting for. Jobs are left alone.
 """
 
 import glob
@@ -11,60 +10,13 @@ import os
 import select
 import shutil
 import signal
-import socket
 import subprocess
 import sys
-import threading
 import time
 from contextlib import suppress
 
 POLL = 0.02
 TIME_TO_SAVE = 3.0
-
-
-def dial(name):
-    line = socket.socket(socket.AF_UNIX)
-    line.connect(name)
-    return line
-
-
-def pour(source, sink):
-    with suppress(OSError):
-        for data in iter(lambda: source.recv(1 << 18), b""):
-            sink.sendall(data)
-    with suppress(OSError):
-        sink.shutdown(socket.SHUT_RDWR)
-
-
-def carry(client, name):
-    with suppress(OSError), client, dial(name) as line:
-        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        back = in_background(pour, line, client)
-        pour(client, line)
-        back.join()
-
-
-def in_background(work, *arguments):
-    thread = threading.Thread(target=work, args=arguments, daemon=True)
-    thread.start()
-    return thread
-
-
-def open_relay(name):
-    try:
-        dial(name).close()
-    except OSError as error:
-        sys.exit(f"The gateway's socket does not work in this sandbox: {error}.")
-    listener = socket.socket()
-    listener.bind(("127.0.0.1", 0))
-    listener.listen(128)
-
-    def accept():
-        while True:
-            in_background(carry, listener.accept()[0], name)
-
-    in_background(accept)
-    return f"http://127.0.0.1:{listener.getsockname()[1]}"
 
 
 def parents():
@@ -138,18 +90,13 @@ def bypassing_proxies(env):
 
 
 def start(orders):
-    here = os.getcwd()
-    os.chdir(os.path.dirname(os.path.abspath(__file__)))  # a socket's address must be short
-    address = "" if orders["follow"] else open_relay(orders["socket"])
     for path, text in orders["files"].items():
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "w", encoding="utf-8") as file:
-            file.write(text.replace(orders["address"], address))
-    env = {name: value.replace(orders["address"], address) for name, value in orders["env"].items()}
+            file.write(text)
     return subprocess.Popen(
         [shutil.which("bash") or "sh", "-c", orders["command"]],
-        cwd=here,
-        env=bypassing_proxies(dict(os.environ, **env)),
+        env=bypassing_proxies(dict(os.environ, **orders["env"])),
         stdin=subprocess.DEVNULL,
         start_new_session=True,
     )

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, field
@@ -212,9 +211,6 @@ class Sandbox(Protocol):
 
     def acting_as(self, spec: SandboxSpec) -> AbstractContextManager["Sandbox"]:
         """The same sandbox, with the user and the variables of `spec`."""
-
-    def listen(self, name: str) -> AbstractContextManager[socket.socket]:
-        """A socket that accepts what a process inside sends to the Unix socket control/bin/NAME."""
 
     # Files that are in neither the workspace nor a saved image
 

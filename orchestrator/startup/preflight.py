@@ -12,6 +12,7 @@ from orchestrator.messages import Conversation
 from orchestrator.models.endpoint import login
 from orchestrator.models.prices import PriceTable, find_price, nearest_claude
 from orchestrator.models.wire import check_extra
+from orchestrator.sandbox.network.proxy import PROXY_VARIABLES
 from orchestrator.startup.prompt_values import check_templates, left_out
 from orchestrator.startup.secrets import check_secret_names, check_secrets, secret_warnings
 from orchestrator.startup.skills import check_skills
@@ -137,7 +138,7 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
         found += [
             f"sandbox.env.{name} has no effect, since the allow-list sets it. Remove it."
             for name in sandbox.env
-            if name.lower() in ("http_proxy", "https_proxy", "no_proxy")
+            if name in PROXY_VARIABLES
         ]
     if not sandbox.capabilities.isolated:
         found.append(

@@ -1,30 +1,21 @@
 """Direct mode with the real binaries. The login is the fake provider's key: no real one is tried.
 
-The containers have no network, so a wrapper leads each CLI to the provider through a socket.
+Each CLI reaches the provider through an allow-list, and a wrapper tells it the address.
 """
 
 import json
-import runpy
-import socket
-import tempfile
-from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from orchestrator.journal import events as e
-from orchestrator.sandbox.docker.container import Container
-from orchestrator.support.resources import shipped
 from tests.external.rig import commands, ends, installed, real, shell
 from tests.fakes import KEY, http_error, stall
 from tests.harness import SCORE, VALUE, working
 
 pytestmark = pytest.mark.slow
-WRAPPER = runpy.run_path(str(shipped("sandboxes") / "agent_wrapper.py"))
 WRAPPER = """#!/usr/bin/env python3
-import os, runpy, subprocess, sys
-wrapper = runpy.run_path("/.orchestrate/bin/agent-wrapper")
-address = wrapper["open_relay"]("/usr/local/sbin/provider")
+import os, subprocess, sys
+address = os.environ["PROVIDER"]
 name = os.path.basename(sys.argv[0])
 provider = 'model_providers.x={name="x",base_url="%s/v1",requires_openai_auth=true}' % address
 first = ["-c", "model_provider=x", "-c", provider] if name == "codex" else []
@@ -33,34 +24,27 @@ sys.exit(subprocess.call(["/opt/real/" + name, *first, *sys.argv[1:]], env=env))
 """
 
 
-def bridge(listener, lab):
-    def carry(client):
-        with client, socket.create_connection(("127.0.0.1", lab.provider.port)) as line:
-            WRAPPER["in_background"](WRAPPER["pour"], line, client)
-            WRAPPER["pour"](client, line)
-
-    with suppress(OSError):
-        while True:
-            WRAPPER["in_background"](carry, listener.accept()[0])
-
-
 @pytest.fixture(params=["claude-code", "codex"])
 def direct(request, lab, debian_image, monkeypatch):
-    name, usual = request.param, Container.options
-    monkeypatch.setattr(Container, "options", lambda it: usual(it) | {"network_mode": "none"})
+    """Gives the keys of a task, once the provider is served."""
+    name = request.param
     monkeypatch.setenv("LOGIN", json.dumps({"OPENAI_API_KEY": KEY}) if name == "codex" else KEY)
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
-        wrapper = Path(folder, name.removesuffix("-code"))
-        wrapper.write_text(WRAPPER)
-        wrapper.chmod(0o755)
-        listener.bind(f"{folder}/provider")
-        listener.listen()
-        WRAPPER["in_background"](bridge, listener, lab)
-        keys = real(name, debian_image) | {"agent": {"name": name, "login": "LOGIN"}}
-        mounts = [f"{folder}:/usr/local/sbin", f"{installed(name)}:/opt/real"]
-        keys["sandbox"] |= {"network": True, "mounts": mounts}
-        yield keys | {"files": VALUE, "score": SCORE}
-        listener.shutdown(socket.SHUT_RDWR)
+    wrapper = lab.root / "wrapper" / name.removesuffix("-code")
+    wrapper.parent.mkdir()
+    wrapper.write_text(WRAPPER)
+    wrapper.chmod(0o755)
+
+    def keys():
+        provider = f"127.0.0.1:{lab.provider.port}"
+        found = real(name, debian_image) | {"agent": {"name": name, "login": "LOGIN"}}
+        found["sandbox"] |= {
+            "network": [provider],
+            "env": {"PROVIDER": f"http://{provider}"},
+            "mounts": [f"{wrapper.parent}:/usr/local/sbin", f"{installed(name)}:/opt/real"],
+        }
+        return found | {"files": VALUE, "score": SCORE}
+
+    return keys
 
 
 def test_it_is_stopped_and_resumed_for_its_note(lab, direct, monkeypatch):
@@ -72,7 +56,7 @@ def test_it_is_stopped_and_resumed_for_its_note(lab, direct, monkeypatch):
     queue = ["echo MARK$((6 * 7)); env; cat $CODEX_HOME/auth.json", "echo 5 > value; score five"]
     for name in lab.serve(working(step)).env:
         monkeypatch.delenv(name)  # the supervisor has no key of its own
-    status = lab.run(**direct)
+    status = lab.run(**direct())
 
     assert ends(status) == [("steps", "agent"), ("budget_steps", "agent")]
     assert (status["best"], status["spent"]["steps"]) == (5, 4)
@@ -87,6 +71,7 @@ def test_it_is_stopped_and_resumed_for_its_note(lab, direct, monkeypatch):
 
 
 def test_an_error_from_its_provider_fails_the_run(lab, direct):
-    status = lab.run(commands("true", *[http_error(403, "No such thing.")] * 20), **direct)
+    lab.serve(commands("true", *[http_error(403, "No such thing.")] * 20))
+    status = lab.run(**direct())
     assert (status["state"], status["reason"]) == ("failed", "rejected")
     assert "No such thing" in lab.events(e.RunEnded)[0].message

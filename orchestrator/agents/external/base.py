@@ -53,7 +53,7 @@ class ExternalAgent(AgentThread):
             await process.stop()
         self.close_calls("agent_stopped")
 
-    def _invocation(self, key: str, has_session: bool) -> Invocation:
+    def _invocation(self, key: str, has_session: bool, address: str = "") -> Invocation:
         """With all that the thread was told since the program last ran."""
         context = self._context
         agent = self._task.agent
@@ -73,7 +73,9 @@ class ExternalAgent(AgentThread):
             )
         size = sizes(context.journal.state)
         state = state_folder(context.sandbox)
-        start = LaunchRequest(self._task, size, state, thread.system, prompt, self._resumed, key)
+        start = LaunchRequest(
+            self._task, size, state, thread.system, prompt, self._resumed, key, address
+        )
         return self._program.invoke(start)
 
     def _launch(self, invocation: Invocation) -> None:

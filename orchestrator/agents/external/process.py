@@ -11,9 +11,7 @@ from orchestrator.models.wire import encode
 from orchestrator.sandbox.base import ExecResult, Sandbox
 from orchestrator.support.resources import shipped
 
-SOCKET = "gateway"  # in bin/, where the agent cannot replace it
 FEED = "feed"  # in io/
-ADDRESS = f"gateway-address-{uuid.uuid4().hex}"  # stands for it until the wrapper has a port
 
 _TIME_TO_END = 10.0
 _OUTPUT = 2000  # bytes, for a message about a failure
@@ -64,10 +62,8 @@ class Process:
             "command": invocation.command,
             "env": invocation.env,
             "files": {f"{state}/{name}": text for name, text in invocation.files.items()},
-            "socket": SOCKET,
             "follow": invocation.follow and f"{glob.escape(state)}/{invocation.follow}",
             "feed": f"{sandbox.control}/io/{FEED}",
-            "address": ADDRESS,
             "stop": f"{sandbox.control}/bin/{self._stop_file}",
         }
         command = f"exec python3 -IS {shlex.quote(wrapper)}"

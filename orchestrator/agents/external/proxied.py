@@ -1,15 +1,13 @@
 """An external agent behind the gateway. A step lets one request through, and waits for the next."""
 
-from contextlib import ExitStack
-
 from orchestrator.agents.base import StepControl
 from orchestrator.agents.external.base import ExternalAgent, ExternalAgentContext
-from orchestrator.agents.external.process import SOCKET
 from orchestrator.agents.gateway.gateway import Gateway, pass_on
 from orchestrator.agents.gateway.recorder import Recorder
 from orchestrator.journal import events as e
 from orchestrator.journal.retry import OutageRetry
 from orchestrator.models.base import Overflow, Refused, Rejected
+from orchestrator.sandbox.network.relay import Relay
 from orchestrator.support.aio import run_until
 
 _MOST_REJECTIONS = 6  # in a row; Claude Code tries five times, each with fewer features
@@ -27,7 +25,7 @@ class ProxiedAgent(ExternalAgent):
             lambda: context.templates.render("rules", rules=state.rules),
         )
         self._gateway: Gateway | None = None
-        self._listening = ExitStack()
+        self._relay: Relay | None = None
         self._rejections: list[Rejected | Overflow] = []
         self._was_answered = False  # since its process started
         self._retry: OutageRetry | None = None  # outlasts a request that the agent gives up on
@@ -45,7 +43,8 @@ class ProxiedAgent(ExternalAgent):
         finally:
             if gateway:  # last, or the agent would take it for an outage and act on that
                 gateway.close()
-            self._listening.close()
+            if self._relay:
+                await self._relay.aclose()
 
     async def _step(self, control: StepControl) -> None:
         gateway = self._gateway or await self._start()
@@ -53,27 +52,30 @@ class ProxiedAgent(ExternalAgent):
         if not gateway.held:
             await self._next_request(gateway, control)
         if gateway.held and not control.is_over():
-            await self._relay(gateway)
+            await self._forward(gateway)
             await self._next_request(gateway, control)
             self._warn_of_reset(control)
 
     async def _start(self) -> Gateway:
         context = self._context
-        socket = self._listening.enter_context(context.sandbox.listen(SOCKET))
-        gateway = self._gateway = Gateway(
+        gateway = Gateway(
             context.journal,
             context.meter,
             self._recorder,
-            socket,
             self._program.hint,
             self._news.set,
         )
         self._was_answered = False
-        await gateway.open()
-        self._launch(self._invocation(gateway.token, bool(self.thread.native)))
+        if self._relay:  # a step may have been cut off while it started
+            self._relay.close()
+        relay = self._relay = Relay(context.sandbox, [0], gateway.server.serve)
+        await relay.ready()
+        self._gateway = gateway
+        address = f"http://127.0.0.1:{relay.port}"
+        self._launch(self._invocation(gateway.token, bool(self.thread.native), address))
         return gateway
 
-    async def _relay(self, gateway: Gateway) -> None:
+    async def _forward(self, gateway: Gateway) -> None:
         exchange = gateway.held
         assert exchange
         self._retry = self._retry or OutageRetry(self._journal, self._lane)

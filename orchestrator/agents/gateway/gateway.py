@@ -5,7 +5,6 @@ A request of the main thread waits until the supervisor allows a step. Side requ
 
 import asyncio
 import secrets
-import socket
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -37,7 +36,6 @@ class Gateway:
         journal: Journal,
         meter: Meter,
         recorder: Recorder,
-        listener: socket.socket,
         hint: PurposeHint,
         notify: Callable[[], None],
     ) -> None:
@@ -50,7 +48,7 @@ class Gateway:
         self._hint = hint
         self._notify = notify
         self._validator = RequestValidator(self.token, journal.state.task.model, journal.secrets)
-        self._server = GatewayServer(listener, self._receive)
+        self.server = GatewayServer(self._receive)
         self._arrived: deque[tuple[Exchange, RawRequest]] = deque()
         self._main: Exchange | None = None
         self._answered_sides: deque[Thread] = deque(maxlen=_SIDES_REMEMBERED)
@@ -69,9 +67,6 @@ class Gateway:
         """The main thread's request, once it is journalled and until it is answered."""
         return self._main if self._main and not self._main.over.is_set() else None
 
-    async def open(self) -> None:
-        await self._server.open()
-
     async def settle(self) -> None:
         """Take no more requests, and charge those that are under way."""
         self.is_over = lambda: True
@@ -80,7 +75,7 @@ class Gateway:
         await asyncio.gather(*self._serving, return_exceptions=True)
 
     def close(self) -> None:
-        self._server.close()
+        self.server.close()
 
     def hold_next(self) -> bool:
         """Journal the main thread's next request, if it has come."""

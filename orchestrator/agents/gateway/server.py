@@ -1,4 +1,4 @@
-"""HTTP on a Unix socket, which no other machine can reach and which needs no network."""
+"""HTTP over the connections of a sandbox's relay, so it needs no network and no port here."""
 
 import asyncio
 import socket
@@ -8,9 +8,9 @@ from http import HTTPStatus
 import h11
 
 from orchestrator.models.wire import encode
+from orchestrator.sandbox.network.tunnels import Tunnel
 
 _LARGEST_BODY = 64 << 20
-_MOST_CONNECTIONS = 256
 
 
 class Exchange:
@@ -74,8 +74,6 @@ class _Connection(asyncio.Protocol):
         assert isinstance(transport, asyncio.Transport)
         self._transport = transport
         self._server.connections.add(self)
-        if len(self._server.connections) > _MOST_CONNECTIONS:
-            self.close()
 
     def connection_lost(self, error: Exception | None) -> None:
         self._server.connections.discard(self)
@@ -109,7 +107,7 @@ class _Connection(asyncio.Protocol):
             self._server.receive(self._exchange)
 
     def send(self, *events: h11.Event) -> None:
-        """In one write, since each one wakes the proxy in the sandbox and then the agent."""
+        """In one write, since each one wakes the relay in the sandbox and then the agent."""
         if self._exchange and self._exchange.method == "HEAD":
             events = tuple(event for event in events if not isinstance(event, h11.Data))
         if not self._transport.is_closing():
@@ -128,22 +126,21 @@ class _Connection(asyncio.Protocol):
 
 
 class GatewayServer:
-    """Accepts connections on `listener`, and calls `receive` with each complete request."""
+    """Calls `receive` with each complete request."""
 
-    def __init__(self, listener: socket.socket, receive: Callable[[Exchange], None]) -> None:
+    def __init__(self, receive: Callable[[Exchange], None]) -> None:
         self.receive = receive
         self.connections: set[_Connection] = set()
-        self._listener = listener
-        self._listening: asyncio.Server | None = None
 
-    async def open(self) -> None:
-        loop = asyncio.get_running_loop()
-        self._listening = await loop.create_unix_server(
-            lambda: _Connection(self), sock=self._listener
-        )
+    async def serve(self, tunnel: Tunnel) -> None:
+        """Through a pair of sockets, so that an answer is sent without waiting for its client."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            theirs.setblocking(False)
+            loop = asyncio.get_running_loop()
+            await loop.connect_accepted_socket(lambda: _Connection(self), ours)
+            await tunnel.join(theirs)
 
     def close(self) -> None:
-        if self._listening:
-            self._listening.close()
         for connection in list(self.connections):
             connection.close()

@@ -2,12 +2,10 @@
 
 import os
 import shutil
-import socket
-import tempfile
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, TypeVar
@@ -118,21 +116,6 @@ class MountedSandbox(Shell):
             yield view
         finally:
             Shell.close(view)
-
-    @contextmanager
-    def listen(self, name: str) -> Iterator[socket.socket]:
-        path = self.runtime.folder / "bin" / name
-        path.unlink(missing_ok=True)
-        with socket.socket(socket.AF_UNIX) as listener:
-            with tempfile.TemporaryDirectory(dir="/tmp") as short:  # an address has about 100 bytes
-                Path(short, "to").symlink_to(path.parent.absolute())
-                listener.bind(f"{short}/to/{name}")
-            path.chmod(0o666)  # the sandbox's user need not be ours
-            try:
-                yield listener
-            finally:
-                with suppress(OSError):
-                    path.unlink()
 
     async def put_file(self, name: str, data: bytes | BinaryIO, protected: bool = False) -> str:
         relative = f"{'bin' if protected else 'io'}/{name}"

@@ -27,7 +27,7 @@ class NetworkAccess:
         try:
             await self._relay.ready()
         except RelayFailed as error:
-            self._hooks.on_relay_failure(str(error))
+            self._hooks.on_relay_failure(error.said)
 
     def close(self) -> None:
         self._relay.close()

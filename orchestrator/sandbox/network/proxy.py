@@ -18,6 +18,7 @@ from orchestrator.task.sections.network import with_port
 
 # It is fixed, because a job keeps its variables while the relay is started again.
 PROXY_PORT = 31280
+PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _TIME_TO_CONNECT = 15.0  # for each address
 _LONGEST_HEAD = 1 << 16
 _HOST = re.compile(r"[\w.-]{1,254}|[0-9a-fA-F:.]{2,45}", re.ASCII)
@@ -41,8 +42,7 @@ class Proxy:
         url = f"http://127.0.0.1:{PROXY_PORT}"
         # With all of this machine's localhost listed, the sandbox's own has only this address left.
         own = "0.0.0.0" if None in self._allowed.local_ports else "localhost,127.0.0.1,::1,0.0.0.0"
-        lower = {"http_proxy": url, "https_proxy": url, "no_proxy": own}
-        return lower | {name.upper(): value for name, value in lower.items()}
+        return {name: own if name.lower() == "no_proxy" else url for name in PROXY_VARIABLES}
 
     async def serve(self, tunnel: Tunnel) -> None:
         if tunnel.port != PROXY_PORT:

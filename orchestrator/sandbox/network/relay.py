@@ -14,7 +14,11 @@ _PAUSE = 0.1  # before it is started again, so that one that keeps dying cannot 
 
 
 class RelayFailed(OrchestrateError):
-    """The relay did not start. The message is what it printed."""
+    """The relay did not start."""
+
+    def __init__(self, said: str) -> None:
+        super().__init__(f"The relay, which needs python3, did not start in the sandbox: {said}")
+        self.said = said
 
 
 class Relay:
@@ -55,6 +59,13 @@ class Relay:
             self._keeper.cancel()
         self._keeper = None
         self._listening = asyncio.Event()
+
+    async def aclose(self) -> None:
+        """Like `close`, and wait until its process has ended."""
+        keeper = self._keeper
+        self.close()
+        if keeper:
+            await asyncio.wait([keeper])
 
     async def _keep(self, listening: asyncio.Event) -> None:
         while True:

@@ -34,6 +34,7 @@ class LaunchRequest:
     prompt: str
     resumes: bool
     key: str  # the gateway's token; or, in direct mode, the login
+    address: str  # the gateway's, inside the sandbox; empty in direct mode
 
     @property
     def direct(self) -> bool:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 
-from orchestrator.agents.external.process import ADDRESS, Invocation
+from orchestrator.agents.external.process import Invocation
 from orchestrator.agents.external.programs.base import (
     HUGE_WINDOW,
     LOG,
@@ -74,7 +74,7 @@ def invoke(launch: LaunchRequest) -> Invocation:
         env["CLAUDE_CODE_OAUTH_TOKEN"] = launch.key
         command += f" --output-format stream-json --verbose --include-partial-messages {TO_LOG}"
     else:
-        env |= {"ANTHROPIC_BASE_URL": ADDRESS, "ANTHROPIC_API_KEY": launch.key}
+        env |= {"ANTHROPIC_BASE_URL": launch.address, "ANTHROPIC_API_KEY": launch.key}
         waits = ("API", "CLAUDE_STREAM_FIRST_BYTE", "CLAUDE_STREAM_IDLE")
         env |= {f"{wait}_TIMEOUT_MS": str(WEEK_MS) for wait in waits}
     return launch.invocation(command + " --continue" * launch.resumes, env, files, LOG)

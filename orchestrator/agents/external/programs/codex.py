@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 
-from orchestrator.agents.external.process import ADDRESS, Invocation
+from orchestrator.agents.external.process import Invocation
 from orchestrator.agents.external.programs.base import (
     HUGE_WINDOW,
     MCP_START,
@@ -19,6 +19,7 @@ from orchestrator.messages import Result
 from orchestrator.models.base import Progress
 from orchestrator.models.formats.openai_responses import OpenAIResponses
 from orchestrator.models.wire import Json
+from orchestrator.sandbox.network.proxy import PROXY_VARIABLES
 
 
 def invoke(launch: LaunchRequest) -> Invocation:
@@ -41,6 +42,7 @@ def invoke(launch: LaunchRequest) -> Invocation:
         table = {
             "command": server.argv[0],
             "args": server.argv[1:],
+            "env_vars": [*launch.task.sandbox.secrets, *PROXY_VARIABLES],  # by name, so in no file
             "startup_timeout_sec": MCP_START,
             "tool_timeout_sec": launch.task.sandbox.command_timeout,
             **{f"env.{variable}": value for variable, value in variables.items()},
@@ -52,7 +54,11 @@ def invoke(launch: LaunchRequest) -> Invocation:
     if launch.direct:
         files = {} if launch.resumes else {"codex/auth.json": launch.key}  # it may have renewed it
     else:
-        provider = {"name": "gateway", "base_url": f"{ADDRESS}/v1", "env_key": "OPENAI_API_KEY"}
+        provider = {
+            "name": "gateway",
+            "base_url": f"{launch.address}/v1",
+            "env_key": "OPENAI_API_KEY",
+        }
         settings |= {f"model_providers.gateway.{key}": value for key, value in provider.items()}
         settings["model_providers.gateway.stream_idle_timeout_ms"] = WEEK_MS
         settings["model_provider"] = "gateway"

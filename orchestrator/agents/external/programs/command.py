@@ -1,6 +1,6 @@
 """An agent of the user's own: `agent.command`."""
 
-from orchestrator.agents.external.process import ADDRESS, Invocation
+from orchestrator.agents.external.process import Invocation
 from orchestrator.agents.external.programs.base import LaunchRequest
 from orchestrator.models.endpoint import endpoint_kind
 
@@ -12,7 +12,7 @@ def invoke(launch: LaunchRequest) -> Invocation:
     env = {
         "ORCHESTRATE_PROMPT": f"{launch.state}/prompt",
         "ORCHESTRATE_MODEL": model.name,
-        kind.url_variable: ADDRESS + kind.url_suffix,
+        kind.url_variable: launch.address + kind.url_suffix,
         kind.key_variables[0]: launch.key,
     }
     whole = {} if launch.resumes else {"prompt": f"{launch.system}\n\n{launch.prompt}"}

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from orchestrator.agents.external.process import ADDRESS, Invocation
+from orchestrator.agents.external.process import Invocation
 from orchestrator.agents.external.programs.base import (
     HUGE_WINDOW,
     LOG,
@@ -45,7 +45,7 @@ def invoke(launch: LaunchRequest) -> Invocation:
     elif api == "anthropic-messages" and profile_of(model.name).thinks_adaptively:
         listed["compat"] = {"forceAdaptiveThinking": True}
     gateway = {
-        "baseUrl": ADDRESS + endpoint_kind(model).url_suffix,
+        "baseUrl": launch.address + endpoint_kind(model).url_suffix,
         "api": api,
         "apiKey": launch.key,
         "models": [{"id": model.name, **listed}],
