@@ -5,7 +5,7 @@ import shutil
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, TypeVar
@@ -93,7 +93,8 @@ class MountedSandbox(Shell):
         spill: bool = False,
         masked: bool = True,
     ) -> ExecResult:
-        with self._network.refusals() if self._network else nullcontext([]) as refusals:
+        with ExitStack() as stack:
+            refusals = stack.enter_context(self._network.refusals()) if self._network else []
             result = await super().run(
                 command, stop, limit=limit, stdin=stdin, env=env, spill=spill, masked=masked
             )
