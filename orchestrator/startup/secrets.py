@@ -48,6 +48,7 @@ def check_secrets(task: Task) -> None:
 
 def secret_warnings(task: Task) -> Iterator[str]:
     """None of them repeats a value."""
+    yield from _unusable(task)  # for `check`, which also works on a machine that has no keys
     own = task.score and task.score.sandbox
     places = [
         ("sandbox.env", task.sandbox.env, "sandbox.secrets"),
@@ -66,6 +67,12 @@ def secret_warnings(task: Task) -> Iterator[str]:
                     f"{place}.{name} looks like a token, and is stored in the run's folder and its "
                     f"report. Put it in the environment or in .env, and write {key}: [{name}]."
                 )
+    score = task.visible_score
+    if own and own.secrets and score and score.shows_output and score.show_output is None:
+        yield (
+            "If the scorer runs the agent's code, that code can print score.sandbox.secrets in a "
+            "form that is not masked. Set score.show_output: false, or true to accept that."
+        )
     if task.agent.login and task.sandbox.secrets:
         yield "With agent.login there is no gateway, so a secret that is printed reaches the model."
 

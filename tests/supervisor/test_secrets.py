@@ -127,6 +127,7 @@ def test_a_rehearsal_needs_its_secrets_too(lab):
     said = lab.cli("run", task, "--rehearse", code=2)
     assert "setup.secrets: NOT_SET is not set. Set it, in the environment or in .env." in said
     assert "NOR_THIS" in said
+    assert "warning: setup.secrets: NOT_SET is not set" in lab.cli("check", task)
     assert not lab.folder.path.exists()
 
 
@@ -174,6 +175,7 @@ def test_a_scorer_may_have_the_models_key(lab):
         in_turn("echo ${#ANTHROPIC_API_KEY}"), VALUE, score=SCORE | own, budget={"steps": 1}
     )
     assert status["baseline"] == len(KEY)
+    assert "Set score.show_output: false" in lab.events(e.Warned)[0].text
     assert results(lab)[0].startswith("0")
 
 
@@ -207,7 +209,7 @@ def test_the_real_agents_pass_a_secret_to_their_commands_and_mcp_servers(
 ):
     def step(seen):
         if seen.turn:
-            return call(next(tool for tool in seen.tools if tool.endswith("where")), {})
+            return call("mcp__old.where" if name == "codex" else "mcp__old__where", {})
         return shell(seen, 'echo "has ${#HF_TOKEN}: $HF_TOKEN"')
 
     monkeypatch.setenv("HF_TOKEN", "s3cr3t-token")

@@ -18,6 +18,7 @@ from orchestrator.runner.doctor.result import DoctorResult
 from orchestrator.sandbox.base import RunIdentity, SandboxConfig
 from orchestrator.settings import Settings, environment
 from orchestrator.startup import preflight
+from orchestrator.startup.secrets import check_secrets
 from orchestrator.support.aio import in_thread, run_interruptibly
 from orchestrator.task.load.loader import amend
 from orchestrator.task.schema import Task
@@ -43,6 +44,10 @@ def examine(
             return
         valid = _check("task", partial(_task, task))
         yield valid
+        if valid.level == "ok" and any(task.secret_names.values()):
+            yield (secrets := _check("secrets", partial(_secrets, task)))
+            if secrets.level != "ok":
+                return
         if valid.level == "ok":
             yield from (DoctorResult("warn", "task", text) for text in preflight.warnings(task))
         try:
@@ -65,6 +70,11 @@ def _removed_if_new(runs_dir: Path) -> Iterator[None]:
             if is_new and os.listdir(runs_dir) == [".gitignore"]:  # no run has begun meanwhile
                 (runs_dir / ".gitignore").unlink()
                 runs_dir.rmdir()
+
+
+def _secrets(task: Task) -> str:
+    check_secrets(task)
+    return "all are set."
 
 
 def _any_task(settings: Settings) -> Task:
