@@ -175,7 +175,7 @@ def test_a_scorer_may_have_the_models_key(lab):
         in_turn("echo ${#ANTHROPIC_API_KEY}"), VALUE, score=SCORE | own, budget={"steps": 1}
     )
     assert status["baseline"] == len(KEY)
-    assert "Set score.show_output: false" in lab.events(e.Warned)[0].text
+    assert any("Set score.show_output: false" in warned.text for warned in lab.events(e.Warned))
     assert results(lab)[0].startswith("0")
 
 
