@@ -58,6 +58,7 @@ def unseen_variables(task: Task) -> list[str]:
     used = {name for spec in task.models for name in variables_of(spec)}
     used |= {task.agent.login or "", "ORCHESTRATE_SANDBOX"}
     used |= {"ORCHESTRATE_WEBHOOK", "ORCHESTRATE_WEBHOOK_FORMAT"}
+    used.update(*task.secret_names.values())
     return sorted(used & environment().keys() - dotenv().keys())
 
 

@@ -2,25 +2,31 @@
 
 import os
 import shutil
-import socket
-import tempfile
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, TypeVar
 
-from orchestrator.sandbox.base import Mailbox, RunIdentity, Sandbox, SandboxConfig, SandboxHooks
+from orchestrator.sandbox.base import (
+    ExecResult,
+    Mailbox,
+    RunIdentity,
+    Sandbox,
+    SandboxConfig,
+    SandboxHooks,
+)
 from orchestrator.sandbox.mounted.mailbox import FolderMailbox
 from orchestrator.sandbox.mounted.runtime import Runtime
 from orchestrator.sandbox.mounted.shell import Shell
+from orchestrator.sandbox.network.access import NetworkAccess
 from orchestrator.snapshots.capture import SnapshotCapture
 from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import check_out
-from orchestrator.support.aio import in_thread
+from orchestrator.support.aio import StopCondition, in_thread
 from orchestrator.support.files import create_anew, remove, write_whole
 from orchestrator.task.sections.sandbox import SandboxSpec
 
@@ -60,10 +66,44 @@ class MountedSandbox(Shell):
         self.mailbox: Mailbox = FolderMailbox(self.runtime.folder)
         self._backend = backend
         self._capture: SnapshotCapture | None = None
+        named = (config.spec or backend.spec).secrets
+        self._variables = {name: config.secrets[name] for name in named if name in config.secrets}
+        self._network: NetworkAccess | None = None
+        if isinstance(config.network, tuple):
+            self._network = NetworkAccess(self, config.network, self._hooks)
+            self._variables |= self._network.variables
 
     @property
     def workdir(self) -> str:
         return self.runtime.workdir
+
+    async def ready(self) -> None:
+        if self._network:
+            await self._network.ready()
+        await super().ready()
+
+    async def run(
+        self,
+        command: str,
+        stop: StopCondition | None = None,
+        *,
+        limit: int = 16_000,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        spill: bool = False,
+        masked: bool = True,
+    ) -> ExecResult:
+        with ExitStack() as stack:
+            refusals = stack.enter_context(self._network.refusals()) if self._network else []
+            result = await super().run(
+                command, stop, limit=limit, stdin=stdin, env=env, spill=spill, masked=masked
+            )
+        return replace(result, refusals=tuple(refusals))
+
+    def close(self) -> None:
+        if self._network:
+            self._network.close()
+        super().close()
 
     @contextmanager
     def acting_as(self, spec: SandboxSpec) -> Iterator[Sandbox]:
@@ -72,25 +112,11 @@ class MountedSandbox(Shell):
             return
         view = MountedSandbox(self._backend, replace(self.config, spec=spec), self._hooks)
         view._running = self._running  # or it would end this one's commands as orphans
+        view._network = self._network  # only one relay can have the port
         try:
             yield view
         finally:
-            view.close()
-
-    @contextmanager
-    def listen(self, name: str) -> Iterator[socket.socket]:
-        path = self.runtime.folder / "bin" / name
-        path.unlink(missing_ok=True)
-        with socket.socket(socket.AF_UNIX) as listener:
-            with tempfile.TemporaryDirectory(dir="/tmp") as short:  # an address has about 100 bytes
-                Path(short, "to").symlink_to(path.parent.absolute())
-                listener.bind(f"{short}/to/{name}")
-            path.chmod(0o666)  # the sandbox's user need not be ours
-            try:
-                yield listener
-            finally:
-                with suppress(OSError):
-                    path.unlink()
+            Shell.close(view)
 
     async def put_file(self, name: str, data: bytes | BinaryIO, protected: bool = False) -> str:
         relative = f"{'bin' if protected else 'io'}/{name}"
