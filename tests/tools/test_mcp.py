@@ -200,7 +200,8 @@ def test_a_run_with_none_of_this_imports_no_sdk_and_sends_four_tools(lab):
 def test_the_real_agents_get_the_tools_afresh_in_each_instance(lab, debian_image, name):
     def step(seen):
         wanted = "count" if seen.turn else "where"
-        return call(next(each for each in seen.tools if each.endswith(wanted)), {})
+        offered = next(each for each in seen.tools if each.endswith(wanted))
+        return call(f"mcp__old.{offered}" if name == "codex" else offered, {})
 
     keys = real(name, debian_image) | {"budget": {"steps": 4}}
     lab.run(working(step), SOURCE, mcp=INSIDE, **keys)

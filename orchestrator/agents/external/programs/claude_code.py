@@ -69,6 +69,7 @@ def invoke(launch: LaunchRequest) -> Invocation:
         }
         files["mcp.json"] = json.dumps({"mcpServers": servers})
         env |= {"MCP_TIMEOUT": str(MCP_START * 1000), "MCP_TOOL_TIMEOUT": timeout}
+        env["ENABLE_TOOL_SEARCH"] = "false"  # or a thread's tools would change as it found them
         command += ' --mcp-config "$ORCHESTRATE_STATE/mcp.json"'
     if launch.direct:
         env["CLAUDE_CODE_OAUTH_TOKEN"] = launch.key
