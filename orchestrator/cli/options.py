@@ -24,6 +24,9 @@ RunsDir = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="The runs folder. Default: ORCHESTRATE_RUNS_DIR, or ./runs."),
 ]
+NoCache = Annotated[
+    bool, typer.Option("--no-cache", help="Discard what setup.cache has kept, and run setup anew.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

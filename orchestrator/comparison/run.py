@@ -20,6 +20,7 @@ from orchestrator.comparison.results.write import counted_runs, publish, rendere
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.status import EXIT_CODES
+from orchestrator.startup.setup_cache import SetupCache, cached_setups
 from orchestrator.support.aio import background, in_thread
 from orchestrator.support.files import remove
 from orchestrator.support.text import one_line
@@ -81,9 +82,11 @@ async def run_comparison(request: CompareRequest, announce: Announce, tell: Tell
                     "planned. To spend less, stop this and give --max-cost, or a new --name."
                 )
             if is_new:
-                await _set_up(plan, folder, executor, tell)
+                await _set_up(plan, folder, executor, request.no_cache, tell)
             else:
                 tell(f"Going on, with {_frozen_in_words(plan)}.")
+                if request.no_cache:
+                    tell("--no-cache leaves a begun comparison's setup alone. Give a new --name.")
             folder.write(plan)
             publish(plan, outcomes, folder)
             try:
@@ -169,13 +172,17 @@ def _executor(
 
 
 async def _set_up(
-    plan: ComparisonPlan, folder: ComparisonFolder, executor: Executor, tell: Tell
+    plan: ComparisonPlan, folder: ComparisonFolder, executor: Executor, no_cache: bool, tell: Tell
 ) -> None:
     for run in _runs_in(folder):  # of a false start
         await in_thread(release, run)
+    for setup in cached_setups(folder.path):
+        await in_thread(setup.remove)
     remove(folder.runs)
     remove(folder.frozen)
     for planned_task in plan.tasks:
+        if no_cache:
+            await in_thread(SetupCache.in_runs_dir(folder.path.parent, planned_task.name).clear)
         planned_task.image, planned_task.scorer_image = await executor.find_images(
             planned_task, folder
         )

@@ -12,6 +12,7 @@ from orchestrator.support.files import open_regular, try_lock
 
 REPORT = "report.html"  # in the folder of a run, or of a comparison
 COMPARISON = "comparison.json"  # marks a comparison's folder
+SETUPS = ".setups"  # what `setup` made, in the runs folder and in a comparison's .state
 _LOCK_WAIT = 1.5  # outlasts a reader's probe and a `steer` on a run that is not running
 
 
@@ -30,11 +31,16 @@ class RunFolder:
         return self.path.name
 
     @property
-    def runs_dir(self) -> Path:
-        """The runs folder that it is in. A comparison's runs lie two folders deeper."""
+    def comparison(self) -> Path | None:
+        """The folder of the comparison that it is part of."""
         holder = self.path.parent
         in_comparison = holder.name == "runs" and (holder.parent / COMPARISON).is_file()
-        return holder.parent.parent if in_comparison else holder
+        return holder.parent if in_comparison else None
+
+    @property
+    def runs_dir(self) -> Path:
+        """The runs folder that it is in. A comparison's runs lie two folders deeper."""
+        return (self.comparison or self.path).parent
 
     @property
     def journal(self) -> Path:

@@ -268,6 +268,9 @@ class Backend(Protocol):
 
     def has(self, image: str) -> bool: ...
 
+    def copy_image(self, image: str, source: RunIdentity) -> str:
+        """An image of its own, like one that `source` saved. Either can then be deleted."""
+
     def forget(self, image: str) -> None:
         """Delete an image that `save` made."""
 

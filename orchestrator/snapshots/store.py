@@ -168,7 +168,7 @@ class Store:
     def share(self, trees: Iterable[str], other: "Store") -> None:
         """Give another store these snapshots. Objects never change, so links will do."""
         other.begin()
-        for name in self._needed_by(trees):
+        for name in self._needed_by(trees) - set(os.listdir(other._objects)):
             try:
                 os.link(self._objects / name, other._objects / name)
             except OSError:

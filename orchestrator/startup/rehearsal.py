@@ -28,9 +28,7 @@ def as_rehearsal(task: Task) -> Task:
         reset=task.reset.but(steps=min(part, task.reset.steps or steps)),
         compact=compact,
         note=task.note.but(review=None),
-        sandbox=sandbox.but(
-            mounts=(*sandbox.mounts, *sandbox.rehearsal_mounts), rehearsal_mounts=()
-        ),
+        sandbox=sandbox.but(mounts=(*dict.fromkeys(sandbox.mounts + sandbox.rehearsal_mounts),)),
     )
 
 

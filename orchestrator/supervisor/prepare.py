@@ -16,9 +16,12 @@ from orchestrator.supervisor.checks.baseline import measure_baseline, warn_of_un
 from orchestrator.supervisor.checks.runner import CheckRunner
 from orchestrator.supervisor.checks.scorer import Scorer
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
+from orchestrator.supervisor.setup_reuse import SetupReuse, setup_spec
 from orchestrator.support.aio import after, in_thread
 from orchestrator.support.text import one_line
+from orchestrator.support.units import rough_duration
 from orchestrator.task.sections.network import Network
+from orchestrator.task.sections.sandbox import Setup
 
 _SEED = "/.orchestrate-seed"
 _REPEATABLE = (
@@ -26,6 +29,11 @@ _REPEATABLE = (
     "repeat (`mkdir -p`, not `mkdir`)."
 )
 _SEED_TIMEOUT = 3600
+SLOW_SETUP = 10.0  # seconds
+_CACHE_HINT = (
+    "setup took {}, and every run repeats it. To keep its work, name the files that it reads, as "
+    "in `setup.cache: [requirements.txt]`. `setup.cache: false` hides this hint."
+)
 
 
 class Preparation:
@@ -45,12 +53,12 @@ class Preparation:
         if state.setup is None:
             image = await self._factory.find_image()
             await self._fill_workspace(image)
-            await self._run_setup(image, keep_files=True)
+            await self._set_up(image, keep_files=True)
         elif not await self._factory.has_image(state.setup.base):  # cleaned, or another machine
             image = state.setup.image
             if not await self._factory.has_image(image):
                 image = await self._factory.find_image()
-            await self._run_setup(image, keep_files=False)
+            await self._set_up(image, keep_files=False)
         if not state.snapshots:
             await self._sandbox.snapshot()
             await warn_of_unmatched_patterns(log, self._snapshots)
@@ -110,20 +118,31 @@ class Preparation:
         if error := result.failure(_SEED_TIMEOUT):
             raise InputError(f"The image's {covered} could not be copied: {error}.\n{result.text}")
 
-    async def _run_setup(self, image: str, keep_files: bool) -> None:
-        """Run `setup` in a sandbox of its own, so that only it has the network."""
+    async def _set_up(self, image: str, keep_files: bool) -> None:
         log = self._log
         setup = log.task.setup
         scorer = await self._factory.scorers_image()
         if setup is None:
-            log.record(e.SetupFinished(image, image, scorer))
-            return
+            base = image
+        elif keep_files and (setup.is_cached or log.folder.comparison):
+            workspace = self._factory.create(self._in_workspace(image, network=False))
+            reuse = SetupReuse(log, setup, self._factory, workspace, self._snapshots)
+            base = await reuse.reuse_or_run(lambda: self._run_setup(setup, image, True, reuse))
+        else:
+            base = await self._run_setup(setup, image, keep_files)
+        log.record(e.SetupFinished(image, base, scorer))
+
+    async def _run_setup(
+        self, setup: Setup, image: str, keep_files: bool, reuse: SetupReuse | None = None
+    ) -> str:
+        """Run `setup` in a sandbox of its own, so that only it has the network, and save that."""
+        log = self._log
         log.record(e.Busy("running setup"))
         if keep_files:  # on the host, the paths that setup writes down must stay true
             config = self._in_workspace(image, setup.network)
         else:
             config = self._factory.temporary_config("setup", image, setup.network)
-        as_root = replace(config, spec=log.task.sandbox.but(user=None))
+        as_root = replace(config, spec=setup_spec(log))
         async with self._factory.temporary(as_root) as sandbox:
             if not keep_files:
                 await sandbox.restore(self._snapshots, log.first_tree)
@@ -132,5 +151,8 @@ class Preparation:
                 is_again = log.run_state.setup or log.run_state.inherited
                 remedy = _REPEATABLE if is_again else "Mend `setup`, and `run` again."
                 raise InputError(f"setup failed: {error}. {remedy} Its output:\n{result.text}")
-            base = await sandbox.save()
-        log.record(e.SetupFinished(image, base, scorer))
+            if reuse:
+                await reuse.check_paths(sandbox)
+            elif keep_files and setup.cache is None and result.seconds >= SLOW_SETUP:
+                log.record(e.Warned(_CACHE_HINT.format(rough_duration(result.seconds))))
+            return await sandbox.save()

@@ -171,7 +171,6 @@ def test_a_dry_run_needs_no_key_and_makes_nothing(lab):
     write_task(lab, setup="pip install x")
     said = lab.cli("compare", lab.file, "--dry-run", "--arms", "forget,continue")
     assert "restore" in said
-    assert "setup runs again for each run" in said
     assert not lab.runs.exists()
 
 

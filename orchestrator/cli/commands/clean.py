@@ -13,15 +13,15 @@ from orchestrator.support.text import one_line
 def clean(
     run: Annotated[str | None, typer.Argument(metavar="RUN", help="Only this run's.")] = None,
     yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Also those that a resumable run needs, unasked.")
+        bool, typer.Option("--yes", "-y", help="Also those that a run could still use, unasked.")
     ] = False,
     everywhere: Annotated[
         bool, typer.Option("--all", help="Also those of runs outside the runs folder.")
     ] = False,
     runs_dir: RunsDir = None,
 ) -> None:
-    """Remove our containers and saved images. Results are never touched."""
-    from orchestrator.runner.cleanup import leftovers, need
+    """Remove our containers, saved images and cached setups. Results are never touched."""
+    from orchestrator.runner.cleanup import leftovers, need, setup_name
     from orchestrator.settings import load_settings
 
     if run:
@@ -31,7 +31,7 @@ def clean(
         found = leftovers(load_settings(runs_dir).runs_dir.resolve(), everywhere)
     for path, items in found.items():
         needed = need(path, items)
-        name = one_line(path.name)
+        name = one_line(setup_name(path) or path.name)
         if needed == "running":
             say(f"{name}: kept, because it is running.")
         elif needed == "resumable" and not (yes or _confirm_removal(f"{name} can be resumed, and")):
@@ -43,6 +43,8 @@ def clean(
                 f"{name}: kept, because its folder is gone and may only have been moved. If so, "
                 "resume it where it is now. If you deleted it, --yes removes what it left."
             )
+        elif needed == "cached" and not (yes or _confirm(f"Later runs would repeat the {name}.")):
+            say(f"{name}: kept, because later runs can reuse it. --yes removes it all the same.")
         else:
             for item in items:
                 item.remove()
@@ -52,5 +54,8 @@ def clean(
 
 
 def _confirm_removal(what: str) -> bool:
-    question = f"{what} would lose its jobs and installed packages. Remove?"
-    return sys.stdin.isatty() and typer.confirm(question)
+    return _confirm(f"{what} would lose its jobs and installed packages.")
+
+
+def _confirm(consequence: str) -> bool:
+    return sys.stdin.isatty() and typer.confirm(f"{consequence} Remove?")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import AsJson, RunsDir, Sets
+from orchestrator.cli.options import AsJson, NoCache, RunsDir, Sets
 from orchestrator.cli.ui.console import complain, say, say_json, table
 
 if TYPE_CHECKING:
@@ -62,6 +62,7 @@ def compare(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the plan and its cost, and run nothing.")
     ] = False,
+    no_cache: NoCache = False,
     as_json: AsJson = False,
     sets: Sets = None,
     runs_dir: RunsDir = None,
@@ -90,6 +91,7 @@ def compare(
         gpus=() if gpus is None else build.parse_gpus(gpus),
         max_cost=None if max_cost is None else build.parse_cap(max_cost),
         cluster=cluster,
+        no_cache=no_cache,
     )
     tell = complain if as_json else say
     announce = partial(_announce, tell, request.max_cost)

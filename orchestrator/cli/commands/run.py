@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import RunName, RunsDir, Sets, TaskFile, locate
+from orchestrator.cli.options import NoCache, RunName, RunsDir, Sets, TaskFile, locate
 from orchestrator.cli.ui.console import complain, say
 
 if TYPE_CHECKING:
@@ -26,18 +26,23 @@ def run(
         str | None,
         typer.Option(metavar="TIME", help="Wait, and start at 22:00 or at 2031-03-01T22:00."),
     ] = None,
+    no_cache: NoCache = False,
     sets: Sets = None,
     runs_dir: RunsDir = None,
 ) -> None:
     """Run a task."""
     from orchestrator.settings import load_settings
     from orchestrator.startup.create import create_run
+    from orchestrator.startup.setup_cache import SetupCache
     from orchestrator.task.load.loader import load_task
 
     settings = load_settings(runs_dir)
     loaded = load_task(task, sets or (), default_sandbox=settings.sandbox)
     window = None if at is None else _starting_at(at)
-    supervise(create_run(loaded, settings.runs_dir, name, rehearse), window=window)
+    folder = create_run(loaded, settings.runs_dir, name, rehearse)
+    if no_cache:
+        SetupCache.in_runs_dir(settings.runs_dir, loaded.name).clear()
+    supervise(folder, window=window)
 
 
 def _starting_at(text: str) -> "WindowOpened":

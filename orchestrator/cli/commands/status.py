@@ -36,7 +36,7 @@ def list_runs(as_json: AsJson = False, runs_dir: RunsDir = None) -> None:
     """List the runs, and the containers and images that each still has."""
     from orchestrator.journal.folder import all_runs
     from orchestrator.journal.status import read_status
-    from orchestrator.runner.cleanup import leftovers
+    from orchestrator.runner.cleanup import leftovers, setup_name
     from orchestrator.settings import load_settings
     from orchestrator.support.units import format_score, rough_duration, rough_money
 
@@ -64,6 +64,8 @@ def list_runs(as_json: AsJson = False, runs_dir: RunsDir = None) -> None:
             spent = rough_duration(found.spent.seconds), rough_money(found.spent.cost)
             state = found.state, found.reason or "-", str(len(found.instances))
             rows.append((name, *state, *spent, format_score(found.best), keeps))
+        elif setup := setup_name(path):
+            rows.append((setup, "cached" if path.exists() else "deleted", *"-----", keeps))
         else:
             rows.append((name, "unreadable" if path.exists() else "deleted", *"-----", keeps))
     say(table(rows) if rows[1:] else f"There are no runs in {root}.")

@@ -50,6 +50,7 @@ class CompareRequest:
     gpus: Sequence[str] = ()
     max_cost: float | None = None
     cluster: str | None = None
+    no_cache: bool = False
 
     @property
     def at_once(self) -> int:

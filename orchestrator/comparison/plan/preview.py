@@ -124,11 +124,6 @@ def _warnings(plan: ComparisonPlan, planned_task: PlannedTask, at_once: int) -> 
                 "With no score or done.command, each arm is judged by its own model, and a "
                 "lenient one would win. Add a score or done.command."
             )
-    if task.setup and task.setup.network:
-        yield (
-            "setup runs again for each run, with the network, so runs can differ in what it "
-            "installs. Pin its versions, or move it into the image."
-        )
     if at_once > 1 and task.score and not task.score.exclusive:
         yield "Runs share the machine. If the score is a timing, --set score.exclusive=true."
     if at_once > 1 and task.sandbox.gpus and not plan.leases_gpus:

@@ -61,6 +61,12 @@ class DockerBackend(MountedBackend):
         with reaching_engine():
             return images.find(self.client, image) is not None
 
+    def copy_image(self, image: str, source: RunIdentity) -> str:
+        copy = f"{SAVED}:{self.owner.key}-{uuid.uuid4().hex[:8]}"
+        with reaching_engine():
+            images.label_as_own(self.client, image, copy, self.owner)
+        return copy
+
     def forget(self, image: str) -> None:
         # A copy of the run's folder names the original's images, which are not its to delete.
         if image.startswith(f"{SAVED}:"):
@@ -151,11 +157,7 @@ class Container:
             "user": "0:0",
             "working_dir": self.workdir if self.config.bare else "/",  # which Docker then makes
             "init": False,
-            "labels": {
-                client.KEY_LABEL: self._owner.key,
-                client.FOLDER_LABEL: str(self._owner.folder),
-                **self._first_image,
-            },
+            "labels": images.owner_labels(self._owner) | self._first_image,
             "mounts": self._mounts(),
             "network_mode": "bridge" if self.config.network is True else "none",
             **CONFINED,

@@ -1,6 +1,7 @@
 """Finds, pulls or builds the image that a task names."""
 
 import hashlib
+import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ from docker.errors import APIError, ImageNotFound
 from docker.utils.build import tar
 
 from orchestrator.errors import InputError
-from orchestrator.sandbox.docker.client import explain
+from orchestrator.sandbox.base import RunIdentity
+from orchestrator.sandbox.docker.client import FOLDER_LABEL, KEY_LABEL, explain
 from orchestrator.support.resources import shipped
 from orchestrator.support.text import clip
 from orchestrator.task.sections.sandbox import SandboxSpec
@@ -45,6 +47,26 @@ def provide(
     if spec.image:
         return _named(client, spec.image, tell)
     return _default(client, tell)
+
+
+def owner_labels(owner: RunIdentity) -> dict[str, str]:
+    return {KEY_LABEL: owner.key, FOLDER_LABEL: str(owner.folder)}
+
+
+def label_as_own(client: docker.DockerClient, image: str, name: str, owner: RunIdentity) -> None:
+    """Labels cannot be changed, so `name` goes to a new, empty layer on top of the image."""
+    unstarted = client.containers.create(
+        image,
+        name=owner.marker(f"relabel-{uuid.uuid4().hex[:8]}"),
+        labels=owner_labels(owner),
+        network_mode="none",
+        use_config_proxy=False,
+    )
+    try:
+        repository, _, tag = name.partition(":")
+        unstarted.commit(repository, tag)
+    finally:
+        unstarted.remove(v=True)
 
 
 def build_tag(dockerfile: Path) -> str:

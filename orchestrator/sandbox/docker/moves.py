@@ -10,6 +10,7 @@ from orchestrator.sandbox import orphans
 from orchestrator.sandbox.base import MovedSandbox, RunIdentity
 from orchestrator.sandbox.docker import client as docker_client
 from orchestrator.sandbox.docker.container import SAVED
+from orchestrator.sandbox.docker.images import label_as_own, owner_labels
 from orchestrator.sandbox.origins import find_folder
 
 
@@ -24,10 +25,10 @@ def take_over(client: Any, owner: RunIdentity) -> list[MovedSandbox]:
                 f"This folder is a copy, and the run that was here before is now in {folder}. "
                 "Both would use one container. Resume that run first, or rename this folder."
             )
-    labels = {docker_client.KEY_LABEL: owner.key, docker_client.FOLDER_LABEL: str(owner.folder)}
+    labels = owner_labels(owner)
     for tag, origin in images:
         if origin.key != owner.key and find_folder(origin, nearby) == owner.folder:
-            _relabel(client, tag, labels, owner)
+            label_as_own(client, tag, tag, owner)  # the journal has that name
 
     def save(container: str) -> str:
         tag = f"{owner.key}-{uuid.uuid4().hex[:8]}"
@@ -44,19 +45,3 @@ def take_over(client: Any, owner: RunIdentity) -> list[MovedSandbox]:
             is_replaced = f"/{owner.marker(name)}" in names
             moved.append(MovedSandbox(name, partial(save, found["Id"]), remove, is_replaced))
     return moved
-
-
-def _relabel(client: Any, image: str, labels: dict[str, str], owner: RunIdentity) -> None:
-    """Labels cannot be changed, so the name, which the journal has, goes to a new empty layer."""
-    unstarted = client.containers.create(
-        image,
-        name=owner.marker(f"relabel-{uuid.uuid4().hex[:8]}"),
-        labels=labels,
-        network_mode="none",
-        use_config_proxy=False,
-    )
-    try:
-        repository, _, tag = image.partition(":")
-        unstarted.commit(repository, tag)
-    finally:
-        unstarted.remove(v=True)

@@ -14,6 +14,7 @@ import psutil
 
 from orchestrator.sandbox.base import (
     MovedSandbox,
+    RunIdentity,
     SandboxConfig,
     StartResult,
 )
@@ -41,6 +42,14 @@ class HostBackend(MountedBackend):
 
     def has(self, image: str) -> bool:
         return image == BARE or self.saved(image).is_dir()
+
+    def copy_image(self, image: str, source: RunIdentity) -> str:
+        original = HostBackend(self.spec, source).saved(image)
+        copy = self.saved(uuid.uuid4().hex[:12])
+        tree = (original / "tree").read_text()
+        Store(original).share([tree], Store(copy))
+        (copy / "tree").write_text(tree)
+        return copy.name
 
     def forget(self, image: str) -> None:
         remove(self.saved(image))

@@ -10,7 +10,7 @@ from functools import reduce
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.journal.folder import COMPARISON
+from orchestrator.journal.folder import COMPARISON, SETUPS
 from orchestrator.snapshots.trees import descend, split
 from orchestrator.startup.workspace import git_config
 from orchestrator.startup.workspace.git import git
@@ -110,7 +110,8 @@ def is_private(path: Path) -> bool:
     if stat.S_ISDIR(mode):
         is_run = os.path.exists(path / "journal.jsonl") and os.path.isdir(path / ".state")
         is_comparison = os.path.exists(path / COMPARISON) and os.path.isdir(path / "runs")
-        return is_run or is_comparison or os.path.exists(path / "pyvenv.cfg")
+        is_ours = is_run or is_comparison or path.name == SETUPS
+        return is_ours or os.path.exists(path / "pyvenv.cfg")
     return bool(_KEY_FILE.fullmatch(path.name)) or not (stat.S_ISREG(mode) or stat.S_ISLNK(mode))
 
 

@@ -10,6 +10,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.retry import OutageRetry
 from orchestrator.sandbox.base import (
     Backend,
+    RunIdentity,
     Sandbox,
     SandboxConfig,
     SandboxDiskFull,
@@ -53,6 +54,9 @@ class SandboxFactory:
 
     async def has_image(self, image: str) -> bool:
         return await self.retry_while_down(lambda: in_thread(self._backend.has, image))
+
+    async def copy_image(self, image: str, source: RunIdentity) -> str:
+        return await in_thread(self._backend.copy_image, image, source)
 
     async def delete_image(self, image: str) -> None:
         await in_thread(self._backend.forget, image)

@@ -2,9 +2,17 @@
 
 import posixpath
 import re
+from contextlib import suppress
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from orchestrator.task.sections.base import Section
 from orchestrator.task.sections.network import Network
@@ -51,6 +59,15 @@ def _variables(env: dict[str, str]) -> dict[str, str]:
     return env
 
 
+def _flag_or_patterns(value: object) -> object:
+    with suppress(ValidationError):
+        return TypeAdapter(Flag).validate_python(value)
+    try:
+        return TypeAdapter(Patterns).validate_python(value)
+    except ValidationError as error:  # or the union would ask only for true or false
+        raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+
 Variables = Annotated[dict[str, str], AfterValidator(_variables)]
 Mounts = Annotated[tuple[Mount, ...], BeforeValidator(listed)]
 
@@ -77,6 +94,12 @@ class Setup(Section):
     """Variables of yours that only setup gets, beside those of sandbox.secrets."""
     timeout: Duration = 3600
     """How long it may take."""
+    cache: Annotated[bool | Patterns, BeforeValidator(_flag_or_patterns)] | None = None
+    """Reuse its work in later runs until these files change. true is the whole workspace."""
+
+    @property
+    def is_cached(self) -> bool:
+        return self.cache not in (None, False)  # an empty list is a cache that no file affects
 
 
 class Machine(Section):
