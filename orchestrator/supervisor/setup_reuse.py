@@ -33,7 +33,7 @@ class _Place:
 
 def setup_spec(log: LaneLog) -> SandboxSpec:
     """The sandbox that `setup` runs in. What only a rehearsal may see must not reach a cache."""
-    spec = log.task.sandbox.but(user=None)
+    spec = log.task.setup_sandbox
     if log.run_state.created.rehearsal and log.task.setup and log.task.setup.is_cached:
         return spec.but(mounts=tuple(m for m in spec.mounts if m not in spec.rehearsal_mounts))
     return spec
