@@ -125,6 +125,14 @@ class ExecResult:
 
 
 @dataclass(frozen=True)
+class ImageEntrypoint:
+    """An image's ENTRYPOINT, and the folder in which it is meant to start."""
+
+    words: tuple[str, ...] = ()
+    workdir: str = "/"
+
+
+@dataclass(frozen=True)
 class MovedSandbox:
     """A sandbox that last ran while the run's folder had another path.
 
@@ -278,6 +286,8 @@ class Backend(Protocol):
         """Find, pull or build the image of `spec`, by default the task's. Raises InputError."""
 
     def has(self, image: str) -> bool: ...
+
+    def entrypoint_of(self, image: str) -> ImageEntrypoint: ...
 
     def copy_image(self, image: str, source: RunIdentity) -> str:
         """An image of its own, like one that `source` saved. Either can then be deleted."""

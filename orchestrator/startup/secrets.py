@@ -9,6 +9,7 @@ from orchestrator.journal.redaction import SHORTEST_MASKED, secret_values
 from orchestrator.models.endpoint import route_of
 from orchestrator.settings import environment
 from orchestrator.task.schema import Task
+from orchestrator.task.sections.sandbox import SandboxSpec
 from orchestrator.task.sections.secrets import looks_like_token
 from orchestrator.task.sections.types import unwritable
 
@@ -48,10 +49,11 @@ def check_secrets(task: Task) -> None:
 
 def secret_warnings(task: Task) -> Iterator[str]:
     """None of them repeats a value."""
-    own = task.score and task.score.sandbox
+    own = task.score.sandbox if task.score else None
+    scorer = task.sandbox.under(own)
     places = [
-        ("sandbox.env", task.sandbox.env, "sandbox.secrets"),
-        ("score.sandbox.env", own.env if own else {}, "score.sandbox.secrets"),
+        ("sandbox.env", _plain(task.sandbox.env, task.sandbox), "sandbox.secrets"),
+        ("score.sandbox.env", _plain(own.env, scorer) if own else {}, "score.sandbox.secrets"),
         *((f"mcp.{name}.env", server.env, "sandbox.secrets") for name, server in task.mcp.items()),
     ]
     for place, variables, key in places:
@@ -68,6 +70,12 @@ def secret_warnings(task: Task) -> Iterator[str]:
                 )
     if task.agent.login and task.sandbox.secrets:
         yield "With agent.login there is no gateway, so a secret that is printed reaches the model."
+
+
+def _plain(env: dict[str, str], sandbox: SandboxSpec) -> dict[str, str]:
+    """Without those that give a secret a second name."""
+    renamed = sandbox.secret_variables.keys() - sandbox.secrets
+    return {name: value for name, value in env.items() if name not in renamed}
 
 
 def _unusable(task: Task) -> Iterator[str]:

@@ -19,7 +19,7 @@ from orchestrator.task.yaml.read import read_value
 
 SKILLS = "skills"  # the folder's name in a run, and in its sandbox
 _FILE = "SKILL.md"
-_MOST_BYTES = 100 << 20  # they are copied for every instance
+MOST_BYTES = 100 << 20  # they are copied for every instance
 _MOST_FILES = 10_000
 _LONGEST_DESCRIPTION = 4096  # the convention says 1,024, and published skills pass that
 _EXAMPLE = "a line `---`, then `name: ...` and `description: ...`, then another `---`"
@@ -50,9 +50,9 @@ def find_skills(paths: Sequence[Path]) -> list[Skill]:
 def check_skills(task: Task) -> None:
     """Raises InputError."""
     files = [file for skill in find_skills(task.skills) for file in _files_of(skill.file.parent)]
-    if sum(file.stat().st_size for file in files) > _MOST_BYTES:
+    if sum(file.stat().st_size for file in files) > MOST_BYTES:
         raise InputError(
-            f"The skills hold over {_MOST_BYTES >> 20} MiB. Put large files in sandbox.mounts."
+            f"The skills hold over {MOST_BYTES >> 20} MiB. Put large files in sandbox.mounts."
         )
     for name, hidden in task.hidden_folders.items():
         if shown := next((f for f in files if f.resolve().is_relative_to(hidden.resolve())), None):

@@ -1,6 +1,7 @@
 """What a supervisor holds while it runs, shared by all lanes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from orchestrator.journal.folder import RunFolder
@@ -8,7 +9,7 @@ from orchestrator.journal.state.run import RunState
 from orchestrator.journal.writer import Journal
 from orchestrator.sandbox.base import Backend, Sandbox
 from orchestrator.snapshots.snapshots import Snapshots
-from orchestrator.startup.skills import SKILLS, find_skills
+from orchestrator.startup.skills import SKILLS, Skill, find_skills
 from orchestrator.support.templates import Templates
 
 
@@ -19,7 +20,12 @@ class RunPrompts(Templates):
         own = [name for name, path in state.task.prompts if path]
         super().__init__({name: folder.given(f"{name}.j2") for name in own})
         self._state = state
-        self._skills = find_skills([folder.given(SKILLS)] if state.task.skills else [])
+        self._skills_folder = folder.given(SKILLS)
+
+    @cached_property
+    def _skills(self) -> list[Skill]:
+        """Those of the image are there only once the run has been prepared."""
+        return find_skills([self._skills_folder] if self._skills_folder.is_dir() else [])
 
     def system(self, name: str, skills_in: Sandbox | None = None, /, **values: object) -> str:
         """Every system prompt is made here, so that no custom one can drop the rules or skills."""

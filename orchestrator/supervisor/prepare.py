@@ -15,6 +15,7 @@ from orchestrator.supervisor.checks.acceptance import AcceptanceCheck
 from orchestrator.supervisor.checks.baseline import measure_baseline, warn_of_unmatched_patterns
 from orchestrator.supervisor.checks.runner import CheckRunner
 from orchestrator.supervisor.checks.scorer import Scorer
+from orchestrator.supervisor.image_skills import copy_image_skills
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
 from orchestrator.supervisor.setup_reuse import SetupReuse, setup_spec
 from orchestrator.support.aio import after, in_thread
@@ -59,6 +60,8 @@ class Preparation:
             if not await self._factory.has_image(image):
                 image = await self._factory.find_image()
             await self._set_up(image, keep_files=False)
+        if not (state.instances or state.rounds):
+            await self._sandbox.ready()  # what an entrypoint writes is part of the start
         if not state.snapshots:
             await self._sandbox.snapshot()
             await warn_of_unmatched_patterns(log, self._snapshots)
@@ -68,7 +71,8 @@ class Preparation:
         await scorer.publish_best()
 
     async def _check_programs(self, sandbox: Sandbox) -> None:
-        await sandbox.ready()
+        if folder := self._log.task.sandbox.skills_dir:
+            await copy_image_skills(self._log, sandbox, folder)
         for warning in await lfs_warnings(sandbox):
             self._log.record(e.Warned(warning))
         if self._log.has_external_agent:

@@ -15,7 +15,7 @@ async def recover_lane(lane: Lane) -> None:
     image = log.state.image
     if image and image != log.base_image and not await lane.sandbox.factory.has_image(image):
         log.record(e.SandboxSaved(log.base_image))
-    await lane.sandbox.current.ready()
+    await lane.sandbox.ready()
     if log.state.snapshot and not (log.state.instance or log.state.restored):
         with suppress(CutOff):  # `until` may have cut the last instance's scoring
             closing = deadline.reaches(log.run_state, deadline.CLOSING)

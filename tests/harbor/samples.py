@@ -5,7 +5,7 @@ OFFLINE = '[environment]\nnetwork_mode = "no-network"\n'
 TIMED = "[agent]\ntimeout_sec = 900.0\n"
 MODEL = ("--set", "model=claude-sonnet-5-6")
 
-_SHARED = {
+SHARED = {
     "task.toml": f'schema_version = "1.4"\n{TIMED}{OFFLINE}',
     "instruction.md": "<!-- harbor-canary GUID 26b5c67b -->\n\nPut the answer in /app/answer.\n",
     "environment/Dockerfile": "FROM {image}\nWORKDIR /app\nCOPY question /app/\nCOPY bash /bin/\n",
@@ -33,7 +33,7 @@ echo 0.5 > /logs/verifier/reward.txt
 UNPRIVILEGED = {
     "environment/Dockerfile": "FROM {image}\nWORKDIR /app\nCOPY question /app/\nUSER 65534\n",
     "task.toml": f"{TIMED}user = 1234\n{OFFLINE}",
-    "tests/test.sh": _SHARED["tests/test.sh"].replace(SECRET, '"tested by $(id -u)"'),
+    "tests/test.sh": SHARED["tests/test.sh"].replace(SECRET, '"tested by $(id -u)"'),
 }
 PREBUILT = {
     "task.toml": f'{TIMED}{OFFLINE}docker_image = "{{image}}"\nworkdir = "/app"\n',
@@ -43,7 +43,7 @@ PREBUILT = {
 
 def write(folder, changes=None, image="base"):
     """The task with a shared verifier, except for `changes`, in which None removes a file."""
-    for name, text in (_SHARED | (changes or {})).items():
+    for name, text in (SHARED | (changes or {})).items():
         if text is not None:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text.replace("{image}", image))

@@ -5,12 +5,18 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.comparison.plan import build
 from orchestrator.errors import InputError
+from orchestrator.startup import preflight
 from orchestrator.task.importers import harbor_config
 from orchestrator.task.load.loader import load_task, to_yaml
 from tests import harbor_env
+from tests.comparison.rig import request
 from tests.harbor import samples
 from tests.harbor.samples import OFFLINE, TIMED
+
+LISTING = 'network_mode = "allowlist"\nallowed_hosts = '
+HOSTS = ("a.invalid", "*.b.invalid")
 
 
 @pytest.fixture
@@ -48,6 +54,10 @@ def test_the_older_spellings_are_read(load):
         ('network_mode = "no-network"', False, True),
         (f'{OFFLINE}[verifier]\nnetwork_mode = "public"', False, True),
         ('[verifier.environment]\nnetwork_mode = "no-network"', True, False),
+        (f'[environment]\n{LISTING}["A.invalid", "*.b.invalid"]', HOSTS, HOSTS),
+        (f'{LISTING}["a.invalid", "*.b.invalid"]\n{OFFLINE}', HOSTS, False),
+        ('[verifier]\nnetwork_mode = "allowlist"', True, False),
+        (f'{LISTING}["localhost", "127.0.0.0/8", "::1", "192.0.2.0/24"]', ("192.0.2.0/24",), True),
     ],
 )
 def test_each_phase_has_its_own_network_and_the_default_is_public(load, toml, agent, verifier):
@@ -68,20 +78,52 @@ def test_no_variable_is_taken_from_this_machine(load, monkeypatch):
     assert load(toml, "score.sandbox.env.A=x").score.sandbox.env == {"A": "x", "B": "none"}
 
 
+def test_a_variable_that_the_user_names_is_a_secret_only_where_it_is_named(load):
+    toml = TIMED + '[verifier.env]\nTOKEN = "${TOKEN}"\nB = "${TOKEN:-none}"\nC = "${MINE:-c}"\n'
+    with pytest.raises(InputError, match=r"--set 'score\.sandbox\.secrets=\[TOKEN\]'"):
+        load(toml)
+    task = load(toml, "score.sandbox.secrets=TOKEN")
+    scorer = task.sandbox.under(task.score.sandbox)
+    assert scorer.secret_variables == {"TOKEN": "TOKEN", "B": "TOKEN"}
+    assert (scorer.env["C"], task.sandbox.secret_variables) == ("c", {})
+    assert not [warning for warning in preflight.warnings(task) if "env" in warning]
+    with pytest.raises(InputError, match=r"--set 'sandbox\.secrets=\[TOKEN\]'"):
+        load(toml + '[environment.env]\nA = "${TOKEN}"', "score.sandbox.secrets=TOKEN")
+
+
+def test_mcp_servers_skills_and_a_health_check_become_keys(load):
+    task = load(
+        f'{TIMED}[environment]\nskills_dir = "/skills"\n'
+        '[environment.healthcheck]\ncommand = "ping"\nstart_period_sec = 20\n'
+        '[[environment.mcp_servers]]\nname = "my tools"\ntransport = "stdio"\n'
+        'command = "python"\nargs = ["-m", "a b"]'
+    )
+    assert task.mcp["my-tools"].argv == ["python", "-m", "a b"]
+    assert task.sandbox.skills_dir == "/skills"
+    check = task.sandbox.healthcheck
+    assert (check.command, (check.retries - 1) * check.interval) == ("ping", 20 + 2 * 5)
+
+
+def test_a_comparison_that_began_without_the_entrypoint_goes_on(lab):
+    folder = samples.write(lab.root / "sum", samples.SEPARATE)
+    earlier = ["sandbox.entrypoint=null", "score.sandbox.entrypoint=null"]
+    then = request(lab, tasks=[folder], sets=["model=m", *earlier])
+    now = request(lab, tasks=[folder], sets=["model=m"])
+    plan = build.resumed_plan(build.wanted_plan(then), build.wanted_plan(now), now)
+    assert plan.tasks[0].task().sandbox.entrypoint is None
+
+
 @pytest.mark.parametrize(
     ("toml", "files", "message"),
     [
         ('[[steps]]\nname = "a"', {}, "steps: multi-step tasks are not supported"),
         ('[environment]\nos = "windows"', {}, "environment.os: Windows"),
         ('[environment.tpu]\ntype = "v4"', {}, "environment.tpu: TPUs"),
-        ('[[environment.mcp_servers]]\nname = "a"', {}, "MCP servers"),
-        ('[environment.healthcheck]\ncommand = "true"', {}, "health checks"),
-        ('[verifier]\nnetwork_mode = "allowlist"', {}, "verifier.network_mode: network allow"),
-        ('[environment]\nallowed_hosts = ["a.invalid"]', {}, "allowed_hosts: network allow"),
-        ('[agent]\nallowed_hosts = ["a.invalid"]', {}, "agent.allowed_hosts: network allow"),
+        ('[[environment.mcp_servers]]\nname = "a"', {}, "MCP servers at a URL"),
+        ('[environment]\nallowed_hosts = ["a.invalid"]', {}, "allowed_hosts: allow-lists without"),
+        ('[agent]\nallowed_hosts = ["a.invalid"]', {}, "agent.allowed_hosts: allow-lists without"),
         ('[[verifier.collect]]\ncommand = "true"', {}, "collection hooks"),
         ('schema_version = "2.0"', {}, "other than 1.x"),
-        (None, {"environment/docker-compose.yaml": ""}, "docker-compose.yaml: Compose"),
         (None, {"trajectory.json": "{}"}, "trajectory.json: conversations"),
         (None, {"environment/Dockerfile": None}, "there is no image"),
         (None, {"tests/test.sh": None}, "there is no tests/test.sh"),
@@ -157,7 +199,7 @@ print(json.dumps([list(table.model_fields) for table in tables]))
 
 @pytest.mark.slow
 def test_each_of_harbors_keys_is_read_or_is_listed_in_the_manual_as_ignored():
-    ours = ("Config", "Environment", "Agent", "Verifier", "Solution", "Artifact")
+    ours = ("Config", "Environment", "HarborAgent", "Verifier", "Solution", "Artifact")
     theirs = json.loads(harbor_env.run(LIST_KEYS).stdout)
     unread = {
         key

@@ -14,7 +14,7 @@ from orchestrator.sandbox.docker.images import build_tag
 from tests.external.rig import HERE
 from tests.fakes import say
 from tests.harbor import samples
-from tests.harbor.samples import MODEL, SECRET
+from tests.harbor.samples import MODEL, OFFLINE, SECRET, TIMED
 from tests.harness import in_turn
 
 SOLVE = "echo 42 > answer"
@@ -154,3 +154,121 @@ def test_an_outside_agent_works_on_it_and_sees_no_test(lab, harbor, debian_image
     status = run(lab, harbor(files), [f"ls /tests; {SOLVE}", FINISH], agent)
     assert (status["reason"], status["best"]) == ("done", 1)
     assert "No such file" in results(lab)[0]
+
+
+def built(*lines, **files):
+    """The usual task, with more lines in its Dockerfile and more files beside that."""
+    dockerfile = samples.SHARED["environment/Dockerfile"] + "".join(f"{x}\n" for x in lines)
+    beside = {f"environment/{name}": text for name, text in files.items()}
+    return {"environment/Dockerfile": dockerfile} | beside
+
+
+def with_entrypoint(script):
+    return built("COPY start /", 'ENTRYPOINT ["sh", "/start"]', start=script)
+
+
+def warnings(lab):
+    return "\n".join(event.text for event in lab.events(e.Warned))
+
+
+def test_an_entrypoint_that_prepares_files_runs_once_and_undoes_no_work(lab, harbor):
+    files = with_entrypoint('sleep 0.3; echo "0 $1" >> answer; exec "$@"')
+    assert run(lab, harbor(files), [f"cat answer; {SOLVE}", FINISH])["best"] == 1
+    assert results(lab)[0].startswith("0 sh\n")
+    assert results(lab)[0].count("0 sh") == 1
+    assert not warnings(lab)
+    assert not [event for event in lab.events(e.Busy) if "job" in event.what]
+
+
+SERVE = '(sleep 1; exec httpd -f -p 8000 -h /app) & exec "$@"'
+GET = "wget -qO- 127.0.0.1:8000"
+SERVING = with_entrypoint(SERVE) | {
+    "task.toml": f'{TIMED}{OFFLINE}[environment.healthcheck]\ncommand = "{GET}/question"',
+    "tests/test.sh": f"{GET}/answer | grep -c 42 > /logs/verifier/reward.txt",
+}
+
+
+@pytest.mark.slow
+def test_a_service_is_healthy_for_the_agent_and_the_tests_and_is_no_job(lab, harbor):
+    status = run(lab, harbor(SERVING), [f"{GET}/question; {SOLVE}", FINISH])
+    assert results(lab)[0].startswith("6 * 7")
+    assert (status["reason"], status["best"]) == ("done", 1)
+    assert "score.in=live" in warnings(lab)
+    assert not [event for event in lab.events(e.Busy) if "job" in event.what]
+
+
+@pytest.mark.slow
+def test_a_service_starts_again_with_its_container(lab, harbor):
+    run(lab, harbor(SERVING), ["true", f"{GET}/question"], "budget.steps=1")
+    lab.resume("budget.steps=2")
+    assert results(lab)[1].startswith("6 * 7")
+
+
+@pytest.mark.slow
+def test_a_failed_entrypoint_is_shown_and_a_failed_health_check_spends_nothing(lab, harbor):
+    files = SERVING | {"environment/start": "echo no database; exit 3"}
+    status = run(lab, harbor(files), [], "sandbox.healthcheck.retries=2")
+    assert "exited with code 3. Its output:\nno database" in warnings(lab)
+    assert status["reason"] == "bad_input"
+    assert "sandbox.healthcheck did not pass" in status["message"]
+    assert "refused" in status["message"]
+    assert not lab.provider.requests
+
+
+@pytest.mark.slow
+def test_the_entrypoint_runs_as_the_images_user_and_the_agent_as_its_own(lab, harbor):
+    files = with_entrypoint('id -u > answer; exec "$@"')
+    files["task.toml"] = samples.UNPRIVILEGED["task.toml"]
+    assert run(lab, harbor(files), [f"cat answer; id -u; {SOLVE}", FINISH])["best"] == 1
+    assert results(lab)[0].startswith("0\n1234\n")
+
+
+@pytest.mark.slow
+def test_skills_come_from_the_image_and_a_broken_one_is_left_out(lab, harbor):
+    skills = {
+        "s/sums/SKILL.md": "---\ndescription: Multiplies.\n---\nSix sevens.",
+        "s/x/SKILL.md": "",
+    }
+    files = built("COPY s /skills", **skills)
+    files["task.toml"] = f'{TIMED}{OFFLINE}skills_dir = "/skills"'
+    run(lab, harbor(files), ["cat $ORCHESTRATE_DIR/bin/skills/sums/SKILL.md", FINISH])
+    assert "skills/sums/SKILL.md): Multiplies." in lab.provider.requests[-1].system
+    assert "Six sevens." in results(lab)[0]
+    assert "/skills/x/SKILL.md: this has no description" in warnings(lab)
+
+
+@pytest.mark.slow
+def test_a_skills_folder_that_the_image_lacks_is_warned_of(lab, harbor):
+    folder = harbor({"task.toml": f'{TIMED}{OFFLINE}skills_dir = "/skills"'})
+    assert run(lab, folder, [SOLVE, FINISH])["best"] == 1
+    assert "/skills could not be read" in warnings(lab)
+
+
+@pytest.mark.slow
+def test_a_verifier_gets_a_named_secret_by_the_tasks_name_for_it(lab, harbor, monkeypatch):
+    monkeypatch.setenv("MINE", "twenty-one-characters")
+    files = {
+        "task.toml": f'{TIMED}{OFFLINE}[verifier.env]\nJUDGE = "${{MINE}}"',
+        "tests/test.sh": 'echo "$JUDGE"; echo ${#JUDGE} > /logs/verifier/reward.txt',
+    }
+    look = 'echo "[$JUDGE$MINE]"'
+    assert run(lab, harbor(files), [look, FINISH], "score.sandbox.secrets=MINE")["best"] == 21
+    assert results(lab)[0].startswith("[]")
+    assert "twenty-one" not in lab.folder.journal.read_text()
+
+
+@pytest.mark.slow
+def test_tmp_as_the_workdir_stays_open_to_all_and_the_tasks_env_file_is_built_in(lab, harbor):
+    files = built("WORKDIR /tmp", "COPY .env /opt/", **{".env": "A=1\n"})
+    files["tests/test.sh"] = "stat -c %a /tmp > /logs/verifier/reward.txt"
+    assert run(lab, harbor(files), ["stat -c %a /tmp; cat /opt/.env", FINISH])["best"] == 1777
+    assert results(lab)[0].startswith("1777\nA=1\n")
+    assert lab.folder.path.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.slow
+def test_two_rewards_that_no_baseline_showed_fail_the_run_and_are_told(lab, harbor):
+    test = """echo '{"speed": 2, "style": 3}' > /logs/verifier/reward.json"""
+    status = run(lab, harbor({"tests/test.sh": test}), [FINISH], "score.in=live")
+    assert status["state"] == "failed"
+    assert "speed = 2, style = 3" in status["message"]

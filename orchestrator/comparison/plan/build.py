@@ -30,6 +30,7 @@ from orchestrator.support.text import one_line
 from orchestrator.support.units import parse_money, rough_money
 from orchestrator.task.load.loader import differences, load_task
 from orchestrator.task.schema import Task
+from orchestrator.task.sections.sandbox import AS_IN_IMAGE
 from orchestrator.task.sections.types import MAX_NAME_BYTES, Gpus
 
 
@@ -182,9 +183,14 @@ def _changes(
         for arm in stored.arms:
             now = wanted.task_named(planned_task.name).task(arm)
             for key, (old, new) in differences(planned_task.task(arm), now).items():
-                if not _has_moved(key, old, new):
+                if not (_has_moved(key, old, new) or _is_new_default(key, old, new)):
                     then = "unset" if old is None else one_line(str(old))
                     yield f"another {key} for {arm} in {planned_task.name} ({then})"
+
+
+def _is_new_default(key: str, old: object, new: object) -> bool:
+    """Earlier releases ran no Harbor task's entrypoint, and their comparisons go on without."""
+    return key.endswith("sandbox.entrypoint") and old is None and new == [AS_IN_IMAGE]
 
 
 def _has_moved(key: str, old: object, new: object) -> bool:

@@ -10,16 +10,17 @@ from functools import cached_property
 from typing import Any, Literal
 
 from docker.errors import APIError, NotFound
-from docker.types import DeviceRequest, LogConfig, Mount
+from docker.types import LogConfig, Mount
 
 from orchestrator.sandbox.base import (
     WORKSPACE,
+    ImageEntrypoint,
     MovedSandbox,
     RunIdentity,
     SandboxConfig,
     StartResult,
 )
-from orchestrator.sandbox.docker import artifacts, client, images
+from orchestrator.sandbox.docker import artifacts, client, gpus, images
 from orchestrator.sandbox.docker.client import reaching_engine
 from orchestrator.sandbox.mounted import runtime
 from orchestrator.sandbox.mounted.runtime import Pipes, Runtime, workspace_on_host
@@ -37,6 +38,7 @@ CONFINED: dict[str, Any] = {
     "security_opt": ["no-new-privileges"],
     "use_config_proxy": False,  # proxy addresses can hold passwords
 }
+_OPEN_TO_ALL = ("/tmp", "/var/tmp")
 _DEFAULT_PIDS = 8192
 _SHARED_MEMORY = 8 << 30  # Docker's 64 MB breaks data loaders
 SAVED = "orchestrate-saved"
@@ -60,6 +62,11 @@ class DockerBackend(MountedBackend):
     def has(self, image: str) -> bool:
         with reaching_engine():
             return images.find(self.client, image) is not None
+
+    def entrypoint_of(self, image: str) -> ImageEntrypoint:
+        with reaching_engine():
+            found = self.client.images.get(image).attrs["Config"] or {}
+        return ImageEntrypoint(tuple(found.get("Entrypoint") or ()), found.get("WorkingDir") or "/")
 
     def copy_image(self, image: str, source: RunIdentity) -> str:
         copy = f"{SAVED}:{self.owner.key}-{uuid.uuid4().hex[:8]}"
@@ -134,6 +141,8 @@ class Container:
             self.folder.chmod(0o700)
             for name in ("io", "mail"):
                 (self.folder / name).chmod(0o777)
+        if self.workdir in _OPEN_TO_ALL and not self.config.bare:
+            self._open_workspace()
         with reaching_engine():
             status = self._status()
             if status == "paused":
@@ -144,8 +153,17 @@ class Container:
                 self._api.remove_container(self.name, v=True, force=True)
             if status in (None, "dead"):
                 self._client.containers.create(self.config.image, **self.options())
-            self._api.start(self.name)
+            if self._spec.gpus:
+                gpus.start_with_gpus(self._api, self.name)
+            else:
+                self._api.start(self.name)
             return "restarted" if status == "exited" else "created"
+
+    def _open_workspace(self) -> None:
+        """Programs that drop root, such as apt, need that. The host's other users are kept out."""
+        self.workspace.parent.chmod(0o700)
+        with suppress(PermissionError):  # the sandbox's user has it, so it was opened before
+            self.workspace.chmod(0o1777)
 
     def options(self) -> dict[str, Any]:
         spec = self._spec
@@ -167,7 +185,7 @@ class Container:
             # Filling more shared memory than the limit allows would kill the whole container.
             "shm_size": spec.memory // 2 if spec.memory else _SHARED_MEMORY,
             "pids_limit": spec.pids or _DEFAULT_PIDS,
-            "device_requests": self._gpus(),
+            "device_requests": gpus.device_requests(spec),
             "healthcheck": {"test": ["NONE"]},
             "log_config": LogConfig(type="none"),
         }
@@ -185,13 +203,6 @@ class Container:
         if config.grader:
             binds.append((str(config.grader), runtime.GRADER, False))
         return [Mount(to, source, type="bind", read_only=not rw) for source, to, rw in binds]
-
-    def _gpus(self) -> list[DeviceRequest]:
-        gpus = self._spec.gpus
-        if isinstance(gpus, tuple):
-            return [DeviceRequest(device_ids=list(gpus), capabilities=[["gpu"]])]
-        count = -1 if gpus == "all" else gpus
-        return [DeviceRequest(count=count, capabilities=[["gpu"]])] if count else []
 
     def connect(self) -> Pipes:
         # Variables go to the channel, not the container, so that no saved image holds them.

@@ -15,13 +15,14 @@ from orchestrator.sandbox.base import RunIdentity
 from orchestrator.sandbox.docker.client import FOLDER_LABEL, KEY_LABEL, explain
 from orchestrator.support.resources import shipped
 from orchestrator.support.text import clip
+from orchestrator.task.importers import harbor
 from orchestrator.task.sections.sandbox import SandboxSpec
 
 LOCAL_BASE = "orchestrate-base"  # made by sandboxes/make-base.sh
 # What git keeps beside the history can hold credentials.
 _OF_GIT = ("config", "config.worktree", "FETCH_HEAD", "logs", "hooks")
 _PRIVATE = (
-    *("**/.env", "**/.git-credentials", "**/.gitcookies", "**/.git/worktrees"),
+    *("**/.git-credentials", "**/.gitcookies", "**/.git/worktrees"),
     *(f"**/.git/{name}" for name in (*_OF_GIT, "*.config", "*.inc", "*credentials*")),
     *(f"**/.git/modules/**/{name}" for name in _OF_GIT),
 )
@@ -118,6 +119,7 @@ def _build(
     lines = ignore_file.read_text().splitlines() if ignore_file.is_file() else []
     ignored = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
     # `COPY . .` must not bring keys, hidden graders or other runs' transcripts into the sandbox.
+    ignored += [] if harbor.is_published_context(root) else ["**/.env"]
     ignored += [*_PRIVATE, *(str(p.relative_to(root)) for p in left_out if root in p.parents)]
     log = ""
     try:

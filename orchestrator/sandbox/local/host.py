@@ -13,6 +13,7 @@ from typing import Any
 import psutil
 
 from orchestrator.sandbox.base import (
+    ImageEntrypoint,
     MovedSandbox,
     RunIdentity,
     SandboxConfig,
@@ -42,6 +43,9 @@ class HostBackend(MountedBackend):
 
     def has(self, image: str) -> bool:
         return image == BARE or self.saved(image).is_dir()
+
+    def entrypoint_of(self, image: str) -> ImageEntrypoint:
+        return ImageEntrypoint()
 
     def copy_image(self, image: str, source: RunIdentity) -> str:
         original = HostBackend(self.spec, source).saved(image)

@@ -68,8 +68,8 @@ class MountedSandbox(Shell):
         self.mailbox: Mailbox = FolderMailbox(self.runtime.folder)
         self._backend = backend
         self._capture: SnapshotCapture | None = None
-        named = (config.spec or backend.spec).secrets
-        self._variables = {name: config.secrets[name] for name in named if name in config.secrets}
+        named = (config.spec or backend.spec).secret_variables.items()
+        self._variables = {to: config.secrets[name] for to, name in named if name in config.secrets}
         self._network: NetworkAccess | None = None
         if isinstance(config.network, tuple):
             self._network = NetworkAccess(self, config.network, self._hooks)

@@ -72,6 +72,7 @@ class CheckRunner:
         for _ in range(2):
             async with self.check_sandbox(name, check.where, tree, grader, spec) as place:
                 await place.sandbox.ready()
+                await self._live.start_services_in(place.sandbox, check.where, spec)
                 crash_point("scoring")
                 if isinstance(check, Score):
                     result = await self._run_scorer(place, check, spec)

@@ -10,11 +10,13 @@ from contextlib import asynccontextmanager, nullcontext
 
 from msgspec.structs import replace
 
+from orchestrator.errors import OrchestrateError
 from orchestrator.journal import events as e
 from orchestrator.journal.state.run import RunState
 from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import check_out
+from orchestrator.supervisor.checks.parse_score.fields import SEVERAL_NUMBERS
 from orchestrator.supervisor.checks.parse_score.read import (
     Reading,
     read_files,
@@ -25,7 +27,7 @@ from orchestrator.supervisor.checks.runner import OUTPUT_KEPT, CheckRunner
 from orchestrator.supervisor.checks.score_files import CheckResult
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.support.files import remove, try_lock, write_whole
-from orchestrator.support.text import clip
+from orchestrator.support.text import clip, one_line
 from orchestrator.task.sections.checks import Score
 
 
@@ -125,6 +127,14 @@ class Scorer:
         earlier = await self.same_files(snapshot, latest)
         if not (earlier and self._log.state.is_check_current(earlier, spec)):
             await self.score(snapshot, "final")
+        attempts = self._log.run_state.attempts
+        if attempts[-1].error == SEVERAL_NUMBERS and all(a.value is None for a in attempts):
+            # The task is at fault, and there was no baseline to show that.
+            found = ", ".join(f"{key} = {value}" for key, value in attempts[-1].metrics.items())
+            raise OrchestrateError(
+                f"The final grading gave several numbers ({one_line(found, 300)}), and none is "
+                "known to be the score. Name its key in the next run, with --set score.metric=NAME."
+            )
 
     async def confirm_best(self) -> None:
         """Score the baseline and the winner again, since the best of noisy scores is partly luck.

@@ -83,7 +83,7 @@ class InstanceRunner:
                 raise
 
     async def _step_or_handle_stop(self) -> None:
-        await self._lane.sandbox.current.ready()  # no request is paid for while the sandbox is down
+        await self._lane.sandbox.ready()  # no request is paid for while the sandbox is down
         if not self._instance.thread.unanswered:
             await run_until(self._limits.cutoff.wait, self._between_steps())
         if not (self._idle_reply or self._limits.is_over()):

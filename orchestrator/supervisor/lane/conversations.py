@@ -72,7 +72,7 @@ class Conversations:
         sandbox = self._sandbox.current
         is_builtin = not self._log.has_external_agent
         tools = self._tools("work", sandbox) if is_builtin else Toolbox([])
-        if self._log.task.skills:
+        if self._log.folder.given(SKILLS).is_dir():
             await sandbox.put_folder(SKILLS, self._log.folder.given(SKILLS))
         try:
             await tools.open()

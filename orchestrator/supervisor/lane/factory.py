@@ -11,6 +11,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.retry import OutageRetry
 from orchestrator.sandbox.base import (
     Backend,
+    ImageEntrypoint,
     RunIdentity,
     Sandbox,
     SandboxConfig,
@@ -56,6 +57,9 @@ class SandboxFactory:
 
     async def has_image(self, image: str) -> bool:
         return await self.retry_while_down(lambda: in_thread(self._backend.has, image))
+
+    async def entrypoint_of(self, image: str) -> ImageEntrypoint:
+        return await self.retry_while_down(lambda: in_thread(self._backend.entrypoint_of, image))
 
     async def copy_image(self, image: str, source: RunIdentity) -> str:
         return await in_thread(self._backend.copy_image, image, source)

@@ -9,7 +9,10 @@ from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.supervisor.context import RunContext
 from orchestrator.supervisor.lane.factory import SandboxFactory
 from orchestrator.supervisor.lane.log import LaneLog
+from orchestrator.supervisor.lane.services import Services
 from orchestrator.support.templates import message
+from orchestrator.task.sections.checks import Place
+from orchestrator.task.sections.sandbox import SandboxSpec
 
 _LONGEST_PAUSING = 30  # seconds; an engine that hangs must not hold up Ctrl-C
 
@@ -20,7 +23,9 @@ class LaneSandbox:
     def __init__(self, log: LaneLog, factory: SandboxFactory, snapshots: Snapshots) -> None:
         self.log = log
         self.factory = factory
+        self._services = Services(log, factory)
         self._snapshots = snapshots
+        self._has_started_services = False
         self._current: Sandbox | None = None
         self._skipped: set[str] = set()
 
@@ -39,7 +44,21 @@ class LaneSandbox:
             self._current = self.factory.create(config, self._on_restart)
         return self._current
 
+    async def ready(self) -> None:
+        """Return once a command could run, with the entrypoint started. Free while it is up."""
+        await self.current.ready()
+        if not self._has_started_services:
+            await self._services.start_for_agent(self.current)
+            self._has_started_services = True
+
+    async def start_services_in(self, sandbox: Sandbox, where: Place, spec: SandboxSpec) -> None:
+        """Give a check's sandbox what the entrypoint gives this one."""
+        if where in ("copy", "live"):
+            await self.ready()
+        await self._services.start_for_check(sandbox, where, spec, self.current)
+
     def _on_restart(self, result: StartResult) -> None:
+        self._has_started_services = False
         if self.log.state.spent.steps and not self.log.state.restored:
             self.log.notify(message("notices", f"sandbox_{result}"))
 
@@ -76,7 +95,7 @@ class LaneSandbox:
         await self.discard()
         await discarded.restore(self._snapshots, tree)
         self.log.record(e.Restored(tree, image))
-        await self.current.ready()
+        await self.ready()
 
     async def restore_best(self) -> None:
         tree = await self.with_first_history(self.log.state.best_tree)

@@ -6,6 +6,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from orchestrator.task.importers import harbor_compose
 from orchestrator.task.importers.harbor_config import (
     Config,
     Environment,
@@ -13,8 +14,9 @@ from orchestrator.task.importers.harbor_config import (
     Solution,
     read_config,
 )
+from orchestrator.task.importers.harbor_variables import resolve_variables, with_defaults
 from orchestrator.task.load.merge import located
-from orchestrator.task.load.problems import Problems, dotted, refusal
+from orchestrator.task.load.problems import Problems, refusal
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.sandbox import AS_IN_IMAGE
 from orchestrator.task.sections.types import ValueOrigin
@@ -25,7 +27,6 @@ from orchestrator.task.yaml.read import Tree
 FILE = "task.toml"
 
 _CANARY = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))*", re.I)
-_FROM_HOST = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")
 
 _MAKE_LOGS = "mkdir -p -m 777 /logs/agent /logs/verifier /logs/artifacts"
 _CLEAR_REWARD = "rm -rf /logs/verifier && mkdir -p /logs/verifier && chmod 777 /logs/verifier"
@@ -46,27 +47,35 @@ def translate(file: Path, problems: Problems) -> Tree:
     folder = Path(os.path.abspath(file)).parent
     environment = config.environment
     agent = config.agent
-    is_built = (folder / "environment" / "Dockerfile").exists()
-    if not (environment.docker_image or is_built):
+    context = folder / "environment"
+    main = harbor_compose.read_main(context)
+    image = _image(environment, context, main)
+    if not image:
         advice = "there is no image; add environment/Dockerfile, or environment.docker_image"
         raise refusal(str(file), (), advice)
-    uploads = not is_built and (folder / "environment").is_dir()
+    is_defined = any((context / name).exists() for name in ("Dockerfile", harbor_compose.FILE))
+    uploads = context.is_dir() and not is_defined
     solved = (folder / "solution" / "solve.sh").exists()
+    health = environment.healthcheck
     task = {
         "goal": _goal(file.with_name("instruction.md")),
         "workspace": {"from_image": True, "source": "environment" if uploads else None},
         "setup": {"command": _MAKE_LOGS, "network": False},
         "sandbox": {
             "kind": "docker",
-            **_image(environment, "environment"),
-            **_machine(environment, agent),
-            "workdir": _workdir(environment),
-            "user": agent.user or AS_IN_IMAGE,
-            "env": _with_defaults(environment.env),
+            **image,
+            **_machine(environment, agent, main),
+            "workdir": _workdir(environment, main),
+            "user": agent.user or main.get("user", AS_IN_IMAGE),
+            "env": main.get("env", {}) | environment.env,
+            "healthcheck": health.as_keys() if health else main.get("healthcheck"),
+            "skills_dir": environment.skills_dir or None,
+            "mounts": main.get("mounts"),
             "rehearsal_mounts": ["solution:/solution"] if solved else [],
         },
+        "mcp": _mcp_servers(environment) or None,
         "budget": {"time": agent.timeout_sec and f"{agent.timeout_sec}s"},
-        "score": _score(config, folder, problems, str(file)),
+        "score": _score(config, main, folder, problems, str(file)),
         "rehearsal": [_solve(config.solution)] if solved else [],
     }
     tree: Tree = located(_given(task), ValueOrigin(str(file), folder))
@@ -81,16 +90,16 @@ def ask_for_the_rest(tree: Tree, file: Path, problems: Problems) -> None:
     if not tree.get("budget", {}).keys() - {"instances"}:
         advice = "there is no agent.timeout_sec; add --set budget.time=1h or --set budget.cost=5"
         problems.add(str(file), ("budget",), advice)
-    scorer = tree.get("score", {}).get("sandbox", {})
-    for path, section in ((("sandbox",), tree["sandbox"]), (("score", "sandbox"), scorer)):
-        for name, value in section.get("env", {}).items():
-            if value.origin.label == str(file) and _FROM_HOST.fullmatch(value):
-                key = (*path, "env", name)
-                advice = (
-                    f"{value} is not read from this machine, since its value would be stored "
-                    f"with the run; add --set {dotted(key)}=VALUE, or =null to go without"
-                )
-                problems.add(str(file), key, advice)
+    resolve_variables(tree, str(file), problems)
+
+
+def is_published_context(folder: Path) -> bool:
+    """Whether it is part of a Harbor task, so that a .env in it is the task's, not the user's."""
+    return (
+        folder.name in ("environment", "tests")
+        and folder.with_name(FILE).is_file()
+        and not Path.cwd().is_relative_to(folder.resolve())  # we read keys from ./.env
+    )
 
 
 def keep_tests_apart(task: Task, file: Path) -> None:
@@ -107,40 +116,67 @@ def _goal(file: Path) -> str:
     return goal
 
 
-def _image(environment: Environment, context: str) -> dict[str, str]:
-    return {"image": environment.docker_image} if environment.docker_image else {"build": context}
+def _image(environment: Environment, context: Path, main: dict[str, Any]) -> dict[str, Any]:
+    """With its entrypoint. Beside something to build, a Compose file's `image` only names that."""
+    source: dict[str, Any]
+    if "build" in main and not environment.docker_image:
+        source = {"build": main["build"]}
+    elif (context / "Dockerfile").exists() and not environment.docker_image:
+        source = {"build": context.name}
+    elif name := main.get("image") or environment.docker_image:
+        source = {"image": name}
+    else:
+        return {}
+    return source | {"entrypoint": main.get("entrypoint", [AS_IN_IMAGE])}
 
 
-def _workdir(environment: Environment) -> str:
-    return (environment.workdir or "").rstrip("/") or AS_IN_IMAGE
+def _workdir(environment: Environment, main: dict[str, Any]) -> str:
+    return (environment.workdir or "").rstrip("/") or main.get("workdir") or AS_IN_IMAGE
 
 
-def _machine(environment: Environment, phase: Phase) -> dict[str, Any]:
-    return {
+def _machine(environment: Environment, phase: Phase, main: dict[str, Any]) -> dict[str, Any]:
+    keys = {
         "cpus": environment.cpus,
         "memory": f"{environment.memory_mb}m" if environment.memory_mb else environment.memory,
         "gpus": environment.gpus or None,
-        "network": environment.is_online(phase),
+        "network": environment.network_in(phase),
+    }
+    return {key: main.get(key, value) for key, value in keys.items()}
+
+
+def _mcp_servers(environment: Environment) -> dict[str, Any]:
+    return {
+        re.sub(r"[^A-Za-z0-9_-]", "-", server.name)[:32]: {
+            "command": server.command,
+            "args": server.args,
+        }
+        for server in environment.mcp_servers
     }
 
 
-def _score(config: Config, folder: Path, problems: Problems, label: str) -> dict[str, Any]:
+def _score(
+    config: Config, main: dict[str, Any], folder: Path, problems: Problems, label: str
+) -> dict[str, Any]:
     verifier = config.verifier
     own = verifier.environment if verifier.is_separate else None
+    image = {}
+    if verifier.is_separate:
+        own_main = harbor_compose.read_main(folder / "tests")
+        if image := _image(own or Environment(), folder / "tests", own_main):
+            main = own_main
+    machine = _machine(own or config.environment, verifier, main)
     sandbox: dict[str, Any] = {
-        **(_machine(own, verifier) if own else {"network": config.environment.is_online(verifier)}),
-        "user": verifier.user or AS_IN_IMAGE,
-        "env": _with_defaults((own.env if own else {}) | verifier.env),
+        **(machine if own else {"network": machine["network"]}),
+        **image,
+        "user": verifier.user or main.get("user", AS_IN_IMAGE),
+        "env": (main.get("env", {}) if image else {}) | (own.env if own else {}) | verifier.env,
     }
-    has_image = (own and own.docker_image) or (folder / "tests" / "Dockerfile").exists()
-    holds_tests = verifier.is_separate and has_image
-    if holds_tests:
-        sandbox |= _image(own or Environment(), "tests")
-    elif not (folder / "tests" / "test.sh").exists():
+    holds_tests = bool(image)
+    if not (holds_tests or (folder / "tests" / "test.sh").exists()):
         problems.add(label, (), "there is no tests/test.sh; add the task's tests")
     artifacts = []
     if verifier.is_separate:
-        sandbox["workdir"] = _workdir(own or config.environment)
+        sandbox["workdir"] = _workdir(own or config.environment, main)
         artifacts = [each if isinstance(each, str) else each.source for each in config.artifacts]
         artifacts = list(dict.fromkeys([*artifacts, "/logs/artifacts"]))
     setup = [_CLEAR_REWARD, *([] if holds_tests else [_UPLOAD_TESTS]), "chmod +x /tests/test.sh"]
@@ -160,17 +196,8 @@ def _score(config: Config, folder: Path, problems: Problems, label: str) -> dict
 
 
 def _solve(solution: Solution) -> str:
-    env = _with_defaults(solution.env)
-    known = [f"{name}={value}" for name, value in env.items() if not _FROM_HOST.fullmatch(value)]
+    known = [f"{name}={value}" for name, value in with_defaults(solution.env).items()]
     return shlex.join([*(["env", *known] if known else []), "bash", "/solution/solve.sh"])
-
-
-def _with_defaults(env: dict[str, str]) -> dict[str, str]:
-    """`${NAME:-default}` is its default. `${NAME}` stays, for `ask_for_the_rest` to find."""
-    return {
-        name: found[2] if (found := _FROM_HOST.fullmatch(value)) and found[2] is not None else value
-        for name, value in env.items()
-    }
 
 
 def _given(data: dict[str, Any]) -> dict[str, Any]:

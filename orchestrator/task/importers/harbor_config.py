@@ -1,17 +1,22 @@
 """The part of task.toml that bears on a run. As in Harbor, other keys are ignored."""
 
+import math
+import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from orchestrator.task.load.problems import KeyPath, Problems, refusal
+from orchestrator.task.sections.network import AllowedHost
 from orchestrator.task.yaml.encoding import read_text
 from orchestrator.task.yaml.limits import MAX_GOAL_FILE_BYTES
 
-_COMPOSE = ("docker-compose.yaml", "docker-compose.yml")
+_Table = TypeVar("_Table", bound="HarborTable")
+_LONGEST_HEALTH_PAUSE = 1.0  # seconds
 
 
 class HarborTable(BaseModel):
@@ -24,7 +29,37 @@ class Phase(HarborTable):
     """The network keys that Harbor's environment, agent and verifier share."""
 
     network_mode: Literal["public", "no-network", "allowlist"] | None = None
-    allowed_hosts: object = None
+    allowed_hosts: list[str] | None = None
+
+
+class McpEntry(HarborTable):
+    """One of `[[environment.mcp_servers]]`."""
+
+    name: str
+    transport: str = "sse"
+    command: str | None = None
+    args: list[str] = []
+
+
+class Healthcheck(HarborTable):
+    """The `[environment.healthcheck]` table."""
+
+    command: str
+    interval_sec: float = Field(5, ge=0, allow_inf_nan=False)
+    timeout_sec: float = 30
+    start_period_sec: float = Field(0, ge=0, allow_inf_nan=False)
+    retries: int = 3
+
+    def as_keys(self) -> dict[str, object]:
+        """It waits as long as Harbor would, but looks more often, since each scoring waits too."""
+        patience = self.start_period_sec + max(self.retries - 1, 0) * self.interval_sec
+        interval = min(self.interval_sec, _LONGEST_HEALTH_PAUSE) or _LONGEST_HEALTH_PAUSE
+        return {
+            "command": self.command,
+            "retries": max(math.ceil(patience / interval) + 1, self.retries),
+            "interval": f"{interval}s",
+            "timeout": f"{self.timeout_sec}s",
+        }
 
 
 class Environment(Phase):
@@ -40,13 +75,24 @@ class Environment(Phase):
     allow_internet: bool = True  # before network_mode
     gpus: int | None = None
     tpu: object = None
-    mcp_servers: object = None
-    skills_dir: object = None
-    healthcheck: object = None
+    mcp_servers: list[McpEntry] = []
+    skills_dir: str | None = None
+    healthcheck: Healthcheck | None = None
 
-    def is_online(self, phase: Phase) -> bool:
-        mode = phase.network_mode or self.network_mode
-        return mode == "public" if mode else self.allow_internet
+    def network_in(self, phase: Phase) -> bool | list[str]:
+        """As the `network` key says it."""
+        rule = phase if phase.network_mode else self
+        if rule.network_mode == "allowlist":
+            return [host for host in rule.allowed_hosts or () if not _is_loopback(host)] or False
+        return rule.network_mode == "public" if rule.network_mode else self.allow_internet
+
+
+def _is_loopback(host: str) -> bool:
+    """In Harbor that is the container itself. In our list it would be the user's machine."""
+    with suppress(ValueError):
+        allowed = AllowedHost.parse(host).host
+        return allowed == "localhost" if isinstance(allowed, str) else allowed.is_loopback
+    return False
 
 
 class HarborAgent(Phase):
@@ -100,19 +146,35 @@ class Config(HarborTable):
 
 def read_config(file: Path) -> Config:
     """Raises InputError, which names everything in the task that cannot be honoured."""
-    problems = Problems()
     try:
-        config = Config.model_validate(tomllib.loads(read_text(file, MAX_GOAL_FILE_BYTES)))
+        data = tomllib.loads(read_text(file, MAX_GOAL_FILE_BYTES))
     except tomllib.TOMLDecodeError as error:
         raise refusal(str(file), (), f"this is not valid TOML: {error}; mend it") from None
+    config = read_table(Config, data, file)
+    refuse_features(file, _unsupported(config, file.parent))
+    return config
+
+
+def read_table(table: type[_Table], data: object, file: Path, path: KeyPath = ()) -> _Table:
+    """`data` is what `file` has at `path`. Raises InputError."""
+    problems = Problems()
+    try:
+        return table.model_validate(data)
     except ValidationError as invalid:
         for fault in invalid.errors():
-            problems.add(str(file), fault["loc"], fault["msg"].replace("Input should", "this must"))
-    else:
-        for key, feature in _unsupported(config, file.parent):
-            problems.add(str(file), key, f"{feature} are not supported; run this task with Harbor")
+            message = fault["msg"].replace("Input should", "this must")
+            message = re.sub(r"^Value error, | or instance of \w+", "", message)
+            problems.add(str(file), (*path, *fault["loc"]), message)
+        problems.raise_if_any()
+        raise
+
+
+def refuse_features(file: Path, features: Iterable[tuple[KeyPath, str]]) -> None:
+    """Raises InputError, unless there are none."""
+    problems = Problems()
+    for key, feature in features:
+        problems.add(str(file), key, f"{feature} are not supported; run this task with Harbor")
     problems.raise_if_any()
-    return config
 
 
 def _unsupported(config: Config, folder: Path) -> Iterator[tuple[KeyPath, str]]:
@@ -132,23 +194,18 @@ def _unsupported(config: Config, folder: Path) -> Iterator[tuple[KeyPath, str]]:
             yield ("artifacts", number, "exclude"), "exclusions from a verifier's artifacts"
         if isinstance(artifact, Artifact) and artifact.service not in (None, "main"):
             yield ("artifacts", number, "service"), "artifacts from sidecars"
-    for path in (f"{part}/{name}" for part in ("environment", "tests") for name in _COMPOSE):
-        if (folder / path).exists() and (config.verifier.is_separate or "tests/" not in path):
-            yield (path,), "Compose files and their sidecars"
+    for number, server in enumerate(config.environment.mcp_servers):
+        if server.transport != "stdio":
+            yield ("environment", "mcp_servers", number), "MCP servers at a URL, such as sidecars,"
     if (folder / "trajectory.json").exists():
         yield ("trajectory.json",), "conversations to start from"
 
 
 def _in_table(table: KeyPath, phase: Phase) -> Iterator[tuple[KeyPath, str]]:
-    found = {"network_mode": phase.network_mode == "allowlist" and "network allow-lists"}
-    if phase.network_mode in (None, "public"):  # to ignore the list would open the whole network
-        found["allowed_hosts"] = bool(phase.allowed_hosts) and "network allow-lists"
-    if isinstance(phase, Environment):
-        found |= {
-            "os": phase.os.lower() != "linux" and "Windows containers",
-            "tpu": bool(phase.tpu) and "TPUs",
-            "mcp_servers": bool(phase.mcp_servers) and "MCP servers",
-            "skills_dir": bool(phase.skills_dir) and "skills",
-            "healthcheck": bool(phase.healthcheck) and "health checks",
-        }
-    return (((*table, key), feature) for key, feature in found.items() if feature)
+    # To ignore such a list would open the whole network.
+    if phase.network_mode in (None, "public") and phase.allowed_hosts:
+        yield (*table, "allowed_hosts"), 'allow-lists without network_mode = "allowlist"'
+    if isinstance(phase, Environment) and phase.os.lower() != "linux":
+        yield (*table, "os"), "Windows containers"
+    if isinstance(phase, Environment) and phase.tpu:
+        yield (*table, "tpu"), "TPUs"

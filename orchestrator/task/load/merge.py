@@ -20,6 +20,7 @@ SHORTHANDS: dict[KeyPath, str] = {
     ("setup",): "command",
     ("done",): "command",
     ("sandbox",): "kind",
+    ("sandbox", "healthcheck"): "command",
 }
 # Two ways to say one thing. A layer that gives either displaces both in the layers beneath it.
 _RIVALS: dict[KeyPath, tuple[str, str]] = {

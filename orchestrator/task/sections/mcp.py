@@ -4,15 +4,11 @@ import re
 import shlex
 from typing import Annotated
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, model_validator
 
 from orchestrator.task.sections.base import Section
-from orchestrator.task.sections.sandbox import Variables
+from orchestrator.task.sections.sandbox import Arguments, Variables
 from orchestrator.task.sections.types import Words
-
-
-def _words_of(value: object) -> object:
-    return shlex.split(value) if isinstance(value, str) else value
 
 
 class McpServer(Section):
@@ -20,7 +16,7 @@ class McpServer(Section):
 
     command: Words
     """A program in the sandbox. Without args, it may be a whole command line."""
-    args: Annotated[tuple[str, ...], BeforeValidator(_words_of)] = ()
+    args: Arguments = ()
     """Its arguments. No shell reads them."""
     env: Variables = {}
     """Variables for it, beside those of sandbox.env."""

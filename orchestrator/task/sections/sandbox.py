@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 from contextlib import suppress
 from typing import Annotated, Self
 
@@ -27,6 +28,7 @@ from orchestrator.task.sections.types import (
     Mount,
     Number,
     Patterns,
+    Pause,
     Size,
     Source,
     Words,
@@ -34,7 +36,8 @@ from orchestrator.task.sections.types import (
     listed,
 )
 
-AS_IN_IMAGE = "image"  # as a workdir or a user: the image's own
+AS_IN_IMAGE = "image"  # as a workdir, a user or an entrypoint: the image's own
+KEEP_ALIVE = ("sh", "-c", "sleep infinity")  # the arguments that Harbor gives an entrypoint
 
 
 def _workdir(text: str) -> str:
@@ -75,6 +78,11 @@ def _flag_or_patterns(value: object) -> object:
         raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
+def _words_of(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+Arguments = Annotated[tuple[str, ...], BeforeValidator(_words_of)]
 Variables = Annotated[dict[str, str], AfterValidator(_variables)]
 Mounts = Annotated[tuple[Mount, ...], BeforeValidator(listed)]
 
@@ -109,6 +117,19 @@ class Setup(Section):
         return self.cache not in (None, False)  # an empty list is a cache that no file affects
 
 
+class Healthcheck(Section):
+    """A command that must pass before the agent works in a sandbox that has just started."""
+
+    command: Words
+    """Exit code 0 means that the sandbox is ready."""
+    retries: Count = 30
+    """How often it is tried."""
+    interval: Pause = 1
+    """The pause between two tries."""
+    timeout: Duration = 30
+    """For each try."""
+
+
 class Machine(Section):
     """What may differ between the agent's sandbox and the scorer's."""
 
@@ -120,6 +141,8 @@ class Machine(Section):
     """Where the workspace is mounted. Default: /workspace. `image` takes the image's own."""
     user: Annotated[Words, AfterValidator(_user)] | None = None
     """Who runs commands. Default: root. `image` takes the image's own."""
+    entrypoint: Arguments | None = None
+    """A program to run in the background when the sandbox starts. `image` takes the image's own."""
     cpus: Annotated[Number, Field(gt=0)] | None = None
     """A limit, such as 4."""
     memory: Size | None = None
@@ -153,12 +176,23 @@ class SandboxSpec(Machine):
     """SOURCE:TARGET, read-only unless it ends in :rw."""
     rehearsal_mounts: Mounts = ()
     """For --rehearse only, such as a known solution that no real agent may see."""
+    healthcheck: Healthcheck | None = None
+    """A command that passes once what the entrypoint starts is ready."""
+    skills_dir: Words | None = None
+    """A folder of skills in the image, which the agent gets like those of `skills`."""
     command_timeout: Duration = 600
     """How long one command of the agent's may take."""
 
     @property
     def capabilities(self) -> Capabilities:
         return KINDS[self.kind]
+
+    @property
+    def secret_variables(self) -> dict[str, str]:
+        """The secret that each variable holds. In `env`, `${NAME}` gives one a second name."""
+        references = {f"${{{name}}}": name for name in self.secrets}
+        renamed = {name: references[text] for name, text in self.env.items() if text in references}
+        return {name: name for name in self.secrets} | renamed
 
     @model_validator(mode="after")
     def _can_be_honoured(self) -> Self:
@@ -177,6 +211,6 @@ class SandboxSpec(Machine):
             return self
         changes = {key: value for key, value in other if value is not None}
         if other.image or other.build:
-            changes |= {"image": other.image, "build": other.build}
+            changes |= {"image": other.image, "build": other.build, "entrypoint": other.entrypoint}
         added = {"env": self.env | other.env, "secrets": (*self.secrets, *other.secrets)}
         return self.but(**changes | added)

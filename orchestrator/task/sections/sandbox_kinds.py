@@ -25,6 +25,9 @@ class Capabilities:
             "gpus": self.gpus,
             "workdir": self.images,
             "user": self.images,
+            "entrypoint": self.images,
+            "healthcheck": self.images,
+            "skills_dir": self.images,
             "mounts": self.isolated,
             "rehearsal_mounts": self.isolated,
         }
