@@ -3,8 +3,15 @@
 from pathlib import Path
 
 from orchestrator.errors import InputError
-from orchestrator.task.importers import autoresearch, harbor
+from orchestrator.task.importers import autoresearch, evolve, harbor, pytest_project
+from orchestrator.task.importers.python_setup import existing, pip_setup
 
+_LIMITS = """
+model: claude-sonnet-5-6        # reads ANTHROPIC_API_KEY
+budget: {{time: {hours}h, cost: 40}}    # the first limit reached ends the run
+reset: {{every: 1.5h, context: 200k}}
+"""
+_RECIPES = (autoresearch.task_for, evolve.task_for, pytest_project.task_for)  # first fit wins
 _STARTER = """\
 # Check this file with `orchestrate check task.yaml`; try it for free with `run --rehearse`.
 goal: |
@@ -12,12 +19,7 @@ goal: |
 rules: []                       # sent word for word to every instance
 
 {workspace}
-# setup: pip install -r requirements.txt    # runs once, with the network
-
-model: claude-sonnet-5-6        # reads ANTHROPIC_API_KEY
-budget: {{time: 6h, cost: 40}}    # the first limit reached ends the run
-reset: {{every: 1.5h, context: 200k}}
-
+{setup}{limits}
 # Without a score, a fresh reviewer decides when the work is done.
 # score:
 #   command: python3 bench.py   # its last line is the number
@@ -37,15 +39,22 @@ def write_starter(folder: Path) -> Path:
         )
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        workspace = (
-            "workspace: .                    # copied for the agent, never changed"
-            if any(folder.iterdir())
-            else "# workspace: ./repo             # a folder or git URL; copied, never changed"
-        )
-        text = autoresearch.task_for(folder) or _STARTER.format(workspace=workspace)
-        file.write_text(text, "utf-8")
+        file.write_text(_task_for(folder), "utf-8")
     except OSError as error:
         raise InputError(
             f"{file} cannot be written ({error.strerror}). Give another folder."
         ) from None
     return file
+
+
+def _task_for(folder: Path) -> str:
+    for recipe in _RECIPES:
+        if text := recipe(folder):
+            return text + _LIMITS.format(hours=8)
+    workspace = (
+        "workspace: .                    # copied for the agent, never changed"
+        if any(folder.iterdir())
+        else "# workspace: ./repo             # a folder or git URL; copied, never changed"
+    )
+    setup = pip_setup(existing(folder, "requirements.txt"))
+    return _STARTER.format(workspace=workspace, setup=setup, limits=_LIMITS.format(hours=6))

@@ -67,6 +67,12 @@ def test_a_training_repository_is_scored_past_its_traps(lab, debian_image):
     assert (lab.workspace / "results.tsv").read_text() == "kept\n"
 
 
+def test_training_can_reach_hugging_face_and_its_setup_is_cached(tmp_path):
+    task = load_task(write_starter(repository(tmp_path, TRAINING | {"uv.lock": ""})))
+    assert task.sandbox.under(task.score.sandbox).network == ("huggingface",)
+    assert task.setup.cache == ("uv.lock", "prepare.py")
+
+
 @pytest.mark.parametrize(
     ("printed", "read"),
     [("0.997900", "0.997900"), ("10.0", "10.0"), ("0.000000", None), ("0", None), ("-1", None)],

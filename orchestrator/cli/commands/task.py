@@ -13,7 +13,7 @@ from orchestrator.cli.ui.console import complain, say, say_json
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
 ) -> None:
-    """Write a starter task.yaml, or one that fits an autoresearch repository."""
+    """Write a task.yaml that fits an autoresearch, OpenEvolve, ShinkaEvolve or pytest project."""
     from orchestrator.task.init import write_starter
 
     file = shlex.quote(str(write_starter(folder.expanduser())))

@@ -6,11 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-_LIMITS = """
-model: claude-sonnet-5-6        # reads ANTHROPIC_API_KEY
-budget: {time: 8h, cost: 40}    # the first limit reached ends the run
-reset: {every: 1.5h, context: 200k}
-"""
+from orchestrator.task.importers.python_setup import existing, pip_setup
 
 _TRAINING = r"""# For an autoresearch repository. Try it for free with `run --rehearse`.
 goal_file: program.md
@@ -23,7 +19,7 @@ rules:
   - Leave the time budget, the evaluation, and the line that prints its val_bpb as they are.
 
 workspace: .                    # copied for the agent, never changed
-setup:                          # only this has the network, so it trains once to fetch kernels
+setup:                          # it trains once, so that no scoring has to download the kernel
   command: |
     set -e
     command -v uv || pip install uv
@@ -31,8 +27,10 @@ setup:                          # only this has the network, so it trains once t
     uv run prepare.py
     uv run train.py
   timeout: 2h
+  cache: [{inputs}]  # its work is reused until one of these changes
 sandbox:
   gpus: 1
+  network: [huggingface]        # train.py asks for its attention kernel each time that it starts
   env:
     UV_PROJECT_ENVIRONMENT: /opt/venv   # out of the workspace, so out of every snapshot
     UV_NO_SYNC: "1"
@@ -56,8 +54,7 @@ rules:
     `score "what I tried"`, commit what helps, and revert what does not.
 
 workspace: .                    # copied for the agent, never changed
-# setup: pip install -r requirements.txt    # runs once, with the network
-
+{setup}
 score:
   command: {command}
   pattern: '^METRIC {metric}=(\S+)'
@@ -85,12 +82,13 @@ _SESSIONS = (
 
 
 def task_for(folder: Path) -> str | None:
-    """The text of a task.yaml, if the folder is of either kind. Raises OSError."""
+    """A task.yaml without its limits, if the folder is of either kind. Raises OSError."""
     for files in _SESSIONS:
         if (folder / files.prompt).is_file() and (folder / files.measure).is_file():
-            return _for_session(folder, files) + _LIMITS
+            return _for_session(folder, files)
     if all((folder / name).is_file() for name in ("program.md", "train.py", "prepare.py")):
-        return _TRAINING + _LIMITS
+        inputs = existing(folder, "pyproject.toml", "uv.lock", ".python-version", "prepare.py")
+        return _TRAINING.format(inputs=", ".join(inputs))
     return None
 
 
@@ -104,6 +102,7 @@ def _for_session(folder: Path, files: _Session) -> str:
     unknown = "                   # write minimize or maximize: the session's log does not say"
     return _MEASURING.format(
         files=files,
+        setup=pip_setup(existing(folder, "requirements.txt")),
         command=" && ".join(f"bash {script}" for script in scripts),
         metric=re.escape(metric) if metric else _NAME,
         direction=_DIRECTIONS.get(str(config.get("bestDirection")), unknown),

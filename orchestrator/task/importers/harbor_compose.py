@@ -15,10 +15,9 @@ from orchestrator.task.importers.harbor_config import (
     read_table,
     refuse_features,
 )
-from orchestrator.task.load.problems import KeyPath, refusal
+from orchestrator.task.importers.yaml_data import read_yaml
+from orchestrator.task.load.problems import KeyPath
 from orchestrator.task.sections.sandbox import AS_IN_IMAGE, KEEP_ALIVE
-from orchestrator.task.yaml.encoding import read_text
-from orchestrator.task.yaml.limits import MAX_GOAL_FILE_BYTES
 
 FILE = "docker-compose.yaml"  # Harbor reads no docker-compose.yml
 
@@ -167,7 +166,7 @@ def read_main(folder: Path) -> dict[str, Any]:
     file = folder / FILE
     if not file.exists():
         return {}
-    compose = read_table(_Compose, _load(file), file)
+    compose = read_table(_Compose, read_yaml(file) or {}, file)
     sidecars = [("services", name) for name in compose.services if name != "main"]
     refuse_features(file, [(key, "sidecars") for key in sidecars])
     refuse_features(file, [(("include",), "further Compose files")] if compose.include else [])
@@ -190,17 +189,6 @@ def read_main(folder: Path) -> dict[str, Any]:
     }
     offline = {"network": False} if main.network_mode == "none" else {}
     return {key: value for key, value in keys.items() if value} | offline
-
-
-def _load(file: Path) -> object:
-    from ruamel.yaml import YAML  # slow to import, and few tasks have such a file
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        return YAML(typ="safe").load(read_text(file, MAX_GOAL_FILE_BYTES)) or {}
-    except (YAMLError, RecursionError) as error:
-        said = " ".join(str(error).split())
-        raise refusal(str(file), (), f"this is not valid YAML: {said}; mend it") from None
 
 
 def _unsupported(main: _Service, folder: Path) -> Iterator[tuple[KeyPath, str]]:

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -16,6 +17,7 @@ from orchestrator.task.yaml.encoding import read_text
 from orchestrator.task.yaml.limits import MAX_GOAL_FILE_BYTES
 
 _Table = TypeVar("_Table", bound="HarborTable")
+_THIS_MACHINE = [*map(ip_network, ("127.0.0.0/8", "0.0.0.0/8", "::/127", "::ffff:0:0/96"))]
 _LONGEST_HEALTH_PAUSE = 1.0  # seconds
 
 
@@ -91,7 +93,10 @@ def _is_loopback(host: str) -> bool:
     """In Harbor that is the container itself. In our list it would be the user's machine."""
     with suppress(ValueError):
         allowed = AllowedHost.parse(host).host
-        return allowed == "localhost" if isinstance(allowed, str) else allowed.is_loopback
+        if isinstance(allowed, str):
+            return allowed == "localhost"
+        # A list of every address is not dropped, since the `network` key explains what to write.
+        return allowed.prefixlen > 0 and any(allowed.overlaps(each) for each in _THIS_MACHINE)
     return False
 
 
