@@ -130,7 +130,7 @@ class Preparation:
             base = image
         elif keep_files and (setup.is_cached or log.folder.comparison):
             workspace = self._factory.create(self._in_workspace(image, network=False))
-            reuse = SetupReuse(log, setup, self._factory, workspace, self._snapshots)
+            reuse = SetupReuse(log, setup, self._factory, workspace)
             base = await reuse.reuse_or_run(lambda: self._run_setup(setup, image, True, reuse))
         else:
             base = await self._run_setup(setup, image, keep_files)

@@ -43,18 +43,14 @@ class SetupReuse:
     """`workspace` is a sandbox that has the run's first files, and is never started."""
 
     def __init__(
-        self,
-        log: LaneLog,
-        setup: Setup,
-        factory: SandboxFactory,
-        workspace: Sandbox,
-        snapshots: Snapshots,
+        self, log: LaneLog, setup: Setup, factory: SandboxFactory, workspace: Sandbox
     ) -> None:
         self._log = log
         self._setup = setup
         self._factory = factory
         self._workspace = workspace
-        self._snapshots = snapshots
+        # On the run's store, but its own: it must see every file, whatever the run leaves out.
+        self._snapshots = Snapshots(log.folder.snapshots)
         self._obstacle: str | None = None  # why this run's setup cannot be kept
 
     async def reuse_or_run(self, run_setup: Callable[[], Awaitable[str]]) -> str:

@@ -96,8 +96,10 @@ def test_mcp_servers_skills_and_a_health_check_become_keys(load):
         f'{TIMED}[environment]\nskills_dir = "/skills"\n'
         '[environment.healthcheck]\ncommand = "ping"\nstart_period_sec = 20\n'
         '[[environment.mcp_servers]]\nname = "my tools"\ntransport = "stdio"\n'
-        'command = "python"\nargs = ["-m", "a b"]'
+        'command = "python"\nargs = ["-m", "a b"]\n'
+        '[[environment.mcp_servers]]\nname = "my.tools"\ntransport = "stdio"\ncommand = "other"'
     )
+    assert list(task.mcp) == ["my-tools", "server-2"]
     assert task.mcp["my-tools"].argv == ["python", "-m", "a b"]
     assert task.sandbox.skills_dir == "/skills"
     check = task.sandbox.healthcheck
@@ -146,6 +148,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(load, toml, files, message):
         (["sandbox.kind=host"], "cannot apply workdir"),
         (["sandbox.workdir=/"], "cannot hold the workspace"),
         (["score.artifacts=[/app]"], "need in: separate"),
+        (["score.sandbox.entrypoint=serve"], "need in: separate"),
     ],
 )
 def test_flags_that_would_make_the_result_unfair_or_wrong_are_refused(load, sets, message):

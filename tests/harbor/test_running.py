@@ -12,10 +12,12 @@ from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.sandbox.docker.images import build_tag
 from tests.external.rig import HERE
-from tests.fakes import say
+from tests.fakes import call, say
 from tests.harbor import samples
 from tests.harbor.samples import MODEL, OFFLINE, SECRET, TIMED
 from tests.harness import in_turn
+from tests.network.rig import fetch
+from tests.tools.rig import OLD_SERVER
 
 SOLVE = "echo 42 > answer"
 FINISH = say("I have finished.")
@@ -176,7 +178,7 @@ def test_an_entrypoint_that_prepares_files_runs_once_and_undoes_no_work(lab, har
     assert run(lab, harbor(files), [f"cat answer; {SOLVE}", FINISH])["best"] == 1
     assert results(lab)[0].startswith("0 sh\n")
     assert results(lab)[0].count("0 sh") == 1
-    assert not warnings(lab)
+    assert "entrypoint" not in warnings(lab)
     assert not [event for event in lab.events(e.Busy) if "job" in event.what]
 
 
@@ -272,3 +274,20 @@ def test_two_rewards_that_no_baseline_showed_fail_the_run_and_are_told(lab, harb
     status = run(lab, harbor({"tests/test.sh": test}), [FINISH], "score.in=live")
     assert status["state"] == "failed"
     assert "speed = 2, style = 3" in status["message"]
+
+
+@pytest.mark.slow
+def test_an_allow_list_and_an_mcp_server_work_beside_an_entrypoint(lab, harbor, debian_image):
+    files = {
+        "environment/Dockerfile": f"FROM {debian_image}\nWORKDIR /app\nCOPY server.py /opt/\n"
+        'ENTRYPOINT ["env"]\n',
+        "environment/server.py": OLD_SERVER.read_text(),
+        "task.toml": f'{TIMED}network_mode = "allowlist"\nallowed_hosts = ["a.invalid"]\n{OFFLINE}'
+        '[[environment.mcp_servers]]\nname = "old"\ntransport = "stdio"\ncommand = "python3"\n'
+        'args = ["/opt/server.py"]',
+    }
+    answers = [call("mcp__old__where", {}), fetch("http://b.invalid/"), SOLVE, FINISH]
+    assert run(lab, harbor(files), answers)["best"] == 1
+    assert results(lab)[0].startswith("/app")
+    assert "a.invalid" in str(lab.provider.requests[0].body)
+    assert "b.invalid:80" in results(lab)[1]

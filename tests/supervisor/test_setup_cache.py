@@ -124,6 +124,22 @@ def test_what_only_a_rehearsal_may_see_reaches_no_cache(lab, fetch, busybox_imag
 
 
 @pytest.mark.slow
+def test_its_secret_is_in_nothing_that_is_kept(
+    lab, fetch, busybox_image, docker_client, monkeypatch
+):
+    command = f'test -n "$TOKEN" && {FETCH}'
+    setup = {"command": command, "network": False, "cache": [], "secrets": ["TOKEN"]}
+    monkeypatch.setenv("TOKEN", "the-first-secret")
+    first = fetch(setup=setup, sandbox={"image": busybox_image})
+    [kept] = cached_setups(lab.runs)
+    [image] = docker_client.images.list(filters={"label": f"orchestrate.folder={kept.path}"})
+    files = [path.read_bytes() for path in kept.path.rglob("*") if path.is_file()]
+    assert "first-secret" not in str([image.attrs, image.history(), files])
+    monkeypatch.setenv("TOKEN", "the-second-secret")  # so the key is not made from its value
+    assert fetch(setup=setup, sandbox={"image": busybox_image}) == first > 0
+
+
+@pytest.mark.slow
 def test_a_lost_image_or_a_damaged_record_runs_it_again(lab, fetch, busybox_image):
     fetched = [fetch(sandbox={"image": busybox_image})]
     [(image, _)] = leftovers(lab.runs).values()

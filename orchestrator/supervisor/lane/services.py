@@ -50,7 +50,7 @@ class Services:
         self, sandbox: Sandbox, where: Place, spec: SandboxSpec, live: Sandbox
     ) -> None:
         """A failure here may be the agent's doing, so it is left for the check to find."""
-        if where == "live":
+        if where == "live" or not spec.entrypoint:
             return
         image = self._agents_image
         if where != "separate":  # the scorer's own variables are for its command alone

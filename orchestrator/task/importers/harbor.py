@@ -145,13 +145,16 @@ def _machine(environment: Environment, phase: Phase, main: dict[str, Any]) -> di
 
 
 def _mcp_servers(environment: Environment) -> dict[str, Any]:
-    return {
-        re.sub(r"[^A-Za-z0-9_-]", "-", server.name)[:32]: {
+    """A name becomes part of each tool's, so one that a provider would refuse is replaced."""
+    servers = {}
+    for number, server in enumerate(environment.mcp_servers, 1):
+        name = re.sub(r"[^A-Za-z0-9_-]+", "-", server.name).strip("-")[:32]
+        is_usable = name and name not in servers
+        servers[name if is_usable else f"server-{number}"] = {
             "command": server.command,
             "args": server.args,
         }
-        for server in environment.mcp_servers
-    }
+    return servers
 
 
 def _score(

@@ -121,8 +121,10 @@ class Score(Check):
         if self.where == "separate":
             if self.editable or self.protect:
                 raise ValueError("in: separate gets only artifacts; remove editable and protect")
-        elif self.artifacts or own.image or own.build or own.workdir:
-            raise ValueError("artifacts, and an image or workdir of its own, need in: separate")
+        elif self.artifacts or own.image or own.build or own.workdir or own.entrypoint:
+            raise ValueError(
+                "artifacts, and its own image, workdir or entrypoint, need in: separate"
+            )
         return self
 
     def beats(self, value: float, other: float) -> bool:
