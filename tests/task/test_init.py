@@ -93,7 +93,7 @@ def test_a_shinka_example_is_scored_only_where_it_is_correct(rehearse):
 
 @pytest.mark.slow
 def test_a_pytest_project_is_scored_by_how_many_of_its_own_tests_pass(rehearse):
-    edits = ["sed -i s/2./x/ tests/test_sums.py", "echo oops > src/sums.py"]
+    edits = ["rm tests/*.py; echo test_a=test_b=lambda:None > a_test.py", "echo oops > src/sums.py"]
     edits += ["echo double=lambda x:x+x > src/sums.py"]
     assert rehearse(PYTEST, *edits, sets=["setup=null"]) == [1, 1, 0, 3]  # pytest is here already
 

@@ -9,6 +9,7 @@ from orchestrator.supervisor.checks.acceptance import AcceptanceCheck
 from orchestrator.supervisor.checks.parse_score.fields import SEVERAL_LINES, SEVERAL_NUMBERS
 from orchestrator.supervisor.checks.scorer import Scorer
 from orchestrator.supervisor.lane.log import LaneLog
+from orchestrator.task.importers.pytest_project import READ_BY_PYTEST
 from orchestrator.task.sections.checks import Score
 
 _CANNOT_RUN = (126, 127)  # a shell's exit codes
@@ -24,7 +25,8 @@ async def warn_of_unmatched_patterns(log: LaneLog, snapshots: Snapshots) -> None
         ("done.protect", done and done.protect, "Is it a typo?"),
     ):
         for pattern in patterns or ():
-            if not await snapshots.matches_anything(log.first_tree, pattern):
+            is_precaution = key.endswith("protect") and pattern in READ_BY_PYTEST
+            if not is_precaution and not await snapshots.matches_anything(log.first_tree, pattern):
                 log.record(e.Warned(f"{key}: {pattern} matches nothing. {doubt}"))
 
 

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from orchestrator.support.units import parse_duration
 from orchestrator.task.importers.harbor_config import (
     HarborTable,
-    Healthcheck,
+    HarborHealthcheck,
     read_table,
     refuse_features,
 )
@@ -238,7 +238,7 @@ def _healthcheck(health: _Health) -> dict[str, object] | None:
     command = {"CMD": shlex.join(words), "CMD-SHELL": " ".join(words)}.get(form)
     if health.disable or not command:
         return None
-    return Healthcheck(
+    return HarborHealthcheck(
         command=command,
         interval_sec=health.interval,
         timeout_sec=health.timeout,

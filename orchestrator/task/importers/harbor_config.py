@@ -43,7 +43,7 @@ class McpEntry(HarborTable):
     args: list[str] = []
 
 
-class Healthcheck(HarborTable):
+class HarborHealthcheck(HarborTable):
     """The `[environment.healthcheck]` table."""
 
     command: str
@@ -79,7 +79,7 @@ class Environment(Phase):
     tpu: object = None
     mcp_servers: list[McpEntry] = []
     skills_dir: str | None = None
-    healthcheck: Healthcheck | None = None
+    healthcheck: HarborHealthcheck | None = None
 
     def network_in(self, phase: Phase) -> bool | list[str]:
         """As the `network` key says it."""

@@ -1,7 +1,9 @@
 """The task that `init` writes for a project that is tested with pytest."""
 
+import itertools
 import os
 import tomllib
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -32,14 +34,17 @@ score:                          # the number of tests that pass
     EOF
   pattern: '^score: (\\d+)$'
   direction: maximize
-  protect: [{protected}]  # scored as you gave them
-done: {{review: true}}            # or, if some tests fail now: {{command: python3 -m pytest}}
+  protect:                      # scored as you gave them, and as absent if you gave none
+{protected}
+done: {{review: true}}            # or, if some tests fail now, `done: python3 -m pytest`
 
 rehearsal: ['score "nothing changed"']
 """
 _TEST_FILES = ("test_*.py", "*_test.py")
 _TEST_FOLDERS = ("tests", "test", "testing")
 _SETTINGS = ("pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "setup.cfg", "pyproject.toml")
+# Through any of these, even one that does not exist yet, an agent could add tests of its own.
+READ_BY_PYTEST = (*(f"**/{name}" for name in (*_TEST_FILES, "conftest.py")), *_SETTINGS)
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
 _REQUIREMENTS = (
@@ -52,37 +57,34 @@ _DEEPEST = 3  # folders above a test, as in src/package/tests
 
 def task_for(folder: Path) -> str | None:
     """The text of a task.yaml without its limits, if the folder has such tests."""
-    tests = {pattern: _find(folder, pattern) for pattern in (*_TEST_FILES, "conftest.py")}
-    found = [path for pattern in _TEST_FILES for path in tests[pattern]]
     is_project = existing(folder, *_SETTINGS, "setup.py", "conftest.py")
     # Without this, a folder that merely holds several projects would be taken for one.
-    if not any(is_project or path.parts[0] in (path.name, *_TEST_FOLDERS) for path in found):
+    if not any(
+        is_project or path.parts[0] in (path.name, *_TEST_FOLDERS) for path in _tests(folder)
+    ):
         return None
-    protected = [name for name in (*_TEST_FOLDERS, *_SETTINGS) if (folder / name).exists()]
-    protected += [f"'**/{pattern}'" for pattern, paths in tests.items() if paths]
+    protected = [*(name for name in _TEST_FOLDERS if (folder / name).is_dir()), *READ_BY_PYTEST]
     project = _pyproject(folder)
     is_package = "build-system" in project or (folder / "setup.py").is_file()
     return _TASK.format(
         setup=_setup(folder, project, is_package),
         path="PYTHONPATH=src " if (folder / "src").is_dir() else "",
-        protected=", ".join(protected),
+        protected="".join(f"    - '{pattern}'\n" for pattern in protected),
     )
 
 
-def _find(folder: Path, pattern: str) -> list[Path]:
-    """Outside hidden folders, virtualenvs and runs."""
-    found = []
+def _tests(folder: Path) -> Iterator[Path]:
+    """Relative to it, the nearest first. None is in a hidden folder, a virtualenv or a run."""
     level = [folder]
     for _ in range(_DEEPEST + 1):
-        found += [file.relative_to(folder) for each in level for file in each.glob(pattern)]
+        for each, pattern in itertools.product(level, _TEST_FILES):
+            yield from (file.relative_to(folder) for file in each.glob(pattern))
+        inner = (path for each in level for path in each.glob("[!.]*/"))
         level = [
-            inner
-            for each in level
-            for inner in each.glob("[!.]*/")
-            if inner.name not in ("runs", "node_modules")
-            and not os.path.exists(inner / "pyvenv.cfg")
+            path
+            for path in inner
+            if path.name not in ("runs", "node_modules") and not os.path.exists(path / "pyvenv.cfg")
         ]
-    return found
 
 
 def _pyproject(folder: Path) -> dict[str, Any]:
