@@ -85,10 +85,11 @@ def test_its_image_is_used_only_where_there_is_nothing_to_build(load, tmp_path):
 
 
 def test_a_separate_verifier_has_its_own_and_not_the_agents(load):
-    files = samples.SEPARATE | {"tests/docker-compose.yaml": with_main("environment: {A: true}")}
+    main = "environment: {A: true}\ncpus: 3"
+    files = samples.SEPARATE | {"tests/docker-compose.yaml": with_main(main)}
     task = load("command: serve", files)
     scorer = task.sandbox.under(task.score.sandbox)
-    assert (scorer.entrypoint, scorer.env["A"]) == (("image",), "true")
+    assert (scorer.entrypoint, scorer.env["A"], scorer.cpus) == (("image",), "true", 3)
 
 
 def test_a_file_named_yml_is_not_read_since_harbor_does_not_read_it(load):

@@ -169,7 +169,7 @@ def _score(
             main = own_main
     machine = _machine(own or config.environment, verifier, main)
     sandbox: dict[str, Any] = {
-        **(machine if own else {"network": machine["network"]}),
+        **(machine if own or (image and main) else {"network": machine["network"]}),
         **image,
         "user": verifier.user or main.get("user", AS_IN_IMAGE),
         "env": (main.get("env", {}) if image else {}) | (own.env if own else {}) | verifier.env,
