@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, ConfigDict, Field
 
 from orchestrator.support.units import parse_duration
 from orchestrator.task.importers.harbor_config import (
-    HarborTable,
     HarborHealthcheck,
+    HarborTable,
     read_table,
     refuse_features,
 )
