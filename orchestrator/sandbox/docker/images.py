@@ -1,6 +1,7 @@
 """Finds, pulls or builds the image that a task names."""
 
 import hashlib
+import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,18 @@ from docker.errors import APIError, ImageNotFound
 from docker.utils.build import tar
 
 from orchestrator.errors import InputError
-from orchestrator.sandbox.docker.client import explain
+from orchestrator.sandbox.base import RunIdentity
+from orchestrator.sandbox.docker.client import FOLDER_LABEL, KEY_LABEL, explain
 from orchestrator.support.resources import shipped
 from orchestrator.support.text import clip
+from orchestrator.task.importers import harbor
 from orchestrator.task.sections.sandbox import SandboxSpec
 
 LOCAL_BASE = "orchestrate-base"  # made by sandboxes/make-base.sh
 # What git keeps beside the history can hold credentials.
 _OF_GIT = ("config", "config.worktree", "FETCH_HEAD", "logs", "hooks")
 _PRIVATE = (
-    *("**/.env", "**/.git-credentials", "**/.gitcookies", "**/.git/worktrees"),
+    *("**/.git-credentials", "**/.gitcookies", "**/.git/worktrees"),
     *(f"**/.git/{name}" for name in (*_OF_GIT, "*.config", "*.inc", "*credentials*")),
     *(f"**/.git/modules/**/{name}" for name in _OF_GIT),
 )
@@ -45,6 +48,26 @@ def provide(
     if spec.image:
         return _named(client, spec.image, tell)
     return _default(client, tell)
+
+
+def owner_labels(owner: RunIdentity) -> dict[str, str]:
+    return {KEY_LABEL: owner.key, FOLDER_LABEL: str(owner.folder)}
+
+
+def label_as_own(client: docker.DockerClient, image: str, name: str, owner: RunIdentity) -> None:
+    """Labels cannot be changed, so `name` goes to a new, empty layer on top of the image."""
+    unstarted = client.containers.create(
+        image,
+        name=owner.marker(f"relabel-{uuid.uuid4().hex[:8]}"),
+        labels=owner_labels(owner),
+        network_mode="none",
+        use_config_proxy=False,
+    )
+    try:
+        repository, _, tag = name.partition(":")
+        unstarted.commit(repository, tag)
+    finally:
+        unstarted.remove(v=True)
 
 
 def build_tag(dockerfile: Path) -> str:
@@ -96,6 +119,7 @@ def _build(
     lines = ignore_file.read_text().splitlines() if ignore_file.is_file() else []
     ignored = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
     # `COPY . .` must not bring keys, hidden graders or other runs' transcripts into the sandbox.
+    ignored += [] if harbor.is_published_context(root) else ["**/.env"]
     ignored += [*_PRIVATE, *(str(p.relative_to(root)) for p in left_out if root in p.parents)]
     log = ""
     try:
