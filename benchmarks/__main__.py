@@ -11,9 +11,11 @@ PARTS = {
     "small_things": "scale",
     "many_runs": "scale",
     "long_night": "scale",
+    "scoring": "disk",
+    "checkpoints": "disk",
     "money": "money",
 }
-QUICKER = {"against_floor": "side_by_side"}
+QUICKER = {"against_floor": "side_by_side", "small_scoring": "disk", "small_checkpoints": "disk"}
 
 with rig() as bench:
     for part in sys.argv[1:] or PARTS:

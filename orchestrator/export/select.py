@@ -68,6 +68,10 @@ def choose(folder: RunFolder, state: RunState, latest: bool, temporary: Path) ->
     store = Overlay(temporary / "store", Store(folder.snapshots))
     work = (_latest if latest or not state.best else _best)(folder, state, store)
     work.warnings += _unguarded_changes(work)
+    work.warnings += warning_about(
+        "snapshots.exclude keeps these out of the export",
+        map(str.encode, state.task.snapshots.exclude),
+    )
     return work
 
 
@@ -101,7 +105,7 @@ def _latest(folder: RunFolder, state: RunState, store: Store) -> SelectedWork:
     leader = state.lanes[state.leader]
     workspace = folder.workspace(leader.number)
     if workspace.is_dir() and not workspace.is_symlink():
-        capture = SnapshotCapture(store, workspace, "export")
+        capture = SnapshotCapture(store, workspace, "export", state.task.snapshots.exclude)
         tree = capture.take()
         unread = map(str.encode, capture.skipped)
         warnings = warning_about("These could not be read, and are missing from the export", unread)

@@ -2,13 +2,10 @@
 
 from collections.abc import Iterable
 
-from orchestrator.support.text import one_line
-
-_LISTED = 8
+from orchestrator.support.text import first_few
 
 
 def warning_about(what: str, paths: Iterable[bytes]) -> list[str]:
     """A warning about some paths, or none if there are none."""
-    names = [one_line(path.decode(errors="replace")) for path in sorted(paths)]
-    more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
-    return [f"{what}: {', '.join(names[:_LISTED])}{more}."] if names else []
+    names = [path.decode(errors="replace") for path in sorted(paths)]
+    return [f"{what}: {first_few(names)}."] if names else []

@@ -66,6 +66,11 @@ class RunFolder:
         return self.inner / "snapshots"
 
     @property
+    def snapshots_size(self) -> Path:
+        """Holds the store's size in bytes, so that `status` need not measure it."""
+        return self.snapshots / "size"
+
+    @property
     def images(self) -> Path:
         return self.inner / "images"
 

@@ -13,6 +13,7 @@ from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reader import JournalReader
 from orchestrator.journal.state.lane import Spent
 from orchestrator.journal.state.run import RunState
+from orchestrator.support.files import size_of_files
 
 SCHEMA = 1
 EXIT_CODES: dict[e.State, int] = {"finished": 0, "failed": 1, "stopped": 3, "interrupted": 130}
@@ -39,6 +40,14 @@ class RefusalStatus:
 
 
 @dataclass(frozen=True)
+class DiskStatus:
+    """The bytes that the run's snapshots take, and their cap."""
+
+    snapshots: int
+    max_size: int | None
+
+
+@dataclass(frozen=True)
 class Status:
     """The state of a run. What is unknown is None, never 0."""
 
@@ -57,6 +66,7 @@ class Status:
     answer: str | None
     instances: list[InstanceStatus]
     refusals: list[RefusalStatus]
+    disk: DiskStatus
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -100,7 +110,15 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
             for i in state.instances
         ],
         refusals=_refusals(state),
+        disk=DiskStatus(_snapshots_size(folder), state.task.snapshots.max_size),
     )
+
+
+def _snapshots_size(folder: RunFolder) -> int:
+    try:
+        return int(folder.snapshots_size.read_text())
+    except (OSError, ValueError):
+        return size_of_files(folder.snapshots / "objects")
 
 
 def _refusals(state: RunState) -> list[RefusalStatus]:

@@ -74,6 +74,7 @@ class SandboxConfig:
     resident: bool = False  # an agent works here: it has `score`, and outlives the supervisor
     spec: SandboxSpec | None = None  # where it is not the task's
     bare: bool = False  # no workspace is mounted, so the workdir holds the image's own files
+    series: str | None = None  # sandboxes of one series pass their workspace on to each other
 
 
 @dataclass(frozen=True)
@@ -234,7 +235,10 @@ class Sandbox(Protocol):
         """Give it its first files. `write` creates them, in a folder that does not exist yet."""
 
     async def restore(self, snapshots: Snapshots, tree: str) -> None:
-        """Give it its first files from a snapshot."""
+        """Give it its first files from a snapshot.
+
+        In a series this writes only what differs, with the same result as writing everything.
+        """
 
     async def snapshot(self, snapshots: Snapshots) -> tuple[str, list[str]]:
         """The workspace's tree, and the paths that could not be read."""
@@ -244,6 +248,9 @@ class Sandbox(Protocol):
     async def start(self) -> None:
         """Start it now, without calling `on_start`."""
 
+    async def start_early(self) -> None:
+        """Start it before `restore`, if that saves time and the old files cannot affect it."""
+
     async def save(self) -> str:
         """An image with everything outside the workspace, as it is now."""
 
@@ -251,7 +258,7 @@ class Sandbox(Protocol):
         """Suspend every process, until the next command. The workspace is left readable."""
 
     async def remove(self) -> None:
-        """End every process, and delete all but a workspace that the run's folder shows."""
+        """End every process, and delete all but a workspace that is the run's or a series'."""
 
     async def destroy(self) -> None:
         """Remove it, and its workspace too."""

@@ -22,6 +22,7 @@ class Edits:
 
 
 def edits(begun: Task, written: Task) -> Edits:
+    written = written.but(snapshots=written.snapshots.as_begun(begun.snapshots))
     keys = _differing(begun, written)
     if "strategy" in keys:  # which cannot change, and half of another one would be neither
         keys = [key for key in keys if not key.startswith("reset.")]

@@ -1,15 +1,18 @@
 """A run's snapshot store, for use from async code by several lanes at once."""
 
+import asyncio
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TypeVar
 
+from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.state.run import RunState
 from orchestrator.snapshots import trees
-from orchestrator.snapshots.differences import keep_differences
+from orchestrator.snapshots.best_folder import BestFolder
+from orchestrator.snapshots.retention import Plan, Retention
 from orchestrator.snapshots.store import Entry, Store
+from orchestrator.snapshots.thinning import without_missing
 from orchestrator.support.aio import in_thread
 
 T = TypeVar("T")
@@ -18,12 +21,17 @@ T = TypeVar("T")
 class Snapshots:
     """Lets one thread at a time use the store. `trees` says what each operation does."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self._store = Store(root)
+    def __init__(self, folder: RunFolder, exclude: Sequence[str] = ()) -> None:
+        self.root = folder.snapshots
+        self.exclude = exclude
+        self.largest_growth = 0  # the most bytes that one snapshot has added, the first aside
+        self.retention = Retention(folder)
+        self._store = Store(self.root)
+        self._taken = 0  # snapshots
         self._lock = threading.Lock()
-        self._pruned = 0  # snapshots
-        self._compared = 0  # snapshots
+        self._best = BestFolder(folder)
+        # The latest that each asyncio task took. It may be checking it, so it must stay whole.
+        self._held: dict[asyncio.Task[object] | None, str] = {}
 
     @contextmanager
     def locked(self) -> Iterator[Store]:
@@ -52,36 +60,55 @@ class Snapshots:
     async def matches_anything(self, tree: str, pattern: str) -> bool:
         return await self.use(lambda store: trees.matches_anything(store, tree, pattern))
 
-    async def prune(self, state: RunState) -> None:
-        """Delete the snapshots that the run no longer needs. No check may be under way."""
+    async def without_missing(self, tree: str) -> tuple[str, list[str]]:
+        return await self.use(lambda store: without_missing(store, tree))
+
+    async def take(self, read: Callable[[Store], str]) -> str:
+        """Have `read` add a snapshot, and return its tree."""
+        taker = asyncio.current_task()
+
+        def add(store: Store) -> str:
+            before = store.size
+            tree = read(store)
+            if before:
+                self.largest_growth = max(self.largest_growth, store.size - before)
+            held = {task: x for task, x in self._held.items() if task and not task.done()}
+            self._held = held | {taker: tree}
+            self._taken += 1
+            self.retention.note_size(store)
+            return tree
+
+        return await self.use(add)
+
+    async def publish_best(self, state: RunState) -> None:
+        def publish(store: Store) -> None:
+            if state.best:  # which may have changed during the wait for the store
+                self._best.publish(store, state.best.tree)
+
+        if state.best and not self._best.shows(state.best.tree):
+            await self.use(publish)
+
+    async def prune(self, state: RunState, in_passing: bool = False) -> None:
+        """Delete the snapshots that the run no longer needs. No check may be under way.
+
+        `in_passing`, it waits until there is enough to gain, since the agent is kept waiting.
+        """
         fork = state.task.fork
-        if state.round and fork and fork.jobs > 1:
-            return  # another lane may be in the middle of a scoring
-        if self._pruned == len(state.snapshots):
-            return
-        # The latest of last time was kept only for being the latest.
-        taken = list(state.snapshots.values())[max(self._pruned - 1, 0) :]
-        kept = state.trees_in_use
-        self._pruned = len(state.snapshots)
-        if all(snapshot.tree in kept for snapshot in taken):
-            return
-        pairs = _successive_trees(state, since=self._compared)
-        self._compared = len(state.snapshots)
+        # Another lane may be in the middle of a scoring.
+        if not (state.round and fork and fork.jobs > 1):
+            self._held = {}
+            await self._carry_out(lambda: self.retention.plan_sweep(state, in_passing))
+        await self.thin(state, in_passing)
 
-        def delete(store: Store) -> None:
-            for old, new in pairs:  # `diagnose` learns from them what commands changed
-                keep_differences(store, old, new)
-            store.keep_only(kept)
+    async def thin(self, state: RunState, in_passing: bool = False) -> None:
+        """Bring the store under `snapshots.max_size`. This is safe at any time."""
+        limit = state.task.snapshots.max_size
+        await self._carry_out(
+            lambda: self.retention.plan_thinning(state, in_passing, limit, self._held.values())
+        )
 
-        await self.use(delete)
-
-
-def _successive_trees(state: RunState, since: int) -> list[tuple[str, str]]:
-    """Each snapshot from number `since` on, after what its lane held before it."""
-    latest = {n: lane.branch.tree for n, lane in state.lanes.items() if lane.branch}
-    pairs = []
-    for taken in state.snapshots.values():
-        if taken.number >= since and taken.lane in latest:
-            pairs.append((latest[taken.lane], taken.tree))
-        latest[taken.lane] = taken.tree
-    return pairs
+    async def _carry_out(self, make_plan: Callable[[], Plan | None]) -> None:
+        """A plan knows nothing of a snapshot that got to the store first, and is then dropped."""
+        taken = self._taken
+        if plan := make_plan():
+            await self.use(lambda store: plan(store) if taken == self._taken else None)

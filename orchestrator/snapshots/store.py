@@ -7,11 +7,12 @@ import shutil
 import stat
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from orchestrator.support.files import remove, sync_folder
+from orchestrator.support.files import remove, size_of_files, size_on_disk, sync_folder
 
 _CHUNK = 1 << 20
 _SYNC_ONE_BY_ONE = 200
@@ -34,7 +35,8 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
 
 
 Listing = dict[bytes, Entry]  # names are bytes, since a file's name need not be text
-_decode_listing = msgspec.msgpack.Decoder(Listing).decode
+decode_listing = msgspec.msgpack.Decoder(Listing).decode
+encode_listing = msgspec.msgpack.encode
 
 
 def _chunks(descriptor: int, size: int) -> Iterator[tuple[int, bytes]]:
@@ -87,8 +89,21 @@ class Store:
         # therefore be trusted, even after a power cut.
         self._new: dict[bytes, str] = {}
         self._staging = root / "staging"
-        self.sweeps = 0  # how often `keep_only` has run
-        self.kept = set[str]()  # the trees that it last kept
+        self._size: int | None = None  # measured when it is first asked for
+        self.intact = set[str]()  # trees that have lost nothing since they were added here
+
+    @property
+    def size(self) -> int:
+        """The bytes that its objects take on disk."""
+        if self._size is None:
+            self._size = size_of_files(self._objects)
+        return self._size
+
+    def size_of(self, digest: bytes) -> int:
+        """The same for one object, or 0 if it is missing."""
+        with suppress(FileNotFoundError):
+            return size_on_disk(os.stat(self._path(digest)))
+        return 0
 
     def _path(self, digest: bytes) -> str:
         return self._new.get(digest) or f"{self._objects}/{digest.hex()}"
@@ -107,6 +122,8 @@ class Store:
             for staged in self._new.values():
                 sync_folder(Path(staged))
         for digest, staged in self._new.items():
+            if self._size is not None:
+                self._size += self.size_of(digest)
             os.replace(staged, f"{self._objects}/{digest.hex()}")
         if self._new:
             sync_folder(self._objects)
@@ -116,7 +133,7 @@ class Store:
         return self._add(size, _chunks(descriptor, size))
 
     def add_listing(self, listing: Listing) -> bytes:
-        data = msgspec.msgpack.encode(dict(sorted(listing.items())))
+        data = encode_listing(dict(sorted(listing.items())))
         return self._add(len(data), [(0, data)])
 
     def _add(self, size: int, chunks: Iterable[tuple[int, bytes]]) -> bytes:
@@ -141,7 +158,7 @@ class Store:
 
     def listing(self, digest: bytes) -> Listing:
         with open(self._path(digest), "rb") as file:
-            return _decode_listing(file.read())
+            return decode_listing(file.read())
 
     def file(self, digest: bytes) -> Path:
         """Where a file's content can be read."""
@@ -157,32 +174,47 @@ class Store:
 
     def keep_only(self, trees: Iterable[str]) -> None:
         """Delete every object that none of these snapshots needs."""
-        self.sweeps = self.sweeps + 1
-        self.kept = set(trees)
-        for name in set(os.listdir(self._objects)) - self._needed_by(self.kept):
-            os.unlink(self._objects / name)
+        kept = set(trees)
+        self.intact &= kept
+        for digest in self.digests().difference(*self.contents(kept)):
+            self.delete(digest)
+
+    def delete(self, digest: bytes) -> None:
+        size = self.size_of(digest)
+        os.unlink(self._path(digest))
+        if self._size is not None:
+            self._size -= size
 
     def digests(self) -> set[bytes]:
         return set(map(bytes.fromhex, os.listdir(self._objects)))
 
     def share(self, trees: Iterable[str], other: "Store") -> None:
-        """Give another store these snapshots. Objects never change, so links will do."""
+        """Give another store what this one has of these snapshots. Objects never change."""
         other.begin()
-        for name in self._needed_by(trees):
+        folders, files = self.contents(trees)
+        for name in map(bytes.hex, folders | (files & self.digests())):
             try:
                 os.link(self._objects / name, other._objects / name)
             except OSError:
                 shutil.copyfile(self._objects / name, other._objects / name)
 
-    def _needed_by(self, trees: Iterable[str]) -> set[str]:
-        pending = [bytes.fromhex(tree) for tree in trees]
-        folders = set(pending)
+    def contents(self, trees: Iterable[str]) -> tuple[set[bytes], set[bytes]]:
+        """The digests of these snapshots' listings, and of their files."""
+        folders = set[bytes]()
+        files = set[bytes]().union(*(self.files_below(tree, folders) for tree in trees))
+        return folders, files
+
+    def files_below(self, tree: str, seen: set[bytes]) -> set[bytes]:
+        """Passes over the listings in `seen`, and adds to it those that it reads."""
+        pending = [bytes.fromhex(tree)]
         files = set()
         while pending:
-            for entry in self.listing(pending.pop()).values():
-                if entry.is_folder and entry.ref not in folders:
-                    folders.add(entry.ref)
-                    pending.append(entry.ref)
-                elif entry.is_file:
+            if (digest := pending.pop()) in seen:
+                continue
+            seen.add(digest)
+            for entry in self.listing(digest).values():
+                if entry.is_file:
                     files.add(entry.ref)
-        return {digest.hex() for digest in folders | files}
+                elif entry.is_folder:
+                    pending.append(entry.ref)
+        return files

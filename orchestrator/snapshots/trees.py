@@ -21,12 +21,13 @@ def _fill(store: Store, digest: bytes, parent: int | None, name: bytes) -> None:
     folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY, dir_fd=parent)
     try:
         for child, entry in store.listing(digest).items():
-            _create(store, entry, folder, child)
+            create(store, entry, folder, child)
     finally:
         os.close(folder)
 
 
-def _create(store: Store, entry: Entry, folder: int, name: bytes) -> None:
+def create(store: Store, entry: Entry, folder: int | None, name: bytes) -> None:
+    """Write one entry, with all that is below it, under a name that is free."""
     if stat.S_ISLNK(entry.mode):
         os.symlink(entry.ref, name, dir_fd=folder)
         return
@@ -102,11 +103,11 @@ def graft(store: Store, onto: str, source: str, patterns: Sequence[str]) -> str:
             return kept
         ours = _listing(store, kept)
         theirs = _listing(store, taken)
-        mixed = {
-            name: entry
-            for name in ours.keys() | theirs.keys()
-            if (entry := mix(ours.get(name), theirs.get(name), descend(below, os.fsdecode(name))))
-        }
+        mixed = dict(ours)
+        for name in {name for name, _ in ours.items() ^ theirs.items()}:
+            rest = descend(below, os.fsdecode(name))
+            if entry := mix(mixed.pop(name, None), theirs.get(name), rest):
+                mixed[name] = entry
         if mixed == ours:
             return kept
         # A file or symlink that stands where a matched path's folder should be gives way.

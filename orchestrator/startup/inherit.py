@@ -10,6 +10,8 @@ from orchestrator.journal.reader import JournalReader, replay
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.state.thread import Thread, images_in
 from orchestrator.snapshots.store import Store
+from orchestrator.snapshots.thinning import without_missing
+from orchestrator.support.text import first_few
 
 
 def _moves_on(event: e.Event) -> bool:
@@ -61,3 +63,18 @@ def copy_inherited_files(inherited: e.Inherited, target: RunFolder) -> None:
     for image in images_in(inherited.conversation.messages if inherited.conversation else ()):
         target.images.mkdir(exist_ok=True)
         shutil.copy(RunFolder(Path(inherited.run)).images / image.file, target.images)
+
+
+def thinning_warnings(inherited: e.Inherited, target: RunFolder) -> list[str]:
+    """What the snapshots in `target`, to which they have been copied, lost before that."""
+    name = f"{Path(inherited.run).name}@{inherited.snapshot}"
+    trees = {inherited.best: f"The best attempt up to {name}", inherited.tree: f"Snapshot {name}"}
+    return [
+        thinned_warning(label, missing)
+        for tree, label in trees.items()
+        if tree and (missing := without_missing(Store(target.snapshots), tree)[1])
+    ]
+
+
+def thinned_warning(label: str, missing: list[str]) -> str:
+    return f"{label} was thinned to save disk, so it is used without: {first_few(missing)}."

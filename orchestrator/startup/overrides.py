@@ -19,6 +19,7 @@ _CHANGEABLE = (
     "patience",
     "score.target",
     "score.confirm",
+    "snapshots.max_size",
 )
 
 

@@ -12,6 +12,7 @@ from orchestrator.messages import Conversation
 from orchestrator.models.endpoint import login
 from orchestrator.models.prices import PriceTable, find_price, nearest_claude
 from orchestrator.models.wire import check_extra
+from orchestrator.startup.exclusions import check_exclusions, exclusion_warnings
 from orchestrator.startup.prompt_values import check_templates, left_out
 from orchestrator.startup.skills import check_skills
 from orchestrator.support.units import limits_in_words
@@ -69,6 +70,7 @@ def check_task(task: Task) -> None:
     """Needs no key, engine or network. Raises InputError."""
     check_templates(task)
     check_skills(task)
+    check_exclusions(task)
     check_mcp_sdk(task)
     for spec in task.models:
         check_extra(spec)
@@ -126,6 +128,7 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
             "agent reports afterwards, so a budget can be passed."
         )
     found += _unreachable_resets(task, rehearsal)
+    found += exclusion_warnings(task)
     if not sandbox.capabilities.isolated:
         found.append(
             "The host sandbox isolates nothing: an agent that goes looking can reach the network, "

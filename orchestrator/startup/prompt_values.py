@@ -24,6 +24,7 @@ def task_values(task: Task) -> dict[str, object]:
         "target": "" if target is None else format_score(target),
         "done": task.done,
         "checklist": task.checklist,
+        "excluded": task.snapshots.exclude,
         "wants_answer": task.wants_answers,
         "reviewed": task.is_reviewed,
         "network": sandbox.network,

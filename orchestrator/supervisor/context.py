@@ -42,7 +42,8 @@ class RunContext:
     @classmethod
     def of(cls, journal: Journal, backend: Backend) -> Self:
         folder = journal.folder
-        return cls(journal, backend, RunPrompts(folder, journal.state), Snapshots(folder.snapshots))
+        snapshots = Snapshots(folder, journal.state.task.snapshots.exclude)
+        return cls(journal, backend, RunPrompts(folder, journal.state), snapshots)
 
     @property
     def state(self) -> RunState:

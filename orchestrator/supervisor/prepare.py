@@ -55,7 +55,7 @@ class Preparation:
             await warn_of_unmatched_patterns(log, self._snapshots)
         if not (state.instances or state.rounds):
             await self._check_programs(self._sandbox.current)
-            await measure_baseline(log, scorer, AcceptanceCheck(log, checks))
+            await measure_baseline(log, scorer, AcceptanceCheck(log, checks), self._snapshots)
         await scorer.publish_best()
 
     async def _check_programs(self, sandbox: Sandbox) -> None:

@@ -4,9 +4,12 @@ from contextlib import suppress
 
 from orchestrator.journal import events as e
 from orchestrator.journal.state.thread import without_thinking
+from orchestrator.startup.inherit import thinned_warning
 from orchestrator.supervisor.lane.wiring import Lane
 from orchestrator.supervisor.limits import deadline
 from orchestrator.support.aio import CutOff, run_until
+from orchestrator.support.templates import message
+from orchestrator.support.text import first_few
 
 
 async def recover_lane(lane: Lane) -> None:
@@ -38,7 +41,11 @@ async def adopt_other_run(lane: Lane, inherited: e.Inherited) -> None:
     """Go on with the other run's files and conversation. A strategy that resets does so at once."""
     log = lane.log
     if not log.run_state.instances:
-        await lane.sandbox.rebuild(inherited.tree, log.base_image)
+        tree, missing = await lane.snapshots.without_missing(inherited.tree)
+        await lane.sandbox.rebuild(tree, log.base_image)
+        if missing:
+            log.record(e.Warned(thinned_warning("The other run's snapshot", missing)))
+            log.notify(message("notices", "files_missing", paths=first_few(missing)))
         log.record(await lane.opening.inspect_sandbox())
     instance = log.run_state.instances[0]
     if instance.wiped or instance.ended_by or instance.spent.steps:

@@ -25,6 +25,7 @@ from orchestrator.startup import overrides, preflight, rehearsal
 from orchestrator.startup.create import VERSION
 from orchestrator.supervisor import control
 from orchestrator.supervisor.context import RunContext
+from orchestrator.supervisor.disk_watch import DiskWatch
 from orchestrator.supervisor.lane.sandbox import LaneSandboxes
 from orchestrator.supervisor.lane.wiring import Lanes
 from orchestrator.supervisor.limits import deadline
@@ -96,6 +97,9 @@ async def _run_session(
     reserve.unlink(missing_ok=True)
     with suppress(asyncio.CancelledError):
         await shut_down(run.state, sandboxes, ended, extendable)
+        if ended.reason != "disk_full":
+            with suppress(OSError):  # best/ may have been left behind
+                await run.snapshots.publish_best(run.state)
     try:
         run.journal.append(ended)
     except OSError:  # on disk this reads as a crash, which is as resumable
@@ -120,7 +124,8 @@ async def _work(run: RunContext, sandboxes: LaneSandboxes) -> e.Ending:
         await deadline.opens(run.journal)
         await Preparation(sandboxes.leader, run.snapshots).prepare()
 
-    async with background(_heartbeat(run.journal)), AsyncExitStack() as stack:
+    disk = DiskWatch(run)
+    async with background(_heartbeat(run.journal, disk)), AsyncExitStack() as stack:
         try:
             # An SDK takes about as long to import as a container to start.
             meters, _ = await gather_two(
@@ -133,17 +138,19 @@ async def _work(run: RunContext, sandboxes: LaneSandboxes) -> e.Ending:
         if state.inherited:
             await adopt_other_run(lanes.leader, state.inherited)
         ending = await supervise(lanes)
+    disk.check()
     if state.created.rehearsal and (failures := rehearsal.failures(state)):
         run.journal.append(e.Warned(failures))
     return ending
 
 
-async def _heartbeat(journal: Journal) -> None:
-    """Read the inbox, watch the window, and keep the clocks read and saved."""
+async def _heartbeat(journal: Journal, disk: DiskWatch) -> None:
+    """Read the inbox, watch the window and the disk, and keep the clocks read and saved."""
     state = journal.state
     while True:
         await asyncio.sleep(_HEARTBEAT)
         control.read_inbox(journal)
+        disk.check()
         if state.ending is None and deadline.has_reached(state, deadline.CLOSING):
             journal.append(e.RunEnding("until"))
         for number, lane in state.lanes.items():

@@ -7,6 +7,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.state.run import RunState
 from orchestrator.sandbox.base import SandboxDown
 from orchestrator.supervisor.lane.sandbox import LaneSandbox, LaneSandboxes
+from orchestrator.support.aio import gather
 
 
 async def shut_down(
@@ -37,7 +38,7 @@ async def _remove_sandbox(leader: LaneSandbox, ended: e.RunEnded, extendable: bo
         if log.task.restore == "none":
             with suppress(SandboxDown, asyncio.CancelledError):  # the sandbox must go regardless
                 log.record(e.SandboxSaved(await sandbox.save()))
-    await sandbox.remove()
+    await gather(sandbox.remove(), leader.close_series())
     forked = [branch.image for forked in reversed(state.rounds) for branch in forked.branches]
     for image in dict.fromkeys([sandbox.config.image, *forked, log.base_image]):
         if image not in needed:

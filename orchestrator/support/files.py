@@ -4,8 +4,10 @@ import fcntl
 import os
 import shutil
 import stat
+import subprocess
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -49,6 +51,50 @@ def open_regular(path: Path | bytes, flags: int, *, dir_fd: int | None = None) -
     return descriptor
 
 
+@contextmanager
+def permitted(folder: int | None, name: bytes, needed: int) -> Iterator[None]:
+    """Lend a file's owner these permissions, and take them back."""
+    mode = os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode
+    if mode & needed == needed or os.geteuid() == 0:
+        yield
+        return
+
+    def set_mode(bits: int) -> None:
+        with suppress(NotImplementedError, ValueError):  # it has just become a symlink
+            os.chmod(name, stat.S_IMODE(bits), dir_fd=folder, follow_symlinks=False)
+
+    set_mode(mode | needed)
+    try:
+        yield
+    finally:
+        set_mode(mode)
+
+
+@contextmanager
+def open_folder(parent: int | None, name: bytes, needed: int) -> Iterator[int]:
+    """Open a folder, and never a link to one, with the permissions that are `needed` in it."""
+    with permitted(parent, name, needed):
+        folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+        try:
+            yield folder
+        finally:
+            os.close(folder)
+
+
+def size_on_disk(info: os.stat_result) -> int:
+    return info.st_blocks * 512
+
+
+def size_of_files(folder: Path) -> int:
+    """The bytes on disk of the files directly in a folder, which may be changing or missing."""
+    total = 0
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(FileNotFoundError):
+                total += size_on_disk(entry.stat(follow_symlinks=False))
+    return total
+
+
 def create_anew(path: Path, data: bytes = b"") -> int:
     """Make a file in a folder that the agent can write, whatever stands in its place."""
     flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
@@ -78,6 +124,9 @@ def remove(path: Path) -> None:
     except PermissionError:
         open_up(path)
         shutil.rmtree(path)
+    except RecursionError:  # folders can be nested deeper than Python's calls
+        if subprocess.run(["rm", "-rf", "--", path], capture_output=True).returncode:
+            raise PermissionError(f"{path} cannot be deleted") from None
 
 
 def open_up(root: Path) -> None:

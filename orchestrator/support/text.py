@@ -1,6 +1,7 @@
 """Makes text from agents and commands safe to show, and bounds it."""
 
 import re
+from collections.abc import Sequence
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -29,6 +30,12 @@ def clip(text: str, limit: int) -> str:
     head = data[:half].decode(errors="ignore")
     tail = data[-half:].decode(errors="ignore")
     return f"{head}\n[... {len(data) - 2 * half:,} bytes cut ...]\n{tail}"
+
+
+def first_few(names: Sequence[str], most: int = 8) -> str:
+    """A list for a message, as in `a, b and 3 more`."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(one_line, names[:most])) + more
 
 
 def plural(count: int, noun: str) -> str:

@@ -122,6 +122,12 @@ def rough_count(count: float) -> str:
     return f"{count:.0f}"
 
 
+def rough_size(size: int) -> str:
+    """In multiples of 1024, as `parse_size` reads them."""
+    unit = next((unit for unit in "tgm" if size >= _BYTES[unit] * 0.976), "k")
+    return f"{size / _BYTES[unit]:.3g} {unit.upper()}iB"
+
+
 def rough_money(dollars: float | None) -> str:
     if dollars is None:
         return "unknown cost"

@@ -15,6 +15,7 @@ from orchestrator.task.sections.model import ModelSpec
 from orchestrator.task.sections.sandbox import SandboxSpec, Setup, Workspace
 from orchestrator.task.sections.schedule import Schedule
 from orchestrator.task.sections.signals import SignalName
+from orchestrator.task.sections.snapshots import SnapshotSpec
 from orchestrator.task.sections.strategy import Compact, Fork, NoteSpec, Prompts, Reset
 from orchestrator.task.sections.types import (
     Count,
@@ -96,6 +97,8 @@ class Task(Section):
     """Measures the workspace."""
     done: Done | None = None
     """A command whose exit code 0 ends the run."""
+    snapshots: SnapshotSpec = Field(default_factory=SnapshotSpec)
+    """How much disk the stored copies of the workspace may take."""
     schedule: Schedule | None = None
     """For `orchestrate schedule`."""
     compare: Compare = Field(default_factory=Compare)

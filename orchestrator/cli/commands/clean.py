@@ -1,12 +1,14 @@
 """`clean`."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from orchestrator.cli.options import RunsDir, locate
-from orchestrator.cli.ui.console import say
+from orchestrator.cli.ui.console import complain, say
+from orchestrator.errors import InputError
 from orchestrator.support.text import one_line
 
 
@@ -18,12 +20,22 @@ def clean(
     everywhere: Annotated[
         bool, typer.Option("--all", help="Also those of runs outside the runs folder.")
     ] = False,
+    snapshots: Annotated[
+        bool,
+        typer.Option(
+            "--snapshots",
+            help="Instead, thin every snapshot but the start, the best and the latest.",
+        ),
+    ] = False,
     runs_dir: RunsDir = None,
 ) -> None:
     """Remove our containers and saved images. Results are never touched."""
     from orchestrator.runner.cleanup import leftovers, need
     from orchestrator.settings import load_settings
 
+    if snapshots:
+        _clean_snapshots(run, everywhere, runs_dir)
+        return
     if run:
         only = locate(run, runs_dir).path
         found = {path: xs for path, xs in leftovers(only.parent).items() if path == only}
@@ -48,6 +60,31 @@ def clean(
                 item.remove()
                 say(f"{name}: removed a {item.what}.")
     if not found:
+        say("There is nothing to remove.")
+
+
+def _clean_snapshots(run: str | None, everywhere: bool, runs_dir: Path | None) -> None:
+    from orchestrator.journal.folder import Occupied, all_runs
+    from orchestrator.runner.free_disk import free_disk
+    from orchestrator.settings import load_settings
+    from orchestrator.support.units import rough_size
+
+    if everywhere:
+        raise InputError("--snapshots cannot look for runs elsewhere. Use --runs-dir, not --all.")
+    folders = [locate(run, runs_dir)] if run else all_runs(load_settings(runs_dir).runs_dir)
+    for folder in folders:
+        name = one_line(folder.name)
+        try:
+            freed = free_disk(folder)
+        except Occupied:
+            say(f"{name}: kept, because it is running.")
+        except (InputError, OSError) as error:
+            if run:
+                raise
+            complain(f"warning: {error}")
+        else:
+            say(f"{name}: freed {rough_size(freed)}." if freed else f"{name}: nothing to free.")
+    if not folders:
         say("There is nothing to remove.")
 
 

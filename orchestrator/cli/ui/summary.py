@@ -1,6 +1,7 @@
 """A run's limits and results, in words."""
 
 import shlex
+import shutil
 from pathlib import Path
 
 from orchestrator.cli.ui.console import table
@@ -11,10 +12,12 @@ from orchestrator.journal.status import Status
 from orchestrator.support.text import one_line, plural
 from orchestrator.support.units import (
     format_score,
+    format_size,
     limits_in_words,
     rough_count,
     rough_duration,
     rough_money,
+    rough_size,
 )
 from orchestrator.task.schema import Task
 
@@ -49,6 +52,15 @@ def _confirmation_rows(confirmation: Confirmation) -> list[tuple[str, str]]:
     return rows
 
 
+def _disk(status: Status) -> str:
+    cap = status.disk.max_size
+    return (
+        f"{rough_size(status.disk.snapshots)} of snapshots "
+        f"({f'max_size {format_size(cap)}' if cap else 'no max_size'}), "
+        f"{rough_size(shutil.disk_usage(status.folder).free)} free"
+    )
+
+
 def summary(status: Status, folder: RunFolder) -> str:
     rows = [("spent", f"{spending(status)}, in {plural(len(status.instances), 'instance')}")]
     if status.best is not None:
@@ -58,6 +70,7 @@ def summary(status: Status, folder: RunFolder) -> str:
         rows += _confirmation_rows(status.confirmation)
     if status.answer:
         rows.append(("answer", one_line(status.answer, 300)))
+    rows.append(("disk", _disk(status)))
     paths = {
         "best files": folder.best,
         "workspace": folder.workspace(),

@@ -19,7 +19,7 @@ from orchestrator.task.sections.compare import USUAL_CONTROL, Compare, Overlay, 
 from orchestrator.task.sections.types import Scalar, ValueOrigin
 
 # What is asked, how it is judged, what may be spent on it, and where it starts.
-SHARED = ("name", "goal", "score", "done", "budget", "workspace", "setup", "sandbox")
+SHARED = ("name", "goal", "score", "done", "budget", "workspace", "setup", "sandbox", "snapshots")
 
 
 def shared_section(tasks: Sequence[Task]) -> Compare:

@@ -180,7 +180,9 @@ def _changes(
     for planned_task in stored.tasks:
         for arm in stored.arms:
             now = wanted.task_named(planned_task.name).task(arm)
-            for key, (old, new) in differences(planned_task.task(arm), now).items():
+            begun = planned_task.task(arm)
+            now = now.but(snapshots=now.snapshots.as_begun(begun.snapshots))
+            for key, (old, new) in differences(begun, now).items():
                 if not _has_moved(key, old, new):
                     then = "unset" if old is None else one_line(str(old))
                     yield f"another {key} for {arm} in {planned_task.name} ({then})"

@@ -12,7 +12,7 @@ from orchestrator.comparison.folder import ComparisonFolder
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun, PlannedTask, StartPoint
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
-from orchestrator.startup.inherit import copy_inherited_files, inheritance_from
+from orchestrator.startup.inherit import copy_inherited_files, inheritance_from, thinning_warnings
 from orchestrator.startup.skills import SKILLS, copy_skills
 from orchestrator.startup.workspace.copy import copy_graders, copy_workspace
 from orchestrator.support.files import remove, write_whole
@@ -43,10 +43,12 @@ def freeze(planned_task: PlannedTask, folder: ComparisonFolder) -> list[str]:
     }
     for arm in planned_task.arms:
         copy_skills(planned_task.task(arm).skills, frozen_dir / SKILLS / arm)
-    for number, start in enumerate(planned_task.starts):
-        _freeze_start(start, _start_folder(frozen_dir, number, start))
     if planned_task.starts:
-        return []
+        return [
+            warning
+            for number, start in enumerate(planned_task.starts)
+            for warning in _freeze_start(start, _start_folder(frozen_dir, number, start))
+        ]
     # At the depth of a run's workspace, since that is how the copy knows the runs folder.
     with tempfile.TemporaryDirectory(prefix=".new-", dir=folder.path.parent) as temporary:
         workspace = Path(temporary, "workspace")
@@ -70,11 +72,12 @@ def _start_folder(frozen_dir: Path, number: int, start: StartPoint) -> RunFolder
     return RunFolder(frozen_dir / "starts" / str(number) / Path(start.run).name)
 
 
-def _freeze_start(start: StartPoint, kept: RunFolder) -> None:
+def _freeze_start(start: StartPoint, kept: RunFolder) -> list[str]:
     inherited = inheritance_from(RunFolder(Path(start.run)), start.snapshot)
     kept.inner.mkdir(parents=True)
     copy_inherited_files(inherited, kept)
     write_whole(kept.inner / "inherited.json", msgspec.json.encode(inherited))
+    return thinning_warnings(inherited, kept)
 
 
 def frozen_task(

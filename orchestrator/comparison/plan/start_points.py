@@ -61,7 +61,8 @@ def _check_arms_can_take_over(planned_task: PlannedTask, conversation: Conversat
 def _misfit(task: Task, source: RunFolder, theirs: Task) -> str | None:
     """The first key in which the goal or the score differs."""
     for key in differences(theirs, task):
-        if key.partition(".")[0] in ("goal", "score") and key not in _HARMLESS:
+        is_scored = key.partition(".")[0] in ("goal", "score") or key == "snapshots.exclude"
+        if is_scored and key not in _HARMLESS:
             return key
     grader = task.hidden_folders.get("score")
     is_same = (digests(grader) if grader else {}) == digests(source.given("score"))

@@ -86,6 +86,21 @@ class RunState:
         return self.kept_trees | latest
 
     @property
+    def whole_trees(self) -> set[str]:
+        """Those in use that may never be thinned, since the run could still be made from them."""
+        lanes = [lane for lane in self.lanes.values() if not lane.closed]
+        attempts = [self.baseline, self.best, *(lane.best for lane in lanes)]
+        taken = [self.snapshots.get(0), *(lane.snapshot for lane in lanes)]
+        taken += [self.snapshots[attempt.snapshot] for attempt in attempts if attempt]
+        trees: set[str | None] = {each.tree for each in (*attempts, *taken) if each}
+        # An advisor may have any lane of the last round go on from its best.
+        for branch in self.rounds[-1].branches if self.rounds else ():
+            trees |= {self.lanes[branch.lane].best_tree, branch.tree if self.round else None}
+        if self.inherited and not self.instances:
+            trees |= self.inherited.trees
+        return {tree for tree in self.trees_in_use if tree in trees}
+
+    @property
     def has_spent(self) -> bool:
         """Whether it has cost anything. An advisor is paid before the first instance starts."""
         return bool(self.instances or self.spent.tokens)

@@ -116,6 +116,14 @@ class Container:
             user = self._first_image[client.USER_LABEL]
         return None if user.partition(":")[0] in ("", "0", "root") else user
 
+    @property
+    def can_start_early(self) -> bool:
+        # Docker makes a mount point as it starts, and the first process looks along PATH.
+        with reaching_engine():
+            found = self._client.images.get(self.config.image).attrs["Config"] or {}
+        places = [*(found.get("Env") or ()), *(split_mount(x)[1] for x in self._spec.mounts)]
+        return self.config.bare or not any(self.workdir in place for place in places)
+
     def _status(self) -> str | None:
         try:
             return str(self._api.inspect_container(self.name)["State"]["Status"])

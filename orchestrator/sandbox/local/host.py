@@ -57,6 +57,7 @@ class HostBackend(MountedBackend):
 class HostProcesses:
     """No isolation. Commands get a HOME and a TMPDIR of their own, and none of the user's keys."""
 
+    can_start_early = False
     foreign_owner = False
     user = None
 
@@ -142,6 +143,10 @@ class HostProcesses:
         if self.folder.exists():
             self.kill()
             remove(self.folder)
+            # A process that dropped its variables has escaped, and could write in the next one's.
+            is_isolated = self.backend.spec.capabilities.isolated
+            if self.config.series and not is_isolated and _is_in_use(self.workspace):
+                remove(self.workspace)
 
 
 def last_marker(folder: Path) -> str | None:
@@ -164,6 +169,19 @@ def marked(marker: str) -> list[psutil.Process]:
     for process in found:
         found += children.pop(process.pid, [])
     return found
+
+
+def _is_in_use(folder: Path) -> bool:
+    """Whether a process that is younger than ours works in the folder, or has a file in it open."""
+    folder = folder.resolve()
+    since = psutil.Process().create_time()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.create_time() >= since and process.pid != os.getpid():
+                paths = [process.cwd(), *(file.path for file in process.open_files())]
+                if any(Path(path).is_relative_to(folder) for path in paths):
+                    return True
+    return False
 
 
 def end_all(find: Callable[[], list[psutil.Process]]) -> None:

@@ -56,6 +56,10 @@ class Runtime(Protocol):
     def start(self) -> StartResult:
         """Make sure that it runs, keeping as much as can be kept. Raises SandboxDown."""
 
+    @property
+    def can_start_early(self) -> bool:
+        """Whether starting is slow, and neither reads nor changes the workspace."""
+
     def connect(self) -> Pipes:
         """Start one more channel script inside. Raises SandboxDown."""
 
@@ -83,7 +87,7 @@ class Runtime(Protocol):
 
 
 def workspace_on_host(config: SandboxConfig, owner: RunIdentity) -> Path:
-    return config.workspace or owner.store / f"{config.name}-files"
+    return config.workspace or owner.store / f"{config.series or config.name}-files"
 
 
 def install_scripts(runtime: Runtime, *more_scripts: str) -> None:

@@ -17,6 +17,7 @@ from orchestrator.sandbox.mounted.mailbox import FolderMailbox
 from orchestrator.sandbox.mounted.runtime import Runtime
 from orchestrator.sandbox.mounted.shell import Shell
 from orchestrator.snapshots.capture import SnapshotCapture
+from orchestrator.snapshots.mirror import Mirror
 from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import check_out
@@ -37,6 +38,7 @@ class MountedBackend(ABC):
         self.owner = owner
         # A cancelled write goes on in its thread, and must end before its folder is deleted.
         self.workspace_lock = threading.Lock()
+        self.mirrors: dict[str | None, Mirror] = {}  # by series
 
     @abstractmethod
     def runtime(self, config: SandboxConfig) -> Runtime: ...
@@ -139,22 +141,65 @@ class MountedSandbox(Shell):
             with snapshots.locked() as store:
                 check_out(store, tree, folder)
 
-        await self._change_workspace(write)
+        if self.config.series is None:
+            await self._change_workspace(write)
+            return
+        try:
+            await self._update_mirror(snapshots, tree)
+        except (
+            PermissionError
+        ):  # the last sandbox of the series left files that only root can delete
+            await self.destroy()
+            await self._update_mirror(snapshots, tree)
+
+    async def _update_mirror(self, snapshots: Snapshots, tree: str) -> None:
+        mirrors = self._backend.mirrors
+        if self.config.series not in mirrors:
+            mirrors[self.config.series] = Mirror(await in_thread(self._ids_of_user))
+        mirror = mirrors[self.config.series]
+
+        def update(folder: Path) -> None:
+            with snapshots.locked() as store:
+                is_same_folder = mirror.update(store, tree, folder)
+            if self._has_run and not is_same_folder:  # it has the old folder mounted
+                self.runtime.remove()
+
+        await self._change_workspace(update)
+
+    def _ids_of_user(self) -> tuple[int, int] | None:
+        """Files that are the user's from the start keep their stamps when the sandbox opens."""
+        if self.runtime.foreign_owner or not self.runtime.user:
+            return None
+        self.runtime.start()
+        self.runtime.chown("user")
+        info = self.runtime.workspace.stat()
+        return info.st_uid, info.st_gid
 
     async def snapshot(self, snapshots: Snapshots) -> tuple[str, list[str]]:
-        def capture(store: Store) -> tuple[str, list[str]]:
+        skipped: list[str] = []
+
+        def capture(store: Store) -> str:
             if self._capture is None:
-                self._capture = SnapshotCapture(store, self.runtime.workspace, self.config.name)
-            return self._capture.take(), self._capture.skipped
+                workspace = self.runtime.workspace
+                self._capture = SnapshotCapture(
+                    store, workspace, self.config.name, snapshots.exclude
+                )
+            tree = self._capture.take()
+            skipped.extend(self._capture.skipped)
+            return tree
 
         if self._has_run:
             await self.chown_to_host()
-        taken = await snapshots.use(capture)
+        tree = await snapshots.take(capture)
         await self.chown_to_user()
-        return taken
+        return tree, skipped
 
     async def start(self) -> None:
         await in_thread(self.runtime.start)
+
+    async def start_early(self) -> None:
+        if await in_thread(lambda: self.runtime.can_start_early):
+            await self.start()
 
     async def save(self) -> str:
         return await in_thread(self.runtime.save)
@@ -165,16 +210,20 @@ class MountedSandbox(Shell):
         await _chown_and_then(shell, self.runtime.freeze)
 
     async def remove(self) -> None:
-        if self.config.workspace is None:
+        if self.config.workspace is None and self.config.series is None:
             await self.destroy()
             return
         self.close()
         if self.runtime.foreign_owner and self.config.resident:
             await in_thread(self.runtime.kill)  # or its jobs could write more files as root
-        await _chown_and_then(Shell(self.runtime), self.runtime.remove)
+        if self._has_run or self.config.series is None:
+            await _chown_and_then(Shell(self.runtime), self.runtime.remove)
+        if mirror := self._backend.mirrors.get(self.config.series):
+            await self._change_workspace(mirror.clean)  # now, rather than while a check waits
 
     async def destroy(self) -> None:
         self.close()
+        self._backend.mirrors.pop(self.config.series, None)
         if self._has_run:
             await in_thread(self.runtime.remove)
         try:

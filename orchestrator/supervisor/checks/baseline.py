@@ -1,10 +1,12 @@
 """Measures the untouched workspace, and refuses a task whose checks cannot guide an agent."""
 
 import shlex
+from collections.abc import Sequence
 
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.snapshots.snapshots import Snapshots
+from orchestrator.startup.inherit import thinned_warning
 from orchestrator.supervisor.checks.acceptance import AcceptanceCheck
 from orchestrator.supervisor.checks.parse_score.fields import SEVERAL_LINES, SEVERAL_NUMBERS
 from orchestrator.supervisor.checks.scorer import Scorer
@@ -28,20 +30,25 @@ async def warn_of_unmatched_patterns(log: LaneLog, snapshots: Snapshots) -> None
                 log.record(e.Warned(f"{key}: {pattern} matches nothing. {doubt}"))
 
 
-async def measure_baseline(log: LaneLog, scorer: Scorer, acceptance: AcceptanceCheck) -> None:
+async def measure_baseline(
+    log: LaneLog, scorer: Scorer, acceptance: AcceptanceCheck, snapshots: Snapshots
+) -> None:
     """Raises InputError."""
     state = log.run_state
     task = log.task
     start = state.snapshots[0]
     if state.inherited and state.inherited.best:  # progress counts from the other run's best
-        start = log.record(e.SnapshotTaken(len(state.snapshots), state.inherited.best))
+        tree, missing = await snapshots.without_missing(state.inherited.best)
+        if missing:
+            log.record(e.Warned(thinned_warning("The other run's best attempt", missing)))
+        start = log.record(e.SnapshotTaken(len(state.snapshots), tree))
     # An unseen scorer stays out of the live sandbox until the agent has left it.
     if task.score and (task.score.visible or task.score.where != "live"):
         baseline = state.baseline
         if baseline is None or _stops_the_run(baseline, task.score):
             baseline = await scorer.score(start, "baseline")
         if _stops_the_run(baseline, task.score):
-            raise InputError(_explain_failed_baseline(baseline, task.score))
+            raise InputError(_explain_failed_baseline(baseline, task.score, task.snapshots.exclude))
     if task.done and task.done.command:
         checked = await acceptance.run(task.done, start)
         if checked.passed:
@@ -59,7 +66,7 @@ def _stops_the_run(baseline: e.Scored, score: Score) -> bool:
     return is_needed and baseline.error is not None
 
 
-def _explain_failed_baseline(baseline: e.Scored, score: Score) -> str:
+def _explain_failed_baseline(baseline: e.Scored, score: Score, excluded: Sequence[str]) -> str:
     if baseline.error in (SEVERAL_NUMBERS, SEVERAL_LINES):
         numbers = (key for key, value in baseline.metrics.items() if type(value) in (int, float))
         example = shlex.quote(f"score.metric={next(numbers, 'eval.rmse')}")
@@ -71,6 +78,8 @@ def _explain_failed_baseline(baseline: e.Scored, score: Score) -> str:
             "score.baseline: optional"
         )
     reported = f" Its keys are {', '.join(baseline.metrics)}." if baseline.metrics else ""
+    if excluded and score.where in ("clean", "copy"):
+        reported += f" The scorer does not get what is in snapshots.exclude: {', '.join(excluded)}."
     return (
         f"The untouched workspace could not be scored: {baseline.error}.{reported} {remedy}. "
         f"Then `run` again. The scorer printed:\n{baseline.output.strip() or '(nothing)'}"

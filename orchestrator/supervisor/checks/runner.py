@@ -1,11 +1,11 @@
 """Sets up the place where a check runs, out of the agent's reach."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from orchestrator.sandbox.base import Sandbox, SandboxDown
+from orchestrator.sandbox.base import Sandbox, SandboxConfig, SandboxDown
 from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.supervisor.checks.score_files import CheckResult, RunCommand, run_and_collect
 from orchestrator.supervisor.lane.log import LaneLog
@@ -121,7 +121,7 @@ class CheckRunner:
         config = self._factory.temporary_config(name, image, spec.network)
         config = replace(config, grader=grader, spec=spec, bare=where == "separate")
         try:
-            async with self._factory.temporary(config) as sandbox:
+            async with self._new_sandbox(name, where, config) as sandbox:
                 if not config.bare:
                     await sandbox.restore(self._snapshots, tree)
                 yield CheckSandbox(sandbox)
@@ -129,6 +129,22 @@ class CheckRunner:
             if where == "copy":
                 with suppress(SandboxDown):
                     await self._factory.delete_image(image)
+
+    def _new_sandbox(
+        self, name: str, where: Place, config: SandboxConfig
+    ) -> AbstractAsyncContextManager[Sandbox]:
+        if name == "review":  # too rare to keep a copy of the workspace for
+            return self._factory.temporary(config)
+        task = self._log.task
+        # An agent waits for its `score` command. A copy has a new image each time, and beside an
+        # exclusive scorer nothing of ours may run.
+        is_urgent = (
+            name == ("score" if task.visible_score else "done")
+            and where != "copy"
+            and not (task.score and task.score.exclusive)
+            and self._log.run_state.ending is None
+        )
+        return self._live.series(name).use(config, is_urgent)
 
     async def _image_for(self, where: Place, spec: SandboxSpec) -> str:
         agents = self._log.task.sandbox

@@ -18,7 +18,7 @@ from orchestrator.support.templates import message
 from orchestrator.support.units import format_score
 
 QUEUE = 3
-_POLL = 0.05
+_POLL = 0.02
 _TIME_TO_COLLECT = 5.0  # whoever asked may be gone
 _TIME_TO_EXIT = 0.5
 _WAIT_HEARTBEAT = 3.0  # `wait-for` shows that it lives more often than this
@@ -63,6 +63,7 @@ class ScoreRequests:
                             closing, self._answer(self._mailbox.read(waiting[0]))
                         )
                     self._mailbox.answer(waiting[0], ok, self._log.journal.redact(text))
+                await self._scorer.publish_best()
             await asyncio.sleep(_POLL)
 
     async def wait_idle(self) -> None:
@@ -87,11 +88,12 @@ class ScoreRequests:
         """Between steps, drop the snapshots of past scorings; but never wait for one."""
         if not self._busy.locked():
             async with self._busy:
-                await snapshots.prune(self._log.run_state)
+                await snapshots.prune(self._log.run_state, in_passing=True)
 
     async def close(self) -> None:
         self._closed = True
         await self.wait_idle()
+        await self._scorer.publish_best()
 
     async def _answer(self, description: str) -> tuple[bool, str]:
         task = self._log.task

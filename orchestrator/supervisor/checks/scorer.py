@@ -13,8 +13,6 @@ from msgspec.structs import replace
 from orchestrator.journal import events as e
 from orchestrator.journal.state.run import RunState
 from orchestrator.snapshots.snapshots import Snapshots
-from orchestrator.snapshots.store import Store
-from orchestrator.snapshots.trees import check_out
 from orchestrator.supervisor.checks.parse_score.read import (
     Reading,
     read_files,
@@ -24,7 +22,7 @@ from orchestrator.supervisor.checks.parse_score.read import (
 from orchestrator.supervisor.checks.runner import OUTPUT_KEPT, CheckRunner
 from orchestrator.supervisor.checks.score_files import CheckResult
 from orchestrator.supervisor.lane.log import LaneLog
-from orchestrator.support.files import remove, try_lock, write_whole
+from orchestrator.support.files import try_lock
 from orchestrator.support.text import clip
 from orchestrator.task.sections.checks import Score
 
@@ -76,7 +74,8 @@ class Scorer:
                 else None,
             )
         )
-        await self.publish_best()
+        if by != "agent":  # which gets its answer first
+            await self.publish_best()
         return attempt
 
     @asynccontextmanager
@@ -145,25 +144,7 @@ class Scorer:
                 await self.score(state.snapshots[best.snapshot], "confirm")
 
     async def publish_best(self) -> None:
-        folder = self._log.folder
-        marker, fresh, stale = (folder.inner / name for name in ("best", "best-new", "best-old"))
-
-        def publish(store: Store) -> None:
-            best = self._log.run_state.best
-            if not best or (
-                folder.best.is_dir() and marker.exists() and marker.read_text() == best.tree
-            ):
-                return
-            remove(fresh)
-            remove(stale)
-            check_out(store, best.tree, fresh)
-            if folder.best.exists():
-                folder.best.rename(stale)
-            fresh.rename(folder.best)
-            write_whole(marker, best.tree.encode())
-            remove(stale)
-
-        await self._snapshots.use(publish)
+        await self._snapshots.publish_best(self._log.run_state)
 
 
 def _read(result: CheckResult, spec: Score, first: e.ScoreSource | None) -> Reading:

@@ -102,7 +102,9 @@ async def remove_losing_lanes(lanes: Lanes) -> None:
     for number, lane in state.lanes.items():
         files = folder.workspace(number)
         if lane.closed and lane.image and files.exists() and not files.is_symlink():
-            await lanes.drop(number).sandbox.discard()
+            sandbox = lanes.drop(number).sandbox
+            await sandbox.close_series()
+            await sandbox.discard()
     if state.leader != 1:
         link = folder.inner / "workspace"
         link.unlink(missing_ok=True)

@@ -9,6 +9,7 @@ from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.supervisor.context import RunContext
 from orchestrator.supervisor.lane.factory import SandboxFactory
 from orchestrator.supervisor.lane.log import LaneLog
+from orchestrator.supervisor.lane.series import SandboxSeries
 from orchestrator.support.templates import message
 
 _LONGEST_PAUSING = 30  # seconds; an engine that hangs must not hold up Ctrl-C
@@ -23,6 +24,7 @@ class LaneSandbox:
         self._snapshots = snapshots
         self._current: Sandbox | None = None
         self._skipped: set[str] = set()
+        self._series: dict[str, SandboxSeries] = {}
 
     @property
     def current(self) -> Sandbox:
@@ -39,6 +41,18 @@ class LaneSandbox:
             self._current = self.factory.create(config, self._on_restart)
         return self._current
 
+    def series(self, check: str) -> SandboxSeries:
+        """The sandboxes in which `score` or `done` runs."""
+        if check not in self._series:
+            blank = self.factory.temporary_config(check, self.log.base_image, network=False)
+            self._series[check] = SandboxSeries(self.factory, blank)
+        return self._series[check]
+
+    async def close_series(self) -> None:
+        """Also those that this supervisor has not used, since a crash may have left them."""
+        for check in ("score", "done"):
+            await self.series(check).close()
+
     def _on_restart(self, result: StartResult) -> None:
         if self.log.state.spent.steps and not self.log.state.restored:
             self.log.notify(message("notices", f"sandbox_{result}"))
@@ -48,7 +62,9 @@ class LaneSandbox:
         if skipped := sorted(set(unreadable) - self._skipped):
             self._skipped.update(skipped)
             self.log.record(e.Warned(f"Snapshots leave out what cannot be read: {skipped[:3]}"))
-        return self.log.record(e.SnapshotTaken(len(self.log.run_state.snapshots), tree))
+        taken = self.log.record(e.SnapshotTaken(len(self.log.run_state.snapshots), tree))
+        await self._snapshots.thin(self.log.run_state, in_passing=True)
+        return taken
 
     async def save(self) -> str:
         """An image of all that is outside the workspace."""
@@ -64,6 +80,9 @@ class LaneSandbox:
         with suppress(SandboxDown, OSError):
             async with asyncio.timeout(_LONGEST_PAUSING):
                 await self.current.pause()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_PAUSING):
+                await self.close_series()
 
     async def discard(self) -> None:
         """Remove the sandbox and its workspace. The next use of `current` makes new ones."""

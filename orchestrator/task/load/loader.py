@@ -17,6 +17,7 @@ from orchestrator.task.load.presets import presets, strategy_layers
 from orchestrator.task.load.problems import Problems, refusal
 from orchestrator.task.load.validate import validated
 from orchestrator.task.schema import Task
+from orchestrator.task.sections.snapshots import DEFAULT_MAX_SIZE
 from orchestrator.task.sections.types import MAX_NAME_BYTES, Scalar, ValueOrigin
 from orchestrator.task.yaml.read import Tree, read_file
 from orchestrator.task.yaml.write import to_yaml
@@ -67,6 +68,8 @@ def load_task(
     assert task is not None
     if is_harbor:
         harbor.keep_tests_apart(task, file)
+    if "max_size" not in (written.get("snapshots") or {}):
+        task = task.but(snapshots=task.snapshots.but(max_size=DEFAULT_MAX_SIZE))
     return _with_default_triggers(task, written.get("reset") or {})
 
 
