@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.journal import events as e
 from tests.harness import SCORE, VALUE, Lab, in_turn
 
 
@@ -17,6 +18,13 @@ def full_disk(lab):
     assert lab.status() == full
     filler.unlink()
     return [full, lab.resume()]
+
+
+def nearly_full_disk(lab):
+    leave_little = f"head -c $(($(stat -f -c '%a * %S - %b * %S / 20' .))) /dev/zero > {lab.root}/x"
+    status = lab.run(in_turn(leave_little), budget={"steps": 1})
+    (lab.root / "x").unlink()
+    return [status, [warned.text for warned in lab.events(e.Warned)]]
 
 
 def deleted_workspace(lab):

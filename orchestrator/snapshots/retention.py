@@ -33,9 +33,10 @@ class Retention:
         self._size_when_thinned = 0
 
     def note_size(self, store: Store) -> None:
-        self.size = store.size
-        with suppress(OSError):  # `status` can also measure it
-            self._folder.snapshots_size.write_text(f"{self.size}\n")
+        if self.size != store.size:
+            self.size = store.size
+            with suppress(OSError):  # `status` can also measure it
+                self._folder.snapshots_size.write_text(f"{self.size}\n")
 
     def plan_sweep(self, state: RunState, in_passing: bool) -> Plan | None:
         """Deletes the snapshots that the run does not keep at all."""

@@ -38,6 +38,7 @@ class Snapshots:
         """This blocks, so it is for code that is already in a thread."""
         with self._lock:
             yield self._store
+            self.retention.note_size(self._store)
 
     async def use(self, work: Callable[[Store], T]) -> T:
         def alone() -> T:
@@ -75,7 +76,6 @@ class Snapshots:
             held = {task: x for task, x in self._held.items() if task and not task.done()}
             self._held = held | {taker: tree}
             self._taken += 1
-            self.retention.note_size(store)
             return tree
 
         return await self.use(add)

@@ -1,10 +1,13 @@
 import mmap
 import os
 import time
+from contextlib import ExitStack
 
+import psutil
 import pytest
 
 from orchestrator.snapshots.capture import SnapshotCapture
+from orchestrator.snapshots.stamps import are_reliable
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import changes, check_out, graft
 
@@ -117,3 +120,50 @@ def test_a_snapshot_that_was_never_kept_does_not_spoil_the_next(
     store.keep_only([kept])
     take = SnapshotCapture(Store(store.root), work, "lane").take if restarted else take
     assert contents(store, take(), tmp_path / "out") == {"a": "new"}
+
+
+def bytes_read():
+    return psutil.Process().io_counters().read_chars
+
+
+def test_new_files_that_have_not_changed_since_are_not_read_again(store, work, take):
+    if not are_reliable(work):
+        pytest.skip("on this file system a new file is read until it is 35 seconds old")
+    (work / "weights").write_bytes(os.urandom(8 << 20))
+    first = take()
+    before = bytes_read()
+    assert take() == first
+    assert bytes_read() - before < 1 << 20
+
+
+@pytest.mark.parametrize(("files", "size"), [(1, 2 << 20), (250, 1)])
+def test_a_job_that_keeps_its_files_mapped_is_seen_to_write(store, work, take, files, size):
+    with ExitStack() as stack:
+        maps = []
+        for number in range(files):
+            with (work / str(number)).open("w+b") as file:
+                file.truncate(size)
+                maps.append(stack.enter_context(mmap.mmap(file.fileno(), 0)))
+        trees = []
+        for letter in (b"x", b"y"):
+            for mapped in maps:
+                mapped[:1] = letter
+            time.sleep(0.1)
+            trees.append(take())
+    assert len(list(changes(store, *trees))) == files
+
+
+def test_a_new_file_that_is_deleted_again_leaves_the_snapshot(work, take):
+    write(work, {"old": "old"})
+    time.sleep(0.1)
+    first = take()
+    (work / "new").write_text("new")
+    assert take() != first
+    (work / "new").unlink()
+    assert take() == first
+
+
+def test_what_is_excluded_is_not_stored(store, work, tmp_path):
+    write(work, dict.fromkeys(["a.py", "a.pt", "out/b.pt", "out/log", "cache/x", "out/cache"], ""))
+    tree = SnapshotCapture(store, work, "lane", ["**/*.pt", "cache"]).take()
+    assert contents(store, tree, tmp_path / "out").keys() == {"a.py", "out/log", "out/cache"}

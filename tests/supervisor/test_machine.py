@@ -256,6 +256,13 @@ def test_a_full_disk_stops_the_run_resumably(small_machine):
 
 
 @pytest.mark.slow
+def test_a_run_warns_before_the_disk_is_full(small_machine):
+    status, warnings = small_machine("nearly_full_disk")
+    assert status["state"] == "finished"
+    assert any("The disk has only" in text and "clean --snapshots" in text for text in warnings)
+
+
+@pytest.mark.slow
 def test_on_the_host_a_run_outlasts_the_deletion_of_its_workspace(small_machine):
     status = small_machine("deleted_workspace")
     assert (status["state"], status["best"]) == ("finished", 7)
