@@ -13,7 +13,7 @@ import msgspec
 from orchestrator.snapshots import stamps
 from orchestrator.snapshots.stamps import CLOCK_TICK_NS, UNKNOWN, Stamps
 from orchestrator.snapshots.store import Entry, Listing, Store
-from orchestrator.snapshots.trees import Pattern, descend, split
+from orchestrator.snapshots.trees import Pattern, descend, split_exclusions
 from orchestrator.support.failpoints import crash_point
 from orchestrator.support.files import open_folder, open_regular, permitted
 
@@ -45,7 +45,7 @@ class SnapshotCapture:
     def __init__(self, store: Store, folder: Path, name: str, exclude: Sequence[str] = ()) -> None:
         self._store = store
         self._folder = folder
-        self._exclude = split(exclude)
+        self._exclude = split_exclusions(exclude)
         self._index_file = store.root / f"{name}.index"
         self._known: _Index = {}
         self._seen: _Index = {}
@@ -131,6 +131,8 @@ class SnapshotCapture:
         below = descend(exclude, os.fsdecode(name))
         if () in below:
             return None, True
+        if name == b".git":  # whoever excludes `logs` does not mean git's
+            below = [pattern for pattern in below if pattern[0] != "**"]
         try:
             return self._read(folder, name, path + name, below)
         except FileNotFoundError:

@@ -93,6 +93,11 @@ def split(patterns: Sequence[str]) -> list[Pattern]:
     return [tuple(pattern.split("/")) for pattern in patterns]
 
 
+def split_exclusions(patterns: Sequence[str]) -> list[Pattern]:
+    """As in .gitignore, a pattern without a slash applies at any depth."""
+    return split([pattern if "/" in pattern else f"**/{pattern}" for pattern in patterns])
+
+
 def graft(store: Store, onto: str, source: str, patterns: Sequence[str]) -> str:
     """The snapshot `onto`, with whatever the patterns match as it is in `source`, or as absent."""
 

@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from functools import reduce
 
 from orchestrator.errors import InputError
-from orchestrator.snapshots.trees import descend, split
+from orchestrator.snapshots.trees import descend, split_exclusions
 from orchestrator.task.schema import Task
 
 
 def check_exclusions(task: Task) -> None:
     """Raises InputError."""
+    excluded = split_exclusions(task.snapshots.exclude)
     for name, check in (("score", task.score), ("done", task.done)):
         guards = {"editable": check.editable, "protect": check.protect} if check else {}
         for key, patterns in guards.items():
             for pattern in patterns:
-                if () in reduce(descend, pattern.split("/"), split(task.snapshots.exclude)):
+                if () in reduce(descend, pattern.split("/"), excluded):
                     raise InputError(
                         f"snapshots.exclude covers {pattern}, which {name}.{key} names, and a "
                         "check knows only the files in a snapshot. Take it out of one of the two."

@@ -164,6 +164,7 @@ def test_a_new_file_that_is_deleted_again_leaves_the_snapshot(work, take):
 
 
 def test_what_is_excluded_is_not_stored(store, work, tmp_path):
-    write(work, dict.fromkeys(["a.py", "a.pt", "out/b.pt", "out/log", "cache/x", "out/cache"], ""))
-    tree = SnapshotCapture(store, work, "lane", ["**/*.pt", "cache"]).take()
-    assert contents(store, tree, tmp_path / "out").keys() == {"a.py", "out/log", "out/cache"}
+    kept = {"a.py", "out/raw", ".git/logs/HEAD"}
+    write(work, dict.fromkeys([*kept, "a.pt", "out/b.pt", "logs/x", "data/raw/y"], ""))
+    tree = SnapshotCapture(store, work, "lane", ["*.pt", "logs", "data/raw"]).take()
+    assert contents(store, tree, tmp_path / "out").keys() == kept

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import COMPARISON
-from orchestrator.snapshots.trees import descend, split
+from orchestrator.snapshots.trees import descend, split_exclusions
 from orchestrator.startup.workspace import git_config
 from orchestrator.startup.workspace.git import git
 from orchestrator.startup.workspace.repositories import (
@@ -44,8 +44,7 @@ def copy_folder(
     source: Path, target: Path, exclude: Sequence[str], hidden: Collection[Path]
 ) -> Copied:
     """`source` and `hidden` are resolved. `target` is in a run's folder, which is not copied."""
-    # As in .gitignore, a pattern without a slash applies at any depth.
-    excluded = split([p if "/" in p else f"**/{p}" for p in exclude])
+    excluded = split_exclusions(exclude)
     secret = {*hidden, *target.resolve().parents[:2]}
     copied = Copied()
     checkouts: list[Path] = []  # the outermost first

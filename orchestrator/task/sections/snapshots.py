@@ -14,7 +14,7 @@ class SnapshotSpec(Section):
     max_size: Size | None = None
     """Past this, the oldest snapshots lose their largest files. Default: 20g. null: no cap."""
     exclude: Patterns = ()
-    """Paths that no snapshot holds, so that they are in no clean scoring and not in best/."""
+    """Paths that no snapshot, clean scoring or best/ holds. A name alone applies at any depth."""
 
     def as_begun(self, begun: Self) -> Self:
         """The default cap is no edit to a run that has none, as those of earlier releases do."""
