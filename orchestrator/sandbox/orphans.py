@@ -51,6 +51,11 @@ def orphans_of(run: RunFolder) -> list[Orphan]:
     return [orphan for orphan in found if orphan.run == run.path]
 
 
+def orphaned_workspaces(run: RunFolder) -> list[Path]:
+    """The copies of the workspace that a supervisor's checks had when it crashed."""
+    return list(run.sandboxes.glob("*-files"))
+
+
 def _in_docker(nearby: Sequence[RunFolder] = ()) -> list[Orphan]:
     """Everything with our label, containers first. Nothing, where there is no engine.
 

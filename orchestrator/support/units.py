@@ -125,7 +125,8 @@ def rough_count(count: float) -> str:
 def rough_size(size: int) -> str:
     """In multiples of 1024, as `parse_size` reads them."""
     unit = next((unit for unit in "tgm" if size >= _BYTES[unit] * 0.976), "k")
-    return f"{size / _BYTES[unit]:.3g} {unit.upper()}iB"
+    amount = size / _BYTES[unit]
+    return f"{amount:{'.3g' if amount < 100 else ',.0f'}} {unit.upper()}iB"
 
 
 def rough_money(dollars: float | None) -> str:

@@ -54,7 +54,7 @@ def everything(folder):
 
 
 def seen(folder):
-    """All that a program can learn of the files, but their inode numbers and when they were made."""
+    """All that a program can learn of the files, but inode numbers and when they were made."""
     found = {}
     for path in everything(folder):
         info = path.lstat()
@@ -81,9 +81,8 @@ def rewrite_in_secret(path):
 
 
 def write_through_mmap(path):
-    with regular(path).open("r+b") as file, suppress(ValueError):
-        with mmap.mmap(file.fileno(), 0) as mapped:
-            mapped[0] += 1
+    with regular(path).open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[0] += 1
 
 
 def swap_for_link(path):

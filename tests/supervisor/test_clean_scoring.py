@@ -2,9 +2,12 @@
 
 import random
 import signal
+import subprocess
+import sys
 
 import pytest
 
+import orchestrator
 from orchestrator.journal import events as e
 from orchestrator.runner.cleanup import leftovers
 from orchestrator.snapshots.stamps import are_reliable
@@ -12,11 +15,13 @@ from orchestrator.startup.create import create_run
 from orchestrator.task.load.loader import load_task
 from tests.harness import SCORE, VALUE, in_turn
 from tests.processes import exit_code, spawn
+from tests.users import as_ordinary_user
 
 NO_RESET = {"steps": 99}
 # One number for the workspace's files, so that a scoring can be compared with the agent's view.
 LOOK = """
-{ find . -name .git -prune -o -printf '%p %M %U %l\\n' -type f -printf '%p %T@ %n\\n' | sort
+{ find . -name .git -prune -o -printf '%p %M %l\\n' -type f -printf '%p %T@ %n\\n' | sort
+  find . -user 12
   find . -name .git -prune -o -type f -print | sort | xargs cat; } | cksum | cut -d ' ' -f 1
 """
 LEFT = 'ls "${TMPDIR:-/tmp}/left" ~/left 2>/dev/null || grep -qs "[l]eft-running" /proc/*/cmdline'
@@ -36,19 +41,27 @@ EDITS = ["true", "echo $$ >> data/a", "mkdir -p data/b/$$; touch data/b/$$/f", "
 FILES = {"data/a": "one\n", "data/b/c": "two\n", "look.sh": LOOK, "harm.sh": ""}
 
 
-def scores_and_views(lab, sandbox, harms):
+def write_harmful_task(lab, sandbox):
     chance = random.Random(1)
     steps = [
         f"cat > harm.sh <<'END'\n{harm}\nEND\n{chance.choice(EDITS)}; score > /dev/null; sh look.sh"
-        for harm in [*chance.sample(harms, len(harms)), "true"]
+        for harm in [*chance.sample(HARMS, len(HARMS)), "true"]
     ]
     (lab.root / "grader").mkdir()
     (lab.root / "grader/score.sh").write_text(f"{LEFT} || sh look.sh; . ./harm.sh 2>&-; exit 0")
     score = {"command": "sh $GRADER/score.sh", "direction": "max", "hidden": "grader"}
     budget = {"steps": len(steps)}
-    lab.run(in_turn(*steps), FILES, sandbox=sandbox, score=score, budget=budget, reset=NO_RESET)
+    lab.serve(in_turn(*steps))
+    return lab.task(FILES, sandbox=sandbox, score=score, budget=budget, reset=NO_RESET)
+
+
+def assert_every_scoring_was_clean(lab):
     scores = [attempt.value for attempt in lab.events(e.Scored) if attempt.by == "agent"]
-    return scores, [int(each.result.text.split()[0]) for each in lab.events(e.CallAnswered)]
+    assert len(scores) == len(HARMS) + 1
+    assert scores == [int(each.result.text.split()[0]) for each in lab.events(e.CallAnswered)]
+    left = leftovers(lab.runs.resolve()).get(lab.folder.path, [])
+    assert {each.what for each in left} <= {"saved image"}
+    assert list(lab.folder.sandboxes.iterdir()) == []
 
 
 @pytest.mark.parametrize(
@@ -61,12 +74,17 @@ def scores_and_views(lab, sandbox, harms):
 def test_whatever_a_scorer_leaves_the_next_one_sees_the_agents_files(lab, request, kind):
     sandbox = request.getfixturevalue("in_docker") if "docker" in kind else {"kind": kind}
     sandbox |= {"user": "nobody"} if "nobody" in kind else {}
-    scores, views = scores_and_views(lab, sandbox, HARMS)
-    assert len(scores) == len(HARMS) + 1
-    assert scores == views
-    left = leftovers(lab.runs.resolve()).get(lab.folder.path, [])
-    assert {each.what for each in left} <= {"saved image"}
-    assert list(lab.folder.sandboxes.iterdir()) == []
+    orchestrator.run(write_harmful_task(lab, sandbox))
+    assert_every_scoring_was_clean(lab)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("user", [None, "nobody"])
+def test_that_holds_too_for_a_supervisor_that_is_not_root(lab, in_docker, docker_client, user):
+    write_harmful_task(lab, in_docker | {"user": user})
+    with as_ordinary_user(lab.root, docker_client) as (_, prefix):
+        subprocess.run([*prefix, sys.executable, "-m", "orchestrator", "run", "."], check=True)
+    assert_every_scoring_was_clean(lab)
 
 
 def test_on_the_host_a_process_that_escapes_cannot_write_in_the_next_copy(lab):
@@ -118,6 +136,9 @@ def test_a_kill_in_the_middle_of_an_update_spoils_no_score(lab, point):
     create_run(load_task(task), lab.runs)
     assert exit_code(spawn("resume", "run", crash_at=point)) == -signal.SIGKILL
     assert not lab.folder.best.exists() or (lab.folder.best / "value").read_text() == "1\n"
+    if point == ("scoring", 2):
+        assert "freed" in lab.cli("clean", "--snapshots")
+        assert not list(lab.folder.sandboxes.glob("*/value"))
     assert lab.resume()["best"] == 13
     assert {attempt.value for attempt in lab.events(e.Scored)} <= {11, 12, 13}
     assert [(lab.folder.best / name).read_text() for name in ("value", "bonus")] == ["3\n", "10"]

@@ -146,9 +146,7 @@ class MountedSandbox(Shell):
             return
         try:
             await self._update_mirror(snapshots, tree)
-        except (
-            PermissionError
-        ):  # the last sandbox of the series left files that only root can delete
+        except PermissionError:  # the last sandbox left files that only root can delete
             await self.destroy()
             await self._update_mirror(snapshots, tree)
 
@@ -181,9 +179,8 @@ class MountedSandbox(Shell):
         def capture(store: Store) -> str:
             if self._capture is None:
                 workspace = self.runtime.workspace
-                self._capture = SnapshotCapture(
-                    store, workspace, self.config.name, snapshots.exclude
-                )
+                name = self.config.name
+                self._capture = SnapshotCapture(store, workspace, name, snapshots.exclude)
             tree = self._capture.take()
             skipped.extend(self._capture.skipped)
             return tree
