@@ -1,5 +1,6 @@
 """A mirror that has been used and updated cannot be told from a fresh copy."""
 
+import itertools
 import mmap
 import os
 import shutil
@@ -10,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from orchestrator.journal.folder import RunFolder
@@ -133,7 +134,7 @@ def test_nothing_that_one_use_leaves_reaches_the_next(scratch):
     (scratch / "outside" / "a").write_text("not ours")
     outside = seen(scratch / "outside")
 
-    @settings(derandomize=True, deadline=None, max_examples=120)
+    @settings(derandomize=True, deadline=None, max_examples=80)
     @given(first=TREES, rounds=st.lists(st.tuples(USES, st.none() | TREES), min_size=1, max_size=3))
     def check(first, rounds):
         root = Path(tempfile.mkdtemp(dir=scratch))
@@ -154,6 +155,11 @@ def test_nothing_that_one_use_leaves_reaches_the_next(scratch):
         assert seen(scratch / "outside") == outside
         remove(root)
 
+    # Chance alone could miss a pair, so each harm is also done once to each kind of entry.
+    file = (b"one", 0o644, 1)
+    tree = {b"a": {b"a": file, b"fifo": "fifo", b"link": "link"}, b"b": file}
+    for harm, choice in itertools.product(HARMS, range(5)):
+        check = example(first=tree, rounds=[([(harm, choice)], None)])(check)
     check()
 
 

@@ -128,7 +128,13 @@ def test_a_mount_inside_the_workspace_is_there_in_every_scoring(lab, in_docker):
 
 
 # The third update is of the scorer's copy, for the agent's attempt, and the fourth is of best/.
-@pytest.mark.parametrize("point", [("mirror", 3), ("mirror", 4), ("scoring", 2)])
+@pytest.mark.parametrize(
+    "point",
+    [
+        ("mirror", 4),
+        *(pytest.param(x, marks=pytest.mark.slow) for x in [("mirror", 3), ("scoring", 2)]),
+    ],
+)
 def test_a_kill_in_the_middle_of_an_update_spoils_no_score(lab, point):
     score = SCORE | {"command": "expr $(cat value) + $(cat bonus); echo 99 > bonus"}
     lab.serve(in_turn("echo 2 > value; score", "echo 3 > value; score"))
