@@ -13,6 +13,7 @@ from orchestrator.models.endpoint import login
 from orchestrator.models.prices import PriceTable, find_price, nearest_claude
 from orchestrator.models.wire import check_extra
 from orchestrator.sandbox.network.proxy import PROXY_VARIABLES
+from orchestrator.startup.exclusions import check_exclusions, exclusion_warnings
 from orchestrator.startup.prompt_values import check_templates, left_out
 from orchestrator.startup.secrets import check_secret_names, check_secrets, secret_warnings
 from orchestrator.startup.skills import check_skills
@@ -75,6 +76,7 @@ def check_task(task: Task) -> None:
     """Needs no key, engine or network. Raises InputError."""
     check_templates(task)
     check_skills(task)
+    check_exclusions(task)
     check_mcp_sdk(task)
     for spec in task.models:
         check_extra(spec)
@@ -140,6 +142,7 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
             for name in sandbox.env
             if name in PROXY_VARIABLES
         ]
+    found += exclusion_warnings(task)
     if not sandbox.capabilities.isolated:
         found.append(
             "The host sandbox isolates nothing: an agent that goes looking can reach the network, "

@@ -50,7 +50,7 @@ class SetupReuse:
         self._factory = factory
         self._workspace = workspace
         # On the run's store, but its own: it must see every file, whatever the run leaves out.
-        self._snapshots = Snapshots(log.folder.snapshots)
+        self._snapshots = Snapshots(log.folder)
         self._obstacle: str | None = None  # why this run's setup cannot be kept
 
     async def reuse_or_run(self, run_setup: Callable[[], Awaitable[str]]) -> str:

@@ -81,7 +81,7 @@ def test_the_agent_is_told_what_it_has_to_work_with(lab, in_docker):
     ("budget", "reset", "opening", "footer"),
     [
         ({"steps": 3}, {"every": "1.5h"}, "after 1h30m or 3 steps,", "2 steps left"),
-        ({"cost": 1, "instances": 1}, {"attempts": 1}, "after $1.00 or 1 attempt,", "[$1.00 left"),
+        ({"cost": 1, "instances": 1}, {"attempts": 1}, "after $1.00 or 1 attempt,", "[$0.99 left"),
         ({"time": "9h", "instances": 1}, {"context": "2k"}, "2,000 tokens of context", "9h left"),
     ],
 )

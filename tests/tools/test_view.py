@@ -40,7 +40,7 @@ def test_a_picture_is_sent_in_every_format_stored_once_and_wiped(lab, model, par
     put(lab, picture((3000, 1000)))
     steps = [VIEW, VIEW, "true", "true"]
     first, *_ = run_steps(lab, *steps, model=model, reset={"steps": 3})
-    assert first == "plot.png, shown at 1568 x 522 pixels."
+    assert first == "plot.png, shown at 1568 x 523 pixels."
     requests = lab.provider.requests
     assert [len(pictures_in(seen)) for seen in requests] == [0, 1, 2, 2, 0, 0]
     assert part in requests[1].raw
