@@ -141,7 +141,7 @@ def test_an_arm_that_cannot_take_a_step_halts_the_spending(lab):
 def test_an_arm_that_cannot_afford_a_step_halts_the_spending(lab):
     lab.serve()
     arms = {"opus": {"model": "claude-opus-5-6"}, "continue": {}}
-    write_task(lab, budget={"cost": 0.07, "steps": 1}, compare={"arms": arms, "repeats": 4})
+    write_task(lab, budget={"cost": 0.08, "steps": 1}, compare={"arms": arms, "repeats": 4})
     compared = Compared(lab)
     assert (compared.exit_code, compared.runs["opus-1"]["steps"]) == (3, 0)
     assert compared.runs["continue-2"]["state"] == "pending"
