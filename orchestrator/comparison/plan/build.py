@@ -104,6 +104,7 @@ def wanted_plan(request: CompareRequest) -> ComparisonPlan:
         invocations=(
             CompareInvocation(datetime.now(UTC), repeats, VERSION, digests(shipped("prompts"))),
         ),
+        method="ranks",
     )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from orchestrator.comparison.stats.method import Method
 from orchestrator.task.schema import Task
 
 FORMAT = 1
@@ -76,6 +77,7 @@ class ComparisonPlan(Struct):
     tasks: tuple[PlannedTask, ...]
     invocations: tuple[CompareInvocation, ...] = field(name="sittings")
     chat_models: tuple[str, ...] | None = None  # those that began on chat completions; None: all
+    method: Method = "means"  # the first release stored none
 
     @property
     def repeats(self) -> int:

@@ -95,8 +95,8 @@ def analyse(plan: ComparisonPlan, outcomes: Outcomes) -> Results:
         _samples(planned_task, outcomes, lambda run: run.value) for planned_task in plan.tasks
     ]
     pooled = [sample for samples in finals for sample in samples]
-    (overall,) = contrasts([pooled], plan.challengers, plan.control)
-    by_task = contrasts(finals, plan.challengers, plan.control)
+    (overall,) = contrasts([pooled], plan.challengers, plan.control, plan.method)
+    by_task = contrasts(finals, plan.challengers, plan.control, plan.method)
     tasks = [
         TaskResult(
             planned_task.name,

@@ -9,6 +9,7 @@ from typing import Literal
 
 from orchestrator.comparison.stats import intervals, permutation
 from orchestrator.comparison.stats.intervals import ALPHA, Estimate
+from orchestrator.comparison.stats.method import Method
 from orchestrator.comparison.stats.permutation import Stratum
 
 Measure = Literal["minimize", "maximize", "success"]
@@ -92,12 +93,17 @@ def _mostly_tied(strata: Sequence[Values]) -> bool:
     return tied > max(_MOSTLY * sum(map(len, strata)), 2)
 
 
+def compare_two(samples: Sequence[Sample], arm: str, other: str, method: Method) -> Contrast:
+    """`arm` against any other arm, by a plan's method, with no correction for further tests."""
+    return contrasts([samples], [arm], other, method)[0][0]
+
+
 def contrasts(
-    groups: Sequence[Sequence[Sample]], arms: Sequence[str], control: str
+    groups: Sequence[Sequence[Sample]], arms: Sequence[str], control: str, method: Method = "means"
 ) -> list[list[Contrast]]:
     """For each group of samples, each arm's contrast. All are one family for Holm's correction."""
     tests = len(groups) * len(arms)
-    found = [_contrast(group, arm, control, tests) for group in groups for arm in arms]
+    found = [_contrast(group, arm, control, tests, method) for group in groups for arm in arms]
     adjusted = permutation.holm(
         [1.0 if contrast.p is None else contrast.p for contrast, _ in found]
     )
@@ -106,19 +112,20 @@ def contrasts(
 
 
 def _contrast(
-    samples: Sequence[Sample], arm: str, control: str, tests: int
+    samples: Sequence[Sample], arm: str, control: str, tests: int, method: Method
 ) -> tuple[Contrast, float]:
     """Before any correction, and with the arm's lead."""
     strata = [sample.stratum(arm, control) for sample in _with_runs_of(samples, arm, control)]
     if not strata:
         return Contrast(arm), 0
     gap = difference(samples, arm, control)
-    if gap is None:
+    by_means = gap is not None and method == "means"
+    if not by_means:
         strata = [stratum.ranked() for stratum in strata]
     contrast = Contrast(
         arm,
         difference=gap,
-        test="means" if gap else "ranks",
+        test="means" if by_means else "ranks",
         p=permutation.p_value(strata),
         chance_to_win=permutation.chance_to_win(strata),
         all_tied=all(len(set(stratum.both)) == 1 for stratum in strata),
