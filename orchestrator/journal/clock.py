@@ -17,10 +17,11 @@ class WorkClock:
         self._now = now
         self._read_at = now()
         self._holds = 1
+        self._forced = 0
 
     @property
     def is_running(self) -> bool:
-        return self._holds <= 0
+        return self._holds <= 0 or self._forced > 0
 
     def read(self) -> float:
         now = self._now()
@@ -38,6 +39,17 @@ class WorkClock:
 
     def paused(self) -> AbstractContextManager[None]:
         return self._held(+1)
+
+    @contextmanager
+    def forced(self) -> Iterator[None]:
+        """Run, however many pauses are open."""
+        self.read()
+        self._forced += 1
+        try:
+            yield
+        finally:
+            self.read()
+            self._forced -= 1
 
     @contextmanager
     def _held(self, change: int) -> Iterator[None]:

@@ -34,6 +34,7 @@ REASONS: dict[e.Reason | e.Trigger, str] = {
     "budget_tokens": "the token budget cannot pay for another step",
     "budget_cost": "the cost budget cannot pay for another step",
     "budget_steps": "the step budget is spent",
+    "budget_attempts": "the last attempt of the budget has been scored",
     "budget_instances": "the last instance has ended",
     "stop": "a person asked it to stop",
     "until": "its window closed",
@@ -128,6 +129,8 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             label = _SCORE_LABELS.get(event.by, "score")
             is_best = state.best is event and event.by not in ("baseline", "final")
             line = f"{label}: {describe_attempt(event)}{' (new best)' if is_best else ''}"
+            if event.occasion == "strategy":
+                line += " (at a reset or fork, so not counted in the comparison)"
             if event.source and event is next(filter(lambda a: a.source, state.attempts), None):
                 line += f", read from `{event.source.text}`"
             return line

@@ -28,6 +28,7 @@ Ending = Literal[
     "budget_cost",
     "budget_steps",
     "budget_instances",
+    "budget_attempts",
     "stop",
     "until",
     "night_budget",
@@ -65,6 +66,12 @@ PromptKind = Literal["notice", "nudge", "note", "verdict", "summary", "aside", "
 Question = Literal["struggle", "no_alternative", "outcome"]
 EndingLabel = Literal["confident", "uncertain", "gave_up", "no_answer"]
 Scorer = Literal["baseline", "agent", "supervisor", "confirm", "confirm_baseline", "final"]
+Occasion = Literal["checkpoint", "strategy"]
+"""On equal terms, why a check was made that the agent did not ask for.
+
+A checkpoint comes at the same point of the budget in every arm. A check that is made only because
+the strategy resets or forks does not count toward the run's result.
+"""
 NoteOrigin = Literal["agent", "digest", "code", "person"]
 
 
@@ -98,6 +105,7 @@ class RunCreated(Event, tag="run_created"):
     rehearsal: bool
     task: dict[str, Any]
     chat_models: tuple[str, ...] | None = None  # those that began on chat completions; None: all
+    equal_terms: bool = False  # in a comparison: it has checkpoints, and its jobs are frozen
 
 
 class SupervisorStarted(Event, tag="supervisor_started"):
@@ -249,6 +257,7 @@ class Scored(Event, tag="scored"):
     output: str
     seconds: float
     source: ScoreSource | None = None
+    occasion: Occasion | None = None
 
 
 class DoneChecked(Event, tag="done_checked"):
@@ -260,6 +269,13 @@ class DoneChecked(Event, tag="done_checked"):
     output: str
     error: str | None = None
     exit_code: int | None = None
+    occasion: Occasion | None = None
+
+
+class CheckpointPassed(Event, tag="checkpoint_passed"):
+    """The workspace has been checked for this share of the budget, and for all before it."""
+
+    share: float
 
 
 class ImagesRefused(Event, tag="images_refused"):
@@ -563,6 +579,7 @@ AnyEvent = (
     | SnapshotTaken
     | Scored
     | DoneChecked
+    | CheckpointPassed
     | FeaturesListed
     | Remembered
     | Forked

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import AsyncExitStack
 
 from orchestrator.errors import Paused, PauseReason
 from orchestrator.journal import events as e
@@ -32,7 +33,11 @@ class OutageRetry:
         self._journal.append(e.Waiting(why, round(seconds, 1), lane=self._lane))
         # By the wall clock, so that a wait for a quota goes on while a laptop sleeps.
         until = time.time() + seconds
-        with self._journal.clock(self._lane).paused():
+        async with AsyncExitStack() as stack:
+            if reason == "sandbox_down":  # its jobs cannot be reached
+                stack.enter_context(self._journal.clock(self._lane).paused())
+            else:
+                await stack.enter_async_context(self._journal.off_the_clock(self._lane))
             while time.time() < until:
                 if state.stop_requested:
                     raise Paused(reason, why)

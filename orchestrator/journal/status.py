@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -81,8 +81,8 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
         state=ended.state if ended else "running",
         reason=ended.reason if ended else None,
         message=ended.message or None if ended else _waiting(state),
-        spent=Spent(
-            round(spent.seconds, 3), spent.tokens, spent.cost and round(spent.cost, 8), spent.steps
+        spent=replace(
+            spent, seconds=round(spent.seconds, 3), cost=spent.cost and round(spent.cost, 8)
         ),
         baseline=state.baseline.value if state.baseline else None,
         best=state.best.value if state.best else None,

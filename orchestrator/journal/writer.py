@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from datetime import UTC, datetime
 from typing import Self, TypeVar
 
@@ -38,6 +39,7 @@ class Journal:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self.listeners: list[Listener] = []
+        self.job_freezers: dict[int, Callable[[], AbstractAsyncContextManager[None]]] = {}
         self.opened_at = time.time()
         self._lock = folder.lock()
         try:
@@ -63,6 +65,13 @@ class Journal:
         if lane not in self._clocks:
             self._clocks[lane] = WorkClock(self.state.lanes[lane].spent.seconds)
         return self._clocks[lane]
+
+    @asynccontextmanager
+    async def off_the_clock(self, lane: int) -> AsyncIterator[None]:
+        """Pause a lane's clock, and freeze its jobs if the run is on equal terms."""
+        with self.clock(lane).paused():
+            async with self.job_freezers.get(lane, nullcontext)():
+                yield
 
     def redact(self, text: str) -> str:
         return Redactor(self.secrets).redact(text)

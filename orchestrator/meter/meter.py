@@ -111,7 +111,8 @@ class Meter:
                 # Local servers answer 500 when their model cannot see.
                 if "image" in str(error).lower() and self._drop_new_images(thread, error):
                     continue
-                clock.rewind(before)
+                if not self._journal.state.created.equal_terms:  # there, jobs have had that time
+                    clock.rewind(before)
                 self._check_losses(error)
                 await patience.wait(error.trouble, str(error), error.retry_after)
                 if sink:

@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Literal
 
 from orchestrator.sandbox.base import Sandbox
 
 _TICKS_PER_SECOND = 100  # fixed on Linux, whatever the kernel's own rate
+_LIST = 'sh "$ORCHESTRATE_DIR/bin/list-jobs"'
 _ROW = re.compile(r"^(\d+) (\d+) ([01]) (.*\S)", re.MULTILINE)
 
 
@@ -23,9 +25,15 @@ class Job:
         return self.commands[0] if self.commands else "a background subshell"
 
 
+async def signal_jobs(sandbox: Sandbox, signal: Literal["STOP", "CONT"]) -> bool:
+    """Send a signal to every process of every job. Returns whether there was any."""
+    listing = await sandbox.run(f"{_LIST} {signal}", limit=4 << 20)
+    return bool(_ROW.search(listing.text))
+
+
 async def list_jobs(sandbox: Sandbox) -> list[Job]:
     """The jobs that are running now. A sandbox with no /proc, as on macOS, shows none."""
-    listing = await sandbox.run('sh "$ORCHESTRATE_DIR/bin/list-jobs"', limit=4 << 20)
+    listing = await sandbox.run(_LIST, limit=4 << 20)
     # A sandbox that an earlier release started has the same script under the name `fresh`.
     subshells = [f"{sandbox.control}/bin/{name}" for name in ("run-command", "fresh")]
     jobs: dict[str, Job] = {}

@@ -34,6 +34,7 @@ def create_run(
     name: str | None = None,
     rehearse: bool = False,
     inherited: e.Inherited | None = None,
+    equal_terms: bool = False,
 ) -> RunFolder:
     """Raises InputError, and then leaves nothing behind."""
     preflight.check_task(task)
@@ -63,6 +64,7 @@ def create_run(
             created = e.RunCreated(
                 e.FORMAT, VERSION, uuid.uuid4().hex[:8], candidate, rehearse, task.dump(), on_chat
             )
+            created.equal_terms = equal_terms
             lines = first_lines(created, inherited) if inherited else first_lines(created)
             if _claim(draft, lines, runs_dir / candidate):
                 return RunFolder((runs_dir / candidate).resolve())

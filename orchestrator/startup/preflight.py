@@ -126,6 +126,12 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
             "agent reports afterwards, so a budget can be passed."
         )
     found += _unreachable_resets(task, rehearsal)
+    budget = task.budget
+    if not (budget.time or budget.tokens or budget.cost or budget.steps):
+        found.append(
+            "Only budget.attempts limits this run, so an agent that seldom scores can spend "
+            "without bound. Add budget.cost or budget.time."
+        )
     if not sandbox.capabilities.isolated:
         found.append(
             "The host sandbox isolates nothing: an agent that goes looking can reach the network, "

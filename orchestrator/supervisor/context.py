@@ -1,6 +1,7 @@
 """What a supervisor holds while it runs, shared by all lanes."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
 from typing import Self
 
 from orchestrator.journal.folder import RunFolder
@@ -38,6 +39,7 @@ class RunContext:
     backend: Backend
     prompts: RunPrompts
     snapshots: Snapshots
+    checkpoint_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @classmethod
     def of(cls, journal: Journal, backend: Backend) -> Self:

@@ -11,7 +11,7 @@ from orchestrator.supervisor.instance.steps import InstanceRunner
 from orchestrator.supervisor.lane.wiring import Lane, Lanes
 from orchestrator.supervisor.limits import deadline
 from orchestrator.supervisor.limits.triggers import lane_over
-from orchestrator.supervisor.recover import recover_lane
+from orchestrator.supervisor.recover import adopt_leaders_conversation, recover_lane
 from orchestrator.support.aio import CutOff, gather_two, run_until
 
 
@@ -31,6 +31,7 @@ async def supervise(lanes: Lanes) -> e.Ending:
         return "night_budget"
     if ending not in ("stop", "until"):
         leader = lanes.leader
+        await leader.checkpoints.take_last()
         if state.task.score and not state.task.score.visible:
             await leader.scorer.score_final(await leader.sandbox.snapshot())
         await leader.scorer.confirm_best()
@@ -47,6 +48,7 @@ async def work(lane: Lane) -> e.EndedBy:
             if why := lane_over(log.run_state, log.state) or await start_instance(lane):
                 return why
         if log.instance.ended_by is None:
+            adopt_leaders_conversation(lane)
             async with lane.conversations.working() as agent:
                 await InstanceRunner(lane, agent).work()
         await hand_off(lane)
@@ -84,9 +86,10 @@ async def hand_off(lane: Lane) -> None:
     draft, snapshot = await gather_two(lane.notes.draft(), lane.sandbox.snapshot())
     with suppress(CutOff):
         last_call = deadline.reaches(log.run_state, deadline.LAST_CALL)
-        attempt = await run_until(last_call, lane.scorer.score_if_changed(snapshot))
+        await lane.checkpoints.take_if_due(snapshot)
+        attempt = await run_until(last_call, lane.scorer.score_if_changed(snapshot, "strategy"))
         if task.done and task.done.command:
-            await run_until(last_call, lane.completion.check(snapshot))
+            await run_until(last_call, lane.completion.check(snapshot, occasion="strategy"))
     if task.judge.outcome or (log.state.limits and not task.visible_score):
         await lane.judge.outcome()
     if draft:

@@ -1,4 +1,4 @@
-"""Lets a lane go on from where an earlier supervisor, or another run, left off."""
+"""Lets a lane go on from where an earlier supervisor, another lane or another run left off."""
 
 from contextlib import suppress
 
@@ -16,10 +16,11 @@ async def recover_lane(lane: Lane) -> None:
     if image and image != log.base_image and not await lane.sandbox.factory.has_image(image):
         log.record(e.SandboxSaved(log.base_image))
     await lane.sandbox.current.ready()
+    await lane.sandbox.jobs.freeze()  # until an instance works
     if log.state.snapshot and not (log.state.instance or log.state.restored):
         with suppress(CutOff):  # `until` may have cut the last instance's scoring
             closing = deadline.reaches(log.run_state, deadline.CLOSING)
-            await run_until(closing, lane.scorer.score_if_changed(log.state.snapshot))
+            await run_until(closing, lane.scorer.score_if_changed(log.state.snapshot, "strategy"))
     _follow_model_change(lane)
 
 
@@ -32,6 +33,19 @@ def _follow_model_change(lane: Lane) -> None:
             agent = lane.conversations.thread(purpose)
             agent.close_calls()
             agent.reopen_for_model([*map(without_thinking, thread.messages)])
+
+
+def adopt_leaders_conversation(lane: Lane) -> None:
+    """With `fork.flush: false`, a new lane goes on with a copy of the conversation that forked."""
+    log = lane.log
+    forked = log.run_state.round
+    if not forked or not log.task.fork or log.task.fork.flush or log.instance.threads:
+        return
+    leader = log.run_state.lanes[forked.lane].instance
+    if leader and "work" in leader.threads:  # a fork at 0% has no conversation to keep
+        log.notify(lane.opening.fork_notice())
+        lane.conversations.thread("work").adopt_conversation(leader.thread.as_it_stood())
+        _follow_model_change(lane)
 
 
 async def adopt_other_run(lane: Lane, inherited: e.Inherited) -> None:

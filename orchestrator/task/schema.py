@@ -109,6 +109,11 @@ class Task(Section):
             raise ValueError(
                 "restore: best needs a score that is visible. Add one, or choose another strategy"
             )
+        if self.budget.attempts and self.visible_score is None:
+            raise ValueError(
+                "budget.attempts counts the agent's scorings, so it needs a score that is visible. "
+                "Add one, or limit steps instead"
+            )
         if "memory" in self.carry and "memory" not in self.tools:
             raise ValueError("carry names memory, which the agent lacks. Add tools: [memory]")
         fork = self.fork
@@ -119,6 +124,11 @@ class Task(Section):
             )
         if fork and not (fork.share or self.reset.enabled):
             raise ValueError("fork.instances cannot end a lane with resets off. Give fork.share")
+        if fork and not fork.flush and self.reset.enabled:
+            raise ValueError(
+                "fork.flush: false keeps the conversation, which a reset would wipe. Use strategy: "
+                "fork-and-flush or continue, or set reset.enabled: false"
+            )
         return self
 
     @model_validator(mode="after")
@@ -133,6 +143,7 @@ class Task(Section):
             f"compact.{key}" for key, value in self.compact if value != getattr(Compact(), key)
         ]
         unmet += ["tools"] * bool(self.tools)
+        unmet += ["fork.flush: false"] * bool(self.fork and not self.fork.flush)
         if agent.is_external and unmet:
             raise ValueError(
                 f"{agent.label} keeps its own context and tools, so it cannot honour {unmet[0]} "

@@ -25,6 +25,12 @@ def compare(
         str | None,
         typer.Option(metavar="A,B", help="Presets, strategy files or the task's own arms."),
     ] = None,
+    sweeps: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--sweep", metavar="KEY=A,B", help="Make an arm for each value. Two make a grid."
+        ),
+    ] = None,
     repeats: Annotated[
         int | None,
         typer.Option(
@@ -81,6 +87,7 @@ def compare(
         settings=load_settings(runs_dir),
         sets=sets or (),
         arms=arms,
+        sweeps=sweeps or (),
         repeats=repeats,
         starts=starts or (),
         name=name,
@@ -125,6 +132,7 @@ def _show(conclusion: "Conclusion") -> None:
     from orchestrator.cli.ui.summary import short
     from orchestrator.comparison.plan.costs import total_spent
     from orchestrator.comparison.results import caveats, tables, verdict
+    from orchestrator.comparison.results.period.sweep import sweep_result
     from orchestrator.journal.folder import REPORT
     from orchestrator.support.units import rough_money
 
@@ -137,6 +145,8 @@ def _show(conclusion: "Conclusion") -> None:
     if len(results.tasks) > 1:
         say(_laid_out(tables.against_control(results)))
     say("\n".join([*verdict.verdicts(results), *caveats.caveats(results)]))
+    if sweep := sweep_result(results):
+        say(f"\n{sweep.verdict}")
     if spent := total_spent(results.outcomes):
         say(f"\nAll runs together, counted or not, have cost {rough_money(spent)}.")
     say(f"\nThe report is {short(folder / REPORT)}, beside results.csv and results.json.")

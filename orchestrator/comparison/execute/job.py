@@ -62,7 +62,7 @@ def _make_ready(job: RunJob) -> bool:
     if outcome.never_began:
         task = frozen_task(plan, planned_run, folder, job.gpu)
         start = frozen_start(plan, planned_run, folder)
-        create_run(task, folder.runs, planned_run.run, plan.rehearsal, start)
+        create_run(task, folder.runs, planned_run.run, plan.rehearsal, start, plan.equal_terms)
     return True
 
 

@@ -21,6 +21,7 @@ from orchestrator.comparison.plan.model import (
     PlannedTask,
 )
 from orchestrator.comparison.plan.start_points import find_starts
+from orchestrator.comparison.plan.sweep import swept_arms
 from orchestrator.errors import InputError
 from orchestrator.models import chat_models
 from orchestrator.settings import Settings
@@ -41,6 +42,7 @@ class CompareRequest:
     settings: Settings
     sets: Sequence[str] = ()
     arms: str | None = None
+    sweeps: Sequence[str] = ()
     repeats: int | None = None
     starts: Sequence[str] = ()
     name: str | None = None
@@ -80,7 +82,15 @@ def wanted_plan(request: CompareRequest) -> ComparisonPlan:
     sandbox = request.settings.sandbox
     tasks = [load_task(path, request.sets, default_sandbox=sandbox) for path in request.tasks]
     section = arms.shared_section(tasks)
-    overlays, control = arms.chosen(section, request.arms)
+    if request.sweeps and request.arms is not None:
+        raise InputError(
+            "--sweep makes the arms, so it cannot go with --arms. To vary the strategy too, add "
+            "--sweep strategy=A,B."
+        )
+    swept = swept_arms(section, request.sweeps) if request.sweeps else None
+    overlays, control = (
+        (swept.overlays, swept.control) if swept else arms.chosen(section, request.arms)
+    )
     planned_tasks: list[PlannedTask] = []
     for path, task in zip(request.tasks, tasks, strict=True):
         if any(planned_task.name == task.name for planned_task in planned_tasks):
@@ -105,6 +115,7 @@ def wanted_plan(request: CompareRequest) -> ComparisonPlan:
             CompareInvocation(datetime.now(UTC), repeats, VERSION, digests(shipped("prompts"))),
         ),
         method="ranks",
+        sweep=swept.settings if swept else {},
     )
 
 

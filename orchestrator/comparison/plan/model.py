@@ -77,11 +77,17 @@ class ComparisonPlan(Struct):
     tasks: tuple[PlannedTask, ...]
     invocations: tuple[CompareInvocation, ...] = field(name="sittings")
     chat_models: tuple[str, ...] | None = None  # those that began on chat completions; None: all
+    sweep: dict[str, dict[str, str]] = {}  # by arm, its value of each key of --sweep
     method: Method = "means"  # the first release stored none
 
     @property
     def repeats(self) -> int:
         return self.invocations[-1].repeats
+
+    @property
+    def equal_terms(self) -> bool:
+        """Whether its runs have checkpoints and frozen jobs. The first release's had neither."""
+        return self.method != "means"
 
     @property
     def challengers(self) -> list[str]:

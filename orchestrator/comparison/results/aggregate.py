@@ -46,6 +46,8 @@ class ArmResult:
     tokens: float | None
     output_tokens: float | None
     seconds: float | None
+    steps: float | None
+    attempts: float | None
     resets: float | None
     compactions: float | None
     endings: dict[str, int]
@@ -80,6 +82,9 @@ class Results:
 
     def counted(self, task: str, arm: str | None = None) -> dict[PlannedRun, RunOutcome]:
         return _counted(self.outcomes, task, arm)
+
+    def samples(self, task: str, value: Callable[[RunOutcome], float | None]) -> list[Sample]:
+        return _samples(self.plan.task_named(task), self.outcomes, value)
 
     def mostly_tied(self, task: str) -> bool:
         return mostly_tied(
@@ -156,6 +161,8 @@ def _arm_result(
         tokens=_mean(run.tokens for run in runs),
         output_tokens=_mean(run.output_tokens for run in runs),
         seconds=_mean(run.seconds for run in runs),
+        steps=_mean(run.steps for run in runs),
+        attempts=_mean(run.attempts for run in runs),
         resets=_mean(run.resets for run in runs),
         compactions=_mean(run.compactions for run in runs),
         endings=dict(Counter(str(run.reason) for run in runs).most_common()),
@@ -178,7 +185,7 @@ def curves(results: Results, task: str) -> dict[str, dict[str, list[tuple[float,
     planned_task = results.plan.task_named(task)
     runs = results.counted(task)
     found: dict[str, dict[str, list[tuple[float, Estimate]]]] = {}
-    for axis in ("cost", "seconds", "output_tokens"):
+    for axis in ("cost", "seconds", "steps", "attempts", "tokens", "output_tokens"):
         totals = [getattr(run, axis) for run in runs.values()]
         if None in totals or not any(totals):
             continue

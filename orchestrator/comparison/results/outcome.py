@@ -1,11 +1,13 @@
 """What became of one planned run, read from its journal."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from orchestrator.comparison.plan.model import PlannedRun
 from orchestrator.comparison.results.endings import LabelledEnding, labelled
+from orchestrator.comparison.results.period.ages import AgedStep, AgeRecorder
 from orchestrator.comparison.stats.contrasts import Measure
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
@@ -27,6 +29,9 @@ class Gain(NamedTuple):
     cost: float = 0
     seconds: float = 0
     output_tokens: int = 0
+    steps: int = 0
+    attempts: int = 0
+    tokens: int = 0
 
 
 @dataclass
@@ -40,6 +45,8 @@ class RunOutcome:
     damaged: bool = False  # its journal is, which only a person can mend
     best: float | None = None  # confirmed, where the task asks for that
     best_seen: float | None = None
+    best_of_all: float | None = None  # with the scorings at resets and forks, which do not count
+    is_noisy: bool = False  # the same files got different scores
     found_at_reset: bool = False  # by a check that a run with no resets would not have had
     baseline: float | None = None
     success: bool | None = None  # for a task with no score
@@ -48,6 +55,7 @@ class RunOutcome:
     output_tokens: int | None = None
     seconds: float | None = None
     steps: int | None = None
+    attempts: int | None = None  # the scorings that the agent asked for
     share: float = 0  # as in a Gain, at its end
     resets: int | None = None
     forked: bool = False
@@ -60,6 +68,8 @@ class RunOutcome:
     gpu: str | None = None
     version: str | None = None
     gains: list[Gain] = field(default_factory=list)
+    own_gains: list[Gain] = field(default_factory=list)  # by the checks that the agent asked for
+    aged_steps: list[AgedStep] = field(default_factory=list)
     labels: list[LabelledEnding] = field(default_factory=list)
 
     @property
@@ -105,6 +115,8 @@ def _read(folder: RunFolder) -> RunOutcome:
     supervised = folder.is_locked()
     reader = JournalReader(folder.journal)
     gains = list[Gain]()
+    own_gains = list[Gain]()
+    ages = AgeRecorder()
     output = 0
     touched = False
     versions = set[str]()
@@ -124,7 +136,12 @@ def _read(folder: RunFolder) -> RunOutcome:
             versions.add(event.version)
         if not gains or _best_so_far(state) != gains[-1].value:
             gains.append(_gain(state, output))
-            found_at_reset = _is_check_at_reset(event, state)
+            found_at_reset = _is_check_at_reset(event, state) and not state.created.equal_terms
+        if not own_gains:
+            own_gains.append(gains[0])
+        elif (own := _own_gain(event, state, own_gains[-1].value)) is not None:
+            own_gains.append(_gain(state, output)._replace(value=own))
+        ages.add(event, state)
         if _is_over(state):
             break  # what a person makes of the run afterwards is no part of the comparison
     state = reader.state
@@ -140,6 +157,8 @@ def _read(folder: RunFolder) -> RunOutcome:
         counted=_is_over(state),
         best=status.confirmed if task.score and task.score.confirm else status.best,
         best_seen=status.best,
+        best_of_all=state.best_of_all.value if state.best_of_all else None,
+        is_noisy=_is_noisy(state),
         found_at_reset=found_at_reset,
         baseline=status.baseline,
         success=None if task.score else _has_succeeded(state),
@@ -148,6 +167,7 @@ def _read(folder: RunFolder) -> RunOutcome:
         output_tokens=output,
         seconds=status.spent.seconds,
         steps=spent.steps,
+        attempts=spent.attempts,
         share=_gain(state, output).share,
         resets=state.resets,
         forked=bool(state.rounds),
@@ -160,6 +180,8 @@ def _read(folder: RunFolder) -> RunOutcome:
         gpu=",".join(gpus) if isinstance(gpus, tuple) else None,
         version=" ".join(sorted(versions)),
         gains=gains,
+        own_gains=own_gains,
+        aged_steps=ages.steps,
         labels=labels,
     )
 
@@ -184,11 +206,41 @@ def _best_so_far(state: RunState) -> float | None:
 
 def _has_succeeded(state: RunState) -> bool:
     judge = "reviewer" if is_judged_by_reviewer(state.task) else "command"
-    return any(check.passed and check.by == judge for check in state.done_checks)
+    counted = (check for check in state.done_checks if check.occasion != "strategy")
+    return any(check.passed and check.by == judge for check in counted)
+
+
+def _own_gain(event: e.Event, state: RunState, before: float | None) -> float | None:
+    """The new best, if this event is one and is neither a checkpoint nor made for the strategy."""
+    if not isinstance(event, e.Scored | e.DoneChecked) or event.occasion:
+        return None
+    score = state.task.score
+    if score is None:
+        return 1.0 if _has_succeeded(state) and not before else None
+    if not isinstance(event, e.Scored) or event.value is None or event is not state.attempts[-1]:
+        return None
+    return event.value if before is None or score.is_new_best(event.value, before) else None
+
+
+def _is_noisy(state: RunState) -> bool:
+    values = defaultdict[str, set[float]](set)
+    for attempt in state.attempts:
+        values[attempt.tree].update(attempt.values)
+    return any(len(found) > 1 for found in values.values())
 
 
 def _gain(state: RunState, output: int) -> Gain:
     if not state.instances:
         return Gain(_best_so_far(state))
     share = max(usage.share for usage in budget_usage(state))
-    return Gain(_best_so_far(state), share, state.spent.cost or 0, state.spent.seconds, output)
+    spent = state.spent
+    return Gain(
+        _best_so_far(state),
+        share,
+        cost=spent.cost or 0,
+        seconds=spent.seconds,
+        output_tokens=output,
+        steps=spent.steps,
+        attempts=spent.attempts,
+        tokens=spent.tokens,
+    )

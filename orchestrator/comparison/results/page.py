@@ -8,6 +8,8 @@ from orchestrator.comparison.results import tables
 from orchestrator.comparison.results.aggregate import Results, TaskResult, curves
 from orchestrator.comparison.results.caveats import caveats
 from orchestrator.comparison.results.numbers import result_of
+from orchestrator.comparison.results.period.charts import age_charts, band_at, sweep_charts
+from orchestrator.comparison.results.period.sweep import sweep_result
 from orchestrator.comparison.results.verdict import verdicts
 from orchestrator.comparison.stats.intervals import Estimate
 from orchestrator.report.charts.svg import Axis, Band, Chart, Point, Series
@@ -17,6 +19,9 @@ _TEMPLATE = Path(__file__).parent / "templates" / "comparison.html"
 _AXES = {
     "cost": Axis("cost", "money", zero=True),
     "seconds": Axis("working time", "seconds", zero=True),
+    "steps": Axis("steps", zero=True, whole=True),
+    "attempts": Axis("attempts", zero=True, whole=True),
+    "tokens": Axis("total tokens", zero=True, whole=True),
     "output_tokens": Axis("output tokens", zero=True, whole=True),
 }
 
@@ -31,6 +36,7 @@ def render_page(results: Results, folder: ComparisonFolder) -> bytes:
             "differences": preview.how_arms_differ(plan, planned_task),
             "tables": tables.of_task(results, task),
             "charts": _charts(results, task),
+            "age_charts": list(age_charts(results, task)),
         }
         for planned_task, task in zip(plan.tasks, results.tasks, strict=True)
     ]
@@ -39,6 +45,7 @@ def render_page(results: Results, folder: ComparisonFolder) -> bytes:
         results=results,
         plan=plan,
         verdicts=verdicts(results),
+        sweep=sweep_result(results),
         caveats=caveats(results),
         overall=tables.against_control(results),
         sections=sections,
@@ -63,7 +70,7 @@ def _charts(results: Results, task: TaskResult) -> list[Chart]:
         )
         for axis, by_arm in curves(results, task.name).items()
     ]
-    return [_every_run(results, task, height), *progress]
+    return [*sweep_charts(results, task), _every_run(results, task, height), *progress]
 
 
 def _every_run(results: Results, task: TaskResult, height: Axis) -> Chart:
@@ -89,9 +96,4 @@ def _every_run(results: Results, task: TaskResult, height: Axis) -> Chart:
 
 
 def _band(curve: list[tuple[float, Estimate]]) -> list[Band]:
-    return [
-        Band(x, mean.value, mean.value)
-        if mean.low is None or mean.high is None
-        else Band(x, mean.low, mean.high)
-        for x, mean in curve
-    ]
+    return [band_at(x, mean) for x, mean in curve]

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from orchestrator.comparison.results.aggregate import SHARES, Results, TaskResult
+from orchestrator.comparison.results.fairness.equal_steps import at_equal_steps
 from orchestrator.comparison.results.numbers import or_unknown, p_value, result_of, with_interval
 from orchestrator.comparison.stats.contrasts import Contrast, Measure
+from orchestrator.support.text import plural
 from orchestrator.support.units import rough_count, rough_duration, rough_money
 
 MEANINGS: dict[Measure, str] = {
@@ -77,14 +79,37 @@ def spending(task: TaskResult) -> ResultTable:
             or_unknown(arm.tokens, rough_count),
             or_unknown(arm.output_tokens, rough_count),
             or_unknown(arm.seconds, rough_duration),
+            or_unknown(arm.steps, "{:,.0f}".format),
+            or_unknown(arm.attempts, "{:,.1f}".format),
             or_unknown(arm.resets, "{:.1f}".format),
             or_unknown(arm.compactions, "{:.1f}".format),
             ", ".join(f"{count} {reason}" for reason, count in arm.endings.items()),
         ]
         for arm in task.arms
     ]
-    header = ["arm", "cost", "tokens", "output", "time", "resets", "compactions", "ended by"]
+    header = ["arm", "cost", "tokens", "output", "time", "steps", "attempts"]
+    header += ["resets", "compactions", "ended by"]
     return ResultTable("An average run", header, rows)
+
+
+def by_steps(results: Results, task: TaskResult) -> ResultTable | None:
+    found = at_equal_steps(results, task.name)
+    if found is None:
+        return None
+    against = {contrast.arm: contrast for contrast in found.contrasts}
+    rows = [
+        [
+            arm.arm,
+            with_interval(arm.mean, task.measure),
+            with_interval(found.means[arm.arm], task.measure),
+            against[arm.arm].finding.replace("_", " ") if arm.arm in against else "",
+        ]
+        for arm in task.arms
+    ]
+    title = f"At equal steps: the first {plural(found.steps, 'step')} of every run"
+    title += ", by the agent's own checks" if found.own_checks_only else ""
+    header = ["arm", "at equal budget", "at equal steps", f"against {results.plan.control}"]
+    return ResultTable(title, header, rows)
 
 
 def endings(task: TaskResult) -> ResultTable:
@@ -110,4 +135,5 @@ def endings(task: TaskResult) -> ResultTable:
 
 def of_task(results: Results, task: TaskResult) -> list[ResultTable]:
     usual = [scores(results, task), against_control(results, task), by_budget(task), spending(task)]
+    usual += filter(None, [by_steps(results, task)])
     return [*usual, endings(task)] if any(arm.rot for arm in task.arms) else usual

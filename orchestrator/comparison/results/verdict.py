@@ -2,6 +2,7 @@
 
 from orchestrator.comparison.results import numbers
 from orchestrator.comparison.results.aggregate import Results
+from orchestrator.comparison.results.fairness.explanations import explanations
 from orchestrator.comparison.stats.contrasts import Contrast
 from orchestrator.comparison.stats.permutation import fewest_repeats
 from orchestrator.support.text import plural
@@ -17,7 +18,8 @@ def verdicts(results: Results) -> list[str]:
     """One for each arm but the control, the primary comparison first."""
     if results.plan.rehearsal:
         return [REHEARSAL]
-    sentences = [_verdict(results, contrast) for contrast in results.contrasts]
+    more = explanations(results)
+    sentences = [" ".join([_verdict(results, c), *more[c.arm]]) for c in results.contrasts]
     return sentences if results.is_complete else [f"So far: {text}" for text in sentences]
 
 

@@ -12,8 +12,13 @@ from orchestrator.comparison.folder import ComparisonFolder
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun
 from orchestrator.comparison.results.aggregate import Results, analyse
 from orchestrator.comparison.results.caveats import caveats
+from orchestrator.comparison.results.fairness.equal_steps import (
+    at_equal_steps,
+    contrasts_at_equal_steps,
+)
 from orchestrator.comparison.results.outcome import Outcomes, RunOutcome
 from orchestrator.comparison.results.page import render_page
+from orchestrator.comparison.results.period.sweep import sweep_result
 from orchestrator.comparison.results.verdict import verdicts
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import REPORT
@@ -29,6 +34,7 @@ COLUMNS = (
     *("task", "arm", "repeat", "run", "best", "best_seen", "baseline", "success", "start"),
     *("counted", "state", "reason", "cost", "tokens", "output_tokens", "seconds", "steps"),
     *("resets", "compactions", "touched", "model", "image", "gpu", "version", "rehearsal"),
+    *("attempts", "best_of_all"),
 )
 
 
@@ -87,11 +93,21 @@ def as_data(results: Results) -> dict[str, Any]:
         "seed": plan.seed,
         "contrasts": [asdict(contrast) for contrast in results.contrasts],
         "tasks": [asdict(task) for task in results.tasks],
+        "equal_steps": _equal_steps(results),
+        "sweep": asdict(sweep) if (sweep := sweep_result(results)) else None,
         "runs": [
             _run(planned_run, outcome, plan.rehearsal)
             for planned_run, outcome in results.outcomes.items()
         ],
         "sittings": msgspec.json.decode(msgspec.json.encode(plan.invocations)),
+    }
+
+
+def _equal_steps(results: Results) -> dict[str, Any]:
+    by_task = (at_equal_steps(results, task.name) for task in results.tasks)
+    return {
+        "contrasts": [asdict(contrast) for contrast in contrasts_at_equal_steps(results)],
+        "tasks": [asdict(found) for found in by_task if found],
     }
 
 

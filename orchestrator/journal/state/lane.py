@@ -14,12 +14,13 @@ _OF_THREADS_ONLY = {e.Requested, e.CallStarted, e.CallAnswered}
 
 @dataclass
 class Spent:
-    """The time, tokens, money and steps that a run, a lane or an instance has used."""
+    """The time, tokens, money, steps and attempts that a run, a lane or an instance has used."""
 
     seconds: float = 0
     tokens: int = 0
     cost: float | None = 0  # None once anything had no price
     steps: int = 0
+    attempts: int = 0  # the scorings that the agent asked for
 
     def add(self, tokens: int, cost: float | None, is_step: bool = False) -> None:
         if tokens:
@@ -68,10 +69,6 @@ class InstanceState:
     @property
     def thread(self) -> Thread:
         return self.threads["work"]
-
-    @property
-    def asked_scorings(self) -> int:
-        return sum(attempt.by == "agent" for attempt in self.attempts)
 
     def apply(self, event: e.Event) -> None:
         match event:

@@ -49,7 +49,9 @@ class RunState:
         self.attempts: list[e.Scored] = []
         self.confirmations: list[e.Scored] = []  # of the present best
         self.baseline_confirmations: list[e.Scored] = []  # measured in turn with those
-        self.best: e.Scored | None = None
+        self.best: e.Scored | None = None  # the run's result
+        self.best_of_all: e.Scored | None = None  # also of the scorings that do not count
+        self.checkpoint = 0.0  # the latest that was passed, as a share of the budget
         self.done_checks: list[e.DoneChecked] = []
         self.done: e.DoneChecked | None = None  # the check that ends the run
         self.pinned: list[str] = []
@@ -108,8 +110,10 @@ class RunState:
     def apply(self, event: e.Event, with_threads: bool = True) -> None:
         lane = self.lanes[event.lane]
         worked = event.clock - lane.spent.seconds
+        is_attempt = isinstance(event, e.Scored) and event.by == "agent"
         for spent in self._accounts(lane):
             spent.seconds += worked
+            spent.attempts += is_attempt
         if isinstance(event, e.Charged):
             self.charge(event.lane, event.usage.tokens, event.cost, event.is_step)
         lane.apply(event)
@@ -187,8 +191,11 @@ class RunState:
                 self._apply_score(event)
             case e.DoneChecked():
                 self.done_checks.append(event)
-                if event.passed and (event.by == "reviewer" or not self.task.is_reviewed):
+                is_last_word = event.by == "reviewer" or not self.task.is_reviewed
+                if event.passed and is_last_word and event.occasion != "strategy":
                     self.done = event
+            case e.CheckpointPassed():
+                self.checkpoint = event.share
             case e.InstanceStarted():
                 self.resets += any(i.wiped and i.lane == lane.number for i in self.instances)
                 best = lane.best.value if lane.best else None
@@ -237,7 +244,8 @@ class RunState:
         self.attempts.append(attempt)
         if not self.task.visible_score:  # only the last word counts, and no lane hears of it
             if attempt.by == "final":
-                self._set_best(None if attempt.error else attempt)
+                self.best_of_all = None if attempt.error else attempt
+                self._set_best(self.best_of_all)
                 self.kept_trees |= {attempt.tree, self.snapshots[attempt.snapshot].tree}
             return
         lane = self.lanes[attempt.lane]
@@ -246,9 +254,12 @@ class RunState:
             lane.streaks.count_progress()
         if is_best:
             lane.best = attempt
-            self.kept_trees |= {attempt.tree, self.snapshots[attempt.snapshot].tree}
-        if self._improves(attempt, self.best):
+        if self._improves(attempt, self.best_of_all):
+            self.best_of_all = attempt
+        if attempt.occasion != "strategy" and self._improves(attempt, self.best):
             self._set_best(attempt)
+        if is_best or attempt is self.best:
+            self.kept_trees |= {attempt.tree, self.snapshots[attempt.snapshot].tree}
 
     def _set_best(self, attempt: e.Scored | None) -> None:
         self.best = attempt

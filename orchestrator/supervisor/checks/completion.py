@@ -22,18 +22,26 @@ class CompletionCheck:
         self._checklist = checklist
         self._reviewer = reviewer
 
-    async def check(self, snapshot: e.SnapshotTaken, claim: str = "", review: bool = True) -> str:
+    async def check(
+        self,
+        snapshot: e.SnapshotTaken,
+        claim: str = "",
+        review: bool = True,
+        occasion: e.Occasion | None = None,
+    ) -> str:
         """Journal a verdict. Returns what the agent may be told of a failed check, or nothing."""
         log = self._log
         task = log.task
         done = task.done or Done.model_validate({"review": True})
+        occasion = occasion if log.on_equal_terms else None
+        review &= occasion != "strategy"  # that check cannot end the run
         if log.run_state.done:
             return ""
         if task.takes_agents_word:
             log.record(e.DoneChecked("agent", snapshot.tree, True, clip(claim, OUTPUT_KEPT)))
             return ""
         if done.command:
-            checked = await self._acceptance.run(done, snapshot)
+            checked = await self._acceptance.run(done, snapshot, occasion)
             if not checked.passed:
                 output = checked.output if done.shows_output else ""
                 return message("findings", "acceptance_fails", error=checked.error, output=output)

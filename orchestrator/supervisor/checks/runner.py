@@ -1,7 +1,7 @@
 """Sets up the place where a check runs, out of the agent's reach."""
 
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -70,7 +70,10 @@ class CheckRunner:
         grader = self._log.folder.given(name) if check.hidden else None
         spec = self._log.task.sandbox.under(check.sandbox if isinstance(check, Score) else None)
         for _ in range(2):
-            async with self.check_sandbox(name, check.where, tree, grader, spec) as place:
+            async with (
+                self._live.jobs.charged() if check.where == "live" else nullcontext(),
+                self.check_sandbox(name, check.where, tree, grader, spec) as place,
+            ):
                 await place.sandbox.ready()
                 crash_point("scoring")
                 if isinstance(check, Score):

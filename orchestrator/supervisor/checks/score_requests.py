@@ -1,7 +1,7 @@
 """Answers the agent's `score` command, one request at a time, and hears of its `wait-for`."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 
 from orchestrator.journal import events as e
@@ -12,7 +12,7 @@ from orchestrator.supervisor.checks.scorer import Scorer
 from orchestrator.supervisor.context import RunPrompts
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
-from orchestrator.supervisor.limits import deadline
+from orchestrator.supervisor.limits import deadline, usage
 from orchestrator.support.aio import CutOff, after, run_until, when
 from orchestrator.support.templates import message
 from orchestrator.support.units import format_score
@@ -89,6 +89,10 @@ class ScoreRequests:
             async with self._busy:
                 await snapshots.prune(self._log.run_state)
 
+    def held_back(self) -> AbstractAsyncContextManager[None]:
+        """Keep the agent's requests waiting, while the supervisor uses the scorer's sandbox."""
+        return self._busy
+
     async def close(self) -> None:
         self._closed = True
         await self.wait_idle()
@@ -102,8 +106,7 @@ class ScoreRequests:
             if not task.visible_score:
                 return False, _say("unseen" if task.score else "no_score")
             return await self._best(restore=option == "--restore")
-        most = task.reset.enabled and task.reset.attempts
-        if self._closed or (most and self._log.instance.asked_scorings >= most):
+        if self._closed or usage.left(self._log.run_state, self._log.number).get("attempts", 1) < 1:
             return False, _say("over")
         if task.visible_score:
             return await self._score(description)

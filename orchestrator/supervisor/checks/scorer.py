@@ -38,7 +38,11 @@ class Scorer:
         self._snapshots = snapshots
 
     async def score(
-        self, snapshot: e.SnapshotTaken, by: e.Scorer, description: str = ""
+        self,
+        snapshot: e.SnapshotTaken,
+        by: e.Scorer,
+        description: str = "",
+        occasion: e.Occasion | None = None,
     ) -> e.Scored:
         """Score a snapshot. If any repeat fails, the attempt has."""
         spec = self._log.task.score
@@ -74,6 +78,7 @@ class Scorer:
                 source=replace(source, text=self._log.journal.redact(source.text))
                 if source
                 else None,
+                occasion=occasion if self._log.on_equal_terms else None,
             )
         )
         await self.publish_best()
@@ -84,20 +89,26 @@ class Scorer:
         """One scoring at a time among this machine's runs in the same folder. Waiting is free."""
         path = self._log.folder.path.parent / f".scoring-{socket.gethostname()}.lock"
         with path.open("ab") as file:
-            with self._log.clock.paused():
-                while not try_lock(file.fileno(), fcntl.LOCK_EX):
-                    await asyncio.sleep(0.05)
+            if not try_lock(file.fileno(), fcntl.LOCK_EX):
+                async with self._log.journal.off_the_clock(self._log.number):
+                    while not try_lock(file.fileno(), fcntl.LOCK_EX):
+                        await asyncio.sleep(0.05)
             yield
 
-    async def score_if_changed(self, snapshot: e.SnapshotTaken) -> e.Scored | None:
+    async def score_if_changed(
+        self, snapshot: e.SnapshotTaken, occasion: e.Occasion | None = None
+    ) -> e.Scored | None:
         """The attempt that measures this snapshot: an earlier one, if nothing has changed since."""
         spec = self._log.task.visible_score
         if spec is None:
             return None
-        earlier = await self.same_files(snapshot, self._log.run_state.attempts)
+        attempts = self._log.run_state.attempts
+        if occasion != "strategy":  # the strategy may have kept these files for a lucky score
+            attempts = [attempt for attempt in attempts if attempt.occasion != "strategy"]
+        earlier = await self.same_files(snapshot, attempts)
         if earlier and self._log.state.is_check_current(earlier, spec):
             return earlier
-        return await self.score(snapshot, "supervisor")
+        return await self.score(snapshot, "supervisor", occasion=occasion)
 
     async def same_files(
         self, snapshot: e.SnapshotTaken, attempts: list[e.Scored]

@@ -32,7 +32,7 @@ async def direct(
         "advisor",
         lanes=len(branches),
         direction=state.task.score.direction,
-        best=format_score(state.best.value if state.best else None),
+        best=format_score(state.best_of_all.value if state.best_of_all else None),
         solution=await snapshots.use(lambda store: _solution(store, state)),
         measured=[describe_attempt(a) for a in attempts if not a.error][-_LEDGER:],
         broken=[describe_attempt(a) for a in attempts if a.error][-_LEDGER:],
@@ -59,7 +59,7 @@ async def direct(
 def _solution(store: Store, state: RunState) -> str:
     """The best's files: those that the agents changed first, and then the smallest."""
     start = state.snapshots[0].tree
-    best = state.best.tree if state.best else start
+    best = state.best_of_all.tree if state.best_of_all else start
     store.begin()
     nothing = store.add_listing({}).hex()
     changed = {path for path, _, _ in changes(store, start, best)}

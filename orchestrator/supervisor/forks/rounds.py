@@ -25,12 +25,12 @@ async def open_round(leader: Lane) -> None:
     fork = log.task.fork
     assert fork
     if log.task.restore == "best":
-        start = state.best
+        start = state.best_of_all
         image = log.base_image
         tree = await sandbox.with_first_history(start.tree if start else None)
     else:
         snapshot = await sandbox.snapshot()
-        start = await leader.scorer.score_if_changed(snapshot)
+        start = await leader.scorer.score_if_changed(snapshot, "strategy")
         tree = snapshot.tree
         image = await sandbox.save() if log.state.spent.steps else log.base_image
     first = len(state.lanes) + 1
@@ -47,8 +47,8 @@ def _lane_limits(task: Task) -> dict[str, float]:
     share = task.fork.share
     budget = dict(task.budget) | {"instances": None}
     limits = {key: limit * share for key, limit in budget.items() if limit and share}
-    if "steps" in limits:
-        limits["steps"] = max(math.floor(limits["steps"] + 1e-9), 1)
+    for key in limits.keys() & {"steps", "attempts"}:
+        limits[key] = max(math.floor(limits[key] + 1e-9), 1)
     return limits | ({"instances": task.fork.instances} if task.fork.instances else {})
 
 

@@ -14,6 +14,9 @@ async def pick(state: RunState, judge: Judge, numbers: list[int]) -> e.Picked:
     played = [lane for number in numbers if (lane := state.lanes[number]).spent.steps]
     if state.done and state.done.lane in numbers:
         return e.Picked("it finished the task", lane=state.done.lane)
+    passed = {check.lane for check in state.done_checks if check.passed and check.occasion}
+    if not task.is_reviewed and (finishers := passed.intersection(numbers)):
+        return e.Picked("it passed the acceptance check", lane=min(finishers))
     scores = {lane.number: lane.best.value for lane in played if lane.best}
     if task.score and scores:
         best = min if task.score.direction == "minimize" else max

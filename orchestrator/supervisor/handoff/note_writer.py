@@ -188,7 +188,8 @@ class NoteWriter:
 
         try:
             with self._log.clock.running():
-                return await run_until(when(too_late), agent.answer("note"))
+                async with self._sandbox.jobs.charged():
+                    return await run_until(when(too_late), agent.answer("note"))
         except (BudgetSpent, Overflow, CutOff):
             return None
         except Rejected as error:

@@ -40,7 +40,8 @@ class Opening:
         command = self._log.task.briefing
         if command is None:
             return ""
-        outcome = await self._sandbox.current.run(command, limit=_BRIEFING)
+        async with self._sandbox.jobs.charged():  # it may ask a server of the agent's
+            outcome = await self._sandbox.current.run(command, limit=_BRIEFING)
         if error := outcome.failure(DEFAULT_TIMEOUT):
             self._log.record(
                 e.Warned(f"briefing: {error}. The agent gets its output all the same.")
@@ -50,6 +51,18 @@ class Opening:
     def extension_notice(self) -> str:
         """For a conversation that was told that its session was ending."""
         return message("notices", "extended", limits=self._limits())
+
+    def fork_notice(self) -> str:
+        """For a conversation that goes on in a new lane."""
+        branch = self._log.state.branch
+        return message(
+            "notices",
+            "forked",
+            workdir=self._sandbox.current.workdir,
+            restores=self._log.task.restore == "best",
+            limits=self._limits(),
+            direction=branch and branch.direction,
+        )
 
     def opening_messages(self, started: e.InstanceStarted) -> tuple[str, str]:
         """The system prompt and the first message."""

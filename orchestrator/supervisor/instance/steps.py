@@ -58,6 +58,7 @@ class InstanceRunner:
         self._lane.signals.begin()
         if "work" not in self._instance.threads:
             self._agent.begin(*self._lane.opening.opening_messages(self._instance.started))
+        await self._lane.sandbox.jobs.thaw()
         with self._log.clock.running():
             async with (
                 aclosing(self._agent),
@@ -66,7 +67,11 @@ class InstanceRunner:
             ):
                 while not limits.is_over():
                     await self._take_turn()
+                    if self._lane.checkpoints.due and not limits.is_over():
+                        async with requests.held_back():
+                            await self._lane.checkpoints.take_if_due()
                 await requests.close()
+        await self._lane.sandbox.jobs.freeze()
 
     async def _take_turn(self) -> None:
         try:

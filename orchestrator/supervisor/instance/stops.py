@@ -65,18 +65,22 @@ class StopHandler:
         if self._task.wants_answers and not hands_off:
             self._limits.trigger("answered")
             return
-        await self._measure(reply, hands_off)
+        # To stop is to ask for a check, unless the agent was told that a reset or a fork is near.
+        is_asked_for = warned_of is None or warned_of in ENDINGS
+        await self._measure(reply, hands_off, None if is_asked_for else "strategy")
 
-    async def _measure(self, reply: Reply, hands_off: bool) -> None:
+    async def _measure(self, reply: Reply, hands_off: bool, occasion: e.Occasion | None) -> None:
         """An agent that stops talking has not finished until a measurement says so."""
         findings = ""
-        with self._log.clock.paused():
+        async with self._log.journal.off_the_clock(self._log.number):
             snapshot = await self._sandbox.snapshot()
             best_before = self._log.state.best
-            await self._scorer.score_if_changed(snapshot)
+            await self._scorer.score_if_changed(snapshot, occasion)
             is_unchecked = self._task.wants_answers or self._task.takes_agents_word
             if self._instance.ended_by != "target" and not (hands_off and is_unchecked):
-                findings = await self._completion.check(snapshot, claim=reply.text)
+                findings = await self._completion.check(
+                    snapshot, claim=reply.text, occasion=occasion
+                )
         limit = self._limits.near_limit()
         # A limit that is near from the first step must not hide an agent that does nothing.
         has_worked = self._instance.own_steps > FEW_STEPS + 1 or limit in ("time", "budget_time")
@@ -98,7 +102,7 @@ class StopHandler:
         if not jobs or self._limits.is_over():
             return False
         if (done := self._task.done) and done.command:
-            with self._log.clock.paused():
+            async with self._log.journal.off_the_clock(self._log.number):
                 if (await self._acceptance.run(done, await self._sandbox.snapshot())).passed:
                     return False
         self._log.record(e.Busy(f"waiting for a job: {'; '.join(map(_describe, jobs))}"))

@@ -45,6 +45,10 @@ class LaneLog:
     def has_external_agent(self) -> bool:
         return self.task.agent.is_external and not self.run_state.created.rehearsal
 
+    @property
+    def on_equal_terms(self) -> bool:
+        return self.run_state.created.equal_terms
+
     def record(self, event: E) -> E:
         event.lane = self.number
         return self.journal.append(event)

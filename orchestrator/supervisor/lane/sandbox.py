@@ -8,6 +8,7 @@ from orchestrator.sandbox.base import Sandbox, SandboxConfig, SandboxDown, Start
 from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.supervisor.context import RunContext
 from orchestrator.supervisor.lane.factory import SandboxFactory
+from orchestrator.supervisor.lane.job_freezer import JobFreezer
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.support.templates import message
 
@@ -23,6 +24,8 @@ class LaneSandbox:
         self._snapshots = snapshots
         self._current: Sandbox | None = None
         self._skipped: set[str] = set()
+        self.jobs = JobFreezer(log, lambda: self.current)
+        log.journal.job_freezers[log.number] = self.jobs.frozen
 
     @property
     def current(self) -> Sandbox:
@@ -68,6 +71,7 @@ class LaneSandbox:
     async def discard(self) -> None:
         """Remove the sandbox and its workspace. The next use of `current` makes new ones."""
         await self.factory.retry_while_down(self.current.destroy)
+        self.jobs.forget()
         self._current = None
 
     async def rebuild(self, tree: str, image: str) -> None:

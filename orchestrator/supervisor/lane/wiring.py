@@ -3,6 +3,7 @@
 from orchestrator.supervisor.checks.acceptance import AcceptanceCheck
 from orchestrator.supervisor.checks.best_files import BestFiles
 from orchestrator.supervisor.checks.checklist import Checklist
+from orchestrator.supervisor.checks.checkpoints import Checkpoints
 from orchestrator.supervisor.checks.completion import CompletionCheck
 from orchestrator.supervisor.checks.reviewer import Reviewer
 from orchestrator.supervisor.checks.runner import CheckRunner
@@ -38,6 +39,9 @@ class Lane:
         self.acceptance = AcceptanceCheck(log, checks)
         reviewer = Reviewer(log, checks, self.conversations, run.prompts)
         self.completion = CompletionCheck(log, self.acceptance, self.checklist, reviewer)
+        self.checkpoints = Checkpoints(
+            log, sandbox, self.scorer, self.completion, run.checkpoint_turn
+        )
 
 
 class Lanes:

@@ -37,7 +37,13 @@ def _limited(*rows: tuple[N, Unit, float, float | None]) -> list[LimitUsage[N]]:
 def _used(spent: Spent, unrecorded: float) -> dict[Unit, float]:
     time = spent.seconds + unrecorded
     cost = spent.cost or 0
-    return {"time": time, "tokens": spent.tokens, "cost": cost, "steps": spent.steps}
+    return {
+        "time": time,
+        "tokens": spent.tokens,
+        "cost": cost,
+        "steps": spent.steps,
+        "attempts": spent.attempts,
+    }
 
 
 def budget_usage(state: RunState, unrecorded: float = 0) -> list[LimitUsage[e.Ending]]:
@@ -48,6 +54,7 @@ def budget_usage(state: RunState, unrecorded: float = 0) -> list[LimitUsage[e.En
         ("budget_tokens", "tokens", used["tokens"], budget.tokens),
         ("budget_cost", "cost", used["cost"], budget.cost),
         ("budget_steps", "steps", used["steps"], budget.steps),
+        ("budget_attempts", "attempts", used["attempts"], budget.attempts),
     )
 
 
@@ -84,7 +91,7 @@ def reset_usage(
         ("tokens", "tokens", used["tokens"], reset.tokens),
         ("cost", "cost", used["cost"], reset.cost),
         ("steps", "steps", used["steps"], reset.steps),
-        ("attempts", "attempts", instance.asked_scorings if instance else 0, reset.attempts),
+        ("attempts", "attempts", used["attempts"], reset.attempts),
     )
 
 
@@ -115,7 +122,7 @@ def binding_limits(state: RunState, lane: int) -> dict[str, float]:
 
 def nearest_left(state: RunState, instance: InstanceState, unrecorded: float) -> dict[str, float]:
     """The time that is left, and what is left of another limit if that is being used up faster."""
-    used = _used(instance.spent, unrecorded) | {"attempts": instance.asked_scorings}
+    used = _used(instance.spent, unrecorded)
     limits = left(state, instance.lane, unrecorded)
     shares = {
         unit: amount / (amount + limits[unit])

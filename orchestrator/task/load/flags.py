@@ -12,10 +12,10 @@ from orchestrator.task.yaml.limits import MAX_DEPTH
 from orchestrator.task.yaml.read import Tree, read_value
 
 
-def flag_layer(assignment: str, problems: Problems) -> Tree:
+def flag_layer(assignment: str, problems: Problems, flag: str = "--set") -> Tree:
     key, equals, text = assignment.partition("=")
     path = tuple(part.strip() for part in key.split("."))
-    origin = ValueOrigin(f"--set {dotted(path)}", Path.cwd())
+    origin = ValueOrigin(f"{flag} {dotted(path)}", Path.cwd())
     if fault := _fault(assignment, path, bool(equals)):
         problems.add(origin.label, path, fault)
         return {}

@@ -142,6 +142,7 @@ def _with_default_triggers(task: Task, written: Tree) -> Task:
         "tokens": budget.tokens and _share(budget.tokens),
         "cost": budget.cost and _share(budget.cost, per_unit=100) / 100,
         "steps": budget.steps and _share(budget.steps),
+        "attempts": budget.attempts and _share(budget.attempts),
         "context": DEFAULT_CONTEXT,
     }
     # None of them has a value, so any that was written was set to null.

@@ -131,6 +131,8 @@ class Fork(Section):
     """Each lane's share of every budget limit, such as 25%."""
     instances: Count | None = None
     """How many instances each lane may have."""
+    flush: Flag = True
+    """If false, each lane goes on with a copy of the leader's conversation, not a fresh one."""
     advisor: Flag = False
     """A fresh model reads the attempts, and directs each lane."""
     pick: Annotated[Literal["majority", "fewest_turns", "shortest"], choice()] = "majority"

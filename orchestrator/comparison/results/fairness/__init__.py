@@ -1,0 +1,1 @@
+"""What else could explain a lead: more steps, or luck with a noisy scorer."""
