@@ -7,7 +7,7 @@ BIN := .venv/bin
 # Tests start many interpreters, which should not each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint test test-slow test-live soak bench
+.PHONY: install demo lint test test-slow test-live soak placebo bench
 
 install: .venv/.installed
 
@@ -40,6 +40,9 @@ test-live: install
 
 soak: install
 	$(BIN)/pytest -q -s -m soak
+
+placebo: install
+	$(BIN)/python -m tests.comparison.placebo
 
 bench: install
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python .cache/peers

@@ -42,6 +42,7 @@ class Compared:
         work = run_comparison(request(lab, **flags), announce, self.told.append)
         conclusion = run_interruptibly(work)
         self.folder, self.exit_code = conclusion.folder, conclusion.exit_code
+        self.results = conclusion.results
         self.data = as_data(conclusion.results)
         self.runs = {run["run"]: run for run in self.data["runs"]}
 

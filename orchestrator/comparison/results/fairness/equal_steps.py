@@ -38,9 +38,13 @@ def at_equal_steps(results: Results, task: str) -> EqualStepsResult | None:
 
 def contrasts_at_equal_steps(results: Results) -> list[Contrast]:
     """Over all tasks for which it can be known. Empty if there is none."""
-    cuts = filter(None, (_cut(results, task.name) for task in results.tasks))
-    samples = [sample for cut in cuts for sample in cut.samples]
+    samples = [s for task in results.tasks for s in samples_at_equal_steps(results, task.name)]
     return _against_control(results, samples) if samples else []
+
+
+def samples_at_equal_steps(results: Results, task: str) -> list[Sample]:
+    cut = _cut(results, task)
+    return cut.samples if cut else []
 
 
 def _against_control(results: Results, samples: list[Sample]) -> list[Contrast]:

@@ -1,0 +1,25 @@
+# The first autocorrelation inequality. The best known value is from the EinsteinArena leaderboard:
+# see ../README.md.
+goal: |
+  Find a non-negative step function f on [-1/4, 1/4] that makes max(f * f) / (integral of f)^2
+  as small as possible, where f * f is the convolution of f with itself.
+  The best known value is 1.502743.
+
+  Your answer is answer.json, a list of up to 100,000 numbers: the heights of equally wide steps.
+  They are rounded to 12 places of the largest, and the score is then exact.
+rules:
+  - Use only Python's standard library.
+workspace: ./workspace
+model: claude-sonnet-5-6
+budget: {time: 1h, cost: 5}
+
+score:
+  command: python3 -I "$GRADER/grade.py" first-autocorrelation
+  direction: minimize
+  hidden: ../grader
+  show_output: true
+  timeout: 1m
+
+rehearsal:
+  - cat answer.json
+  - python3 -c 'print([(n + 1) ** -0.5 for n in range(40)])' > answer.json && score

@@ -1,0 +1,150 @@
+"""`make placebo`: whole comparisons of agents that ignore their context, so that no arm is better.
+
+Only the model's server is scripted. It exits with 1 if an arm leads by more than chance, or if it
+misses an effect that was planted.
+"""
+
+import random
+import re
+import sys
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from orchestrator.comparison.results.fairness.equal_steps import samples_at_equal_steps
+from orchestrator.comparison.stats.contrasts import contrasts
+from tests.comparison.rig import Compared
+from tests.fakes import bash
+from tests.fakes.environment import forget_real_providers
+from tests.harness import SCORE, Lab, working
+
+REPEATS = 6
+FORK = {"lanes": 3, "at": ["0%", "50%"], "share": "10%"}
+ARMS = ["memento", "forget", "fork", "continue"]
+NOISY = """echo $(( $(cat value) + $(od -An -N1 -tu1 /dev/urandom) / 2 ))"""
+# A job's result is the time for which it has run, over all its sandboxes. It survives a rollback.
+JOB = """while :; do echo >> {log}; echo $(( {luck} + $(wc -l < {log}) )) > new; mv new value
+sleep 0.1; done"""
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """At each step the agent writes a random number from 0 to 99, which is its score."""
+
+    name: str
+    budget: dict
+    reset: dict
+    scorer: str = SCORE["command"]
+    scores_every: int = 5  # steps
+    drift: float = 0  # added for each step of the run
+    rot: float = 0  # taken away for each step in the context: the planted effect
+    wordy: bool = False  # so that a long context costs more
+    has_job: bool = False
+
+
+STEPS = Scenario("steps, rare scoring", {"steps": 12}, {"steps": 1}, scores_every=10)
+ATTEMPTS = Scenario("attempts, rare scoring", {"attempts": 3}, {"steps": 1}, scores_every=3)
+COST = Scenario("cost", {"cost": 0.6}, {"steps": 3}, drift=10, wordy=True, scores_every=3)
+TOKENS = Scenario("tokens", {"tokens": 150_000}, {"steps": 3}, drift=10, wordy=True, scores_every=3)
+PLACEBOS = [
+    STEPS,
+    Scenario("steps, noisy scorer", {"steps": 12}, {"steps": 1}, NOISY),
+    ATTEMPTS,
+    Scenario(
+        "time, background job", {"time": "3s"}, {"every": "1s"}, "sleep 1; cat value", has_job=True
+    ),
+    COST,
+    TOKENS,
+]
+PLANTED = Scenario("planted effect", {"steps": 12}, {"steps": 3}, drift=40, rot=40, scores_every=3)
+
+
+def blind_agent(scenario, folder, same_draws):
+    """It reads a request only to learn which run is asking, and for a planted effect its length."""
+    steps = Counter()
+
+    def step(seen):
+        arm, repeat = re.search(r"/trial/runs/(\w+)-(\d+)/", seen.first).groups()
+        run = f"{arm}-{repeat}"
+        steps[run] += 1
+        seed = f"{scenario.name}/{repeat if same_draws else run}"
+        if scenario.has_job:
+            job = JOB.format(log=folder / f"{run}.log", luck=random.Random(seed).randrange(20))
+            start = f"setsid sh -c '{job}' > /dev/null 2>&1 & echo $! > $TMPDIR/job"
+            return bash(f"kill -0 $(cat $TMPDIR/job) || {{ {start}; }}; sleep 0.3")
+        draw = random.Random(f"{seed}/{steps[run]}").randrange(100)
+        value = draw + scenario.drift * steps[run] - scenario.rot * seen.turn
+        commands = [f"echo {value} > value"]
+        commands += ["seq 2000"] * scenario.wordy
+        commands += ["score"] * (steps[run] % scenario.scores_every == 0)
+        return bash("; ".join(commands))
+
+    return working(step)
+
+
+def compare(lab, scenario, repeats, same_draws=False, arms=ARMS):
+    """With `same_draws`, the agent's nth step is the same in every arm, so fair results tie."""
+    overlays = {arm: {"reset": scenario.reset} for arm in ("memento", "forget")}
+    overlays |= {"fork": {"strategy": "continue", "fork": FORK}, "continue": {}}
+    lab.serve(blind_agent(scenario, lab.root, same_draws))
+    lab.task(
+        {"value": "0\n"},
+        score=SCORE | {"command": scenario.scorer},
+        budget=scenario.budget,
+        reset={},
+        compare={"arms": {arm: overlays[arm] for arm in arms}, "repeats": repeats},
+    )
+    return Compared(lab, seed=1, jobs=4 if scenario.has_job else 1)
+
+
+def results_of(scenario):
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        forget_real_providers(patch, Path(folder))
+        lab = Lab(Path(folder), patch)
+        try:
+            compared = compare(lab, scenario, REPEATS)
+        finally:
+            lab.close()
+    assert compared.exit_code == 0, compared.data["caveats"]
+    return compared.results
+
+
+def show(label, samples):
+    """Print how often a run of each arm beats one of the control. Returns the contrasts."""
+    (found,) = contrasts([samples], ARMS[:-1], ARMS[-1], "ranks")
+    cells = [f"{c.chance_to_win:.0%} (p {c.p_holm:.2g})" for c in found]
+    print(f"| {' | '.join([label, *cells])} |", flush=True)
+    return found
+
+
+def main():
+    print(f"| budget | {' | '.join(ARMS[:-1])} |")
+    fair, unfair, tests = [], [], []
+    for scenario in PLACEBOS:
+        results = results_of(scenario)
+        samples = results.samples("run", lambda run: run.value)
+        label = scenario.name
+        if scenario.wordy:
+            show(f"{label}, at equal budget", samples)
+            samples = samples_at_equal_steps(results, "run")
+            label += ", at equal steps"
+        elif not scenario.has_job:
+            unfair += results.samples("run", lambda run: run.best_of_all)
+        tests += show(label, samples)
+        fair += samples
+    tests += show("all six together", fair)
+    show("the first three, if every scoring counted", unfair)
+    planted = show(PLANTED.name, results_of(PLANTED).samples("run", lambda run: run.value))
+
+    # One comparison in twenty has a finding by chance, so a failure takes more than that.
+    if leads := [c for c in tests if c.finding == "better" and c.p_holm < 0.01]:
+        sys.exit(f"A placebo led: {leads}")
+    if any(c.finding != "better" for c in planted if c.arm != "fork"):
+        sys.exit("The planted effect was missed.")
+
+
+if __name__ == "__main__":
+    main()
