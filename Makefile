@@ -7,7 +7,7 @@ BIN := .venv/bin
 # Tests start many interpreters, which should not each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint test test-slow test-live soak bench
+.PHONY: install demo lint test test-slow test-live soak bench simulation
 
 install: .venv/.installed
 
@@ -45,3 +45,6 @@ bench: install
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python .cache/peers
 	$(UV) pip install --quiet --compile-bytecode --python .cache/peers/bin/python -r benchmarks/peers.txt
 	$(BIN)/python -m benchmarks $(PARTS)
+
+simulation: install
+	$(BIN)/python -m tests.comparison.simulation

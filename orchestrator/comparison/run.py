@@ -14,6 +14,7 @@ from orchestrator.comparison.plan import build
 from orchestrator.comparison.plan.build import CompareRequest
 from orchestrator.comparison.plan.freeze import freeze
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun
+from orchestrator.comparison.plan.rounds import Rounds
 from orchestrator.comparison.results.aggregate import Results, analyse
 from orchestrator.comparison.results.outcome import Outcomes, RunOutcome, read_outcome
 from orchestrator.comparison.results.write import counted_runs, publish, rendered, write_files
@@ -39,7 +40,7 @@ class Conclusion:
 
     @property
     def exit_code(self) -> int:
-        outcomes = self.results.outcomes.values()
+        outcomes = self.results.all_runs.values()
         if self.results.is_complete:
             return EXIT_CODES["finished"]
         if self.interrupted:
@@ -65,7 +66,8 @@ async def run_comparison(request: CompareRequest, announce: Announce, tell: Tell
     interrupted = False
     with folder.held():
         plan, outcomes, is_new = _choose_plan(wanted, folder, request)
-        if all(outcome.counted for outcome in outcomes.values()):
+        if not Rounds(plan, outcomes).unfinished:
+            await _release_needless(plan, outcomes, folder)
             tell(f"Nothing is left to run. These results are of {_frozen_in_words(plan)}.")
             # Today's version is therefore no part of the terms.
             return Conclusion(folder, publish(folder.read(), outcomes, folder), interrupted)
@@ -89,9 +91,20 @@ async def run_comparison(request: CompareRequest, announce: Announce, tell: Tell
             try:
                 async with background(_refresh_results(plan, outcomes, folder)):
                     await runs.run()
+                await _release_needless(plan, outcomes, folder)
             except asyncio.CancelledError:
                 interrupted = True
         return Conclusion(folder, publish(plan, outcomes, folder), interrupted)
+
+
+async def _release_needless(
+    plan: ComparisonPlan, outcomes: Outcomes, folder: ComparisonFolder
+) -> None:
+    """Nothing will resume a paused run whose arm has stopped, so its sandbox can go."""
+    rounds = Rounds(plan, outcomes)
+    for planned_run, outcome in outcomes.items():
+        if not (outcome.counted or outcome.never_began or rounds.needs(planned_run)):
+            await in_thread(release, folder.run(planned_run))
 
 
 def _frozen_in_words(plan: ComparisonPlan) -> str:

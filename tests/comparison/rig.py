@@ -2,8 +2,8 @@
 
 import csv
 
-from orchestrator.comparison.plan import preview
 from orchestrator.comparison.plan.build import CompareRequest
+from orchestrator.comparison.plan.outlook import outlook
 from orchestrator.comparison.results.write import as_data
 from orchestrator.comparison.run import run_comparison
 from orchestrator.settings import load_settings
@@ -37,7 +37,7 @@ class Compared:
         self.told, self.outlook = [], {}
 
         def announce(plan, outcomes, at_once):
-            self.outlook = dict(preview.outlook(plan, outcomes, flags.get("max_cost")))
+            self.outlook = dict(outlook(plan, outcomes, flags.get("max_cost"), at_once))
 
         work = run_comparison(request(lab, **flags), announce, self.told.append)
         conclusion = run_interruptibly(work)

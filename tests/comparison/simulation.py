@@ -1,129 +1,142 @@
 """Feeds scores whose truth is known through the statistics of `compare`, and counts the answers.
 
-python -m tests.comparison.simulation [TRIALS]
+make simulation, or python -m tests.comparison.simulation [TRIALS]
 """
 
 import math
 import sys
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
-from orchestrator.comparison.stats.contrasts import Sample, arm_mean, contrasts, mostly_tied
+from orchestrator.comparison.stats.contrasts import Sample, strata_of
+from orchestrator.comparison.stats.design import Design
+from orchestrator.comparison.stats.forecast import detectable
+from orchestrator.comparison.stats.ranks import rank_test
+from orchestrator.comparison.stats.sequential import decide
 
-EFFECT = 1.5  # standard deviations
+CAP = Design(20, stops_early=True)
 
 
 @dataclass(frozen=True)
 class Scores:
+    """`draw(rng, lead, n)` gives the scores of an arm that leads by so many deviations."""
+
     draw: Callable
-    mean: float
-    deviation: float
+    spread: float = 1  # of the other arms, as a multiple of the control's
+    shared: float = 0  # how much of the variance a repeat's start explains
+
+
+def normal(rng, lead, n):
+    return rng.normal(lead, 1, n)
+
+
+def with_duds(rng, lead, n):
+    return np.where(rng.random(n) < 0.1, -10, normal(rng, lead, n))
 
 
 SCORES = {
-    "normal": Scores(lambda rng, n: rng.normal(size=n), 0, 1),
-    "log-normal": Scores(
-        lambda rng, n: rng.lognormal(0, 0.5, n),
-        math.exp(0.125),
-        math.sqrt((math.exp(0.25) - 1) * math.exp(0.25)),
-    ),
-    "tied": Scores(lambda rng, n: rng.binomial(4, 0.5, n).astype(float), 2, 1),
+    "normal": Scores(normal),
+    "a tenth are duds": Scores(with_duds),
+    "tied: rounded to whole deviations": Scores(lambda *given: normal(*given).round()),
+    "pass or fail": Scores(lambda *given: (normal(*given) > 0.5).astype(float)),
+    "spreads of 4 to 1": Scores(normal, spread=4),
 }
-MOSTLY_STUCK = Scores(lambda rng, n: rng.binomial(1, 0.2, n).astype(float), 0.2, 0.4)
-# The runs that leave the baseline gain a log-normal amount.
-SELDOM_GAINS = Scores(
-    lambda rng, n: MOSTLY_STUCK.draw(rng, n) * SCORES["log-normal"].draw(rng, n),
-    0.2 * math.exp(0.125),
-    math.sqrt(0.2 * math.exp(0.5) - 0.04 * math.exp(0.25)),
-)
 
 
-def covers(estimate, truth):
-    """An interval that is withheld counts as a miss."""
-    return bool(estimate and estimate.low is not None and estimate.low <= truth <= estimate.high)
+def draw_samples(rng, scores, design, lead):
+    """Only the first arm leads."""
+    n = design.repeats
+    arms = [f"arm{number}" for number in range(design.tests)]
+    samples = []
+    for task in range(design.strata):
+        start = rng.normal(0, math.sqrt(scores.shared), n)
+        own = math.sqrt(1 - scores.shared)
+        values = {
+            arm: scores.draw(rng, lead / own * (arm == "arm0"), n) * own * scores.spread
+            for arm in arms
+        }
+        values["control"] = scores.draw(rng, 0, n) * own
+        values = {arm: (drawn + start).tolist() for arm, drawn in values.items()}
+        repeats = dict.fromkeys(values, range(1, n + 1))
+        samples.append(Sample(f"task{task}", "maximize", values, repeats, design.is_paired))
+    return arms, samples
 
 
-def simulate(scores, repeats, trials, effect=0.0, measure="maximize", arms=1, starts=1, tasks=1):
-    """The share of trials with each outcome. The first arm is better by `effect` deviations."""
-    rng, counts = np.random.default_rng(0), Counter()
-    names = [f"arm{n}" for n in range(arms)]
-    shift = effect * scores.deviation * (-1 if measure == "minimize" else 1)
+def true_chance(scores, lead):
+    _, samples = draw_samples(np.random.default_rng(1), scores, Design(10_000), lead)
+    return rank_test(strata_of(samples, "arm0", "control")).chance if lead else 0.5
+
+
+def simulate(scores, design, trials, lead=0.0):
+    """Shares of the trials, and the first arm's mean repeats.
+
+    A design that cannot stop early has one look, where `decide` is the plain test.
+    """
+    rng = np.random.default_rng(0)
+    truth = true_chance(scores, lead)
+    totals = Counter()
     for _ in range(trials):
-        samples = [
-            Sample(
-                f"task{task}",
-                measure,
-                {
-                    # Starts differ far more than arms do, and tasks differ in their units.
-                    name: (
-                        (scores.draw(rng, repeats) + shift * (name == "arm0") + 10 * start)
-                        * 1000**task
-                    ).tolist()
-                    for name in [*names, "control"]
-                },
-            )
-            for task in range(tasks)
-            for start in range(starts)
-        ]
-        (found,) = contrasts([samples], names, "control")
-        counts[found[0].finding] += 1
-        counts["any"] += any(each.finding != "cannot_tell" for each in found)
-        truth = scores.mean + 5 * (starts - 1)
-        mean = covers(arm_mean(samples[:starts], "control"), truth)
-        difference, warned = covers(found[0].difference, shift), mostly_tied(samples[:starts])
-        counts.update(mean=int(mean), difference=int(difference), warned=int(warned))
-        counts["missed unwarned"] += not (warned or mean)
-    return Counter({name: count / trials for name, count in counts.items()})
+        arms, samples = draw_samples(rng, scores, design, lead)
+        first, *others = (decide(samples, arm, "control", design, design.repeats) for arm in arms)
+        test = rank_test(strata_of([s.up_to(first.rounds) for s in samples], "arm0", "control"))
+        effect = test.interval(design.critical_z(first.rounds, tests=1))
+        totals["any"] += any(each.stopped == "winner" for each in (first, *others))
+        totals["better"] += first.stopped == "winner" and test.chance > 0.5
+        totals["covered"] += effect.low is not None and effect.low <= truth <= effect.high
+        totals["repeats"] += first.rounds
+    return {name: total / trials for name, total in totals.items()}
 
 
-def looking_again(trials, looks=(5, 10, 15, 20)):
-    """How often identical arms are called different by someone who adds repeats until they are."""
-    rng, alarms = np.random.default_rng(0), 0
-    for _ in range(trials):
-        arm, control = rng.normal(size=(2, looks[-1])).tolist()
-        samples = (Sample("", "maximize", {"a": arm[:n], "c": control[:n]}) for n in looks)
-        alarms += any(contrasts([[s]], ["a"], "c")[0][0].finding != "cannot_tell" for s in samples)
-    return alarms / trials
+def saving(trials, design=CAP):
+    """The power at a lead of 1, the fixed repeats that match it, and the mean repeats at 1.5.
+
+    The fixed design is the largest that has no more power, so the saving is not overstated.
+    """
+    scores = SCORES["normal"]
+    power = simulate(scores, design, trials, lead=1)["better"]
+    sizes = count(design.repeats, -1)
+    fixed = next(n for n in sizes if simulate(scores, Design(n), trials, 1)["better"] <= power)
+    return power, fixed, simulate(scores, design, trials, lead=1.5)["repeats"]
 
 
-def row(label, scores, repeats, trials, **design):
-    same = simulate(scores, repeats, trials, **design)
-    cells = [same["any"], same["mean"], same["difference"] or None, same["warned"]]
-    if design.get("measure") == "success":
-        cells += [None] * 3
+def print_row(label, scores, design, trials):
+    alike = simulate(scores, design, trials)
+    cells = [label, f"at most {design.repeats}" if design.stops_early else str(design.repeats)]
+    cells.append(f"{alike['any']:.1%}")
+    if scores.spread == 1:
+        apart = simulate(scores, design, trials // 4, lead=1.5)
+        cells += [f"{apart['better']:.0%}", f"{apart['covered']:.0%}"]
+        cells.append(f"{alike['repeats']:.1f}, {apart['repeats']:.1f}" * design.stops_early)
     else:
-        up, down = (
-            simulate(scores, repeats, trials, EFFECT, measure, **design)
-            for measure in ("maximize", "minimize")
-        )
-        cells += [up["better"], down["better"], max(up["worse"], down["worse"])]
-    shares = ("" if cell is None else f"{cell:.1%}" for cell in cells)
-    print("|", " | ".join([label, str(repeats), *shares]), "|", flush=True)
+        cells += ["", "", ""]
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def main(trials):
+    print("| scores | repeats | false alarm | found | interval holds | mean repeats |")
+    print("| --- " * 6 + "|")
+    for label, scores in SCORES.items():
+        for design in (Design(5), Design(10), CAP):
+            print_row(label, scores, design, trials)
+    plain = SCORES["normal"]
+    for design in (Design(6, is_paired=True), replace(CAP, is_paired=True)):
+        print_row("a shared start explains 80%", replace(plain, shared=0.8), design, trials)
+    print_row("normal, 5 tasks", plain, Design(5, strata=5, stops_early=True), trials // 2)
+    print_row("normal, 3 arms and a control", plain, replace(CAP, tests=3), trials // 2)
+
+    power, fixed, repeats = saving(trials)
     print(
-        "| scores | repeats | false alarm | mean covered | difference covered | ties warned of "
-        "| found, maximize | found, minimize | wrong way |\n" + "| --- " * 9 + "|"
+        f"\nAt most {CAP.repeats} repeats find a lead of 1 in {power:.0%} of trials, as {fixed} "
+        f"fixed ones do. A lead of 1.5 takes {repeats:.1f}: {1 - repeats / fixed:.0%} fewer runs."
     )
-    for name, scores in SCORES.items():
-        for repeats in (5, 10):
-            row(name, scores, repeats, trials)
-    normal = SCORES["normal"]
-    row("normal", normal, 3, trials)
-    row("normal, 3 arms and a control", normal, 10, trials, arms=3)
-    row("normal, 10 starts", normal, 1, trials, starts=10)
-    row("log-normal, 3 starts", SCORES["log-normal"], 3, trials, starts=3)
-    row("log-normal, 2 tasks", SCORES["log-normal"], 5, trials, tasks=2)
-    row("success, 1 in 5", MOSTLY_STUCK, 10, trials, measure="success")
-    row("4 in 5 runs tied", MOSTLY_STUCK, 5, trials)
-    for scores in (MOSTLY_STUCK, SELDOM_GAINS):
-        missed = (simulate(scores, repeats, trials)["missed unwarned"] for repeats in (5, 10))
-        print("\nMeans missed with no warning, at 5 and 10 repeats:", *map("{:.1%}".format, missed))
-    print(f"\nFalse alarms, looking at 5, 10, 15 and 20 repeats: {looking_again(trials):.1%}")
+    for design in (Design(5), Design(10), CAP):
+        lead = detectable(design).deviations
+        found = simulate(plain, design, trials // 4, lead)["better"]
+        print(f"--dry-run says that {design.repeats} repeats can find {lead}. Found: {found:.0%}.")
 
 
 if __name__ == "__main__":

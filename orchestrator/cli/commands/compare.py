@@ -31,6 +31,18 @@ def compare(
             metavar="N", min=1, max=1000, help="Runs of each arm. Default: compare.repeats."
         ),
     ] = None,
+    max_repeats: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=1000, help="Stop once the answer is clear, or after N repeats."
+        ),
+    ] = None,
+    shared_start: Annotated[
+        str | None,
+        typer.Option(
+            metavar="25%", help="Spend this much of the budget once, and branch every arm from it."
+        ),
+    ] = None,
     jobs: Annotated[
         int | None,
         typer.Option(metavar="J", min=1, help="Runs at once. Default: 1, or one a GPU or worker."),
@@ -69,6 +81,7 @@ def compare(
     """Find out whether forgetting helps on a task. The same command again resumes."""
     from orchestrator.comparison import run
     from orchestrator.comparison.plan import build
+    from orchestrator.comparison.plan.shared_start import parse_share
     from orchestrator.comparison.results.write import as_data
     from orchestrator.errors import InputError
     from orchestrator.settings import load_settings
@@ -90,6 +103,8 @@ def compare(
         gpus=() if gpus is None else build.parse_gpus(gpus),
         max_cost=None if max_cost is None else build.parse_cap(max_cost),
         cluster=cluster,
+        max_repeats=max_repeats,
+        shared_start=None if shared_start is None else parse_share(shared_start),
     )
     tell = complain if as_json else say
     announce = partial(_announce, tell, request.max_cost)
@@ -112,11 +127,12 @@ def _announce(
     at_once: int,
 ) -> None:
     from orchestrator.comparison.plan import preview
+    from orchestrator.comparison.plan.outlook import outlook
 
     for planned_task in plan.tasks:
         tell(f"{planned_task.name}\n{table(preview.terms(plan, planned_task))}\n")
         tell(_laid_out(preview.how_arms_differ(plan, planned_task)))
-    tell(table(preview.outlook(plan, outcomes, max_cost)) + "\n")
+    tell(table(outlook(plan, outcomes, max_cost, at_once)) + "\n")
     for warning in preview.warnings(plan, at_once):
         complain(f"warning: {warning}")
 
@@ -137,7 +153,7 @@ def _show(conclusion: "Conclusion") -> None:
     if len(results.tasks) > 1:
         say(_laid_out(tables.against_control(results)))
     say("\n".join([*verdict.verdicts(results), *caveats.caveats(results)]))
-    if spent := total_spent(results.outcomes):
+    if spent := total_spent(results.all_runs):
         say(f"\nAll runs together, counted or not, have cost {rough_money(spent)}.")
     say(f"\nThe report is {short(folder / REPORT)}, beside results.csv and results.json.")
     if not (results.is_complete or results.plan.rehearsal):

@@ -11,8 +11,10 @@ from orchestrator.comparison.execute.local import Executor
 from orchestrator.comparison.folder import ComparisonFolder
 from orchestrator.comparison.plan.costs import most_costs
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun
+from orchestrator.comparison.plan.rounds import Rounds
 from orchestrator.comparison.results.numbers import how_it_ended
 from orchestrator.comparison.results.outcome import RunOutcome, read_outcome
+from orchestrator.comparison.results.verdict import why_it_stopped
 from orchestrator.errors import InputError, OrchestrateError, PauseReason
 from orchestrator.support.aio import in_thread
 from orchestrator.support.units import rough_money
@@ -42,10 +44,9 @@ class Dispatcher:
         self._max_cost = max_cost
         self._tell = tell
         self._most_costs = {} if max_cost is None else most_costs(plan, outcomes)
+        self._rounds = Rounds(plan, outcomes)
         # Runs that have begun go first: their paused sandboxes hold memory, and perhaps a device.
-        unfinished = (
-            s for s in plan.planned_runs() if not (outcomes[s].counted or outcomes[s].damaged)
-        )
+        unfinished = (s for s in self._rounds.unfinished if not outcomes[s].damaged)
         self._queue = sorted(unfinished, key=lambda planned_run: outcomes[planned_run].never_began)
         self._running: dict[asyncio.Task[None], RunJob] = {}
         self._retried: set[PlannedRun] = set()
@@ -68,13 +69,32 @@ class Dispatcher:
                     planned_run = self._running.pop(task).planned_run
                     task.result()
                     self._follow_up(planned_run)
+                self._look()
         finally:
             await self._pause_all()
-        if self._queue and not self._halted:
+        if self._halted or not self._queue:
+            return
+        if any(map(self._may_start, self._queue)):
             self._tell(
                 f"Stopping: --max-cost {rough_money(self._max_cost)} cannot pay for another run "
                 "in full. Raise it to go on."
             )
+        else:
+            self._tell("Stopping: the other runs wait for one that is not counted yet.")
+
+    def _look(self) -> None:
+        """Drop the runs that have become needless. One that is under way is left to finish."""
+        before = self._rounds.decisions
+        self._rounds = Rounds(self._plan, self._outcomes)
+        self._queue = list(filter(self._rounds.needs, self._queue))
+        for arm, decision in self._rounds.decisions.items():
+            if decision.stopped and not before[arm].stopped:
+                self._tell(
+                    f"{arm}: {why_it_stopped(decision.stopped, decision.rounds, self._plan)}"
+                )
+
+    def _may_start(self, planned_run: PlannedRun) -> bool:
+        return self._rounds.may_start(planned_run, self._executor.at_once)
 
     async def _pause_all(self) -> None:
         for task in self._running:
@@ -86,7 +106,7 @@ class Dispatcher:
     def _next(self) -> RunJob | None:
         if self._halted or len(self._running) >= self._executor.at_once:
             return None
-        for planned_run in self._queue:
+        for planned_run in filter(self._may_start, self._queue):
             devices = self._free_devices(planned_run)
             if devices or not self._gpus:
                 job = RunJob(self._folder, self._plan, planned_run, next(iter(devices), None))
@@ -140,7 +160,8 @@ class Dispatcher:
     def _follow_up(self, planned_run: PlannedRun) -> None:
         outcome = self._outcomes[planned_run]
         counted = sum(each.counted for each in self._outcomes.values())
-        self._tell(f"{planned_run.run} {how_it_ended(outcome)} [{counted}/{len(self._outcomes)}]")
+        most = sum(each.counted or self._rounds.needs(run) for run, each in self._outcomes.items())
+        self._tell(f"{planned_run.run} {how_it_ended(outcome)} [{counted}/{most}]")
         if (outcome.counted and not outcome.could_afford_no_step) or outcome.reason == "stop":
             return
         if outcome.reason in _INFRASTRUCTURE and planned_run not in self._retried:
@@ -159,5 +180,5 @@ class Dispatcher:
         return any(
             outcome.steps
             for each, outcome in self._outcomes.items()
-            if (each.task, each.arm) == (planned_run.task, planned_run.arm)
+            if each.kind == planned_run.kind
         )

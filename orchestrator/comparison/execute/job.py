@@ -8,9 +8,9 @@ from orchestrator import sandbox
 from orchestrator.comparison.folder import ComparisonFolder
 from orchestrator.comparison.plan.freeze import frozen_start, frozen_task
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun, PlannedTask
-from orchestrator.comparison.results.outcome import read_outcome
+from orchestrator.comparison.results.outcome import FINAL_STOPS, read_outcome
 from orchestrator.errors import InputError, OrchestrateError
-from orchestrator.journal.events import LOOPS
+from orchestrator.journal.events import WindowOpened
 from orchestrator.journal.folder import Occupied, RunFolder
 from orchestrator.journal.writer import Listener
 from orchestrator.runner.launch import launch
@@ -42,10 +42,18 @@ async def perform(job: RunJob, listeners: Sequence[Listener] = ()) -> None:
         if not await in_thread(_make_ready, job):
             return
         with suppress(Occupied):
-            status = await launch(run, listeners=listeners, in_comparison=True)
+            status = await launch(run, listeners=listeners, window=_window(job), in_comparison=True)
             break
-    if status.reason in LOOPS:  # final here, so nothing would ever wake its sandbox
+    if status.reason in FINAL_STOPS:  # final here, so nothing would ever wake its sandbox
         await in_thread(release, run)
+
+
+def _window(job: RunJob) -> WindowOpened | None:
+    """A shared start pauses as a night does: unlike a budget's end, that keeps its conversation."""
+    if not job.planned_run.is_shared_start:
+        return None
+    budget = job.plan.task_of(job.planned_run).budget
+    return WindowOpened("shared start", None, {unit: limit for unit, limit in budget if limit})
 
 
 def _make_ready(job: RunJob) -> bool:

@@ -20,6 +20,7 @@ from orchestrator.comparison.plan.model import (
     ComparisonPlan,
     PlannedTask,
 )
+from orchestrator.comparison.plan.shared_start import check_can_branch, share_in_words
 from orchestrator.comparison.plan.start_points import find_starts
 from orchestrator.errors import InputError
 from orchestrator.models import chat_models
@@ -50,6 +51,8 @@ class CompareRequest:
     gpus: Sequence[str] = ()
     max_cost: float | None = None
     cluster: str | None = None
+    max_repeats: int | None = None
+    shared_start: float | None = None
 
     @property
     def at_once(self) -> int:
@@ -86,12 +89,15 @@ def wanted_plan(request: CompareRequest) -> ComparisonPlan:
         if any(planned_task.name == task.name for planned_task in planned_tasks):
             raise InputError(f"Two tasks are called {task.name}. Give {path} a `name` of its own.")
         resolved = arms.resolve(path, request.sets, overlays, sandbox)
-        planned_tasks.append(
-            PlannedTask(task.name, {arm: each.dump() for arm, each in resolved.items()})
-        )
+        dumps = {arm: each.dump() for arm, each in resolved.items()}
+        planned_tasks.append(PlannedTask(task.name, dumps, shared_start=request.shared_start))
+        if request.shared_start:
+            for arm, each in resolved.items():
+                check_can_branch(arm, each, request.shared_start)
         _check_flags(request, task)
     usual = f"{tasks[0].name}-compare{'-rehearsal' if request.rehearse else ''}"
-    repeats = request.repeats or section.repeats
+    max_repeats = None if request.repeats else request.max_repeats or section.max_repeats
+    repeats = request.repeats or max_repeats or section.repeats
     return ComparisonPlan(
         format=FORMAT,
         name=checked_name(usual if request.name is None else request.name),
@@ -105,11 +111,17 @@ def wanted_plan(request: CompareRequest) -> ComparisonPlan:
             CompareInvocation(datetime.now(UTC), repeats, VERSION, digests(shipped("prompts"))),
         ),
         method="ranks",
+        stops_early=max_repeats is not None,
     )
 
 
 def _check_flags(request: CompareRequest, task: Task) -> None:
     cap = request.max_cost
+    if request.repeats and request.max_repeats:
+        raise InputError(
+            "--repeats makes exactly that many, and --max-repeats stops once the answer is clear. "
+            "Keep one of the two."
+        )
     if request.gpus and not task.sandbox.capabilities.gpus:
         raise InputError(f"A {task.sandbox.kind} sandbox cannot apply --gpus. Use kind: docker.")
     if request.gpus and not request.cluster and (request.jobs or 0) > len(request.gpus):
@@ -154,7 +166,9 @@ def resumed_plan(
         )
     last = stored.invocations[-1]
     now = wanted.invocations[-1]
-    now = replace(now, repeats=max(now.repeats, last.repeats))
+    now = replace(
+        now, repeats=last.repeats if stored.stops_early else max(now.repeats, last.repeats)
+    )
     is_same = replace(now, time=last.time) == last
     return stored if is_same else replace(stored, invocations=(*stored.invocations, now))
 
@@ -166,6 +180,14 @@ def _changes(
         yield "--rehearse" if stored.rehearsal else "no --rehearse"
     if stored.leases_gpus != wanted.leases_gpus:
         yield "--gpus" if stored.leases_gpus else "no --gpus"
+    if stored.stops_early:  # its boundary, and so every look that it has had, depends on the cap
+        if request.repeats or (wanted.stops_early and wanted.repeats != stored.repeats):
+            yield f"--max-repeats {stored.repeats}"
+    elif wanted.stops_early:
+        yield f"--repeats {stored.repeats}, and no --max-repeats"
+    if stored.shared_start != wanted.shared_start:
+        share = stored.shared_start
+        yield f"--shared-start {share_in_words(share)}" if share else "no --shared-start"
     if request.seed not in (None, stored.seed):
         yield f"--seed {stored.seed}"
     if (stored.challengers, stored.control) != (wanted.challengers, wanted.control):

@@ -15,11 +15,12 @@ def total_spent(outcomes: Outcomes) -> float:
 
 def most_costs(plan: ComparisonPlan, outcomes: Outcomes) -> dict[PlannedRun, float]:
     """For each run, with what it has spent so far. Infinite where nothing bounds it."""
-    planned = {(s.name, arm): _most_cost(s.task(arm)) for s in plan.tasks for arm in plan.arms}
+    first_round = (planned_run for planned_run in outcomes if planned_run.repeat == 1)
+    planned = {
+        planned_run.kind: _most_cost(plan.task_of(planned_run)) for planned_run in first_round
+    }
     return {
-        planned_run: _most_cost(run.changed_task)
-        if run.changed_task
-        else planned[planned_run.task, planned_run.arm]
+        planned_run: _most_cost(run.changed_task) if run.changed_task else planned[planned_run.kind]
         for planned_run, run in outcomes.items()
     }
 

@@ -4,6 +4,7 @@ import hashlib
 import shutil
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -44,7 +45,8 @@ def freeze(planned_task: PlannedTask, folder: ComparisonFolder) -> list[str]:
     for arm in planned_task.arms:
         copy_skills(planned_task.task(arm).skills, frozen_dir / SKILLS / arm)
     for number, start in enumerate(planned_task.starts):
-        _freeze_start(start, _start_folder(frozen_dir, number, start))
+        inherited = inheritance_from(RunFolder(Path(start.run)), start.snapshot)
+        _keep(inherited, _start_folder(frozen_dir, number, start))
     if planned_task.starts:
         return []
     # At the depth of a run's workspace, since that is how the copy knows the runs folder.
@@ -70,8 +72,7 @@ def _start_folder(frozen_dir: Path, number: int, start: StartPoint) -> RunFolder
     return RunFolder(frozen_dir / "starts" / str(number) / Path(start.run).name)
 
 
-def _freeze_start(start: StartPoint, kept: RunFolder) -> None:
-    inherited = inheritance_from(RunFolder(Path(start.run)), start.snapshot)
+def _keep(inherited: e.Inherited, kept: RunFolder) -> None:
     kept.inner.mkdir(parents=True)
     copy_inherited_files(inherited, kept)
     write_whole(kept.inner / "inherited.json", msgspec.json.encode(inherited))
@@ -83,12 +84,14 @@ def frozen_task(
     """The arm's task, pointing at the frozen files and images."""
     planned_task = plan.task_named(planned_run.task)
     frozen_dir = folder.frozen / planned_run.task
-    task = planned_task.task(planned_run.arm)
+    is_branch = plan.shared_start_of(planned_run) is not None
+    # A shared start has the whole budget, and is stopped part of the way by its window.
+    task = plan.task_of(planned_run) if is_branch else planned_task.task(planned_run.arm)
     judge = task.judge.model and task.judge.model.kept_on_chat(plan.chat_models)
     model = task.model.kept_on_chat(plan.chat_models)
     data = task.but(model=model, judge=task.judge.but(model=judge)).dump()
     files = {"source": str(frozen_dir / "workspace"), "from_image": task.workspace.from_image}
-    data["workspace"] = {} if planned_task.starts else files
+    data["workspace"] = {} if planned_task.starts or is_branch else files
     for name in task.hidden_folders:
         data[name]["hidden"] = str(frozen_dir / name)
     for name, found in planned_task.prompts[planned_run.arm].items():
@@ -109,11 +112,29 @@ def frozen_task(
 def frozen_start(
     plan: ComparisonPlan, planned_run: PlannedRun, folder: ComparisonFolder
 ) -> e.Inherited | None:
+    frozen_dir = folder.frozen / planned_run.task
+    if shared := plan.shared_start_of(planned_run):
+        kept = RunFolder(frozen_dir / "shared" / shared.run)
+        if not kept.path.exists():
+            _freeze_shared_start(folder.run(shared), kept)
+        return _inheritance_in(kept)
     for number, start in enumerate(plan.task_named(planned_run.task).starts):
         if start.written == planned_run.start:
-            kept = _start_folder(folder.frozen / planned_run.task, number, start)
-            stored = (kept.inner / "inherited.json").read_bytes()
-            inherited = msgspec.json.decode(stored, type=e.Inherited)
-            inherited.run = str(kept.path)  # the run itself may have moved on, or be gone
-            return inherited
+            return _inheritance_in(_start_folder(frozen_dir, number, start))
     return None
+
+
+def _freeze_shared_start(source: RunFolder, kept: RunFolder) -> None:
+    """The first arm to get here does it, so that all arms start alike if a person resumes it."""
+    kept.path.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".new-", dir=kept.path.parent) as temporary:
+        draft = RunFolder(Path(temporary, kept.name))
+        _keep(inheritance_from(source), draft)
+        with suppress(OSError):  # another arm was quicker
+            draft.path.rename(kept.path)
+
+
+def _inheritance_in(kept: RunFolder) -> e.Inherited:
+    inherited = msgspec.json.decode((kept.inner / "inherited.json").read_bytes(), type=e.Inherited)
+    inherited.run = str(kept.path)  # the run itself may have moved on, or be gone
+    return inherited

@@ -1,7 +1,6 @@
-"""What is said before anything is spent: how the arms differ, the cost, and what can be shown."""
+"""What is said before anything is spent: how the arms differ, their terms, and any warnings."""
 
 import json
-import math
 from collections.abc import Iterator
 
 from orchestrator.comparison.plan.arms import (
@@ -9,15 +8,13 @@ from orchestrator.comparison.plan.arms import (
     effective_differences,
     overridden,
 )
-from orchestrator.comparison.plan.costs import most_costs, total_spent
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedTask
-from orchestrator.comparison.results.outcome import Outcomes, is_judged_by_reviewer
+from orchestrator.comparison.plan.shared_start import split_budget
+from orchestrator.comparison.results.outcome import is_judged_by_reviewer
 from orchestrator.comparison.results.tables import ResultTable
-from orchestrator.comparison.stats.intervals import ALPHA
-from orchestrator.comparison.stats.permutation import fewest_repeats, smallest_p
 from orchestrator.startup import preflight
-from orchestrator.support.text import one_line, plural
-from orchestrator.support.units import limits_in_words, rough_money
+from orchestrator.support.text import one_line
+from orchestrator.support.units import limits_in_words
 
 
 def how_arms_differ(plan: ComparisonPlan, planned_task: PlannedTask) -> ResultTable:
@@ -42,7 +39,12 @@ def _spelled(value: object) -> str:
 
 def terms(plan: ComparisonPlan, planned_task: PlannedTask) -> list[tuple[str, str]]:
     """What the arms of one task share, and when they reset."""
-    found = [("each run", limits_in_words(**dict(planned_task.task().budget)))]
+    budget = planned_task.task().budget
+    found = []
+    if plan.shared_start:
+        first, budget = split_budget(budget, plan.shared_start)
+        found.append(("shared start", f"{limits_in_words(**dict(first))}, as {plan.control}"))
+    found.append(("each run", limits_in_words(**dict(budget))))
     for arm in plan.arms:
         reset = planned_task.task(arm).reset
         if reset.enabled and (words := limits_in_words(**reset.limits)):
@@ -50,49 +52,6 @@ def terms(plan: ComparisonPlan, planned_task: PlannedTask) -> list[tuple[str, st
     return found + [
         ("from", f"{start.run}, snapshot {start.snapshot}") for start in planned_task.starts
     ]
-
-
-def outlook(
-    plan: ComparisonPlan, outcomes: Outcomes, max_cost: float | None
-) -> list[tuple[str, str]]:
-    left = sum(not outcome.counted for outcome in outcomes.values())
-    runs = f"{len(outcomes):,}: {len(plan.arms)} arms, {plural(plan.repeats, 'repeat')}"
-    if plan.strata > 1:
-        runs += f" for each of {plan.strata} {'starts' if plan.tasks[0].starts else 'tasks'}"
-    runs += f"; {left:,} left" if left < len(outcomes) else ""
-    tests = len(plan.challengers)
-    least = smallest_p(plan.repeats, plan.strata, tests)
-    reach = f"{least:.2g}" + (", after Holm's correction" if tests > 1 else "")
-    if least > ALPHA:
-        reach += (
-            f". No result can reach {ALPHA}, so the answer will be 'cannot tell'; "
-            f"that takes --repeats {fewest_repeats(plan.strata, tests)} or more"
-        )
-    return [
-        ("runs", runs),
-        ("order", f"shuffled with --seed {plan.seed}"),
-        ("primary", f"{plan.challengers[0]} against {plan.control}, at the full budget"),
-        ("most it can cost", _most_to_come(plan, outcomes, max_cost)),
-        ("smallest p", reach),
-    ]
-
-
-def _most_to_come(plan: ComparisonPlan, outcomes: Outcomes, max_cost: float | None) -> str:
-    if plan.rehearsal:
-        return "nothing: this is a rehearsal"
-    most = most_costs(plan, outcomes)
-    spent = total_spent(outcomes)
-    total = spent + sum(
-        max(most[planned_run] - (run.cost or 0), 0)
-        for planned_run, run in outcomes.items()
-        if not run.counted
-    )
-    if total == math.inf:
-        return "unknown: only budget.cost, or budget.tokens with a known price, bounds it"
-    words = rough_money(total)
-    if max_cost is not None and max_cost < total:
-        words = f"{rough_money(max(max_cost, spent))} by --max-cost ({words} without it)"
-    return words + (f", of which {rough_money(spent)} is spent" if spent else "")
 
 
 def warnings(plan: ComparisonPlan, at_once: int) -> list[str]:

@@ -1,24 +1,28 @@
 """From the outcomes of a comparison's runs to its results. What is unknown is None, never 0."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from operator import methodcaller
 from statistics import fmean
 
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun, PlannedTask
+from orchestrator.comparison.plan.rounds import Rounds
 from orchestrator.comparison.results.endings import EndingLabels, summarise_endings
 from orchestrator.comparison.results.outcome import Outcomes, RunOutcome, measure_of
+from orchestrator.comparison.results.samples import counted_in, samples_of
 from orchestrator.comparison.stats.contrasts import (
     Contrast,
     Measure,
     Sample,
     arm_mean,
+    arm_median,
     contrasts,
     difference,
     mostly_tied,
 )
 from orchestrator.comparison.stats.intervals import Estimate
+from orchestrator.comparison.stats.sequential import Decision, contrast_at
 
 SHARES = (0.25, 0.5, 1.0)
 _CURVE_POINTS = 60
@@ -41,6 +45,8 @@ class ArmResult:
     model: str
     runs: int
     mean: Estimate | None
+    median: float | None
+    duds: int | None  # runs that did not improve on their start; None for a task with no score
     checkpoints: list[Checkpoint]
     cost: float | None
     tokens: float | None
@@ -70,33 +76,45 @@ class Results:
     """A whole comparison's results: for each run, for each task, and over all tasks."""
 
     plan: ComparisonPlan
-    outcomes: Outcomes
+    outcomes: Outcomes  # of the arms' runs, without those that became needless before they began
     contrasts: list[Contrast]  # over all tasks; the first is the primary comparison
     tasks: list[TaskResult]
+    shared_starts: Outcomes
+    rounds: Rounds
 
     @property
     def is_complete(self) -> bool:
-        return all(outcome.counted for outcome in self.outcomes.values())
+        return not self.rounds.unfinished
+
+    @property
+    def all_runs(self) -> Outcomes:
+        return {**self.shared_starts, **self.outcomes}
+
+    @property
+    def repeats(self) -> int:
+        """Fewer than were planned, once every arm has stopped."""
+        return max(planned_run.repeat for planned_run in self.all_runs)
 
     def counted(self, task: str, arm: str | None = None) -> dict[PlannedRun, RunOutcome]:
-        return _counted(self.outcomes, task, arm)
+        return counted_in(self.outcomes, task, arm)
 
     def mostly_tied(self, task: str) -> bool:
-        return mostly_tied(
-            _samples(self.plan.task_named(task), self.outcomes, lambda run: run.value)
-        )
+        return mostly_tied(samples_of(self.plan.task_named(task), self.outcomes))
 
 
 def analyse(plan: ComparisonPlan, outcomes: Outcomes) -> Results:
     order = [planned_task.name for planned_task in plan.tasks]
-    listed = sorted(outcomes, key=lambda s: (order.index(s.task), plan.arms.index(s.arm), s.repeat))
-    outcomes = {planned_run: outcomes[planned_run] for planned_run in listed}
-    finals = [
-        _samples(planned_task, outcomes, lambda run: run.value) for planned_task in plan.tasks
-    ]
+    rounds = Rounds(plan, outcomes)
+    made = (
+        run for run, outcome in outcomes.items() if rounds.needs(run) or not outcome.never_began
+    )
+    listed = sorted(made, key=lambda s: (order.index(s.task), plan.arms.index(s.arm), s.repeat))
+    shared_starts = {run: outcomes[run] for run in listed if run.is_shared_start}
+    outcomes = {run: outcomes[run] for run in listed if not run.is_shared_start}
+    finals = [samples_of(planned_task, outcomes) for planned_task in plan.tasks]
     pooled = [sample for samples in finals for sample in samples]
-    (overall,) = contrasts([pooled], plan.challengers, plan.control, plan.method)
-    by_task = contrasts(finals, plan.challengers, plan.control, plan.method)
+    (overall,) = _contrasts(plan, [pooled], rounds.decisions)
+    by_task = _contrasts(plan, finals, rounds.decisions)
     tasks = [
         TaskResult(
             planned_task.name,
@@ -108,35 +126,27 @@ def analyse(plan: ComparisonPlan, outcomes: Outcomes) -> Results:
         )
         for planned_task, found in zip(plan.tasks, by_task, strict=True)
     ]
-    return Results(plan, outcomes, overall, tasks)
+    return Results(plan, outcomes, overall, tasks, shared_starts, rounds)
 
 
-def _counted(outcomes: Outcomes, task: str, arm: str | None = None) -> dict[PlannedRun, RunOutcome]:
-    return {
-        planned_run: outcome
-        for planned_run, outcome in outcomes.items()
-        if outcome.counted and planned_run.task == task and arm in (None, planned_run.arm)
-    }
-
-
-def _samples(
-    planned_task: PlannedTask, outcomes: Outcomes, value: Callable[[RunOutcome], float | None]
-) -> list[Sample]:
-    """One for each start, even if none of its runs has ended."""
-    strata: dict[str | None, dict[str, list[float | None]]] = {
-        start: {arm: [] for arm in planned_task.arms} for start in planned_task.start_names
-    }
-    for planned_run, outcome in _counted(outcomes, planned_task.name).items():
-        strata[planned_run.start][planned_run.arm].append(value(outcome))
-    measure = measure_of(planned_task.task())
-    return [Sample(planned_task.name, measure, arms) for arms in strata.values()]
+def _contrasts(
+    plan: ComparisonPlan, groups: Sequence[Sequence[Sample]], decisions: Mapping[str, Decision]
+) -> list[list[Contrast]]:
+    """For each group of samples, each arm against the control. All are one family of tests."""
+    if not plan.stops_early:
+        return contrasts(groups, plan.challengers, plan.control, plan.method)
+    design = replace(plan.design, tests=len(groups) * len(plan.challengers))
+    return [
+        [contrast_at(made, group, arm, plan.control, design) for arm, made in decisions.items()]
+        for group in groups
+    ]
 
 
 def _arm_result(
     plan: ComparisonPlan, planned_task: PlannedTask, outcomes: Outcomes, arm: str
 ) -> ArmResult:
     def checkpoint(share: float) -> Checkpoint:
-        samples = _samples(
+        samples = samples_of(
             planned_task,
             outcomes,
             lambda run: run.value_at("share", share) if share < 1 else run.value,
@@ -144,13 +154,15 @@ def _arm_result(
         gap = None if arm == plan.control else difference(samples, arm, plan.control)
         return Checkpoint(share, arm_mean(samples, arm), gap)
 
-    runs = _counted(outcomes, planned_task.name, arm).values()
+    runs = counted_in(outcomes, planned_task.name, arm).values()
     checkpoints = [checkpoint(share) for share in SHARES]
     return ArmResult(
         arm=arm,
         model=planned_task.task(arm).model.name,
         runs=len(runs),
         mean=checkpoints[-1].mean,
+        median=arm_median(samples_of(planned_task, outcomes), arm),
+        duds=sum(run.is_dud for run in runs) if planned_task.task().score else None,
         checkpoints=checkpoints,
         cost=_mean(run.cost for run in runs),
         tokens=_mean(run.tokens for run in runs),
@@ -186,7 +198,7 @@ def curves(results: Results, task: str) -> dict[str, dict[str, list[tuple[float,
         for step in range(_CURVE_POINTS + 1):
             # A hair more, since the totals are rounded.
             spent = max(totals) * step / _CURVE_POINTS * (1 + 1e-6)
-            samples = _samples(planned_task, runs, methodcaller("value_at", axis, spent))
+            samples = samples_of(planned_task, runs, methodcaller("value_at", axis, spent))
             for arm, points in found[axis].items():
                 if mean := arm_mean(samples, arm):
                     points.append((spent, mean))

@@ -21,13 +21,23 @@ def caveats(results: Results) -> list[str]:
 
 
 def _of_the_runs(results: Results) -> Iterator[str]:
-    runs = results.outcomes
+    runs = results.all_runs
     if waiting := sum(outcome.state == "pending" for outcome in runs.values()):
-        yield f"Still to come: {waiting} of {plural(len(runs), 'run')}."
+        most = "at most " if results.plan.stops_early else ""
+        yield f"Still to come: {most}{waiting} of {plural(len(runs), 'run')}."
     for planned_run, outcome in runs.items():
-        if not outcome.counted and outcome.state != "pending":
+        if outcome.counted or outcome.state == "pending":
+            continue
+        if results.rounds.needs(planned_run):
             yield f"Not counted: {planned_run.run} {numbers.how_it_ended(outcome)}"
-    if unscored := [s.run for s, o in runs.items() if o.counted and o.value is None]:
+        else:
+            yield f"Not counted: {planned_run.run} had not ended when its arm was decided."
+    if finished := [s.run for s, o in results.shared_starts.items() if o.finished_the_task]:
+        yield (
+            f"The task was finished within {', '.join(finished)}, so no arm went on from there. "
+            "The verdict is about runs that are not finished by then."
+        )
+    if unscored := [s.run for s, o in results.outcomes.items() if o.counted and o.value is None]:
         yield (
             f"No valid score, or none that was confirmed: {', '.join(unscored)}. Such a run ranks "
             "below all others, and leaves its arm's mean unknown."
@@ -45,10 +55,16 @@ def _of_the_runs(results: Results) -> Iterator[str]:
 
 def _of_the_terms(results: Results) -> Iterator[str]:
     invocations = results.plan.invocations
+    if results.plan.method == "means":
+        yield (
+            "This comparison keeps the method of the earlier version that began it: a test of "
+            "means, which one poor run can sway. A new comparison is decided by ranks."
+        )
     if len(looks := sorted({invocation.repeats for invocation in invocations})) > 1:
         yield (
             f"Repeats were raised after the start ({', then '.join(map(str, looks))}). If that was "
-            f"because of the results, hold p to {ALPHA / len(looks):.2g} instead of {ALPHA}."
+            f"because of the results, hold p to {ALPHA / len(looks):.2g} instead of {ALPHA}. "
+            "Next time, --max-repeats allows for such looks."
         )
     versions = {v for run in results.outcomes.values() for v in (run.version or "").split()}
     if len(versions) > 1:
@@ -109,7 +125,9 @@ def _reset_alike(planned_task: PlannedTask) -> bool:
 
 
 def _of_the_statistics(results: Results) -> Iterator[str]:
-    if not results.is_complete and any(c.finding != "cannot_tell" for c in results.contrasts):
+    if results.plan.stops_early:
+        yield from _of_stopping(results)
+    elif not results.is_complete and any(c.finding != "cannot_tell" for c in results.contrasts):
         yield (
             "A finding is provisional until every run is counted: p does not allow for stopping "
             "at a good moment, and the runs that are missing may not be like the others."
@@ -119,3 +137,20 @@ def _of_the_statistics(results: Results) -> Iterator[str]:
             f"Most runs tie in {', '.join(tied)}. Do not trust the intervals there: a rare result "
             "that no run has had yet could move a mean far outside them. The p-values hold."
         )
+
+
+def _of_stopping(results: Results) -> Iterator[str]:
+    if any(contrast.stopped for contrast in results.contrasts):
+        yield (
+            "Stopping once a lead is clear tends to overstate it. The finding, the corrected p and "
+            "the interval of how often one run wins allow for that. The other figures and their "
+            "intervals do not."
+        )
+    for contrast in results.contrasts:
+        own = (s for s, run in results.outcomes.items() if s.arm == contrast.arm and run.counted)
+        late = [s.run for s in own if contrast.stopped and s.repeat > (contrast.repeats or 0)]
+        if late:
+            yield (
+                f"Already under way when {contrast.arm} was decided, so in its mean and median but "
+                f"not in its verdict: {', '.join(late)}."
+            )

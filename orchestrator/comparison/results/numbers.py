@@ -24,6 +24,19 @@ def p_value(p: float) -> str:
     return f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
 
+def p_in_words(p: float) -> str:
+    text = p_value(p)
+    return f"p < {text[1:]}" if text[0] == "<" else f"p = {text}"
+
+
+def chance_parts(chance: Estimate) -> tuple[str, str | None]:
+    """A chance to win and its interval. A bound that is near 50% shows which side it is on."""
+    if chance.low is None or chance.high is None:
+        return f"{chance.value:.0%}", None
+    bounds = (f"{b:.1%}" if abs(b - 0.5) < 0.005 else f"{b:.0%}" for b in (chance.low, chance.high))
+    return f"{chance.value:.0%}", " to ".join(bounds)
+
+
 def parts(estimate: Estimate, measure: Measure, signed: bool = False) -> tuple[str, str | None]:
     """The value and its interval, to the digits that the interval's width supports."""
     sign = "+" if signed else ""
@@ -54,6 +67,8 @@ def result_of(outcome: RunOutcome) -> str:
 
 def how_it_ended(outcome: RunOutcome) -> str:
     """Follows the run's name."""
+    if outcome.reason == "night_budget":
+        return f"has used its share: {result_of(outcome)}, {rough_money(outcome.cost)}"
     if outcome.counted:
         return f"ended ({outcome.reason}): {result_of(outcome)}, {rough_money(outcome.cost)}"
     if outcome.reason is None:

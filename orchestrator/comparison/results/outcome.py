@@ -16,6 +16,10 @@ from orchestrator.journal.status import status_of
 from orchestrator.supervisor.limits.usage import budget_usage
 from orchestrator.task.schema import Task
 
+# A run that stops for one of these could be resumed, but in a comparison it is over. Only a shared
+# start has a window, whose budget ends it as a night's would.
+FINAL_STOPS = (*e.LOOPS, "night_budget")
+
 _BY_A_PERSON = (e.Steered, e.NoteEdited, e.TaskChanged)
 
 
@@ -73,7 +77,16 @@ class RunOutcome:
 
     @property
     def could_afford_no_step(self) -> bool:
-        return self.counted and self.steps == 0 and str(self.reason).startswith("budget_")
+        return self.counted and self.steps == 0 and "budget" in str(self.reason)
+
+    @property
+    def finished_the_task(self) -> bool:
+        return self.state == "finished" and "budget" not in str(self.reason)
+
+    @property
+    def is_dud(self) -> bool:
+        """Of a run with a score: it has no valid one, or none but the one that it started with."""
+        return self.best is None or self.best_seen == self.baseline
 
     def value_at(self, axis: str, amount: float) -> float | None:
         """The best so far when `amount` of a field of Gain had been spent."""
@@ -167,7 +180,7 @@ def _read(folder: RunFolder) -> RunOutcome:
 def _is_over(state: RunState) -> bool:
     """Going nowhere is the agent's own doing, so it is a result like any other."""
     ended = state.ended
-    return bool(ended and (ended.state == "finished" or ended.reason in e.LOOPS))
+    return bool(ended and (ended.state == "finished" or ended.reason in FINAL_STOPS))
 
 
 def _is_check_at_reset(event: e.Event, state: RunState) -> bool:

@@ -43,7 +43,7 @@ def render_page(results: Results, folder: ComparisonFolder) -> bytes:
         overall=tables.against_control(results),
         sections=sections,
         result_of=result_of,
-        reported={s.run for s in results.outcomes if folder.run(s).report.exists()},
+        reported={s.run for s in results.all_runs if folder.run(s).report.exists()},
     )
 
 

@@ -3,9 +3,15 @@
 from dataclasses import dataclass
 
 from orchestrator.comparison.results.aggregate import SHARES, Results, TaskResult
-from orchestrator.comparison.results.numbers import or_unknown, p_value, result_of, with_interval
+from orchestrator.comparison.results.numbers import (
+    chance_parts,
+    or_unknown,
+    p_value,
+    result_of,
+    with_interval,
+)
 from orchestrator.comparison.stats.contrasts import Contrast, Measure
-from orchestrator.support.units import rough_count, rough_duration, rough_money
+from orchestrator.support.units import format_score, rough_count, rough_duration, rough_money
 
 MEANINGS: dict[Measure, str] = {
     "minimize": "best score, lower is better",
@@ -27,21 +33,37 @@ def against_control(results: Results, task: TaskResult | None = None) -> ResultT
     """On one task, or over all of them."""
     measure = (task or results.tasks[0]).measure
 
+    plan = results.plan
+    contrasts = task.contrasts if task else results.contrasts
+    is_normalised = any(contrast.normalised and not contrast.difference for contrast in contrasts)
+
     def row(contrast: Contrast) -> list[str]:
+        gap = with_interval(contrast.difference, measure, signed=True)
         return [
             contrast.arm,
-            with_interval(contrast.difference, measure, signed=True),
+            with_interval(contrast.normalised, "maximize", signed=True) if is_normalised else gap,
             or_unknown(contrast.p, p_value),
             or_unknown(contrast.p_holm, p_value),
-            or_unknown(contrast.chance_to_win, "{:.0%}".format),
-            "rehearsal" if results.plan.rehearsal else contrast.finding.replace("_", " "),
+            _chance_to_win(contrast),
+            "rehearsal" if plan.rehearsal else contrast.finding.replace("_", " "),
+            *([str(contrast.repeats)] if plan.stops_early else []),
         ]
 
+    header = ["arm", "normalised lead (95%)" if is_normalised else "difference (95%)", "p"]
+    header += ["p (corrected)" if plan.stops_early else "p (Holm)"]
+    header += ["one run wins (95%)" if plan.method == "ranks" else "one run wins", "finding"]
     return ResultTable(
-        f"Against {results.plan.control}" + ("" if task else ", over all tasks"),
-        ["arm", "difference (95%)", "p", "p (Holm)", "one run wins", "finding"],
-        [row(contrast) for contrast in (task.contrasts if task else results.contrasts)],
+        f"Against {plan.control}" + ("" if task else ", over all tasks"),
+        [*header, "repeats"] if plan.stops_early else header,
+        [row(contrast) for contrast in contrasts],
     )
+
+
+def _chance_to_win(contrast: Contrast) -> str:
+    if contrast.effect is None:
+        return or_unknown(contrast.chance_to_win, "{:.0%}".format)
+    chance, interval = chance_parts(contrast.effect)
+    return f"{chance} ({interval})" if interval else chance
 
 
 def scores(results: Results, task: TaskResult) -> ResultTable:
@@ -50,13 +72,14 @@ def scores(results: Results, task: TaskResult) -> ResultTable:
             arm.arm,
             str(arm.runs),
             with_interval(arm.mean, task.measure),
+            or_unknown(arm.median, format_score),
+            or_unknown(arm.duds, str),
             ", ".join(map(result_of, results.counted(task.name, arm.arm).values())),
         ]
         for arm in task.arms
     ]
-    return ResultTable(
-        MEANINGS[task.measure].capitalize(), ["arm", "runs", "mean (95%)", "each"], rows
-    )
+    header = ["arm", "runs", "mean (95%)", "median", "duds (no gain)", "each"]
+    return ResultTable(MEANINGS[task.measure].capitalize(), header, rows)
 
 
 def by_budget(task: TaskResult) -> ResultTable:

@@ -15,6 +15,7 @@ from orchestrator.comparison.results.caveats import caveats
 from orchestrator.comparison.results.outcome import Outcomes, RunOutcome
 from orchestrator.comparison.results.page import render_page
 from orchestrator.comparison.results.verdict import verdicts
+from orchestrator.comparison.stats.forecast import detectable
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import REPORT
 from orchestrator.report.write import write_index
@@ -60,7 +61,8 @@ def write_files(files: dict[str, bytes], folder: ComparisonFolder) -> None:
 def counted_runs(folder: ComparisonFolder) -> set[str]:
     """By what was last published."""
     try:
-        runs = json.loads((folder.path / _JSON).read_bytes())["runs"]
+        data = json.loads((folder.path / _JSON).read_bytes())
+        runs = [*data["runs"], *data.get("shared_starts", [])]
         return {run["run"] for run in runs if run["counted"]}
     except (OSError, ValueError, LookupError):
         return set()
@@ -73,6 +75,7 @@ def _cell(value: str | float | None) -> str | float | None:
 def as_data(results: Results) -> dict[str, Any]:
     """What `compare --json` prints."""
     plan = results.plan
+    lead = detectable(plan.design) if plan.method == "ranks" else None
     return {
         "schema": SCHEMA,
         "name": plan.name,
@@ -83,13 +86,21 @@ def as_data(results: Results) -> dict[str, Any]:
         "arms": list(plan.arms),
         "control": plan.control,
         "primary": plan.challengers[0],
-        "repeats": plan.repeats,
+        "method": plan.method,
+        "repeats": results.repeats,
+        "max_repeats": plan.repeats if plan.stops_early else None,
+        "shared_start": plan.shared_start,
+        "detectable": asdict(lead) if lead else None,
         "seed": plan.seed,
         "contrasts": [asdict(contrast) for contrast in results.contrasts],
         "tasks": [asdict(task) for task in results.tasks],
         "runs": [
             _run(planned_run, outcome, plan.rehearsal)
             for planned_run, outcome in results.outcomes.items()
+        ],
+        "shared_starts": [
+            _run(planned_run, outcome, plan.rehearsal)
+            for planned_run, outcome in results.shared_starts.items()
         ],
         "sittings": msgspec.json.decode(msgspec.json.encode(plan.invocations)),
     }

@@ -1,19 +1,21 @@
 """Each arm against the control, from nothing but the runs' values."""
 
 import math
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Literal
 
-from orchestrator.comparison.stats import intervals, permutation
+from orchestrator.comparison.stats import intervals, permutation, ranks
 from orchestrator.comparison.stats.intervals import ALPHA, Estimate
 from orchestrator.comparison.stats.method import Method
 from orchestrator.comparison.stats.permutation import Stratum
 
 Measure = Literal["minimize", "maximize", "success"]
 Finding = Literal["better", "worse", "cannot_tell"]
+StopReason = Literal["winner", "futility", "max_repeats"]
 Values = Sequence[float | None]  # None for a run that never got a valid score
 
 _MOSTLY = 2 / 3
@@ -26,6 +28,26 @@ class Sample:
     task: str
     measure: Measure
     arms: Mapping[str, Values]
+    repeats: Mapping[str, Sequence[int]] = field(default_factory=dict)  # the round of each value
+    is_paired: bool = False  # the runs of one round had a shared start
+
+    def up_to(self, rounds: int) -> "Sample":
+        return self._within(self.arms, range(rounds + 1))
+
+    def matched(self, arm: str, control: str) -> "Sample":
+        """If it is paired, only these arms' whole pairs, in the same order."""
+        if not self.is_paired:
+            return self
+        return self._within((arm, control), set(self.repeats[arm]) & set(self.repeats[control]))
+
+    def _within(self, arms: Iterable[str], rounds: Container[int]) -> "Sample":
+        values = {}
+        repeats = {}
+        for arm in arms:
+            by_round = dict(zip(self.repeats[arm], self.arms[arm], strict=True))
+            repeats[arm] = sorted(n for n in by_round if n in rounds)
+            values[arm] = [by_round[n] for n in repeats[arm]]
+        return Sample(self.task, self.measure, values, repeats, self.is_paired)
 
     def stratum(self, arm: str, control: str) -> Stratum:
         sign = -1 if self.measure == "minimize" else 1
@@ -33,7 +55,16 @@ class Sample:
             [-math.inf if value is None else sign * _rounded(value) for value in self.arms[name]]
             for name in (arm, control)
         )
-        return Stratum(ours, theirs)
+        return Stratum(ours, theirs, self.is_paired)
+
+
+@dataclass(frozen=True)
+class PairCounts:
+    """How an arm's runs did against the control's from the same shared start."""
+
+    won: int
+    lost: int
+    tied: int
 
 
 @dataclass(frozen=True)
@@ -49,6 +80,13 @@ class Contrast:
     chance_to_win: float | None = None
     all_tied: bool = False
     repeats_needed: int | None = None
+    # The first release's method has none of the rest.
+    effect: Estimate | None = None  # the chance to win, with its interval
+    normalised: Estimate | None = None  # the lead over several tasks, each scaled from 0 to 1
+    tasks_disagree: bool = False
+    pairs: PairCounts | None = None
+    repeats: int | None = None  # that it rests on, in a comparison that may stop early
+    stopped: StopReason | None = None
 
 
 def arm_mean(samples: Sequence[Sample], arm: str) -> Estimate | None:
@@ -63,16 +101,38 @@ def arm_mean(samples: Sequence[Sample], arm: str) -> Estimate | None:
     return intervals.rate(strata) if samples[0].measure == "success" else intervals.mean(strata)
 
 
+def arm_median(samples: Sequence[Sample], arm: str) -> float | None:
+    """Of an arm's scores on one task. A run with no score is the worst, so a few do no harm."""
+    worst = math.inf if samples[0].measure == "minimize" else -math.inf
+    values = [worst if value is None else value for sample in samples for value in sample.arms[arm]]
+    if not values or samples[0].measure == "success":
+        return None
+    middle = statistics.median_low(values) / 2 + statistics.median_high(values) / 2
+    return middle if math.isfinite(middle) else None
+
+
 def difference(samples: Sequence[Sample], arm: str, control: str) -> Estimate | None:
     """None across tasks, whose scores have no unit in common, and where a run has no score."""
-    shared = _with_runs_of(samples, arm, control)
+    shared = _comparable(samples, arm, control)
     ours, theirs = (_known([sample.arms[name] for sample in shared]) for name in (arm, control))
     if not ours or not theirs:
         return None
     if all(sample.measure == "success" for sample in samples):
         return intervals.rate_difference(ours, theirs)
     is_one_task = len({sample.task for sample in samples}) == 1
-    return intervals.mean_difference(ours, theirs) if is_one_task else None
+    return _mean_difference(ours, theirs, shared[0].is_paired) if is_one_task else None
+
+
+def _mean_difference(ours: intervals.Strata, theirs: intervals.Strata, is_paired: bool) -> Estimate:
+    if not is_paired:
+        return intervals.mean_difference(ours, theirs)
+    by_stratum = (zip(*arms, strict=True) for arms in zip(ours, theirs, strict=True))
+    return intervals.mean([[a - c for a, c in pairs] for pairs in by_stratum])
+
+
+def strata_of(samples: Sequence[Sample], arm: str, control: str) -> list[Stratum]:
+    """Of the samples in which both arms have a run."""
+    return [sample.stratum(arm, control) for sample in _comparable(samples, arm, control)]
 
 
 def mostly_tied(samples: Sequence[Sample]) -> bool:
@@ -99,7 +159,7 @@ def compare_two(samples: Sequence[Sample], arm: str, other: str, method: Method)
 
 
 def contrasts(
-    groups: Sequence[Sequence[Sample]], arms: Sequence[str], control: str, method: Method = "means"
+    groups: Sequence[Sequence[Sample]], arms: Sequence[str], control: str, method: Method
 ) -> list[list[Contrast]]:
     """For each group of samples, each arm's contrast. All are one family for Holm's correction."""
     tests = len(groups) * len(arms)
@@ -107,7 +167,7 @@ def contrasts(
     adjusted = permutation.holm(
         [1.0 if contrast.p is None else contrast.p for contrast, _ in found]
     )
-    decided = [_decided(*each, p) for each, p in zip(found, adjusted, strict=True)]
+    decided = [with_finding(*each, p) for each, p in zip(found, adjusted, strict=True)]
     return [decided[n : n + len(arms)] for n in range(0, tests, len(arms))]
 
 
@@ -115,32 +175,77 @@ def _contrast(
     samples: Sequence[Sample], arm: str, control: str, tests: int, method: Method
 ) -> tuple[Contrast, float]:
     """Before any correction, and with the arm's lead."""
-    strata = [sample.stratum(arm, control) for sample in _with_runs_of(samples, arm, control)]
+    strata = strata_of(samples, arm, control)
     if not strata:
         return Contrast(arm), 0
     gap = difference(samples, arm, control)
     by_means = gap is not None and method == "means"
-    if not by_means:
-        strata = [stratum.ranked() for stratum in strata]
+    tested = strata if by_means else [stratum.ranked() for stratum in strata]
     contrast = Contrast(
         arm,
         difference=gap,
         test="means" if by_means else "ranks",
-        p=permutation.p_value(strata),
-        chance_to_win=permutation.chance_to_win(strata),
-        all_tied=all(len(set(stratum.both)) == 1 for stratum in strata),
-        repeats_needed=permutation.repeats_needed(strata, tests),
+        chance_to_win=permutation.chance_to_win(tested),
+        all_tied=all(len(set(stratum.both)) == 1 for stratum in tested),
+        repeats_needed=permutation.repeats_needed(tested, tests),
     )
-    return contrast, permutation.lead(strata)
+    if method == "means":
+        return replace(contrast, p=permutation.p_value(tested)), permutation.lead(tested)
+    test = ranks.rank_test(strata)
+    if needed := contrast.repeats_needed:
+        fewest = math.ceil(ranks.FEWEST_RUNS / len(strata))
+        contrast = replace(contrast, repeats_needed=max(needed, fewest))
+    contrast = replace(contrast, p=test.p, effect=test.interval(), pairs=_pairs(strata))
+    return _with_tasks(contrast, samples, control), test.chance - 0.5
 
 
-def _decided(contrast: Contrast, lead: float, p_holm: float) -> Contrast:
+def _pairs(strata: Sequence[Stratum]) -> PairCounts | None:
+    if not strata[0].is_paired:
+        return None
+    signs = Counter(
+        (a > c) - (a < c) for s in strata for a, c in zip(s.arm, s.control, strict=True)
+    )
+    return PairCounts(won=signs[1], lost=signs[-1], tied=signs[0])
+
+
+def _with_tasks(contrast: Contrast, samples: Sequence[Sample], control: str) -> Contrast:
+    """With what can be said only of several tasks."""
+    by_task = defaultdict[str, list[Stratum]](list)
+    for sample in _comparable(samples, contrast.arm, control):
+        by_task[sample.task].append(sample.stratum(contrast.arm, control))
+    if len(by_task) < 2:
+        return contrast
+    scaled = [_from_0_to_1(stratum) for strata in by_task.values() for stratum in strata]
+    ours = [stratum.arm for stratum in scaled]
+    theirs = [stratum.control for stratum in scaled]
+    return replace(
+        contrast,
+        normalised=_mean_difference(ours, theirs, samples[0].is_paired),
+        tasks_disagree=ranks.disagree([ranks.rank_test(strata) for strata in by_task.values()]),
+    )
+
+
+def _from_0_to_1(stratum: Stratum) -> Stratum:
+    """The best run becomes 1, and the worst 0, as does one with no score."""
+    halves = [value / 2 for value in stratum.both]  # so that no range of huge scores overflows
+    worst = min(filter(math.isfinite, halves), default=0)
+    span = max(halves) - worst
+    if span > 0:
+        return stratum.with_values([max(value - worst, 0) / span for value in halves])
+    return stratum.with_values([float(math.isfinite(value)) for value in halves])
+
+
+def with_finding(contrast: Contrast, lead: float, p_holm: float) -> Contrast:
     if contrast.p is None:
         return contrast
     if p_holm > ALPHA:
         return replace(contrast, p_holm=p_holm)
     finding: Finding = "better" if lead > 0 else "worse"
     return replace(contrast, p_holm=p_holm, finding=finding, repeats_needed=None)
+
+
+def _comparable(samples: Sequence[Sample], arm: str, control: str) -> list[Sample]:
+    return _with_runs_of([sample.matched(arm, control) for sample in samples], arm, control)
 
 
 def _with_runs_of(samples: Sequence[Sample], *arms: str) -> list[Sample]:

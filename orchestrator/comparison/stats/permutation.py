@@ -1,4 +1,4 @@
-"""Whether an arm differs from the control by more than luck, and how many runs would show it."""
+"""The first release's test, which its comparisons keep, and Holm's correction."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -25,6 +25,7 @@ class Stratum:
 
     arm: Sequence[float]
     control: Sequence[float]
+    is_paired: bool = False  # the runs at one place in the two lists had a shared start
 
     @property
     def lead(self) -> float:

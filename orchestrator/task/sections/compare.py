@@ -57,6 +57,8 @@ class Compare(Section):
     """The arm that the others are measured against."""
     repeats: Annotated[Count, Field(le=MOST_REPEATS)] = 5
     """Runs of each arm."""
+    max_repeats: Annotated[Count, Field(le=MOST_REPEATS)] | None = None
+    """In place of `repeats`: stop once the answer is clear, or after this many runs of each arm."""
 
     @model_validator(mode="after")
     def _control_is_an_arm(self) -> Self:
