@@ -31,7 +31,7 @@ class WorkClock:
         return self._seconds
 
     def rewind(self, seconds: float) -> None:
-        """Give back the time since an earlier reading, which turned out to be lost to an outage."""
+        """Give back the time since an earlier reading, which turned out not to be work."""
         self._seconds = min(self.read(), seconds)
 
     def running(self) -> AbstractContextManager[None]:

@@ -98,7 +98,7 @@ def flat_polynomial(answer: object) -> float:
     def power(angle: float) -> float:
         return 70 + 2 * math.fsum(lag * math.cos(k * angle) for k, lag in lags.items())
 
-    # Halve every arc that could still hold the peak. The other half of the circle is a mirror image.
+    # Halve every arc that could still hold the peak. The circle's other half is a mirror image.
     centres = [math.pi / 2]
     reach = math.pi / 2
     peak = 0.0

@@ -143,7 +143,8 @@ class RunState:
                 self.window = event
                 spent = self.spent
                 used = {"time": spent.seconds, "tokens": spent.tokens, "cost": spent.cost or 0}
-                used |= {"steps": spent.steps, "instances": len(self.instances)}
+                used |= {"steps": spent.steps, "attempts": spent.attempts}
+                used |= {"instances": len(self.instances)}
                 self._before_window.setdefault(event.due, used)
             case e.Inherited():
                 self.inherited = event

@@ -20,8 +20,17 @@ class JobFreezer:
         self._holds_jobs = False
 
     async def freeze(self) -> None:
-        if self._log.on_equal_terms:
-            self._holds_jobs = await signal_jobs(self._sandbox(), "STOP")
+        """Jobs run until they have been found, so the search is charged if there are any."""
+        if not self._log.on_equal_terms:
+            return
+        clock = self._log.clock
+        sandbox = self._sandbox()
+        await sandbox.ready()
+        before = clock.read()
+        with clock.forced():
+            self._holds_jobs = await signal_jobs(sandbox, "STOP")
+        if not self._holds_jobs:
+            clock.rewind(before)
 
     async def thaw(self) -> None:
         if self._holds_jobs:
@@ -50,9 +59,9 @@ class JobFreezer:
         if not self._holds_jobs:
             yield
             return
-        with self._log.clock.forced():
-            await self.thaw()
-            try:
+        await self.thaw()
+        try:
+            with self._log.clock.forced():
                 yield
-            finally:
-                await self.freeze()
+        finally:
+            await self.freeze()
