@@ -7,6 +7,7 @@ import pytest
 from orchestrator.comparison import run
 from orchestrator.comparison.execute.local import LocalExecutor
 from orchestrator.comparison.plan import build, preview
+from orchestrator.comparison.plan.outlook import outlook as outlook_of
 from orchestrator.comparison.results.outcome import RunOutcome
 from orchestrator.errors import InputError
 from orchestrator.task.load.loader import load_task, to_yaml
@@ -23,7 +24,8 @@ def plan_of(lab, **flags):
 
 def outlook(lab, max_cost=None, **flags):
     plan = plan_of(lab, **flags)
-    return dict(preview.outlook(plan, dict.fromkeys(plan.planned_runs(), RunOutcome()), max_cost))
+    outcomes = dict.fromkeys(plan.planned_runs(), RunOutcome())
+    return dict(outlook_of(plan, outcomes, max_cost, flags.get("jobs", 1)))
 
 
 def test_by_default_memento_meets_continue_five_times(lab):
@@ -109,6 +111,13 @@ def arm(**keys):
         ({"budget": {"cost": 5}}, {"max_cost": 4}, "cannot pay for one run"),
         ({}, {"gpus": ["0"]}, "host sandbox cannot apply --gpus"),
         ({"sandbox": "docker"}, {"gpus": ["0"], "jobs": 2}, "Lower --jobs"),
+        ({}, {"repeats": 5, "max_repeats": 9}, "Keep one of the two"),
+        ({}, {"shared_start": 0.25}, "budget.steps is too small to split at 25%"),
+        (
+            arm(agent={"command": "true"}) | {"budget": {"steps": 8}},
+            {"shared_start": 0.25},
+            "odd has an external agent",
+        ),
         ({}, {"name": "../up"}, "--name"),
         ({}, {"starts": ["nothing"]}, "no run 'nothing'"),
     ],
@@ -155,15 +164,32 @@ def test_rounds_are_shuffled_by_the_seed_and_more_repeats_move_nothing(lab):
 def test_the_outlook_gives_the_most_it_can_cost_and_the_smallest_p(lab):
     write_task(lab, budget={"cost": 4})
     said = outlook(lab, repeats=5)
-    assert (said["most it can cost"], said["smallest p"]) == ("$40.00", "0.0079")
+    assert (said["most it can cost"], said["smallest p"]) == ("$40.00", "0.012")
     assert outlook(lab, 9, repeats=5)["most it can cost"].startswith("$9.00 by --max-cost")
-    assert "--repeats 4 or more" in outlook(lab, repeats=3)["smallest p"]
+    assert "--repeats 5 or more" in outlook(lab, repeats=4)["smallest p"]
     write_task(
         lab, budget={"tokens": "1M"}, model={"name": "m", "price": {"input": 1, "output": 3}}
     )
     assert outlook(lab)["most it can cost"] == "$6.00"
     write_task(lab, budget={"time": "1h"})
     assert outlook(lab)["most it can cost"].startswith("unknown")
+
+
+def test_the_outlook_gives_the_expected_cost_the_hours_and_what_can_be_found(lab):
+    write_task(lab, budget={"cost": 40, "time": "6h"})
+    said = outlook(lab, repeats=5, jobs=4)
+    assert said["expected cost"] == "$400.00"
+    assert said["time at --jobs 4"].startswith("18h,")
+    assert "2.4 standard deviations" in said["it can find"]
+
+    said = outlook(lab, repeats=5, shared_start=0.25)
+    assert said["most it can cost"] == "$350.00"
+    assert said["time at --jobs 1"].startswith("52h30m,")
+
+    said = outlook(lab, max_repeats=20)
+    assert said["most it can cost"] == "$1,600.00"
+    dollars = float(said["expected cost"].split()[0].strip("$").replace(",", ""))
+    assert dollars / 80 == pytest.approx(12.8, abs=0.7)  # the rounds that the simulation takes
 
 
 @pytest.mark.slow

@@ -23,19 +23,19 @@ from tests.harness import SCORE, VALUE, in_turn, wait_for, wants_note, working
 
 
 def test_a_clear_lead_is_found_and_written_down(lab):
-    provider = lab.serve(scoring(ours=[11, 12, 13, 14], control=[2, 3, 4, 5]))
+    provider = lab.serve(scoring(ours=[11, 12, 13, 14, 15], control=[2, 3, 4, 5, 6]))
     write_task(lab, goal="<script>alert(1)</script>")
-    compared = Compared(lab, repeats=4, jobs=4)
+    compared = Compared(lab, repeats=5, jobs=4)
     data = compared.data
-    assert data["verdict"].startswith("ours did better than continue (difference in mean best +9.0")
+    assert data["verdict"].startswith("ours did better than continue. One run of ours beats one")
     assert (compared.exit_code, data["complete"]) == (0, True)
     assert [text[:29] for text in data["caveats"]] == ["No run of ours was ever reset"]
-    assert data["contrasts"][0]["p_holm"] == pytest.approx(2 / 70)
-    assert [arm["mean"]["value"] for arm in data["tasks"][0]["arms"]] == [12.5, 3.5]
+    assert data["contrasts"][0]["p_holm"] == pytest.approx(0.0122, abs=1e-4)
+    assert [arm["mean"]["value"] for arm in data["tasks"][0]["arms"]] == [13, 4]
 
     rows = csv_rows(lab)
     assert list(rows[0])[:5] == ["task", "arm", "repeat", "run", "best"]
-    assert sorted(float(row["best"]) for row in rows if row["arm"] == "ours") == [11, 12, 13, 14]
+    assert sorted(float(row["best"]) for row in rows if row["arm"] == "ours") == [*range(11, 16)]
     assert sum(int(row["tokens"]) for row in rows) == provider.billed.tokens
     assert sum(int(row["output_tokens"]) for row in rows) == provider.billed.output
     assert json.loads((compared.folder.path / "results.json").read_text()) == data

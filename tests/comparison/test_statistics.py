@@ -1,6 +1,5 @@
-"""The statistics, against SciPy's own answers and against simulations whose truth is known."""
+"""The intervals, and the test of means that older comparisons keep, against SciPy's answers."""
 
-import math
 import tracemalloc
 
 import numpy as np
@@ -10,13 +9,14 @@ from scipy import stats
 from orchestrator.comparison.stats import intervals, permutation
 from orchestrator.comparison.stats.contrasts import Sample, contrasts
 from orchestrator.comparison.stats.permutation import Stratum
-from tests.comparison.simulation import EFFECT, MOSTLY_STUCK, SCORES, SELDOM_GAINS, simulate
 
 OURS, THEIRS = [3.1, 4.7, 2.2, 5.9, 4.4], [2.0, 1.1, 3.3, 2.8, 0.4]
 
 
 def contrast(ours, theirs, measure="maximize"):
-    return contrasts([[Sample("task", measure, {"a": ours, "c": theirs})]], ["a"], "c")[0][0]
+    return contrasts([[Sample("task", measure, {"a": ours, "c": theirs})]], ["a"], "c", "means")[0][
+        0
+    ]
 
 
 def lead(ours, theirs):
@@ -38,7 +38,7 @@ def test_single_runs_from_several_starts_give_the_paired_test_and_interval():
     samples = [
         Sample("t", "maximize", {"a": [a], "c": [c]}) for a, c in zip(OURS, THEIRS, strict=True)
     ]
-    ((found,),) = contrasts([samples], ["a"], "c")
+    ((found,),) = contrasts([samples], ["a"], "c", "means")
     paired = stats.permutation_test((OURS, THEIRS), lead, permutation_type="samples")
     assert found.p == pytest.approx(paired.pvalue)
     interval = stats.ttest_rel(OURS, THEIRS).confidence_interval()
@@ -128,40 +128,5 @@ def test_a_task_with_large_units_does_not_outvote_the_others():
     wins = {"a": [4, 5, 6], "c": [1, 2, 3]}
     samples = [Sample(f"small{n}", "maximize", wins) for n in range(4)]
     samples.append(Sample("large", "minimize", {k: [x * 1e6 for x in v] for k, v in wins.items()}))
-    ((found,),) = contrasts([samples], ["a"], "c")
+    ((found,),) = contrasts([samples], ["a"], "c", "means")
     assert (found.finding, found.chance_to_win) == ("better", 0.8)
-
-
-def at_most(share, trials):
-    return share + 3 * math.sqrt(share * (1 - share) / trials)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("repeats", [5, 10])
-@pytest.mark.parametrize("scores", SCORES)
-def test_identical_arms_are_seldom_called_different_and_intervals_cover(scores, repeats):
-    shares = simulate(SCORES[scores], repeats, 1200)
-    assert shares["any"] <= at_most(0.05, 1200)
-    assert shares["mean"] >= 0.9
-    assert shares["difference"] >= 0.9
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("measure", ["minimize", "maximize"])
-@pytest.mark.parametrize("scores", SCORES)
-def test_a_large_effect_is_found_in_the_right_direction(scores, measure):
-    shares = simulate(SCORES[scores], 10, 400, EFFECT, measure)
-    assert shares["better"] >= 0.8
-    assert shares["worse"] == 0
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("repeats", [5, 10])
-@pytest.mark.parametrize("scores", [MOSTLY_STUCK, SELDOM_GAINS])
-def test_where_most_runs_tie_a_mean_is_seldom_missed_without_a_warning(scores, repeats):
-    assert simulate(scores, repeats, 400)["missed unwarned"] <= 0.05
-
-
-@pytest.mark.slow
-def test_more_arms_bring_no_more_false_alarms():
-    assert simulate(SCORES["normal"], 7, 600, arms=3)["any"] <= at_most(0.05, 600)

@@ -40,7 +40,7 @@ def test_it_opens_whole_and_reports_the_same_figures(lab, name):
     before = json.loads((STORED / "runs" / name / "results.json").read_text())
     del before["verdict"], before["caveats"]  # these are prose
     assert as_far_as(before, compared.data) == before
-    assert compared.exit_code == 0
+    assert (compared.exit_code, compared.data["method"]) == (0, "means")
     assert [line.partition(".")[0] for line in compared.told] == ["Nothing is left to run"]
 
     folder = compared.folder.path
@@ -48,7 +48,9 @@ def test_it_opens_whole_and_reports_the_same_figures(lab, name):
         (root / "results.csv").read_text().splitlines() for root in (STORED / "runs" / name, folder)
     )
     assert all(now.startswith(then) for then, now in zip(old, new, strict=True))
-    assert "We cannot tell memento from continue" in (folder / "report.html").read_text()
+    page = (folder / "report.html").read_text()
+    assert "We cannot tell memento from continue" in page
+    assert "keeps the method of the earlier version" in page
 
 
 @pytest.mark.slow
@@ -57,5 +59,6 @@ def test_it_takes_more_repeats_from_its_frozen_files(lab, name):
     (lab.root / "grader" / "bonus").write_text("500")
     compared = Compared(lab, name=name, **FLAGS[name] | {"repeats": 3, "jobs": 2})
     assert compared.exit_code == 0
+    assert compared.data["contrasts"][0]["test"] == "means"
     baseline = 15 if name == "paired" else 11
     assert [run["baseline"] for run in compared.runs.values()] == [baseline] * 6

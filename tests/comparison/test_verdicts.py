@@ -44,9 +44,11 @@ def said_of(lab, ours, control, repeats=None, keys=None, **fields):
 def test_a_finding_says_how_ties_count_and_that_p_is_corrected(lab):
     arms = MARKED | {"blank": {}}
     data = said_of(lab, HIGH, LOW, keys={"compare": {"arms": arms}})
-    assert data["verdict"].endswith(
-        "p = 0.016 after Holm's correction). One run of ours beats one of continue 100% of the "
-        "time, counting a tie as half."
+    assert data["verdict"] == (
+        "ours did better than continue. One run of ours beats one of continue 100% of the time, "
+        "counting a tie as half (95% interval 61% to 100%; 50% is no difference). The difference "
+        "in mean best is +10.0 (+7.7 to +12.3). Luck alone would seldom give so clear a result "
+        "(p = 0.024, allowing for trying 2 arms)."
     )
     assert data["caveats"] == []
 
@@ -58,7 +60,7 @@ def test_a_lead_before_the_last_run_is_called_provisional(lab):
 
 
 def test_one_run_of_each_arm_promises_no_number_of_repeats(lab):
-    assert said_of(lab, [3], [2])["verdict"].endswith("A finding takes at least 4 repeats.")
+    assert said_of(lab, [3], [2])["verdict"].endswith("A finding takes at least 5 repeats.")
 
 
 def test_intervals_are_disowned_where_most_runs_tie(lab):
@@ -84,7 +86,7 @@ def test_an_arm_that_never_reset_is_pointed_out(lab):
 def test_scores_of_any_size_are_published(lab, scale):
     high, low = ([scale * score for score in scores] for scores in (HIGH, LOW))
     (contrast,) = said_of(lab, high, low)["contrasts"]
-    assert (contrast["finding"], contrast["p"]) == ("better", pytest.approx(2 / 252))
+    assert (contrast["finding"], contrast["p"]) == ("better", pytest.approx(0.0122, abs=1e-4))
     assert contrast["difference"]["value"] / scale == pytest.approx(10)
     assert "Infinity" not in (lab.runs / "trial" / "results.json").read_text()
 
@@ -106,3 +108,40 @@ def test_the_arms_means_are_over_the_same_starts(lab):
     best = {("low", "ours"): 2, ("low", "continue"): 3, ("high", "ours"): 100}
     data = published(lab, plan, lambda s: (v := best.get((s.start, s.arm))) and ended(v))
     assert [arm["mean"]["value"] for arm in data["tasks"][0]["arms"]] == [2, 3]
+
+
+def test_one_dud_does_not_hide_a_lead_and_is_shown(lab):
+    data = said_of(lab, [-100, *range(21, 30)], [*range(1, 11)], baseline=-100, best_seen=0)
+    assert data["contrasts"][0]["finding"] == "better"
+    assert [arm["median"] for arm in data["tasks"][0]["arms"]] == [24.5, 5.5]
+
+
+def test_a_run_with_no_gain_or_no_score_is_a_dud(lab):
+    write_task(lab)
+    plan = build.wanted_plan(request(lab, repeats=3))
+    bests = {"ours": [None, 1, 7], "continue": [2, 3, 4]}
+
+    def outcome_of(run):
+        best = bests[run.arm][run.repeat - 1]
+        return ended(best, best_seen=best, baseline=1)
+
+    arms = published(lab, plan, outcome_of)["tasks"][0]["arms"]
+    assert [(arm["duds"], arm["median"]) for arm in arms] == [(2, 1), (0, 3)]
+
+
+def test_no_finding_says_what_could_have_been_found(lab):
+    data = said_of(lab, [1, 3, 5, 7, 9], [2, 4, 6, 8, 10])
+    assert "This does not show that they are equal" in data["verdict"]
+    assert f"wins at least {data['detectable']['chance_to_win']:.0%}" in data["verdict"]
+    assert data["contrasts"][0]["repeats_needed"] > 5
+
+
+def test_tasks_with_opposite_results_are_said_to_disagree(lab):
+    first = write_task(lab, name="other").rename("other.yaml")
+    plan = build.wanted_plan(request(lab, tasks=[first, write_task(lab)], repeats=5))
+    data = published(
+        lab, plan, lambda s: ended(s.repeat + 10 * ((s.arm == "ours") == (s.task == "run")))
+    )
+    assert "The tasks disagree" in data["verdict"]
+    assert "0% on other, 100% on run" in data["verdict"]
+    assert data["contrasts"][0]["normalised"]["value"] == pytest.approx(0)

@@ -191,14 +191,7 @@ def _changes(
         yield "--rehearse" if stored.rehearsal else "no --rehearse"
     if stored.leases_gpus != wanted.leases_gpus:
         yield "--gpus" if stored.leases_gpus else "no --gpus"
-    if stored.stops_early:  # its boundary, and so every look that it has had, depends on the cap
-        if request.repeats or (wanted.stops_early and wanted.repeats != stored.repeats):
-            yield f"--max-repeats {stored.repeats}"
-    elif wanted.stops_early:
-        yield f"--repeats {stored.repeats}, and no --max-repeats"
-    if stored.shared_start != wanted.shared_start:
-        share = stored.shared_start
-        yield f"--shared-start {share_in_words(share)}" if share else "no --shared-start"
+    yield from _changes_of_design(stored, wanted, request)
     if request.seed not in (None, stored.seed):
         yield f"--seed {stored.seed}"
     if (stored.challengers, stored.control) != (wanted.challengers, wanted.control):
@@ -218,6 +211,19 @@ def _changes(
                 if not _has_moved(key, old, new):
                     then = "unset" if old is None else one_line(str(old))
                     yield f"another {key} for {arm} in {planned_task.name} ({then})"
+
+
+def _changes_of_design(
+    stored: ComparisonPlan, wanted: ComparisonPlan, request: CompareRequest
+) -> Iterator[str]:
+    if stored.stops_early:  # its boundary, and so every look that it has had, depends on the cap
+        if request.repeats or (wanted.stops_early and wanted.repeats != stored.repeats):
+            yield f"--max-repeats {stored.repeats}"
+    elif wanted.stops_early:
+        yield f"--repeats {stored.repeats}, and no --max-repeats"
+    if stored.shared_start != wanted.shared_start:
+        share = stored.shared_start
+        yield f"--shared-start {share_in_words(share)}" if share else "no --shared-start"
 
 
 def _has_moved(key: str, old: object, new: object) -> bool:

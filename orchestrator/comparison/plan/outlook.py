@@ -48,7 +48,7 @@ def _runs(plan: ComparisonPlan, planned: int, left: int) -> str:
 
 
 def _cases(plan: ComparisonPlan, rounds: Rounds, at_once: int) -> dict[str, Amounts]:
-    """By the words for what may be true of the arms, the chance that each unfinished run is made."""
+    """For each thing that may be true of the arms, the chance that each run will be made."""
     if not plan.stops_early:
         return {"": dict.fromkeys(rounds.unfinished, 1.0)}
     leads = {" if the arms are alike": 0.0}

@@ -1,7 +1,7 @@
 """From the outcomes of a comparison's runs to its results. What is unknown is None, never 0."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import methodcaller
 from statistics import fmean

@@ -130,5 +130,6 @@ def _reach(plan: ComparisonPlan, contrast: Contrast) -> Iterator[str]:
     elif (lead := detectable(plan.design)) and not (contrast.all_tied or contrast.tasks_disagree):
         yield (
             "This does not show that they are equal: a comparison of this size is likely to find "
-            f"a lead only if the better arm's run wins at least {lead.chance_to_win:.0%} of the time."
+            f"a lead only if the better arm's run wins at least {lead.chance_to_win:.0%} of the "
+            "time."
         )

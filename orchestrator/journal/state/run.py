@@ -144,6 +144,7 @@ class RunState:
                 spent = self.spent
                 used = {"time": spent.seconds, "tokens": spent.tokens, "cost": spent.cost or 0}
                 used |= {"steps": spent.steps, "instances": len(self.instances)}
+                used["attempts"] = spent.attempts
                 self._before_window.setdefault(event.due, used)
             case e.Inherited():
                 self.inherited = event
