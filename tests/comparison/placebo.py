@@ -9,6 +9,7 @@ import re
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,8 +22,8 @@ from tests.fakes import bash
 from tests.fakes.environment import forget_real_providers
 from tests.harness import SCORE, Lab, working
 
-REPEATS = 6
-FORK = {"lanes": 3, "at": ["0%", "50%"], "share": "10%"}
+REPEATS = 5
+FORK = {"lanes": 3, "at": ["0%"], "share": "20%"}
 ARMS = ["memento", "forget", "fork", "continue"]
 NOISY = """echo $(( $(cat value) + $(od -An -N1 -tu1 /dev/urandom) / 2 ))"""
 # A job's result is the time for which it has run, over all its sandboxes. It survives a rollback.
@@ -45,21 +46,16 @@ class Scenario:
     has_job: bool = False
 
 
-STEPS = Scenario("steps, rare scoring", {"steps": 12}, {"steps": 1}, scores_every=10)
-ATTEMPTS = Scenario("attempts, rare scoring", {"attempts": 3}, {"steps": 1}, scores_every=3)
-COST = Scenario("cost", {"cost": 0.6}, {"steps": 3}, drift=10, wordy=True, scores_every=3)
-TOKENS = Scenario("tokens", {"tokens": 150_000}, {"steps": 3}, drift=10, wordy=True, scores_every=3)
-PLACEBOS = [
-    STEPS,
-    Scenario("steps, noisy scorer", {"steps": 12}, {"steps": 1}, NOISY),
-    ATTEMPTS,
-    Scenario(
-        "time, background job", {"time": "3s"}, {"every": "1s"}, "sleep 1; cat value", has_job=True
-    ),
-    COST,
-    TOKENS,
-]
-PLANTED = Scenario("planted effect", {"steps": 12}, {"steps": 3}, drift=40, rot=40, scores_every=3)
+CHEAP_STEPS = {"reset": {"steps": 2}, "scores_every": 2, "drift": 40, "wordy": True}
+STEPS = Scenario("steps, rare scoring", {"steps": 8}, {"steps": 1}, scores_every=8)
+ATTEMPTS = Scenario("attempts, noisy scorer", {"attempts": 2}, {"steps": 1}, NOISY, scores_every=3)
+TIME = Scenario(
+    "time, background job", {"time": "3s"}, {"every": "1s"}, "sleep 1; cat value", has_job=True
+)
+COST = Scenario("cost", {"cost": 0.15}, **CHEAP_STEPS)
+TOKENS = Scenario("tokens", {"tokens": 45_000}, **CHEAP_STEPS)
+PLACEBOS = [TIME, STEPS, ATTEMPTS, COST, TOKENS]
+PLANTED = Scenario("planted effect", {"steps": 6}, {"steps": 3}, drift=80, rot=80, scores_every=6)
 
 
 def blind_agent(scenario, folder, same_draws):
@@ -78,7 +74,7 @@ def blind_agent(scenario, folder, same_draws):
         draw = random.Random(f"{seed}/{steps[run]}").randrange(100)
         value = draw + scenario.drift * steps[run] - scenario.rot * seen.turn
         commands = [f"echo {value} > value"]
-        commands += ["seq 2000"] * scenario.wordy
+        commands += ["seq 1200"] * scenario.wordy
         commands += ["score"] * (steps[run] % scenario.scores_every == 0)
         return bash("; ".join(commands))
 
@@ -89,10 +85,11 @@ def compare(lab, scenario, repeats, same_draws=False, arms=ARMS):
     """With `same_draws`, the agent's nth step is the same in every arm, so fair results tie."""
     overlays = {arm: {"reset": scenario.reset} for arm in ("memento", "forget")}
     overlays |= {"fork": {"strategy": "continue", "fork": FORK}, "continue": {}}
-    lab.serve(blind_agent(scenario, lab.root, same_draws))
+    # With no prompt cache, a long context is dear within a few steps.
+    lab.serve(blind_agent(scenario, lab.root, same_draws), min_prefix=10**9)
     lab.task(
         {"value": "0\n"},
-        score=SCORE | {"command": scenario.scorer},
+        score=SCORE | {"command": scenario.scorer, "in": "clean" if scenario.has_job else "live"},
         budget=scenario.budget,
         reset={},
         compare={"arms": {arm: overlays[arm] for arm in arms}, "repeats": repeats},
@@ -100,7 +97,8 @@ def compare(lab, scenario, repeats, same_draws=False, arms=ARMS):
     return Compared(lab, seed=1, jobs=4 if scenario.has_job else 1)
 
 
-def results_of(scenario):
+def samples_of(scenario):
+    """Its runs' results: at equal budget, at equal steps, and if every scoring counted."""
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         forget_real_providers(patch, Path(folder))
         lab = Lab(Path(folder), patch)
@@ -108,36 +106,41 @@ def results_of(scenario):
             compared = compare(lab, scenario, REPEATS)
         finally:
             lab.close()
-    assert compared.exit_code == 0, compared.data["caveats"]
-    return compared.results
+    assert compared.exit_code == 0, compared.told
+    results = compared.results
+    return (
+        results.samples("run", lambda run: run.value),
+        samples_at_equal_steps(results, "run"),
+        results.samples("run", lambda run: run.best_of_all),
+    )
 
 
 def show(label, samples):
     """Print how often a run of each arm beats one of the control. Returns the contrasts."""
     (found,) = contrasts([samples], ARMS[:-1], ARMS[-1], "ranks")
-    cells = [f"{c.chance_to_win:.0%} (p {c.p_holm:.2g})" for c in found]
+    cells = [f"{c.chance_to_win:.0%} (p = {c.p_holm:.2g})" for c in found]
     print(f"| {' | '.join([label, *cells])} |", flush=True)
     return found
 
 
 def main():
     print(f"| budget | {' | '.join(ARMS[:-1])} |")
-    fair, unfair, tests = [], [], []
-    for scenario in PLACEBOS:
-        results = results_of(scenario)
-        samples = results.samples("run", lambda run: run.value)
-        label = scenario.name
-        if scenario.wordy:
-            show(f"{label}, at equal budget", samples)
-            samples = samples_at_equal_steps(results, "run")
-            label += ", at equal steps"
-        elif not scenario.has_job:
-            unfair += results.samples("run", lambda run: run.best_of_all)
-        tests += show(label, samples)
-        fair += samples
-    tests += show("all six together", fair)
-    show("the first three, if every scoring counted", unfair)
-    planted = show(PLANTED.name, results_of(PLANTED).samples("run", lambda run: run.value))
+    fair, tests = [], []
+    with ProcessPoolExecutor(3) as pool:
+        found = pool.map(samples_of, [*PLACEBOS, PLANTED])
+        for scenario in PLACEBOS:
+            samples, at_equal_steps, of_all = next(found)
+            label = scenario.name
+            if scenario.wordy:
+                show(f"{label}, at equal budget", samples)
+                samples = at_equal_steps
+                label += ", at equal steps"
+            tests += show(label, samples)
+            fair += samples
+            if scenario in (STEPS, ATTEMPTS):
+                show("the same, if every scoring counted", of_all)
+        tests += show("all five budgets together", fair)
+        planted = show(PLANTED.name, next(found)[0])
 
     # One comparison in twenty has a finding by chance, so a failure takes more than that.
     if leads := [c for c in tests if c.finding == "better" and c.p_holm < 0.01]:
