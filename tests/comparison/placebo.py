@@ -52,7 +52,7 @@ ATTEMPTS = Scenario("attempts, noisy scorer", {"attempts": 2}, {"steps": 1}, NOI
 TIME = Scenario(
     "time, background job", {"time": "3s"}, {"every": "1s"}, "sleep 1; cat value", has_job=True
 )
-COST = Scenario("cost", {"cost": 0.15}, **CHEAP_STEPS)
+COST = Scenario("cost", {"cost": 0.12}, **CHEAP_STEPS)
 TOKENS = Scenario("tokens", {"tokens": 45_000}, **CHEAP_STEPS)
 PLACEBOS = [TIME, STEPS, ATTEMPTS, COST, TOKENS]
 PLANTED = Scenario("planted effect", {"steps": 6}, {"steps": 3}, drift=80, rot=80, scores_every=6)
@@ -74,7 +74,7 @@ def blind_agent(scenario, folder, same_draws):
         draw = random.Random(f"{seed}/{steps[run]}").randrange(100)
         value = draw + scenario.drift * steps[run] - scenario.rot * seen.turn
         commands = [f"echo {value} > value"]
-        commands += ["seq 1200"] * scenario.wordy
+        commands += ["seq 3000"] * scenario.wordy
         commands += ["score"] * (steps[run] % scenario.scores_every == 0)
         return bash("; ".join(commands))
 
