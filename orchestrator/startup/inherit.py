@@ -49,7 +49,7 @@ def inheritance_from(source: RunFolder, snapshot: int | None = None) -> e.Inheri
         run=str(source.path),
         snapshot=snapshot,
         start=state.snapshots[0].tree,
-        best=state.snapshots[state.best.snapshot].tree if state.best else None,
+        best=state.snapshots[state.best_of_all.snapshot].tree if state.best_of_all else None,
         tree=taken.tree,
         conversation=thread.as_it_stood() if thread else None,
     )

@@ -93,3 +93,15 @@ def test_a_malformed_address_is_bad_input(lab):
     said = lab.cli("compare", write_task(lab), "--cluster", "tcp://127.0.0.1:port", code=2)
     assert said.startswith("error: No Dask scheduler answers")
     assert len(said.splitlines()) == 1
+
+
+def test_a_cluster_shares_starts_and_stops_early(lab, dask):
+    lab.serve(working(lambda seen: bash(f"echo {9 if 'OURS' in seen.system else 2} > value")))
+    address, _ = dask()
+    flags = ("--name", "trial", "--cluster", address, "--max-repeats", "8", "--shared-start", "50%")
+    process = lab.start("compare", write_task(lab, budget={"steps": 2}), *flags, "--json")
+    out, err = process.communicate(timeout=600)
+    assert process.returncode == 0, err
+    (contrast,) = json.loads(out)["contrasts"]
+    assert (contrast["finding"], contrast["stopped"]) == ("better", "winner")
+    assert len(csv_rows(lab)) == 2 * contrast["repeats"] < 16

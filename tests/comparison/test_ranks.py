@@ -75,6 +75,14 @@ def test_the_boundary_is_wang_and_tsiatiss():
     assert Design(5).critical_z(5, tests=1) == pytest.approx(1.96, abs=1e-3)
 
 
+def test_the_boundary_holds_over_hundreds_of_looks():
+    design = Design(300, stops_early=True)
+    walks = np.random.default_rng(0).normal(size=(10_000, 300)).cumsum(axis=1)[:, 4:]
+    bounds = [design.critical_z(n, tests=1) * math.sqrt(n) for n in design.looks]
+    assert (abs(walks) >= bounds).any(axis=1).mean() == pytest.approx(0.05, abs=0.007)
+    assert design.corrected_p(20, 300, tests=1) < 1e-6
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("design", [Design(5), CAP])
 @pytest.mark.parametrize("scores", SCORES)

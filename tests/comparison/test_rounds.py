@@ -128,26 +128,26 @@ def test_every_arm_goes_on_from_its_repeats_shared_start(lab):
 
     def step(seen):
         if seen.turn == 0 and "OURS" not in seen.system:
-            return bash(f"echo {next(starts)} > value; echo FIXATION; score it")
+            return bash(f"echo {next(starts)} > value; echo FIXATION")
         return bash(
             f"expr $(cat value) + {2 if 'OURS' in seen.system else 1} | tee new; mv new value"
         )
 
     provider = lab.serve(working(step))
     arms = {"blank": {"rules": ["OURS"]}, "continue": {}}
-    write_task(lab, budget={"steps": 3, "attempts": 9}, compare={"arms": arms})
-    compared = Compared(lab, repeats=2, shared_start=0.34)
+    write_task(lab, budget={"steps": 6, "attempts": 12}, compare={"arms": arms})
+    compared = Compared(lab, repeats=2, shared_start=0.17)
     assert compared.exit_code == 0
     assert {name: (run["baseline"], run["best"]) for name, run in compared.runs.items()} == {
-        "blank-1": (10, 14),
-        "blank-2": (20, 24),
-        "continue-1": (10, 12),
-        "continue-2": (20, 22),
+        "blank-1": (10, 20),
+        "blank-2": (20, 30),
+        "continue-1": (10, 15),
+        "continue-2": (20, 25),
     }
     assert [run["steps"] for run in compared.data["shared_starts"]] == [1, 1]
     assert compared.data["contrasts"][0]["pairs"] == {"won": 2, "lost": 0, "tied": 0}
     work = [seen for seen in provider.requests if not wants_note(seen)]
-    assert sum("FIXATION" in seen.raw for seen in work) == 4
+    assert sum("FIXATION" in seen.raw for seen in work) == 10
     assert not any("FIXATION" in seen.raw for seen in work if "OURS" in seen.system)
 
 
@@ -163,9 +163,10 @@ def test_a_shared_start_that_runs_out_of_tokens_keeps_its_conversation(lab):
 
 
 @pytest.mark.slow
-def test_no_arm_goes_on_from_a_shared_start_that_finished_the_task(lab):
+@pytest.mark.parametrize("goal", [{"score": SCORE | {"target": 5}}, {"done": "grep 9 value"}])
+def test_no_arm_goes_on_from_a_shared_start_that_finished_the_task(lab, goal):
     lab.serve(working(lambda seen: bash("echo 9 > value; score it")))
-    write_task(lab, budget={"steps": 8}, score=SCORE | {"target": 5})
-    compared = Compared(lab, shared_start=0.5)
+    write_task(lab, budget={"steps": 8}, **goal)
+    compared = Compared(lab, shared_start=0.125)
     assert (compared.exit_code, compared.runs) == (0, {})
     assert "finished within shared-start-1" in compared.data["caveats"][0]

@@ -54,6 +54,7 @@ class RunOutcome:
     found_at_reset: bool = False  # by a check that a run with no resets would not have had
     baseline: float | None = None
     success: bool | None = None  # for a task with no score
+    passed_done: bool = False  # its command, at any check: no run can start from such files
     cost: float | None = None
     tokens: int | None = None
     output_tokens: int | None = None
@@ -91,7 +92,8 @@ class RunOutcome:
 
     @property
     def finished_the_task(self) -> bool:
-        return self.state == "finished" and "budget" not in str(self.reason)
+        has_finished = self.state == "finished" and "budget" not in str(self.reason)
+        return has_finished or (self.counted and self.passed_done)
 
     @property
     def is_dud(self) -> bool:
@@ -175,6 +177,7 @@ def _read(folder: RunFolder) -> RunOutcome:
         found_at_reset=found_at_reset,
         baseline=status.baseline,
         success=None if task.score else _has_succeeded(state),
+        passed_done=any(check.passed and check.by == "command" for check in state.done_checks),
         cost=None if spent.cost is None else round(spent.cost + owed, 8),
         tokens=spent.tokens,
         output_tokens=output,

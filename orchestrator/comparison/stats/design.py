@@ -17,7 +17,8 @@ from orchestrator.comparison.stats.ranks import FEWEST_RUNS
 
 _SHAPE = 0.25  # 0 is O'Brien and Fleming's boundary, and 0.5 is Pocock's
 _FUTILE = 0.2  # stop when even a real lead has a smaller chance than this of being found in time
-_NODES = 201
+_FAR = 6.0  # luck passes a boundary this far out about once in a hundred million times
+_WIDEST_SPACING = 0.7  # of the nodes of an integral, where one round's step is 1
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class Design:
 
     def corrected_p(self, z: float, rounds: int, tests: int) -> float:
         """The chance that luck gives as clear a result at some look, in one of `tests`."""
-        return min(1.0, tests * _crossing(self.looks, z / _strictness(rounds, self.repeats)))
+        last_boundary = min(z / _strictness(rounds, self.repeats), _FAR)
+        return min(1.0, tests * _crossing(self.looks, last_boundary))
 
 
 def _strictness(rounds: int, repeats: int) -> float:
@@ -59,20 +61,21 @@ def _strictness(rounds: int, repeats: int) -> float:
 
 @lru_cache
 def _last_boundary(looks: range, alpha: float) -> float:
-    return float(optimize.brentq(lambda last: _crossing(looks, last) - alpha, 1, 10))
+    return float(optimize.brentq(lambda last: _crossing(looks, last) - alpha, 1, _FAR))
 
 
 def _crossing(looks: range, last_boundary: float) -> float:
     """The chance that a random walk passes the boundary at some look (Armitage's recursion)."""
     places = np.zeros(1)
     weights = np.ones(1)  # the chance of being near each place, with no crossing so far
-    simpson = integrate.simpson(np.eye(_NODES))
+    count = 2 * max(50, math.ceil(last_boundary * math.sqrt(looks[-1]) / _WIDEST_SPACING)) + 1
+    simpson = integrate.simpson(np.eye(count))
     crossed = 0.0
     for before, rounds in zip([0, *looks], looks, strict=False):
         step = math.sqrt(rounds - before)
         bound = last_boundary * _strictness(rounds, looks[-1]) * math.sqrt(rounds)
         crossed += 2 * float(weights @ special.ndtr((places - bound) / step))
-        nodes, spacing = np.linspace(-bound, bound, _NODES, retstep=True)
+        nodes, spacing = np.linspace(-bound, bound, count, retstep=True)
         kernel = np.exp(-(((nodes[:, None] - places) / step) ** 2) / 2)
         weights = kernel @ weights / (step * math.sqrt(2 * math.pi)) * simpson * spacing
         places = nodes
