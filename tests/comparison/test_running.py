@@ -149,12 +149,15 @@ def test_an_arm_that_cannot_afford_a_step_halts_the_spending(lab):
 
 
 @pytest.mark.parametrize("ask", ["", "; score it"])
-def test_a_lead_that_only_the_check_at_a_reset_saw_is_pointed_out(lab, ask):
-    values = {is_ours: iter([2, 9, 3, 3]) for is_ours in (True, False)}
+@pytest.mark.slow
+def test_by_the_first_releases_method_a_lead_that_only_a_reset_saw_is_pointed_out(lab, ask):
+    values = {is_ours: iter([2, 9, 3, 3] * 2) for is_ours in (True, False)}
     lab.serve(working(lambda s: bash(f"echo {next(values['OURS' in s.system])} > value{ask}")))
     write_task(lab, budget={"steps": 4})
-    compared = Compared(lab, jobs=2)
-    assert [run["best"] for run in compared.runs.values()] == [9, 9 if ask else 3]
+    plan = Compared(lab, jobs=2).folder.plan
+    plan.write_text(plan.read_text().replace('"ranks"', '"means"'))
+    compared = Compared(lab, jobs=2, repeats=2)
+    assert [run["best"] for run in compared.runs.values()] == [9, 9, 9, 9 if ask else 3]
     said = "In 1 run of ours, the result came from the check at a reset"
     assert any(caveat.startswith(said) for caveat in compared.data["caveats"]) == (not ask)
 
