@@ -87,7 +87,9 @@ def test_a_scoring_at_a_reset_serves_the_strategy_but_is_not_the_result(lab):
 def test_a_goal_that_is_met_only_at_a_reset_does_not_end_the_run(lab, keys):
     lab.serve(by_step("echo 9 > value", *["echo 2 > value"] * 4))
     compared = two_arms(lab, "blank", budget={"steps": 5}, **keys)
-    assert {(run["reason"], run["steps"]) for run in compared.runs.values()} == {("budget_steps", 5)}
+    assert {(run["reason"], run["steps"]) for run in compared.runs.values()} == {
+        ("budget_steps", 5)
+    }
     assert not any(run["success"] or run["best"] == 9 for run in compared.runs.values())
 
 
