@@ -55,7 +55,7 @@ def test_arms_that_stay_level_stop_for_futility(lab):
     plan = plan_of(lab, max_repeats=20)
     data = published(lab, plan, lambda run: run.repeat <= 10 and ended(run.repeat))
     assert (data["complete"], data["contrasts"][0]["stopped"]) == (True, "futility")
-    assert "the rest were unlikely to show a lead" in data["verdict"]
+    assert "more were unlikely to show a lead" in data["verdict"]
 
 
 def test_a_look_waits_for_a_slow_run_and_no_later_round_starts_meanwhile(lab):
@@ -117,7 +117,7 @@ def test_a_comparison_stops_at_the_same_round_after_an_outage(lab):
     assert Compared(lab, max_repeats=8).data["verdict"].startswith("So far: ")
     down = False
     compared = Compared(lab, max_repeats=8, jobs=2)
-    assert "It stopped after 5 of at most 8 repeats" in compared.data["verdict"]
+    assert "The runs stopped after 5 of at most 8 repeats" in compared.data["verdict"]
     assert (compared.exit_code, len(steps), len(csv_rows(lab))) == (0, 10, 10)
     assert Compared(lab).told[0].startswith("Nothing is left to run")
 

@@ -31,9 +31,9 @@ def verdicts(results: Results) -> list[str]:
 
 def why_it_stopped(reason: StopReason, rounds: int, plan: ComparisonPlan) -> str:
     if rounds == plan.repeats:
-        return f"It reached its limit of {plural(rounds, 'repeat')}."
-    why = "the answer was clear" if reason == "winner" else "the rest were unlikely to show a lead"
-    return f"It stopped after {rounds} of at most {plan.repeats} repeats, because {why}."
+        return f"The runs reached the limit of {plural(rounds, 'repeat')}."
+    why = "the answer was clear" if reason == "winner" else "more were unlikely to show a lead"
+    return f"The runs stopped after {rounds} of at most {plan.repeats} repeats, as {why}."
 
 
 def _verdict(results: Results, contrast: Contrast) -> str:
