@@ -16,7 +16,7 @@ from tests.harness import SCORE, in_turn, wait_for, working
 
 EXACT = SCORE["command"]
 START_JOB = "setsid sleep 600 > /dev/null 2>&1 & echo $! > {pid}"
-JOB_STATE = "cut -d ' ' -f 3 /proc/$(cat {pid})/stat >> {log}"
+JOB_STATE = "cut -d ' ' -f 3 /proc/$(cat {pid} || echo none)/stat 2>&- | grep -v Z >> {log}"
 
 
 def events_of(compared, lab, run, *kinds):
@@ -43,6 +43,7 @@ def test_cheap_steps_lead_at_equal_cost_and_tie_at_equal_steps(lab):
     assert task["means"]["forget"]["value"] == task["means"]["continue"]["value"] > 0
 
 
+@pytest.mark.slow
 def test_a_planted_effect_still_shows(lab):
     arms = ["memento", "continue"]
     runs = placebo.compare(lab, placebo.PLANTED, 1, same_draws=True, arms=arms).runs
@@ -60,6 +61,7 @@ def two_arms(lab, arm, **keys):
     return Compared(lab)
 
 
+@pytest.mark.slow
 def test_a_scoring_at_a_reset_serves_the_strategy_but_is_not_the_result(lab):
     lab.serve(by_step("echo 9 > value", "echo 2 > value", *["true"] * 2, *["echo 3 > value"] * 4))
     compared = two_arms(lab, "forget", budget={"steps": 8}, score=SCORE | {"confirm": 1})
@@ -93,6 +95,7 @@ def test_a_goal_that_is_met_only_at_a_reset_does_not_end_the_run(lab, keys):
     assert not any(run["success"] or run["best"] == 9 for run in compared.runs.values())
 
 
+@pytest.mark.slow
 def test_files_that_passed_at_a_reset_count_once_the_agent_stops(lab):
     turns = itertools.cycle([bash("echo 9 > value"), say("Done.")])
     lab.serve(working(lambda seen: next(turns)))

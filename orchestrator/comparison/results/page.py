@@ -16,6 +16,7 @@ from orchestrator.report.charts.svg import Axis, Band, Chart, Point, Series
 from orchestrator.report.pages.base import render
 
 _TEMPLATE = Path(__file__).parent / "templates" / "comparison.html"
+_AXIS_CHARACTERS = 64  # that fit side by side under a chart
 _AXES = {
     "cost": Axis("cost", "money", zero=True),
     "seconds": Axis("working time", "seconds", zero=True),
@@ -75,6 +76,8 @@ def _charts(results: Results, task: TaskResult) -> list[Chart]:
 
 def _every_run(results: Results, task: TaskResult, height: Axis) -> Chart:
     """Each arm's runs side by side, so that ties stay visible, and then its mean."""
+    names = [arm.arm for arm in task.arms]
+    names_fit = len(names) * max(map(len, names)) <= _AXIS_CHARACTERS
     series = []
     for position, arm in enumerate(task.arms):
         runs = results.counted(task.name, arm.arm).items()
@@ -86,12 +89,16 @@ def _every_run(results: Results, task: TaskResult, height: Axis) -> Chart:
             )
             for n, (planned_run, run) in enumerate(runs)
         ]
-        series.append(Series("", dots, "points", colour=position))
+        series.append(
+            Series(
+                "" if names_fit else f"{position + 1}: {arm.arm}", dots, "points", colour=position
+            )
+        )
         if arm.mean:
             mean = Point(position + 0.25, arm.mean.value, f"the mean of {arm.arm}")
             bar = _band([(mean.x, arm.mean)])
             series.append(Series("mean, with its 95% interval", [mean], "points", bar, "muted"))
-    arm_axis = Axis(ticks={position: arm.arm for position, arm in enumerate(task.arms)})
+    arm_axis = Axis(ticks={n: name if names_fit else str(n + 1) for n, name in enumerate(names)})
     return Chart("Every run", arm_axis, height, series)
 
 

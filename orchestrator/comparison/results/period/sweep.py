@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from orchestrator.comparison.results.aggregate import Results
+from orchestrator.comparison.results.fairness.explanations import explanations
 from orchestrator.comparison.stats.contrasts import Sample, contrasts
 
 
@@ -45,6 +46,7 @@ def sweep_result(results: Results) -> SweepResult | None:
         sentences += [f"We cannot tell {_listed(alike, 'or')} from it."] if alike else []
         sentences += [f"It did clearly better than {_listed(worse, 'and')}."] if worse else []
     sentences.append(_against_control(results, best))
+    sentences += explanations(results).get(best, [])
     verdict = ("" if results.is_complete else "So far: ") + " ".join(sentences)
     return SweepResult(plan.sweep, best, alike, worse, verdict)
 
