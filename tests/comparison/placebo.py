@@ -28,7 +28,7 @@ ARMS = ["memento", "forget", "fork", "continue"]
 NOISY = """echo $(( $(cat value) + $(od -An -N1 -tu1 /dev/urandom) / 2 ))"""
 # A job's result is the time for which it has run, over all its sandboxes. It survives a rollback.
 JOB = """while :; do echo >> {log}; echo $(( {luck} + $(wc -l < {log}) )) > new; mv new value
-sleep 0.1; done"""
+sleep 1; done"""
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,11 @@ class Scenario:
 CHEAP_STEPS = {"reset": {"steps": 2}, "scores_every": 2, "drift": 40, "wordy": True}
 STEPS = Scenario("steps, rare scoring", {"steps": 8}, {"steps": 1}, scores_every=8)
 ATTEMPTS = Scenario("attempts, noisy scorer", {"attempts": 2}, {"steps": 1}, NOISY, scores_every=3)
+# Long enough that starting a job again after a rollback, which is a true cost, is a small one.
 TIME = Scenario(
-    "time, background job", {"time": "3s"}, {"every": "1s"}, "sleep 1; cat value", has_job=True
+    "time, background job", {"time": "20s"}, {"every": "7s"}, "sleep 6; cat value", has_job=True
 )
-COST = Scenario("cost", {"cost": 0.12}, **CHEAP_STEPS)
+COST = Scenario("cost", {"cost": 0.17}, **CHEAP_STEPS)
 TOKENS = Scenario("tokens", {"tokens": 45_000}, **CHEAP_STEPS)
 PLACEBOS = [TIME, STEPS, ATTEMPTS, COST, TOKENS]
 PLANTED = Scenario("planted effect", {"steps": 6}, {"steps": 3}, drift=80, rot=80, scores_every=6)
@@ -68,9 +69,9 @@ def blind_agent(scenario, folder, same_draws):
         steps[run] += 1
         seed = f"{scenario.name}/{repeat if same_draws else run}"
         if scenario.has_job:
-            job = JOB.format(log=folder / f"{run}.log", luck=random.Random(seed).randrange(20))
+            job = JOB.format(log=folder / f"{run}.log", luck=random.Random(seed).randrange(10))
             start = f"setsid sh -c '{job}' > /dev/null 2>&1 & echo $! > $TMPDIR/job"
-            return bash(f"kill -0 $(cat $TMPDIR/job) || {{ {start}; }}; sleep 0.3")
+            return bash(f"kill -0 $(cat $TMPDIR/job) || {{ {start}; }}; sleep 3")
         draw = random.Random(f"{seed}/{steps[run]}").randrange(100)
         value = draw + scenario.drift * steps[run] - scenario.rot * seen.turn
         commands = [f"echo {value} > value"]
@@ -94,7 +95,7 @@ def compare(lab, scenario, repeats, same_draws=False, arms=ARMS):
         reset={},
         compare={"arms": {arm: overlays[arm] for arm in arms}, "repeats": repeats},
     )
-    return Compared(lab, seed=1, jobs=4 if scenario.has_job else 1)
+    return Compared(lab, seed=1, jobs=10 if scenario.has_job else 1)
 
 
 def samples_of(scenario):
@@ -145,7 +146,7 @@ def main():
     # One comparison in twenty has a finding by chance, so a failure takes more than that.
     if leads := [c for c in tests if c.finding == "better" and c.p_holm < 0.01]:
         sys.exit(f"A placebo led: {leads}")
-    if any(c.finding != "better" for c in planted if c.arm != "fork"):
+    if any(c.finding != "better" for c in planted):
         sys.exit("The planted effect was missed.")
 
 
