@@ -53,7 +53,7 @@ ATTEMPTS = Scenario("attempts, noisy scorer", {"attempts": 2}, {"steps": 1}, NOI
 TIME = Scenario(
     "time, background job", {"time": "20s"}, {"every": "7s"}, "sleep 6; cat value", has_job=True
 )
-COST = Scenario("cost", {"cost": 0.17}, **CHEAP_STEPS)
+COST = Scenario("cost", {"cost": 0.12}, **CHEAP_STEPS)
 TOKENS = Scenario("tokens", {"tokens": 45_000}, **CHEAP_STEPS)
 PLACEBOS = [TIME, STEPS, ATTEMPTS, COST, TOKENS]
 PLANTED = Scenario("planted effect", {"steps": 6}, {"steps": 3}, drift=80, rot=80, scores_every=6)
@@ -85,7 +85,9 @@ def blind_agent(scenario, folder, same_draws):
 def compare(lab, scenario, repeats, same_draws=False, arms=ARMS):
     """With `same_draws`, the agent's nth step is the same in every arm, so fair results tie."""
     overlays = {arm: {"reset": scenario.reset} for arm in ("memento", "forget")}
-    overlays |= {"fork": {"strategy": "continue", "fork": FORK}, "continue": {}}
+    # What is held back for a closing note would take most of so small a budget.
+    overlays["continue"] = {"strategy": "continue", "carry": []}
+    overlays["fork"] = overlays["continue"] | {"fork": FORK}
     # With no prompt cache, a long context is dear within a few steps.
     lab.serve(blind_agent(scenario, lab.root, same_draws), min_prefix=10**9)
     lab.task(
