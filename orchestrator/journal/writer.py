@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from datetime import UTC, datetime
 from typing import Self, TypeVar
 
@@ -39,6 +40,7 @@ class Journal:
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self.listeners: list[Listener] = []
+        self.job_freezers: dict[int, Callable[[], AbstractAsyncContextManager[None]]] = {}
         self.opened_at = time.time()
         self._lock = folder.lock()
         try:
@@ -69,6 +71,13 @@ class Journal:
         """Both at one time, so that no sandbox is given a value that would not be redacted."""
         self.secret_values = secret_values(task)
         self.secrets = secrets_of(task)
+
+    @asynccontextmanager
+    async def off_the_clock(self, lane: int) -> AsyncIterator[None]:
+        """Pause a lane's clock, and freeze its jobs if the run is on equal terms."""
+        with self.clock(lane).paused():
+            async with self.job_freezers.get(lane, nullcontext)():
+                yield
 
     def redact(self, text: str) -> str:
         return Redactor(self.secrets).redact(text)

@@ -20,7 +20,9 @@ from orchestrator.comparison.plan.model import (
     ComparisonPlan,
     PlannedTask,
 )
+from orchestrator.comparison.plan.shared_start import check_can_branch, share_in_words
 from orchestrator.comparison.plan.start_points import find_starts
+from orchestrator.comparison.plan.sweep import swept_arms
 from orchestrator.errors import InputError
 from orchestrator.models import chat_models
 from orchestrator.settings import Settings
@@ -42,6 +44,7 @@ class CompareRequest:
     settings: Settings
     sets: Sequence[str] = ()
     arms: str | None = None
+    sweeps: Sequence[str] = ()
     repeats: int | None = None
     starts: Sequence[str] = ()
     name: str | None = None
@@ -52,6 +55,8 @@ class CompareRequest:
     max_cost: float | None = None
     cluster: str | None = None
     no_cache: bool = False
+    max_repeats: int | None = None
+    shared_start: float | None = None
 
     @property
     def at_once(self) -> int:
@@ -82,18 +87,29 @@ def wanted_plan(request: CompareRequest) -> ComparisonPlan:
     sandbox = request.settings.sandbox
     tasks = [load_task(path, request.sets, default_sandbox=sandbox) for path in request.tasks]
     section = arms.shared_section(tasks)
-    overlays, control = arms.chosen(section, request.arms)
+    if request.sweeps and request.arms is not None:
+        raise InputError(
+            "--sweep makes the arms, so it cannot go with --arms. To vary the strategy too, add "
+            "--sweep strategy=A,B."
+        )
+    swept = swept_arms(section, request.sweeps) if request.sweeps else None
+    overlays, control = (
+        (swept.overlays, swept.control) if swept else arms.chosen(section, request.arms)
+    )
     planned_tasks: list[PlannedTask] = []
     for path, task in zip(request.tasks, tasks, strict=True):
         if any(planned_task.name == task.name for planned_task in planned_tasks):
             raise InputError(f"Two tasks are called {task.name}. Give {path} a `name` of its own.")
         resolved = arms.resolve(path, request.sets, overlays, sandbox)
-        planned_tasks.append(
-            PlannedTask(task.name, {arm: each.dump() for arm, each in resolved.items()})
-        )
+        dumps = {arm: each.dump() for arm, each in resolved.items()}
+        planned_tasks.append(PlannedTask(task.name, dumps, shared_start=request.shared_start))
+        if request.shared_start:
+            for arm, each in resolved.items():
+                check_can_branch(arm, each, request.shared_start)
         _check_flags(request, task)
     usual = f"{tasks[0].name}-compare{'-rehearsal' if request.rehearse else ''}"
-    repeats = request.repeats or section.repeats
+    max_repeats = None if request.repeats else request.max_repeats or section.max_repeats
+    repeats = request.repeats or max_repeats or section.repeats
     return ComparisonPlan(
         format=FORMAT,
         name=checked_name(usual if request.name is None else request.name),
@@ -106,11 +122,19 @@ def wanted_plan(request: CompareRequest) -> ComparisonPlan:
         invocations=(
             CompareInvocation(datetime.now(UTC), repeats, VERSION, digests(shipped("prompts"))),
         ),
+        method="ranks",
+        sweep=swept.settings if swept else {},
+        stops_early=max_repeats is not None,
     )
 
 
 def _check_flags(request: CompareRequest, task: Task) -> None:
     cap = request.max_cost
+    if request.repeats and request.max_repeats:
+        raise InputError(
+            "--repeats makes exactly that many, and --max-repeats stops once the answer is clear. "
+            "Keep one of the two."
+        )
     if request.gpus and not task.sandbox.capabilities.gpus:
         raise InputError(f"A {task.sandbox.kind} sandbox cannot apply --gpus. Use kind: docker.")
     if request.gpus and not request.cluster and (request.jobs or 0) > len(request.gpus):
@@ -155,7 +179,9 @@ def resumed_plan(
         )
     last = stored.invocations[-1]
     now = wanted.invocations[-1]
-    now = replace(now, repeats=max(now.repeats, last.repeats))
+    now = replace(
+        now, repeats=last.repeats if stored.stops_early else max(now.repeats, last.repeats)
+    )
     is_same = replace(now, time=last.time) == last
     return stored if is_same else replace(stored, invocations=(*stored.invocations, now))
 
@@ -167,6 +193,7 @@ def _changes(
         yield "--rehearse" if stored.rehearsal else "no --rehearse"
     if stored.leases_gpus != wanted.leases_gpus:
         yield "--gpus" if stored.leases_gpus else "no --gpus"
+    yield from _changes_of_design(stored, wanted, request)
     if request.seed not in (None, stored.seed):
         yield f"--seed {stored.seed}"
     if (stored.challengers, stored.control) != (wanted.challengers, wanted.control):
@@ -193,6 +220,19 @@ def _changes(
 def _is_new_default(key: str, old: object, new: object) -> bool:
     """Earlier releases ran no Harbor task's entrypoint, and their comparisons go on without."""
     return key.endswith("sandbox.entrypoint") and old is None and new == [AS_IN_IMAGE]
+
+
+def _changes_of_design(
+    stored: ComparisonPlan, wanted: ComparisonPlan, request: CompareRequest
+) -> Iterator[str]:
+    if stored.stops_early:  # its boundary, and so every look that it has had, depends on the cap
+        if request.repeats or (wanted.stops_early and wanted.repeats != stored.repeats):
+            yield f"--max-repeats {stored.repeats}"
+    elif wanted.stops_early:
+        yield f"--repeats {stored.repeats}, and no --max-repeats"
+    if stored.shared_start != wanted.shared_start:
+        share = stored.shared_start
+        yield f"--shared-start {share_in_words(share)}" if share else "no --shared-start"
 
 
 def _has_moved(key: str, old: object, new: object) -> bool:
