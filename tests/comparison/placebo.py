@@ -53,7 +53,8 @@ ATTEMPTS = Scenario("attempts, noisy scorer", {"attempts": 2}, {"steps": 1}, NOI
 TIME = Scenario(
     "time, background job", {"time": "20s"}, {"every": "7s"}, "sleep 6; cat value", has_job=True
 )
-COST = Scenario("cost", {"cost": 0.12}, **CHEAP_STEPS)
+# So small a budget cannot pay for the note of an instance with more steps.
+COST = Scenario("cost", {"cost": 0.12}, **CHEAP_STEPS | {"reset": {"steps": 1}})
 TOKENS = Scenario("tokens", {"tokens": 45_000}, **CHEAP_STEPS)
 PLACEBOS = [TIME, STEPS, ATTEMPTS, COST, TOKENS]
 PLANTED = Scenario("planted effect", {"steps": 6}, {"steps": 3}, drift=80, rot=80, scores_every=6)
@@ -121,6 +122,7 @@ def samples_of(scenario):
 def show(label, samples):
     """Print how often a run of each arm beats one of the control. Returns the contrasts."""
     (found,) = contrasts([samples], ARMS[:-1], ARMS[-1], "ranks")
+    assert not any(c.p is None or c.all_tied for c in found), f"{label}: nothing was compared"
     cells = [f"{c.chance_to_win:.0%} (p = {c.p_holm:.2g})" for c in found]
     print(f"| {' | '.join([label, *cells])} |", flush=True)
     return found

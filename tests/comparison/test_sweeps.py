@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -134,6 +135,16 @@ def test_the_verdict_says_whether_more_steps_explain_a_lead(lab, steps, early, w
     (verdict,) = verdicts(results_of(plan_of(lab), outcome))
     assert verdict.startswith("memento did better")
     assert words in verdict
+
+
+def test_a_run_too_short_for_any_gain_explains_no_lead_away(lab):
+    def outcome(arm, n):
+        if arm == "memento":
+            return ended(HIGH[n], 20)
+        return ended(LOW[n]) if n else replace(ended(0, 1), own_gains=[Gain(0)])
+
+    (verdict,) = verdicts(results_of(plan_of(lab), outcome))
+    assert "cannot be compared after the same number of steps" in verdict
 
 
 @pytest.mark.parametrize(

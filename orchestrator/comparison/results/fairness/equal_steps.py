@@ -61,9 +61,8 @@ def _cut(results: Results, task: str) -> _Cut | None:
     steps = min((run.steps or 0 for run in runs if _ran_out_of_budget(run)), default=most)
     if steps == most:
         return _Cut(steps, False, results.samples(task, lambda run: run.value))
-    score = results.plan.task_named(task).task().score
-    if score and not any(run.attempts for run in runs):
-        return None
+    if not any(0 < gain.steps <= steps for run in runs for gain in run.own_gains):
+        return None  # every run would tie at its start, whatever its steps were worth
 
     # Checkpoints go by the budget, so an arm with cheap steps has had fewer by any given step.
     def value(run: RunOutcome) -> float | None:

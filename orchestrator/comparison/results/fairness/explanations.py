@@ -40,7 +40,7 @@ def _of_steps(results: Results, contrast: Contrast, at_equal_steps: Contrast | N
     if at_equal_steps is None:
         return leader and (
             f"{fact}, which may explain its lead. They cannot be compared after the same number of "
-            "steps, since no agent asked for a score on the way."
+            "steps, since no agent had measured a gain by the end of the shortest run."
         )
     early_leader = _leader(at_equal_steps, control)
     if leader is None:
