@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from orchestrator.sandbox.docker import client, images
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 HERE = Path(__file__).parent
 ORCHESTRATE = [str(Path(sys.executable).with_name("orchestrate"))]

@@ -16,7 +16,7 @@ from orchestrator.errors import InputError
 from orchestrator.sandbox.docker import client as engine
 from orchestrator.sandbox.docker import images
 from orchestrator.support.resources import shipped
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 BUSYBOX = "orchestrate-test-busybox"
 

@@ -3,7 +3,7 @@
 from pkgutil import resolve_name
 
 from orchestrator.sandbox.base import Backend, RunIdentity
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 
 def backend(spec: SandboxSpec, owner: RunIdentity) -> Backend:

@@ -17,7 +17,7 @@ from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.support.aio import StopCondition
 from orchestrator.support.text import printable
 from orchestrator.support.units import format_duration
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 T = TypeVar("T")
 

@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from orchestrator.sandbox.base import ImageEntrypoint, Sandbox
 from orchestrator.sandbox.jobs import list_jobs
 from orchestrator.support.aio import after
-from orchestrator.task.sections.sandbox import AS_IN_IMAGE, KEEP_ALIVE, Healthcheck, SandboxSpec
+from orchestrator.task.sections.sandbox.spec import (
+    AS_IN_IMAGE,
+    KEEP_ALIVE,
+    Healthcheck,
+    SandboxSpec,
+)
 
 # It lists the entrypoint's jobs, which list-jobs then passes over. A restart empties /dev/shm.
 _STARTED = "/dev/shm/.orchestrate-entrypoint"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from orchestrator.support.templates import Templates
 from orchestrator.support.units import format_duration, format_score, format_size
 from orchestrator.task.schema import Task
-from orchestrator.task.sections.network import allowed_hosts
+from orchestrator.task.sections.sandbox.network import allowed_hosts
 from orchestrator.task.sections.types import split_mount
 
 

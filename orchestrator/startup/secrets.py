@@ -9,8 +9,8 @@ from orchestrator.journal.redaction import SHORTEST_MASKED, secret_values
 from orchestrator.models.endpoint import route_of
 from orchestrator.settings import environment
 from orchestrator.task.schema import Task
-from orchestrator.task.sections.sandbox import SandboxSpec
-from orchestrator.task.sections.secrets import looks_like_token
+from orchestrator.task.sections.sandbox.secrets import looks_like_token
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 from orchestrator.task.sections.types import unwritable
 
 _LONGEST = 32_000

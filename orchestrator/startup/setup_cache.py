@@ -18,8 +18,8 @@ from orchestrator.journal.folder import SETUPS, RunFolder
 from orchestrator.sandbox.base import Backend, RunIdentity
 from orchestrator.snapshots.store import Store
 from orchestrator.support.files import remove, try_lock, write_whole
-from orchestrator.task.sections.sandbox import SandboxSpec
-from orchestrator.task.sections.sandbox_kinds import SandboxKind
+from orchestrator.task.sections.sandbox.kinds import SandboxKind
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 
 class SetupResult(msgspec.Struct, frozen=True):

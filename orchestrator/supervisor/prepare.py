@@ -21,8 +21,8 @@ from orchestrator.supervisor.setup_reuse import SetupReuse, setup_spec
 from orchestrator.support.aio import after, in_thread
 from orchestrator.support.text import one_line
 from orchestrator.support.units import rough_duration
-from orchestrator.task.sections.network import Network
-from orchestrator.task.sections.sandbox import Setup
+from orchestrator.task.sections.sandbox.network import Network
+from orchestrator.task.sections.sandbox.spec import Setup
 
 _SEED = "/.orchestrate-seed"
 _REPEATABLE = (

@@ -17,7 +17,7 @@ from orchestrator.supervisor.lane.factory import SandboxFactory
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.support.aio import after, in_thread
 from orchestrator.support.text import one_line
-from orchestrator.task.sections.sandbox import SandboxSpec, Setup
+from orchestrator.task.sections.sandbox.spec import SandboxSpec, Setup
 
 # Python mends the path in a .pyc when it loads one.
 _FIND_OWN_PATH = """

@@ -12,7 +12,7 @@ from orchestrator.task.sections.checks import Done, Score
 from orchestrator.task.sections.compare import Compare
 from orchestrator.task.sections.mcp import McpServers
 from orchestrator.task.sections.model import ModelSpec
-from orchestrator.task.sections.sandbox import SandboxSpec, Setup, Workspace, cannot_keep_list
+from orchestrator.task.sections.sandbox.spec import SandboxSpec, Setup, Workspace, cannot_keep_list
 from orchestrator.task.sections.schedule import Schedule
 from orchestrator.task.sections.signals import SignalName
 from orchestrator.task.sections.snapshots import SnapshotSpec

@@ -6,7 +6,7 @@ from orchestrator import InputError
 from orchestrator.journal import events as e
 from orchestrator.sandbox.network.policy import AllowList, NotReached
 from orchestrator.task.load.loader import load_task
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 from tests.external.rig import HERE
 from tests.harness import SCORE, VALUE, in_turn
 from tests.network.rig import fetch, serving

@@ -5,7 +5,7 @@ import pytest
 from orchestrator.errors import InputError
 from orchestrator.sandbox import backend
 from orchestrator.sandbox.base import RunIdentity, SandboxConfig, SandboxHooks
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 from tests.images import lacking
 
 CONTAINERS = ["debian", "busybox"]

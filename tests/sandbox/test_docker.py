@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.sandbox import backend
 from orchestrator.sandbox.base import RunIdentity, SandboxConfig
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 
 from orchestrator.sandbox.docker import images
 from orchestrator.startup.workspace.files import copy_grader
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 from tests.harness import SCORE
 from tests.supervisor.test_workspace import add_submodule, copy, git
 

@@ -11,7 +11,7 @@ from orchestrator.sandbox import backend
 from orchestrator.sandbox.base import RunIdentity, SandboxConfig
 from orchestrator.startup.workspace.copy import copy_workspace
 from orchestrator.startup.workspace.warnings import lfs_warnings, symlink_warnings
-from orchestrator.task.sections.sandbox import SandboxSpec, Workspace
+from orchestrator.task.sections.sandbox.spec import SandboxSpec, Workspace
 
 
 def git(folder, *words):

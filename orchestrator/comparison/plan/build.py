@@ -32,7 +32,7 @@ from orchestrator.support.text import one_line
 from orchestrator.support.units import parse_money, rough_money
 from orchestrator.task.load.loader import differences, load_task
 from orchestrator.task.schema import Task
-from orchestrator.task.sections.sandbox import AS_IN_IMAGE
+from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE
 from orchestrator.task.sections.types import MAX_NAME_BYTES, Gpus
 
 

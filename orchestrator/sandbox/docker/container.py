@@ -26,7 +26,7 @@ from orchestrator.sandbox.mounted import runtime
 from orchestrator.sandbox.mounted.runtime import Pipes, Runtime, workspace_on_host
 from orchestrator.sandbox.mounted.sandbox import MountedBackend
 from orchestrator.support.files import remove
-from orchestrator.task.sections.sandbox import AS_IN_IMAGE, SandboxSpec
+from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE, SandboxSpec
 from orchestrator.task.sections.types import split_mount
 
 # As the first process this reaps orphans, and outlives `kill -9 -1`, SIGINT and a failed fork.

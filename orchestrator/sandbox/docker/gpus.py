@@ -8,7 +8,7 @@ from docker.types import DeviceRequest
 
 from orchestrator.sandbox.base import SandboxDown
 from orchestrator.sandbox.docker.client import explain
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 _REMEDY = (
     "Check the count or ids with `nvidia-smi -L`, and install the NVIDIA Container Toolkit, so "

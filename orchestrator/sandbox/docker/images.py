@@ -16,7 +16,7 @@ from orchestrator.sandbox.docker.client import FOLDER_LABEL, KEY_LABEL, explain
 from orchestrator.support.resources import shipped
 from orchestrator.support.text import clip
 from orchestrator.task.importers import harbor
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 LOCAL_BASE = "orchestrate-base"  # made by sandboxes/make-base.sh
 # What git keeps beside the history can hold credentials.

@@ -19,7 +19,7 @@ from orchestrator.sandbox.base import (
 from orchestrator.sandbox.local.host import HostBackend, HostProcesses
 from orchestrator.sandbox.mounted import runtime
 from orchestrator.sandbox.mounted.runtime import Pipes, Runtime
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 from orchestrator.task.sections.types import split_mount
 
 _SYSTEM = ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/run/systemd/resolve")

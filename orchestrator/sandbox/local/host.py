@@ -26,7 +26,7 @@ from orchestrator.snapshots.capture import SnapshotCapture
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import check_out
 from orchestrator.support.files import remove
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 BARE = "this machine"
 _PASSED_ON = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT")

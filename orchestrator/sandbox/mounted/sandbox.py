@@ -29,7 +29,7 @@ from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import check_out
 from orchestrator.support.aio import StopCondition, in_thread
 from orchestrator.support.files import create_anew, remove, write_whole
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 T = TypeVar("T")
 

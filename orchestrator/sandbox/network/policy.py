@@ -7,7 +7,7 @@ from ipaddress import IPv4Address, IPv6Address
 
 from orchestrator.journal.events import HostOutcome
 from orchestrator.support.aio import in_thread
-from orchestrator.task.sections.network import AllowedHost, allowed_hosts
+from orchestrator.task.sections.sandbox.network import AllowedHost, allowed_hosts
 
 Address = IPv4Address | IPv6Address
 

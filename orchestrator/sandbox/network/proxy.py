@@ -14,7 +14,7 @@ from orchestrator.sandbox.network.policy import LOCALHOST, Address, AllowList, N
 from orchestrator.sandbox.network.tunnels import Tunnel
 from orchestrator.support.aio import background
 from orchestrator.support.templates import message
-from orchestrator.task.sections.network import with_port
+from orchestrator.task.sections.sandbox.network import with_port
 
 # It is fixed, because a job keeps its variables while the relay is started again.
 PROXY_PORT = 31280

@@ -11,7 +11,7 @@ from orchestrator.startup.workspace.git import GitError, clone, git
 from orchestrator.startup.workspace.warnings import symlink_warnings
 from orchestrator.support.text import one_line
 from orchestrator.task.schema import Task
-from orchestrator.task.sections.sandbox import SandboxSpec, Workspace
+from orchestrator.task.sections.sandbox.spec import SandboxSpec, Workspace
 from orchestrator.task.sections.types import is_url
 
 _IDENTITY = ("-c", "user.name=orchestrate", "-c", "user.email=supervisor@orchestrate.invalid")

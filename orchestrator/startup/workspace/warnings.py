@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from orchestrator.sandbox.base import WORKSPACE, Sandbox
 from orchestrator.support.text import one_line
-from orchestrator.task.sections.sandbox import AS_IN_IMAGE, SandboxSpec
+from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE, SandboxSpec
 from orchestrator.task.sections.types import split_mount
 
 _MOST_NAMED = 3

@@ -19,7 +19,7 @@ from orchestrator.supervisor.lane.sandbox import LaneSandbox
 from orchestrator.support.aio import after
 from orchestrator.support.failpoints import crash_point
 from orchestrator.task.sections.checks import Check, Done, Place, Score
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 OUTPUT_KEPT = 3000  # bytes of a check's output, in the journal
 _OUTPUT_READ = 2 << 20

@@ -13,7 +13,7 @@ from orchestrator.supervisor.limits import usage
 from orchestrator.support.templates import message
 from orchestrator.support.text import plural, size
 from orchestrator.support.units import format_score, limits_in_words
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 _BRIEFING = 4000  # bytes
 _TOOLS_AND_FRAMING = 3000  # tokens, at most

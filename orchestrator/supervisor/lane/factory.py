@@ -23,8 +23,8 @@ from orchestrator.sandbox.base import (
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.supervisor.lane.network import NetworkLog
 from orchestrator.support.aio import in_thread
-from orchestrator.task.sections.network import Network
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.network import Network
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 T = TypeVar("T")
 

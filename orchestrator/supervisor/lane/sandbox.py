@@ -14,7 +14,7 @@ from orchestrator.supervisor.lane.series import SandboxSeries
 from orchestrator.supervisor.lane.services import Services
 from orchestrator.support.templates import message
 from orchestrator.task.sections.checks import Place
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 _LONGEST_PAUSING = 30  # seconds; an engine that hangs must not hold up Ctrl-C
 

@@ -7,7 +7,7 @@ from orchestrator.sandbox.entrypoint import entrypoint_command, has_services, st
 from orchestrator.supervisor.lane.factory import SandboxFactory
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.task.sections.checks import Place
-from orchestrator.task.sections.sandbox import SandboxSpec
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 _STARTED_AGAIN = (
     "The entrypoint leaves a service running, so it is run again in the copy that is scored. If it "

@@ -18,7 +18,7 @@ from orchestrator.task.importers.harbor_variables import resolve_variables, with
 from orchestrator.task.load.merge import located
 from orchestrator.task.load.problems import Problems, refusal
 from orchestrator.task.schema import Task
-from orchestrator.task.sections.sandbox import AS_IN_IMAGE
+from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE
 from orchestrator.task.sections.types import ValueOrigin
 from orchestrator.task.yaml.encoding import read_text
 from orchestrator.task.yaml.limits import MAX_GOAL_FILE_BYTES

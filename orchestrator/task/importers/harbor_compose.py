@@ -17,7 +17,7 @@ from orchestrator.task.importers.harbor_config import (
 )
 from orchestrator.task.importers.yaml_data import read_yaml
 from orchestrator.task.load.problems import KeyPath
-from orchestrator.task.sections.sandbox import AS_IN_IMAGE, KEEP_ALIVE
+from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE, KEEP_ALIVE
 
 FILE = "docker-compose.yaml"  # Harbor reads no docker-compose.yml
 

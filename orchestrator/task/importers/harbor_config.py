@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from orchestrator.task.load.problems import KeyPath, Problems, refusal
-from orchestrator.task.sections.network import AllowedHost
+from orchestrator.task.sections.sandbox.network import AllowedHost
 from orchestrator.task.yaml.encoding import read_text
 from orchestrator.task.yaml.limits import MAX_GOAL_FILE_BYTES
 

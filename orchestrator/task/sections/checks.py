@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from orchestrator.task.sections.base import Section
-from orchestrator.task.sections.sandbox import Machine
+from orchestrator.task.sections.sandbox.spec import Machine
 from orchestrator.task.sections.types import (
     Count,
     Duration,

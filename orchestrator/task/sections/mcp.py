@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, model_validator
 
 from orchestrator.task.sections.base import Section
-from orchestrator.task.sections.sandbox import Arguments, Variables
+from orchestrator.task.sections.sandbox.spec import Arguments, Variables
 from orchestrator.task.sections.types import Words
 
 

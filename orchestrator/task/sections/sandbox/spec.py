@@ -16,9 +16,9 @@ from pydantic import (
 )
 
 from orchestrator.task.sections.base import Section
-from orchestrator.task.sections.network import Network
-from orchestrator.task.sections.sandbox_kinds import KINDS, Capabilities, SandboxKind
-from orchestrator.task.sections.secrets import SecretNames
+from orchestrator.task.sections.sandbox.kinds import KINDS, Capabilities, SandboxKind
+from orchestrator.task.sections.sandbox.network import Network
+from orchestrator.task.sections.sandbox.secrets import SecretNames
 from orchestrator.task.sections.types import (
     Count,
     Duration,

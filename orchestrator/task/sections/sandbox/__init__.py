@@ -1,0 +1,1 @@
+"""The keys that describe a sandbox, its workspace and its setup."""
