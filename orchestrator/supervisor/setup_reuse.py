@@ -55,6 +55,8 @@ class SetupReuse:
 
     async def reuse_or_run(self, run_setup: Callable[[], Awaitable[str]]) -> str:
         """The image after setup, whose files are then in the workspace."""
+        if image := await self._image_of_shared_start():
+            return image
         before = await self._snapshot()
         missed = []
         async with AsyncExitStack() as locks:
@@ -83,6 +85,17 @@ class SetupReuse:
                 f"{one_line(file, 200)} holds the workspace's path, which on the host differs for "
                 "each run. Use sandbox.kind: docker or bubblewrap."
             )
+
+    async def _image_of_shared_start(self) -> str | None:
+        """An arm inherits files that its shared start has set up, so it lacks only the image."""
+        log = self._log
+        if not (log.folder.comparison and log.run_state.inherited):
+            return None
+        cache = SetupCache.in_comparison(log.folder.comparison, log.task.name)
+        for entry in cache.entries(_digest(None)):
+            if kept := await self._snapshots.use(entry.share_files):
+                return await self._factory.copy_image(kept.image, entry.identity)
+        return None
 
     def _tell_of_wait(self) -> None:
         self._log.record(e.Busy("waiting for another run's setup"))

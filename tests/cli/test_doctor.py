@@ -53,6 +53,10 @@ def assert_all_work(said):
     assert not [line for line in said.values() if line.startswith(("FAIL", "warn"))]
 
 
+def test_a_limit_on_attempts_does_not_get_in_the_way(lab):
+    assert_all_work(doctor(lab, files=VALUE, score=SCORE, budget={"attempts": 1, "cost": 5}))
+
+
 def test_a_working_task_takes_two_requests_and_says_what_they_cost(lab, monkeypatch):
     lab.serve(obliging)
     lab.task(VALUE, score=SCORE | {"command": f"touch {lab.root}/scored"}, goal="A secret goal.")

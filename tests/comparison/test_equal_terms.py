@@ -9,10 +9,11 @@ import pytest
 
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.reader import replay
 from tests.comparison import placebo
 from tests.comparison.rig import Compared, write_task
 from tests.fakes import bash, http_error, say
-from tests.harness import SCORE, in_turn, wait_for, working
+from tests.harness import SCORE, VALUE, in_turn, wait_for, working
 
 EXACT = SCORE["command"]
 START_JOB = "setsid sleep 600 > /dev/null 2>&1 & echo $! > {pid}"
@@ -177,3 +178,17 @@ def test_a_job_goes_on_after_a_reset_in_an_isolated_sandbox(lab, request, kind):
     compared = two_arms(lab, "blank", budget={"steps": 2}, sandbox=sandbox)
     answers = events_of(compared, lab, "blank-1", e.CallAnswered)
     assert "state=S" in answers[-1].result.text
+
+
+def test_what_a_fork_or_the_last_checkpoint_may_need_is_kept_whole(lab):
+    lab.run(files=VALUE, score=SCORE | {"min_gain": 1}, budget={"steps": 1})
+    state = replay(lab.folder.journal)
+    state.created.equal_terms = True
+    lane = state.lanes[1]
+    # Another lane holds the run's best, of 1. This one's own is less than min_gain above that.
+    lane.best = e.Scored("agent", 0, "own", "", 1.8, None, (), {}, "", 0)
+    state.apply(e.SnapshotTaken(8, "handed off"))
+    state.apply(e.Scored("agent", 8, "graded", "", 2.2, None, (), {}, "", 0, occasion="strategy"))
+    state.apply(e.SnapshotTaken(9, "last"))
+    lane.closed = True
+    assert {"graded", "last"} <= state.whole_trees

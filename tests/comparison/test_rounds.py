@@ -135,7 +135,8 @@ def test_every_arm_goes_on_from_its_repeats_shared_start(lab):
 
     provider = lab.serve(working(step))
     arms = {"blank": {"rules": ["OURS"]}, "continue": {}}
-    write_task(lab, budget={"steps": 6, "attempts": 12}, compare={"arms": arms})
+    setup = "mkdir only-once"
+    write_task(lab, budget={"steps": 6, "attempts": 12}, setup=setup, compare={"arms": arms})
     compared = Compared(lab, repeats=2, shared_start=0.17)
     assert compared.exit_code == 0
     assert {name: (run["baseline"], run["best"]) for name, run in compared.runs.items()} == {
@@ -170,3 +171,10 @@ def test_no_arm_goes_on_from_a_shared_start_that_finished_the_task(lab, goal):
     compared = Compared(lab, shared_start=0.125)
     assert (compared.exit_code, compared.runs) == (0, {})
     assert "finished within shared-start-1" in compared.data["caveats"][0]
+
+
+def test_a_shared_start_that_would_lose_files_is_refused(lab):
+    lab.serve()
+    write_task(lab, budget={"steps": 8}, snapshots={"exclude": [".venv"]})
+    with pytest.raises(InputError, match="would lose the files"):
+        Compared(lab, shared_start=0.25)

@@ -41,6 +41,11 @@ def share_in_words(share: float) -> str:
 def check_can_branch(arm: str, task: Task, share: float) -> None:
     """Raises InputError."""
     split_budget(task.budget, share)
+    if task.snapshots.exclude:
+        raise InputError(
+            "Arms go on from a snapshot of the shared start, so they would lose the files in "
+            "snapshots.exclude. Keep those in a mount, or leave out --shared-start."
+        )
     if task.agent.is_external:
         raise InputError(
             f"The arm {arm} has an external agent, and only the built-in one can go on with "

@@ -92,9 +92,11 @@ class RunState:
     def whole_trees(self) -> set[str]:
         """Those in use that may never be thinned, since the run could still be made from them."""
         lanes = [lane for lane in self.lanes.values() if not lane.closed]
-        attempts = [self.baseline, self.best, *(lane.best for lane in lanes)]
+        attempts = [self.baseline, self.best, self.best_of_all, *(lane.best for lane in lanes)]
         taken = [self.snapshots.get(0), *(lane.snapshot for lane in lanes)]
         taken += [self.snapshots[attempt.snapshot] for attempt in attempts if attempt]
+        if self.created.equal_terms and self.checkpoint < 1:  # even if its lane has lost
+            taken.append(self.snapshots.get(max(self.snapshots, default=0)))
         trees: set[str | None] = {each.tree for each in (*attempts, *taken) if each}
         # An advisor may have any lane of the last round go on from its best.
         for branch in self.rounds[-1].branches if self.rounds else ():
@@ -277,7 +279,7 @@ class RunState:
             self.best_of_all = attempt
         if attempt.occasion != "strategy" and self._improves(attempt, self.best):
             self._set_best(attempt)
-        if is_best or attempt is self.best:
+        if is_best or attempt is self.best or attempt is self.best_of_all:
             self.kept_trees |= {attempt.tree, self.snapshots[attempt.snapshot].tree}
 
     def _set_best(self, attempt: e.Scored | None) -> None:

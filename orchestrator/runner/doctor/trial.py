@@ -108,6 +108,7 @@ def _cap(task: Task) -> Budget:
         cost=cost,
         steps=_STEPS,
         instances=1,
+        attempts=None,
     )
 
 
