@@ -78,7 +78,7 @@ class RunFolder:
 
     @property
     def images(self) -> Path:
-        return self.inner / "images"
+        return self.inner / "viewed"
 
     @property
     def inbox(self) -> Path:

@@ -39,7 +39,7 @@ def test_a_starter_task_checks_and_rehearses_with_no_key(lab):
 
     status = json.loads(lab.cli("status", "my task-rehearsal", "--json"))
     assert (status["schema"], status["rehearsal"], status["best"]) == (1, True, None)
-    assert status["spent"].keys() == {"seconds", "tokens", "cost", "steps"}
+    assert status["spent"].keys() == {"seconds", "tokens", "cost", "steps", "attempts"}
     assert [i["note_origin"] for i in status["instances"]] == ["agent"] * 3
     assert "(rehearsal)" in lab.cli("list")
     log = (lab.runs / "my task-rehearsal/log.jsonl").read_text().splitlines()

@@ -93,6 +93,8 @@ def test_it_is_told_of_adaptive_thinking_and_a_budget_from_it_is_replaced(lab, r
 
 def test_it_is_set_up_for_responses_at_openai(lab):
     task = load_task(lab.task(agent="pi", model="gpt-6-astra"))
-    launch = LaunchRequest(task, Sizes(None, 1000, 0, 0), "/state", "", "", False, "key")
+    launch = LaunchRequest(
+        task, Sizes(None, 1000, 0, 0), "/state", "", "", False, "key", "http://a"
+    )
     config = json.loads(PROGRAMS["pi"].invoke(launch).files["pi/models.json"])
     assert config["providers"]["gateway"]["api"] == "openai-responses"
