@@ -38,6 +38,10 @@ def then(second):
 def doctor(lab, script=obliging, files=None, provider=None, **keys):
     """The level and text of each subject's first line. Also checks that nothing is left behind."""
     lab.serve(script, **provider or {})
+    return examined(lab, files, **keys)
+
+
+def examined(lab, files=None, **keys):
     task = load_task(lab.task(files, **keys))
     results = list(examine(task, (), load_settings(), lambda line: None))
     assert not lab.runs.exists()
@@ -336,7 +340,8 @@ def test_a_real_agent_that_setup_installs_works(lab, debian_image, name):
 
 @pytest.mark.slow
 def test_a_login_is_tried_through_its_agent_and_the_key_through_a_judge(lab, direct):  # noqa: F811
-    said = doctor(lab, **direct)
+    lab.serve(obliging)
+    said = examined(lab, **direct())
     assert said["tools"].startswith("ok")
     assert said["judge"].startswith("ok")
     assert said["the trial"].startswith("note took 3 requests")

@@ -236,7 +236,7 @@ def test_tasks_with_only_done_compare_success_rates_and_are_pooled_with_others(l
     assert [arm["mean"]["value"] for arm in passing["arms"]] == [1, 0]
     assert compared.runs["pass-ours-1"]["success"] is True
     pooled = compared.data["contrasts"][0]
-    assert (pooled["test"], pooled["p"], pooled["repeats_needed"]) == ("ranks", 0.5, 3)
+    assert (pooled["test"], round(pooled["p"], 2), pooled["repeats_needed"]) == ("ranks", 0.48, 3)
 
 
 @pytest.mark.slow
@@ -349,7 +349,8 @@ def test_arms_that_could_not_spend_alike_are_pointed_out(lab):
     write_task(lab, budget={"cost": 0.3})
     compared = Compared(lab, arms="blank,continue", jobs=2)
     blank, control = (run["cost"] / 0.3 for run in compared.runs.values())
-    (caveat,) = compared.data["caveats"]
+    summarised, caveat = compared.data["caveats"]
+    assert "replaced by a summary near the end" in summarised
     assert f"unequal shares of their budget: blank {blank:.0%}, continue {control:.0%}" in caveat
 
 

@@ -86,7 +86,7 @@ def test_a_variable_that_the_user_names_is_a_secret_only_where_it_is_named(load)
     scorer = task.sandbox.under(task.score.sandbox)
     assert scorer.secret_variables == {"TOKEN": "TOKEN", "B": "TOKEN"}
     assert (scorer.env["C"], task.sandbox.secret_variables) == ("c", {})
-    assert not [warning for warning in preflight.warnings(task) if ".env." in warning]
+    assert not [warning for warning in preflight.warnings(task) if "sandbox.env" in warning]
     with pytest.raises(InputError, match=r"--set 'sandbox\.secrets=\[TOKEN\]'"):
         load(toml + '[environment.env]\nA = "${TOKEN}"', "score.sandbox.secrets=TOKEN")
 

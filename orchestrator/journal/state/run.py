@@ -218,6 +218,7 @@ class RunState:
             case e.CheckpointPassed():
                 self.checkpoint = event.share
             case e.InstanceStarted():
+                self.checkpoint = min(self.checkpoint, 0.99)  # a resumed run will end once more
                 self.resets += any(i.wiped and i.lane == lane.number for i in self.instances)
                 best = lane.best.value if lane.best else None
                 lane.instance = InstanceState(len(self.instances) + 1, lane.number, event, best)
