@@ -1,7 +1,7 @@
 # A search with many local optima: it is easy to spend hours polishing the wrong layout.
 goal: |
   Pack 26 circles in the unit square so that the sum of their radii is as large as possible.
-  The best known sum is about 2.635.
+  The best known sum is about 2.63598.
 
   Your answer is circles.json, a list of 26 [x, y, radius]; pack.py wrote the present one.
   Circles may touch each other and the sides, but not cross them. The check is exact, with no

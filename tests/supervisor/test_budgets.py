@@ -156,7 +156,8 @@ def test_reviews_take_working_time_and_a_logging_job_does_not_hide_a_stall(lab, 
     ("budget", "share", "keys"),
     [
         ({"cost": 1}, 0.85, {}),
-        pytest.param({"cost": 1}, 0.85, tiny(), marks=pytest.mark.slow),
+        # An outside agent's new text is bounded by its bytes, so about $0.18 must stay in hand.
+        pytest.param({"cost": 1}, 0.8, tiny(), marks=pytest.mark.slow),
         pytest.param({"cost": 5}, 0.95, {}, marks=pytest.mark.slow),
         pytest.param({"tokens": 1_000_000}, 0.9, {}, marks=pytest.mark.slow),
     ],

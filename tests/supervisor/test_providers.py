@@ -126,7 +126,7 @@ def test_a_silent_command_is_left_alone_until_its_time_out(lab):
         budget={"steps": 2},
     )
     assert lab.provider.requests[-1].results == [
-        "healthy",
+        "healthy\n[1 step left in this session]",
         "part\n[Timed out after 2.5s, and was stopped.]",
     ]
 
