@@ -42,6 +42,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "schema": reference.schema,
     "run": run.run,
     "resume": run.resume,
+    "pause": control.pause,
     "stop": control.stop,
     "reset": control.reset,
     "steer": control.steer,

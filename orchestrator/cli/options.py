@@ -27,6 +27,10 @@ RunsDir = Annotated[
 NoCache = Annotated[
     bool, typer.Option("--no-cache", help="Discard what setup.cache has kept, and run setup anew.")
 ]
+Detach = Annotated[
+    bool,
+    typer.Option("--detach", help="Go on in the background, once the start is known to be good."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
@@ -35,3 +39,14 @@ def locate(run: str, runs_dir: Path | None) -> "RunFolder":
     from orchestrator.settings import load_settings
 
     return find_run(run, load_settings(runs_dir).runs_dir)
+
+
+def locate_comparison(name: str, runs_dir: Path | None) -> "RunFolder | None":
+    """The comparison of that name or folder, if it is one. It is locked as a run's folder is."""
+    from orchestrator.journal.folder import COMPARISON, RunFolder
+    from orchestrator.settings import load_settings
+
+    for path in (Path(name).expanduser(), load_settings(runs_dir).runs_dir / name):
+        if (path / COMPARISON).is_file():
+            return RunFolder(path.resolve())
+    return None

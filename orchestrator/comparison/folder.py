@@ -10,7 +10,7 @@ import msgspec
 
 from orchestrator.comparison.plan.model import FORMAT, ComparisonPlan, PlannedRun
 from orchestrator.errors import InputError
-from orchestrator.journal.folder import COMPARISON, Occupied, RunFolder, make_runs_dir
+from orchestrator.journal.folder import COMPARISON, OUTPUT, Occupied, RunFolder, make_runs_dir
 from orchestrator.support.files import remove, sync_folder, write_whole
 
 
@@ -64,7 +64,7 @@ class ComparisonFolder:
     def check_is_ours(self) -> None:
         if self.plan.exists() or not self.path.exists():
             return
-        if not self.path.is_dir() or set(self.path.iterdir()) - {self.inner}:
+        if not self.path.is_dir() or set(self.path.iterdir()) - {self.inner, self.path / OUTPUT}:
             raise InputError(f"{self.path} exists, and is no comparison. Choose another --name.")
 
     @contextmanager
@@ -90,5 +90,6 @@ class ComparisonFolder:
             if not self.plan.exists():
                 with suppress(OSError):
                     remove(self.inner)
+                    remove(self.path / OUTPUT)
                     self.path.rmdir()
             os.close(lock)

@@ -22,7 +22,7 @@ from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.status import EXIT_CODES
 from orchestrator.startup.setup_cache import SetupCache, cached_setups
-from orchestrator.support.aio import background, in_thread
+from orchestrator.support.aio import CutOff, background, in_thread, run_until, when
 from orchestrator.support.files import remove
 from orchestrator.support.text import one_line
 
@@ -93,9 +93,9 @@ async def run_comparison(request: CompareRequest, announce: Announce, tell: Tell
             publish(plan, outcomes, folder)
             try:
                 async with background(_refresh_results(plan, outcomes, folder)):
-                    await runs.run()
+                    await run_until(when(RunFolder(folder.path).is_asked_to_pause), runs.run())
                 await _release_needless(plan, outcomes, folder)
-            except asyncio.CancelledError:
+            except (asyncio.CancelledError, CutOff):
                 interrupted = True
         return Conclusion(folder, publish(plan, outcomes, folder), interrupted)
 

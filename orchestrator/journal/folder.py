@@ -4,6 +4,8 @@ import fcntl
 import os
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from orchestrator.errors import InputError
 from orchestrator.support.files import open_regular, try_lock
 
 REPORT = "report.html"  # in the folder of a run, or of a comparison
+OUTPUT = "output.log"  # there too: what a detached command printed
 COMPARISON = "comparison.json"  # marks a comparison's folder
 SETUPS = ".setups"  # what `setup` made, in the runs folder and in a comparison's .state
 _LOCK_WAIT = 1.5  # outlasts a reader's probe and a `steer` on a run that is not running
@@ -53,6 +56,10 @@ class RunFolder:
     @property
     def log(self) -> Path:
         return self.path / "log.jsonl"
+
+    @property
+    def output(self) -> Path:
+        return self.path / OUTPUT
 
     @property
     def best(self) -> Path:
@@ -123,11 +130,25 @@ class RunFolder:
         return descriptor
 
     def is_locked(self) -> bool:
-        try:
-            with (self.inner / "lock").open("rb") as file:
-                return not try_lock(file.fileno(), fcntl.LOCK_SH)
-        except FileNotFoundError:
-            return False
+        return _is_held(self.inner / "lock")
+
+    @contextmanager
+    def asking_to_pause(self) -> Iterator[None]:
+        """The request is a lock, so that none is ever left behind to pause a later supervisor."""
+        with (self.inner / "pause").open("ab") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    def is_asked_to_pause(self) -> bool:
+        return _is_held(self.inner / "pause")
+
+
+def _is_held(lock: Path) -> bool:
+    try:
+        with lock.open("rb") as file:
+            return not try_lock(file.fileno(), fcntl.LOCK_SH)
+    except FileNotFoundError:
+        return False
 
 
 def all_runs(runs_dir: Path) -> list[RunFolder]:
@@ -145,7 +166,7 @@ def find_run(run: str | Path, runs_dir: Path) -> RunFolder:
         if (path / COMPARISON).is_file():
             raise InputError(
                 f"{run} is a comparison, not a run. Its results are in {path / REPORT}; "
-                "Ctrl-C pauses it, and the same `orchestrate compare` command resumes it. "
+                "`pause` pauses it, and the same `orchestrate compare` command resumes it. "
                 f"Name one of its runs as {run}/runs/ARM-1."
             )
     names = [folder.name for folder in all_runs(runs_dir) if folder.path.parent == runs_dir]

@@ -14,6 +14,8 @@ from orchestrator.journal.folder import make_runs_dir
 from orchestrator.schedule.timetable import Timetable, Window
 from orchestrator.support.files import sync_folder, try_lock, write_whole
 
+_FOLDER = ".schedule"
+
 
 class LedgerEntry(msgspec.Struct, frozen=True):
     """A task's latest scheduled start."""
@@ -27,7 +29,7 @@ class Ledger:
     """The file that records a task's latest scheduled start, and the lock on it."""
 
     def __init__(self, runs_dir: Path, name: str) -> None:
-        self._file = runs_dir / ".schedule" / f"{name}.json"
+        self._file = runs_dir / _FOLDER / f"{name}.json"
 
     @contextmanager
     def claim(self) -> Iterator[bool]:
@@ -51,6 +53,13 @@ class Ledger:
     def write(self, start: LedgerEntry) -> None:
         write_whole(self._file, msgspec.json.encode(start))
         sync_folder(self._file.parent)
+
+
+def output_log(runs_dir: Path, name: str) -> Path:
+    """Where a detached scheduler prints, by the name of its first task. Makes its folder."""
+    make_runs_dir(runs_dir)
+    (runs_dir / _FOLDER).mkdir(exist_ok=True)
+    return runs_dir.resolve() / _FOLDER / f"{name}.log"
 
 
 def pending_window(timetable: Timetable, last: LedgerEntry | None, now: datetime) -> Window | None:

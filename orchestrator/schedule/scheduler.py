@@ -214,7 +214,8 @@ class Scheduler:
         status = await launch(
             scheduled.folder, scheduled.sets, [listen], scheduled_run.limits(task, window)
         )
-        if status.state == "interrupted":
+        # A run that a person has paused is left alone until the next start.
+        if status.state == "interrupted" and entry.turn and entry.turn.cancelling():
             self._tell(run, "paused; a scheduler that starts inside the window carries it on")
             return
         # A machine that slept through the end of this window may have woken inside the next.

@@ -43,6 +43,10 @@ _TICK = 10.0
 _DISK_RESERVE = 64 * 1024  # freed when the disk is full, so that the journal can still say so
 
 
+class _PauseRequested(Exception):
+    """`orchestrate pause` wants what Ctrl-C does."""
+
+
 async def resume_run(
     folder: RunFolder,
     sets: Sequence[str] = (),
@@ -148,6 +152,8 @@ async def _heartbeat(journal: Journal, disk: DiskWatch) -> None:
     while True:
         await asyncio.sleep(_HEARTBEAT)
         control.read_inbox(journal)
+        if journal.folder.is_asked_to_pause():
+            raise _PauseRequested
         disk.check()
         if state.ending is None and deadline.has_reached(state, deadline.CLOSING):
             journal.append(e.RunEnding("until"))
@@ -158,7 +164,7 @@ async def _heartbeat(journal: Journal, disk: DiskWatch) -> None:
 
 def _end_for(error: BaseException, has_spent: bool) -> e.RunEnded:
     match error:
-        case asyncio.CancelledError():
+        case asyncio.CancelledError() | _PauseRequested():
             return e.RunEnded("interrupted", "signal")
         case CutOff():
             return e.RunEnded("stopped", "until")

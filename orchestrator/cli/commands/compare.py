@@ -1,14 +1,15 @@
 """`compare`."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import AsJson, NoCache, RunsDir, Sets
+from orchestrator.cli.detach import fork_to_background
+from orchestrator.cli.options import AsJson, Detach, NoCache, RunsDir, Sets
 from orchestrator.cli.ui.console import complain, say, say_json, table
+from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
     from orchestrator.comparison.plan.model import ComparisonPlan
@@ -80,22 +81,30 @@ def compare(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the plan and its cost, and run nothing.")
     ] = False,
+    detach: Detach = False,
     no_cache: NoCache = False,
     as_json: AsJson = False,
     sets: Sets = None,
     runs_dir: RunsDir = None,
 ) -> None:
     """Find out whether forgetting helps on a task. The same command again resumes."""
+    if dry_run and as_json:
+        raise InputError("--dry-run has no results for --json to print. Keep one of the two.")
+    if detach and (dry_run or as_json):
+        other = "--dry-run" if dry_run else "--json"
+        raise InputError(
+            f"{other} prints here, which --detach does not wait for. Keep one of them."
+        )
+    background = fork_to_background() if detach else None
+
     from orchestrator.comparison import run
     from orchestrator.comparison.plan import build
     from orchestrator.comparison.plan.shared_start import parse_share
     from orchestrator.comparison.results.write import as_data
-    from orchestrator.errors import InputError
+    from orchestrator.journal.folder import OUTPUT
     from orchestrator.settings import load_settings
     from orchestrator.support.aio import run_interruptibly
 
-    if dry_run and as_json:
-        raise InputError("--dry-run has no results for --json to print. Keep one of the two.")
     request = build.CompareRequest(
         tasks=tasks,
         settings=load_settings(runs_dir),
@@ -116,7 +125,13 @@ def compare(
         shared_start=None if shared_start is None else parse_share(shared_start),
     )
     tell = complain if as_json else say
-    announce = partial(_announce, tell, request.max_cost)
+
+    def announce(plan: "ComparisonPlan", outcomes: "Outcomes", at_once: int) -> None:
+        if background:
+            folder = request.settings.runs_dir.resolve() / plan.name
+            background.leave_terminal(plan.name, folder / OUTPUT, folder)
+        _announce(tell, request.max_cost, plan, outcomes, at_once)
+
     if dry_run:
         run.preview(request, announce)
         return

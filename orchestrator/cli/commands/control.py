@@ -1,4 +1,4 @@
-"""`stop`, `reset`, `steer` and `note`: a person steps in."""
+"""`pause`, `stop`, `reset`, `steer` and `note`: a person steps in."""
 
 import os
 import shlex
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import RunName, RunsDir, locate
+from orchestrator.cli.options import RunName, RunsDir, locate, locate_comparison
 from orchestrator.cli.ui.console import say
 from orchestrator.errors import InputError
 from orchestrator.support.text import printable
@@ -19,6 +19,38 @@ if TYPE_CHECKING:
     from orchestrator.journal.inbox import Instruction
 
 LONGEST_MESSAGE = 20_000
+
+
+def pause(run: RunName, runs_dir: RunsDir = None) -> None:
+    """Pause a run or a comparison at once, as Ctrl-C does. Nothing is lost."""
+    from orchestrator.cli.ui.summary import short
+    from orchestrator.journal.describe import describe_state
+    from orchestrator.journal.reader import replay
+    from orchestrator.journal.status import read_status
+    from orchestrator.runner.pause import pause_run
+
+    if comparison := locate_comparison(run, runs_dir):
+        paused = "is paused. The same `orchestrate compare` command resumes it."
+        say(f"{comparison.name} {paused if pause_run(comparison) else 'is not running.'}")
+        return
+    folder = locate(run, runs_dir)
+    if not pause_run(folder):
+        say(f"{folder.name} is not running.")
+        return
+    status = read_status(folder)
+    if status.state != "interrupted":  # it came to an end first
+        say(f"{folder.name} {describe_state(status.state, status.reason)}.")
+    elif folder.comparison:
+        say(
+            f"{folder.name} is paused, and the comparison's other runs go on. "
+            "The same `orchestrate compare` command resumes it.\n"
+            f"To pause them all: orchestrate pause {shlex.quote(short(folder.comparison))}"
+        )
+    else:
+        resume = f"orchestrate resume {shlex.quote(short(folder.path))}"
+        say(f"{folder.name} is paused. To go on: {resume}")
+        if replay(folder.journal).task.schedule:
+            say("A scheduler that is running leaves it alone until the task's next start.")
 
 
 def stop(

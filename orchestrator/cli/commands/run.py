@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import NoCache, RunName, RunsDir, Sets, TaskFile, locate
+from orchestrator.cli.detach import Background, fork_to_background
+from orchestrator.cli.options import Detach, NoCache, RunName, RunsDir, Sets, TaskFile, locate
 from orchestrator.cli.ui.console import complain, say
 
 if TYPE_CHECKING:
@@ -26,11 +27,14 @@ def run(
         str | None,
         typer.Option(metavar="TIME", help="Wait, and start at 22:00 or at 2031-03-01T22:00."),
     ] = None,
+    detach: Detach = False,
     no_cache: NoCache = False,
     sets: Sets = None,
     runs_dir: RunsDir = None,
 ) -> None:
     """Run a task."""
+    background = fork_to_background() if detach else None
+
     from orchestrator.settings import load_settings
     from orchestrator.startup.create import create_run
     from orchestrator.startup.setup_cache import SetupCache
@@ -42,7 +46,7 @@ def run(
     folder = create_run(loaded, settings.runs_dir, name, rehearse)
     if no_cache:
         SetupCache.in_runs_dir(settings.runs_dir, loaded.name).clear()
-    supervise(folder, window=window)
+    supervise(folder, window=window, background=background)
 
 
 def _starting_at(text: str) -> "WindowOpened":
@@ -53,19 +57,27 @@ def _starting_at(text: str) -> "WindowOpened":
     return WindowOpened(start.isoformat(), until=None, budget={}, not_before=start)
 
 
-def resume(run: RunName, sets: Sets = None, runs_dir: RunsDir = None) -> None:
+def resume(
+    run: RunName, detach: Detach = False, sets: Sets = None, runs_dir: RunsDir = None
+) -> None:
     """Carry on with a run, also with a larger budget."""
-    supervise(locate(run, runs_dir), sets or ())
+    background = fork_to_background() if detach else None
+    supervise(locate(run, runs_dir), sets or (), background=background)
 
 
 def supervise(
-    folder: "RunFolder", sets: Sequence[str] = (), window: "WindowOpened | None" = None
+    folder: "RunFolder",
+    sets: Sequence[str] = (),
+    window: "WindowOpened | None" = None,
+    background: Background | None = None,
 ) -> None:
     from orchestrator.cli.ui.progress import display
     from orchestrator.cli.ui.summary import summary
     from orchestrator.runner.launch import launch
     from orchestrator.support.aio import run_interruptibly
 
+    if background:
+        background.leave_terminal(folder.name, folder.output, folder.path)
     with display(folder) as show:
         status = run_interruptibly(launch(folder, sets, [show], window))
     if status.message:

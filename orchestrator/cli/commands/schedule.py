@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import RunsDir, Sets
+from orchestrator.cli.detach import fork_to_background
+from orchestrator.cli.options import Detach, RunsDir, Sets
 from orchestrator.cli.ui.console import complain, say
 from orchestrator.errors import InputError
 
@@ -46,14 +47,19 @@ def schedule(
         Service | None,
         typer.Option(help="Print a service definition that runs this command, and exit."),
     ] = None,
+    detach: Detach = False,
     sets: Sets = None,
     runs_dir: RunsDir = None,
 ) -> None:
     """Run tasks night after night, each by its `schedule`."""
-    from orchestrator.settings import load_settings
-
     if coming and service:
         raise InputError("--next and --service each print something and exit. Give one of them.")
+    if detach and (coming or service):
+        raise InputError("--next and --service print something and exit, so leave out --detach.")
+    background = fork_to_background() if detach else None
+
+    from orchestrator.settings import load_settings
+
     settings = load_settings(runs_dir)
     sets = sets or []
     files = list(dict.fromkeys(Path(os.path.abspath(task.expanduser())) for task in tasks))
@@ -67,6 +73,7 @@ def schedule(
         _print_service(service, [*map(str, files), *flags, *([f"--jobs={jobs}"] if jobs else [])])
         _warn_of_service(loaded)
     else:
+        from orchestrator.schedule.ledger import output_log
         from orchestrator.schedule.scheduler import Scheduler
         from orchestrator.support.aio import run_interruptibly
 
@@ -76,6 +83,9 @@ def schedule(
             raise InputError("\n".join(problems))
         for problem in problems:
             complain(f"warning: {problem}")
+        if background:
+            first = next(iter(loaded.values()))
+            background.leave_terminal("The scheduler", output_log(settings.runs_dir, first.name))
         run_interruptibly(Scheduler(files, sets, settings, _tell, jobs).serve())
 
 

@@ -162,7 +162,8 @@ class Dispatcher:
         counted = sum(each.counted for each in self._outcomes.values())
         most = sum(each.counted or self._rounds.needs(run) for run, each in self._outcomes.items())
         self._tell(f"{planned_run.run} {how_it_ended(outcome)} [{counted}/{most}]")
-        if (outcome.counted and not outcome.could_afford_no_step) or outcome.reason == "stop":
+        by_a_person = outcome.reason in ("stop", "signal")
+        if (outcome.counted and not outcome.could_afford_no_step) or by_a_person:
             return
         if outcome.reason in _INFRASTRUCTURE and planned_run not in self._retried:
             self._retried.add(planned_run)
