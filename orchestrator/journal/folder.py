@@ -85,6 +85,10 @@ class RunFolder:
         return self.inner / "inbox"
 
     @property
+    def live_output(self) -> Path:
+        return self.inner / "output"
+
+    @property
     def sandboxes(self) -> Path:
         return self.inner / "sandboxes"
 

@@ -9,7 +9,7 @@ import msgspec
 
 from orchestrator.journal.folder import RunFolder
 from orchestrator.messages import Record
-from orchestrator.support.files import write_whole
+from orchestrator.support.files import read_regular, write_whole
 
 
 class StopRun(Record, frozen=True, tag="stop"):
@@ -53,6 +53,13 @@ def left_at(name: str) -> float:
 
 def is_waiting(folder: RunFolder, name: str) -> bool:
     return (folder.inbox / f"{name}.json").exists()
+
+
+def waiting(folder: RunFolder) -> Iterator[Instruction]:
+    """The requests that no supervisor has taken yet. They are left in place."""
+    for path in sorted(folder.inbox.glob("*.json")):
+        with suppress(OSError, msgspec.DecodeError):
+            yield msgspec.json.decode(read_regular(path), type=Instruction)
 
 
 def collect(folder: RunFolder) -> Iterator[tuple[str, Instruction]]:

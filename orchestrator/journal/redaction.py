@@ -46,6 +46,16 @@ class Redactor:
     def redact_bytes(self, data: bytes) -> bytes:
         return self._replace(data, str.encode)
 
+    def redact_unfinished(self, data: bytes) -> bytes:
+        """For output that is still being printed: an end that could begin a secret is left off."""
+        begun = (
+            size
+            for secret in map(str.encode, self.secrets)
+            for size in range(1, len(secret))
+            if data.endswith(secret[:size])
+        )
+        return self.redact_bytes(data[: self.around(data, len(data) - max(begun, default=0))[0]])
+
     def redact_json(self, data: bytes) -> bytes:
         """For JSON from msgspec, in which a secret's quotes and backslashes are escaped."""
         return self._replace(data, lambda text: msgspec.json.encode(text)[1:-1])

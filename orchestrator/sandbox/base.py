@@ -89,6 +89,8 @@ class SandboxHooks:
     # With an allow-list: a HOST:PORT was asked for; and the relay did not start, with what it said.
     on_host: Callable[[str, HostOutcome], None] = lambda host, outcome: None
     on_relay_failure: Callable[[str], None] = lambda said: None
+    # A command that takes a while has printed more: the end of it, unmasked. Empty when it is over.
+    on_output: Callable[[str, bytes], None] = lambda command, latest: None
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from structlog.typing import FilteringBoundLogger
 from orchestrator import sandbox
 from orchestrator.errors import InputError, OrchestrateError, Paused
 from orchestrator.journal import events as e
+from orchestrator.journal import live_output
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.status import Status, status_of
@@ -109,6 +110,7 @@ async def _run_session(
 
 async def _work(run: RunContext, sandboxes: LaneSandboxes) -> e.Ending:
     state = run.state
+    live_output.clear(run.journal.folder)
     control.read_inbox(run.journal)
     if not state.instances:
         for warning in preflight.warnings(state.task, state.created.rehearsal):

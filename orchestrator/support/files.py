@@ -51,6 +51,11 @@ def open_regular(path: Path | bytes, flags: int, *, dir_fd: int | None = None) -
     return descriptor
 
 
+def read_regular(path: Path) -> bytes:
+    with open(open_regular(path, os.O_RDONLY), "rb") as file:
+        return file.read()
+
+
 @contextmanager
 def permitted(folder: int | None, name: bytes, needed: int) -> Iterator[None]:
     """Lend a file's owner these permissions, and take them back."""

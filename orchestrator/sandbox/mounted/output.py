@@ -49,6 +49,10 @@ class Output:
         tail = tail[self._redactor.around(tail, max(len(tail) - half, 0))[1] :]
         return mask(head), self._dropped + size - len(head) - len(tail), mask(tail)
 
+    def latest(self, most: int) -> bytes:
+        """The last bytes so far. Secrets are not masked."""
+        return (self._tail + os.pread(self._file, most, max(self._on_disk - most, 0)))[-most:]
+
     def whole(self) -> bytes | None:
         if self._dropped or self._on_disk > LARGEST_FILE:
             return None

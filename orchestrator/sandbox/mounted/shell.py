@@ -28,6 +28,8 @@ from orchestrator.support.aio import StopCondition, after, in_thread
 from orchestrator.support.files import create_anew, open_regular, remove
 
 _POLL = 0.05
+_SHOW_EVERY = 0.25
+_SHOWN = 32_000  # bytes: far more than a page shows, so that its cut splits no secret unseen
 _ANSWER_WAIT = 30.0
 _KILL_WAIT = 3.0
 _SPILLS_KEPT = 16
@@ -71,9 +73,12 @@ class Shell:
             channel = self._idle.pop()
             began = time.monotonic()
             answer = channel.ask("run", name)
+            showing = asyncio.create_task(self._show(name, output)) if masked else None
             try:
                 stopped = await _watch(answer, stop or after(DEFAULT_TIMEOUT), output)
             finally:
+                if showing:
+                    showing.cancel()
                 if not answer.done():
                     channel.interrupt()
                     await asyncio.wait([answer], timeout=_KILL_WAIT)
@@ -90,6 +95,18 @@ class Shell:
         ended: Literal["exited", "stopped", "lost"]
         ended = "stopped" if stopped else "lost" if code is None else "exited"
         return ExecResult(ended, code, head, cut, tail, time.monotonic() - began, kept)
+
+    async def _show(self, name: str, output: Output) -> None:
+        """Pass on a command's output as it grows, until cancelled."""
+        shown = b""
+        try:
+            while True:
+                await asyncio.sleep(_SHOW_EVERY)
+                if (latest := output.latest(_SHOWN)) != shown:
+                    self._hooks.on_output(name, shown := latest)
+        finally:
+            if shown:
+                self._hooks.on_output(name, b"")
 
     @asynccontextmanager
     async def stream(

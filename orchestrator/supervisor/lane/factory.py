@@ -8,6 +8,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from orchestrator.journal import events as e
+from orchestrator.journal import live_output
+from orchestrator.journal.redaction import Redactor
 from orchestrator.journal.retry import OutageRetry
 from orchestrator.sandbox.base import (
     Backend,
@@ -71,8 +73,13 @@ class SandboxFactory:
         self, config: SandboxConfig, on_start: Callable[[StartResult], None] = lambda result: None
     ) -> Sandbox:
         network = NetworkLog(self._log, config)
+
+        def on_output(command: str, latest: bytes) -> None:
+            mask = Redactor(self._log.journal.secrets)
+            live_output.publish(self._log.folder, config.name, command, latest, mask)
+
         hooks = SandboxHooks(
-            on_start, self.retry_while_down, network.on_host, network.on_relay_failure
+            on_start, self.retry_while_down, network.on_host, network.on_relay_failure, on_output
         )
         secrets = self._log.journal.secret_values
         return self._backend.sandbox(replace(config, secrets=secrets), hooks)
