@@ -10,6 +10,7 @@ from orchestrator.task.sections.base import Section
 from orchestrator.task.sections.budget import Budget
 from orchestrator.task.sections.checks import Done, Score
 from orchestrator.task.sections.compare import Compare
+from orchestrator.task.sections.lessons import LessonsSpec
 from orchestrator.task.sections.mcp import McpServers
 from orchestrator.task.sections.model import ModelSpec
 from orchestrator.task.sections.sandbox.spec import SandboxSpec, Setup, Workspace, cannot_keep_list
@@ -87,6 +88,8 @@ class Task(Section):
     """MCP servers to start in the sandbox, by name. The agent gets their tools."""
     skills: Annotated[tuple[HostPath, ...], BeforeValidator(listed)] = ()
     """Folders that have a SKILL.md, or that hold such folders. The agent can read them."""
+    lessons: LessonsSpec | None = None
+    """Findings of earlier runs that a person has approved. Off unless it names a store."""
     checklist: Words | None = None
     """A Markdown file of `- [ ]` lines in the workspace, which may not shrink."""
     judge: JudgeSpec = Field(default_factory=JudgeSpec)

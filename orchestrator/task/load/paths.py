@@ -49,6 +49,8 @@ def _wanted(key: KeyPath, written: Scalar) -> tuple[str, str] | None:
     """The path that this value names, if it names one, and what must be there."""
     if key == ("workspace", "source"):
         return None if is_url(written) else (written, "folder")
+    if key == ("lessons", "store"):
+        return (written, "folder") if os.path.exists(resolve_path(written, written)) else None
     if key[:2] in (("sandbox", "mounts"), ("sandbox", "rehearsal_mounts")):
         with suppress(ValueError):  # validation says what is wrong with it
             return split_mount(written)[0], "file or folder"

@@ -27,7 +27,7 @@ def to_yaml(task: Task) -> str:
         # Left out, they would be filled in with defaults.
         beneath["reset"] = (beneath.get("reset") or {}) | dict.fromkeys(triggers(), True)
     return "".join(
-        f"{line}\n" for line in _lines(_without_empties(data, beneath, task_shape()), "")
+        f"{line}\n" for line in yaml_lines(_without_empties(data, beneath, task_shape()))
     )
 
 
@@ -56,12 +56,12 @@ def _without_empties(data: Tree, beneath: Any, shape: Shape) -> Tree:
     return kept
 
 
-def _lines(tree: Tree, indent: str) -> Iterator[str]:
+def yaml_lines(tree: Tree, indent: str = "") -> Iterator[str]:
     for key, value in tree.items():
         lead = f"{indent}{_inline(key)}:"
         if isinstance(value, dict) and value:
             yield lead
-            yield from _lines(value, indent + "  ")
+            yield from yaml_lines(value, indent + "  ")
         elif isinstance(value, list) and value:
             yield lead
             for item in value:
