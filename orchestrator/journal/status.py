@@ -2,6 +2,7 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -132,6 +133,15 @@ def _waiting(state: RunState) -> str | None:
     if start and start > datetime.now(UTC):
         return f"Waiting: {describe_start(start)}"
     return f"Waiting: {state.latest.why}" if isinstance(state.latest, e.Waiting) else None
+
+
+def follow_status(folder: RunFolder, read: Callable[[], RunState]) -> Status:
+    """`read` takes in what the journal has gained. The lock of a run that has ended is left alone."""
+    state = read()
+    supervised = state.ended is None and folder.is_locked()
+    if state.ended is None and not supervised:
+        state = read()  # a run that has ended just now must not read as a crash
+    return status_of(folder, state, supervised)
 
 
 def read_status(folder: RunFolder) -> Status:

@@ -13,7 +13,7 @@ from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reader import JournalReader
 from orchestrator.journal.state.lane import Spent
 from orchestrator.journal.state.run import RunState
-from orchestrator.journal.status import status_of
+from orchestrator.journal.status import follow_status
 from orchestrator.messages import Usage
 from orchestrator.report.data.forks import Forks
 from orchestrator.report.data.transcripts import Transcripts
@@ -93,16 +93,23 @@ class History:
         self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
         self.remarks_seen = 0
         self.transcripts = Transcripts(folder.images)
+        self._folder = folder
+        self._reader = JournalReader(folder.journal)
+        self.update()
 
-        supervised = folder.is_locked()  # first, so that a run ending now does not read as a crash
-        reader = JournalReader(folder.journal)
+    def update(self) -> None:
+        """Read what the journal has gained."""
+        self.status = follow_status(self._folder, self._read)
+
+    def _read(self) -> RunState:
+        reader = self._reader
         for event in reader.events():
             self._apply(event, reader.state)
             self.forks.apply(event, reader.state)
             self.transcripts.apply(event, reader.state)
-        self.state = reader.state
+        self.state: RunState = reader.state
         self.bytes_read = reader.offset
-        self.status = status_of(folder, self.state, supervised)
+        return self.state
 
     @property
     def latest_window(self) -> WindowStart | None:

@@ -33,8 +33,8 @@ class RunSummary(msgspec.Struct):
     best: float | None
 
 
-def save(folder: RunFolder, state: RunState, status: Status, journal_size: int) -> RunSummary:
-    summary = RunSummary(
+def summarise(state: RunState, status: Status, journal_size: int) -> RunSummary:
+    return RunSummary(
         journal_size=journal_size,
         updated=state.latest.time,
         goal=one_line(state.task.goal, 140),
@@ -47,6 +47,10 @@ def save(folder: RunFolder, state: RunState, status: Status, journal_size: int) 
         baseline=status.baseline,
         best=status.best,
     )
+
+
+def save(folder: RunFolder, state: RunState, status: Status, journal_size: int) -> RunSummary:
+    summary = summarise(state, status, journal_size)
     with suppress(OSError):  # someone else's run can still be listed
         write_whole(folder.inner / _FILE, msgspec.json.encode(summary))
     return summary

@@ -3,9 +3,9 @@
 import json
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from mimetypes import guess_type
 from pathlib import Path
 
@@ -13,10 +13,12 @@ from orchestrator.journal import events as e
 from orchestrator.journal.describe import describe_call, describe_event
 from orchestrator.journal.state.run import RunState
 from orchestrator.messages import Call, Message, Prompt, Result, Thinking
+from orchestrator.support.files import read_regular
 from orchestrator.support.text import one_line, printable
 from orchestrator.support.units import rough_count, rough_duration
 
 MOST_CHARACTERS = 24_000_000  # in one page; beyond this, the longest texts lose their middles
+STRETCH = 100  # entries in one fold, as in run.js
 _MOST_PICTURE_BYTES = 12_000_000
 _LONGEST = 64_000
 _SHORTEST = 120
@@ -47,13 +49,35 @@ class _Part:
 
 
 @dataclass(slots=True)
-class _Entry:
+class TranscriptEntry:
+    """One line of a transcript, and the texts that it unfolds to."""
+
     seq: int
+    instance: int  # 0: between instances
     label: str
     headline: str
     figures: str
     parts: list[_Part]
     aside: str  # whose thread it is in, unless that is the agent's own
+    revision: int  # the seq of the last event that added to it
+
+    def row(self) -> tuple[object, ...]:
+        """As plain values that can be written as JSON."""
+        parts = [part.shown() for part in self.parts]
+        return self.seq, self.label, self.headline, self.figures, parts, self.aside, self.instance
+
+    def contains(self, lowered: str) -> bool:
+        texts = (self.headline, *(part.text for part in self.parts))
+        return any(lowered in text.lower() for text in texts)
+
+
+@dataclass(slots=True)
+class Stretch:
+    """Entries of one instance that are folded together."""
+
+    entries: list[TranscriptEntry] = field(default_factory=list)
+    steps: list[str] = field(default_factory=list)  # the labels of those that are steps
+    revision: int = 0  # the highest of its entries'
 
 
 class Transcripts:
@@ -61,9 +85,12 @@ class Transcripts:
 
     def __init__(self, images: Path) -> None:
         self._images = images
-        self.by_instance: dict[int, list[_Entry]] = defaultdict(list)  # 0: between instances
-        self._replies: dict[int | None, _Entry] = {}  # the latest in each thread
+        self.entries: list[TranscriptEntry] = []
+        self.by_instance: dict[int, list[Stretch]] = defaultdict(list)  # 0: between instances
+        self.revision = 0  # the highest of all entries'
+        self._replies: dict[int | None, tuple[TranscriptEntry, Stretch]] = {}  # the latest in each thread
         self._asides: dict[int | None, str] = {}  # by thread
+        self.is_shortened = False
         self._limit = _LONGEST
         self._characters = 0
 
@@ -92,7 +119,7 @@ class Transcripts:
                 code = "" if event.exit_code is None else f", exit code {event.exit_code}"
                 part, *pictures = _parts(event.result)
                 part.label += code + (f", {rough_duration(event.seconds)}" if event.seconds else "")
-                self._extend(self._replies[event.thread], [part, *pictures])
+                self._extend(*self._replies[event.thread], event, [part, *pictures])
             case e.RequestFailed():
                 parts = [_Part("failed", "error", event.error)]
                 self._add(event, state, "", f"a request failed: {event.error}", parts)
@@ -102,28 +129,20 @@ class Transcripts:
             case _ if line := describe_event(event, state):
                 self._add(event, state, "", line, [])
 
-    @property
-    def is_shortened(self) -> bool:
-        return any(part.cut for part in self._all_parts())
-
     def rows(self) -> dict[int, list[tuple[object, ...]]]:
-        """Each instance's entries, as plain values that can be written as JSON."""
         return {
-            number: [
-                (x.seq, x.label, x.headline, x.figures, [p.shown() for p in x.parts], x.aside)
-                for x in entries
-            ]
-            for number, entries in self.by_instance.items()
+            number: [entry.row() for stretch in stretches for entry in stretch.entries]
+            for number, stretches in self.by_instance.items()
         }
 
-    def pictures(self) -> dict[str, str]:
-        """The latest pictures that fit in a page, as data URLs by their files' names."""
+    def pictures(self, entries: Iterable[TranscriptEntry]) -> dict[str, str]:
+        """The latest of their pictures that fit in a page, as data URLs by their files' names."""
         urls: dict[str, str] = {}
         room = _MOST_PICTURE_BYTES
-        names = [part.text for part in self._all_parts() if part.kind == "image"]
+        names = [part.text for entry in entries for part in entry.parts if part.kind == "image"]
         for name in dict.fromkeys(reversed(names)):
             with suppress(OSError):
-                data = (self._images / Path(name).name).read_bytes()
+                data = read_regular(self._images / Path(name).name)
                 if (room := room - len(data)) < 0:
                     break
                 urls[name] = f"data:{guess_type(name)[0]};base64,{b64encode(data).decode()}"
@@ -135,20 +154,29 @@ class Transcripts:
         headline = "; ".join(map(describe_call, reply.calls)) or reply.text or reply.stop
         entry = self._add(event, state, label, headline, list(_parts(reply)))
         entry.figures = f"{rough_count(event.usage.context)} context · {entry.figures}"
-        self._replies[event.thread] = entry
+        stretch = self.by_instance[entry.instance][-1]
+        self._replies[event.thread] = entry, stretch
+        if event.is_step:
+            stretch.steps.append(label)
 
     def _add(
         self, event: e.Event, state: RunState, label: str, headline: str, parts: list[_Part]
-    ) -> _Entry:
+    ) -> TranscriptEntry:
         when = rough_duration(state.spent.seconds)
         aside = self._asides.get(event.thread, "")
-        entry = _Entry(event.seq, label, one_line(headline, 160), when, [], aside)
-        self.by_instance[event.instance or 0].append(entry)
-        self._extend(entry, parts)
+        instance = event.instance or 0
+        entry = TranscriptEntry(event.seq, instance, label, one_line(headline, 160), when, [], aside, 0)
+        stretches = self.by_instance[instance]
+        if not stretches or len(stretches[-1].entries) == STRETCH:
+            stretches.append(Stretch())
+        stretches[-1].entries.append(entry)
+        self.entries.append(entry)
+        self._extend(entry, stretches[-1], event, parts)
         return entry
 
-    def _extend(self, entry: _Entry, parts: list[_Part]) -> None:
+    def _extend(self, entry: TranscriptEntry, stretch: Stretch, event: e.Event, parts: list[_Part]) -> None:
         entry.parts += parts
+        entry.revision = stretch.revision = self.revision = event.seq
         self._characters += self._shorten(iter(parts))
         while self._characters > MOST_CHARACTERS and self._limit > _SHORTEST:
             self._limit = self._limit * 3 // 4
@@ -159,10 +187,11 @@ class Transcripts:
         for part in parts:
             part.shorten(self._limit)
             characters += len(part.text)
+            self.is_shortened |= bool(part.cut)
         return characters
 
     def _all_parts(self) -> Iterator[_Part]:
-        return (part for xs in self.by_instance.values() for x in xs for part in x.parts)
+        return (part for entry in self.entries for part in entry.parts)
 
 
 def _parts(message: Message) -> Iterator[_Part]:
