@@ -1,5 +1,6 @@
 """A comparison's report.html."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from orchestrator.comparison.folder import ComparisonFolder
@@ -12,7 +13,8 @@ from orchestrator.comparison.results.period.charts import age_charts, band_at, s
 from orchestrator.comparison.results.period.sweep import sweep_result
 from orchestrator.comparison.results.verdict import verdicts
 from orchestrator.comparison.stats.intervals import Estimate
-from orchestrator.report.charts.svg import Axis, Band, Chart, Point, Series
+from orchestrator.report.charts import first_view
+from orchestrator.report.charts.figure import Axis, Band, Chart, Point, Series
 from orchestrator.report.pages.base import render
 
 _TEMPLATE = Path(__file__).parent / "templates" / "comparison.html"
@@ -43,6 +45,7 @@ def render_page(results: Results, folder: ComparisonFolder) -> bytes:
     ]
     return render(
         _TEMPLATE,
+        has_charts=True,
         results=results,
         plan=plan,
         verdicts=verdicts(results),
@@ -60,18 +63,19 @@ def _charts(results: Results, task: TaskResult) -> list[Chart]:
         return []
     height = Axis(tables.MEANINGS[task.measure])
     progress = [
-        Chart(
-            f"By {_AXES[axis].label}",
-            _AXES[axis],
-            height,
-            [
-                Series(arm, [Point(x, mean.value) for x, mean in curve], "step", _band(curve))
-                for arm, curve in by_arm.items()
-            ],
-        )
+        _progress(_AXES[axis], height, by_arm)
         for axis, by_arm in curves(results, task.name).items()
     ]
     return [*sweep_charts(results, task), _every_run(results, task, height), *progress]
+
+
+def _progress(across: Axis, height: Axis, by_arm: dict[str, list[tuple[float, Estimate]]]) -> Chart:
+    series = [
+        Series(arm, [Point(x, mean.value) for x, mean in curve], "step", _band(curve))
+        for arm, curve in by_arm.items()
+    ]
+    height = replace(height, first_view=first_view.of_curves(series))
+    return Chart(f"By {across.label}", across, height, series)
 
 
 def _every_run(results: Results, task: TaskResult, height: Axis) -> Chart:

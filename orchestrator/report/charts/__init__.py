@@ -1,1 +1,1 @@
-"""Charts, drawn as inline SVG."""
+"""Charts: described here as data, and drawn by the scripts in browser/."""

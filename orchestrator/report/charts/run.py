@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from orchestrator.journal.describe import describe_attempt, describe_event
+from orchestrator.journal.describe import describe_event
 from orchestrator.journal.state.lane import Spent
 from orchestrator.messages import Usage
-from orchestrator.report.charts.svg import COLOURS, Axis, Chart, Mark, Point, Series
+from orchestrator.report.charts import first_view
+from orchestrator.report.charts.figure import COLOURS, Axis, Chart, Mark, Point, Series
 from orchestrator.report.data.history import AttemptRow, History
 from orchestrator.support.text import one_line
 from orchestrator.task.sections.checks import Score
@@ -33,8 +34,10 @@ def charts_of(history: History) -> list[Chart]:
 
 def _scores(history: History, score: Score, name: str, axis: Axis, measure: Measure) -> Chart:
     def point(attempt: AttemptRow) -> Point:
-        lane = f" in lane {attempt.scored.lane}" if history.forks.rounds else ""
-        label = one_line(f"Attempt {attempt.number}{lane}: {describe_attempt(attempt.scored)}", 160)
+        scored = attempt.scored
+        lane = f" in lane {scored.lane}" if history.forks.rounds else ""
+        error = f" ({scored.error})" if scored.error else ""
+        label = one_line(f"attempt:{attempt.number}{lane} · {attempt.description}{error}", 160)
         anchor = f"attempt-{attempt.number}"
         return Point(measure(attempt.spent), attempt.scored.value, label, anchor)
 
@@ -51,13 +54,15 @@ def _scores(history: History, score: Score, name: str, axis: Axis, measure: Meas
         Series("", new_bests, "points", colour=0),
     ]
     better = "lower" if score.direction == "minimize" else "higher"
+    view = first_view.of_scores([p.y for p in points if p.y is not None], new_bests, now)
     return Chart(
         f"Score against {name}",
         axis,
-        Axis(f"{better} is better", log=True),
+        Axis(f"{better} is better", log=True, first_view=view),
         [one for one in series if one.points],
         _marks(history, measure),
         _ROUNDS if history.forks.rounds else _RESETS,
+        is_wide=name == "time",
     )
 
 
@@ -70,6 +75,9 @@ def _marks(history: History, measure: Measure) -> list[Mark]:
         Mark(measure(reset.spent), str(reset.instance), f"Instance {reset.instance} starts")
         for reset in history.resets
     ]
+    for change in history.task_changes:
+        title = one_line(f"A person changed the task: {', '.join(change.event.changes)}", 200)
+        marks.append(Mark(measure(change.spent), "", title, "task changed", "task"))
     for moment in history.compactions:
         title = f"Compaction ({moment.event.why})"
         anchor = f"entry-{moment.event.seq}"

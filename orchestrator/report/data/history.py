@@ -21,7 +21,8 @@ from orchestrator.report.data.transcripts import Transcripts
 E = TypeVar("E", bound=e.Event)
 
 _MOST_REMARKS = 200
-_REMARKABLE = (e.Warned, e.RefusalExplained, e.Waiting, e.Steered, e.NoteEdited, e.TaskChanged)
+_UNDESCRIBED = {"baseline": "The baseline", "supervisor": "The workspace, scored by the supervisor"}
+_REMARKABLE = (e.Warned, e.RefusalExplained, e.Waiting, e.Steered, e.NoteEdited)
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class AttemptRow:
     scored: e.Scored
     spent: Spent  # by the whole run, until then
     is_new_best: bool
+
+    @property
+    def description(self) -> str:
+        return self.scored.description or _UNDESCRIBED.get(self.scored.by, "No description")
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,7 @@ class History:
         self.resets: list[ResetRow] = []
         self.compactions: list[Moment[e.ThreadOpened]] = []
         self.signals: dict[int | None, list[Moment[e.Signalled]]] = defaultdict(list)  # by instance
+        self.task_changes: list[Moment[e.TaskChanged]] = []
         self.windows: dict[str, WindowStart] = {}  # by when each was due
         self.forks = Forks()
         self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
@@ -131,6 +137,9 @@ class History:
                 self.windows.setdefault(
                     event.due, WindowStart(event.time, replace(state.spent), best)
                 )
+            case e.TaskChanged():
+                self.task_changes.append(Moment(event, replace(state.spent)))
+                self._remark(event, describe_event(event, state) or "")
             case e.RunEnded():
                 self._remark(event, f"the run {describe_state(event.state, event.reason)}")
             case e.SupervisorStarted() if state.instances:

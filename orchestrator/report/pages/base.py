@@ -16,7 +16,8 @@ from markupsafe import Markup
 
 from orchestrator.journal.confirmation import describe_scores
 from orchestrator.journal.describe import describe_state
-from orchestrator.report.charts.svg import Chart, lay_out
+from orchestrator.report.charts.assets import chart_script, chart_style
+from orchestrator.report.charts.figure import Chart
 from orchestrator.support import units
 from orchestrator.support.text import one_line, plural, printable
 
@@ -24,10 +25,13 @@ TEMPLATES = Path(__file__).parent / "templates"
 _MOST_NESTING = 20
 
 
-def render(template: Path, /, **values: object) -> bytes:
+def render(template: Path, /, has_charts: bool = False, **values: object) -> bytes:
     """Fill a template, from any folder. A .css or .js file of the same name is embedded too."""
     style = _asset(TEMPLATES / "base.css") + _asset(template.with_suffix(".css"))
     script = _asset(template.with_suffix(".js"))
+    if has_charts:
+        style = style + chart_style()
+        script = chart_script() + script
     policy = (
         f"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; "
         f"style-src {_digest(style)}; script-src {_digest(script)}"
@@ -47,7 +51,7 @@ def _digest(source: str) -> str:
 
 def _draw(chart: Chart) -> Markup:
     template = _environment(TEMPLATES).get_template("chart.html")
-    return Markup(template.render(chart=chart, layout=lay_out(chart)))
+    return Markup(template.render(chart=chart))
 
 
 def _script_json(data: object) -> Markup:

@@ -38,6 +38,7 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
     output_limit = min(4000, _ALL_OUTPUT // max(len(attempts), 1))
     return render(
         TEMPLATES / "run.html",
+        has_charts=True,
         history=history,
         state=state,
         status=status,

@@ -6,7 +6,7 @@ from orchestrator.comparison.results.aggregate import Results, TaskResult
 from orchestrator.comparison.results.period.ages import AgeUnit, by_age
 from orchestrator.comparison.results.tables import MEANINGS
 from orchestrator.comparison.stats.intervals import Estimate
-from orchestrator.report.charts.svg import Axis, Band, Chart, Point, Series
+from orchestrator.report.charts.figure import Axis, Band, Chart, Point, Series
 
 _SPREAD = 0.3  # of the space between two values, over which a grid's lines are set apart
 _AGE_AXES: dict[AgeUnit, Axis] = {
