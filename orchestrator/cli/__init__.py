@@ -19,6 +19,7 @@ from orchestrator.cli.commands import (
     report,
     run,
     schedule,
+    serve,
     status,
     task,
 )
@@ -51,6 +52,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "status": status.status,
     "watch": report.watch,
     "report": report.report,
+    "serve": serve.serve,
     "diagnose": diagnose.diagnose,
     "export": export.export,
     "clean": clean.clean,

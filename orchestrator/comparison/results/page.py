@@ -15,7 +15,7 @@ from orchestrator.comparison.results.verdict import verdicts
 from orchestrator.comparison.stats.intervals import Estimate
 from orchestrator.report.charts import first_view
 from orchestrator.report.charts.figure import Axis, Band, Chart, Point, Series
-from orchestrator.report.pages.base import render
+from orchestrator.report.pages.base import Renderer, render
 
 _TEMPLATE = Path(__file__).parent / "templates" / "comparison.html"
 _AXIS_CHARACTERS = 64  # that fit side by side under a chart
@@ -29,7 +29,7 @@ _AXES = {
 }
 
 
-def render_page(results: Results, folder: ComparisonFolder) -> bytes:
+def render_page(results: Results, folder: ComparisonFolder, render: Renderer = render) -> bytes:
     plan = results.plan
     sections = [
         {

@@ -2,12 +2,17 @@
 
 A template extends "base.html", and fills the blocks `title` and `body`. The policy allows only the
 shell's own style sheet and script, so there can be no `style` attributes or inline handlers.
+
+`orchestrate serve` shows the same templates, and then `live` is set. Inside
+`{% call part(NAME, VALUES...) %}`, it renders again only when one of those values has changed.
 """
 
 import base64
 import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import msgspec
@@ -24,21 +29,38 @@ from orchestrator.support.text import one_line, plural, printable
 TEMPLATES = Path(__file__).parent / "templates"
 _MOST_NESTING = 20
 
+Renderer = Callable[..., bytes]  # `render`, or that of a live page
+
+
+@dataclass(frozen=True)
+class PageShell:
+    """A page's style sheet and script, and the policy that allows only those."""
+
+    style: Markup
+    script: Markup
+    policy: str
+
 
 def render(template: Path, /, has_charts: bool = False, **values: object) -> bytes:
     """Fill a template, from any folder. A .css or .js file of the same name is embedded too."""
-    style = _asset(TEMPLATES / "base.css") + _asset(template.with_suffix(".css"))
-    script = _asset(template.with_suffix(".js"))
-    if has_charts:
-        style = style + chart_style()
-        script = chart_script() + script
+    page = environment(template.parent).get_template(template.name)
+    return page.render(values, shell=shell_of(template, has_charts)).encode(errors="replace")
+
+
+@cache
+def shell_of(template: Path, has_charts: bool, live: Path | None = None) -> PageShell:
+    """`live` is the template around a live page, whose script may ask the page's own server."""
+    templates = [template, live] if live else [template]
+    styles = [_asset(path.with_suffix(".css")) for path in (TEMPLATES / "base", *templates)]
+    scripts = [_asset(path.with_suffix(".js")) for path in templates]
+    style = "".join(styles) + (chart_style() if has_charts else "")
+    script = chart_script() if has_charts else ""
+    script += "".join(f"{{\n{one}}}\n" for one in scripts if one)  # blocks keep their names apart
     policy = (
         f"default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; "
         f"style-src {_digest(style)}; script-src {_digest(script)}"
     )
-    shell = {"style": Markup(style), "script": Markup(script), "policy": policy}
-    page = _environment(template.parent).get_template(template.name)
-    return page.render(values, shell=shell).encode(errors="replace")
+    return PageShell(Markup(style), Markup(script), policy + "; connect-src 'self'" * bool(live))
 
 
 def _asset(path: Path) -> str:
@@ -50,7 +72,7 @@ def _digest(source: str) -> str:
 
 
 def _draw(chart: Chart) -> Markup:
-    template = _environment(TEMPLATES).get_template("chart.html")
+    template = environment().get_template("chart.html")
     return Markup(template.render(chart=chart))
 
 
@@ -59,6 +81,7 @@ def _script_json(data: object) -> Markup:
     return Markup(msgspec.json.encode(data).replace(b"<", rb"\u003c").decode())
 
 
+@lru_cache(maxsize=2000)  # a live page shows the same notes again at every step
 def markdown(note: str) -> Markup:
     """Headings, lists and code. All else stays text, so a note can load or link to nothing."""
     from markdown_it import MarkdownIt
@@ -99,17 +122,22 @@ def _without_controls(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
+def _whole_part(name: str, *depends_on: object, caller: Callable[[], Markup]) -> Markup:
+    return caller()
+
+
 @cache
-def _environment(folder: Path) -> Environment:
-    environment = Environment(
-        loader=FileSystemLoader([folder, TEMPLATES]),
+def environment(*folders: Path) -> Environment:
+    made = Environment(
+        loader=FileSystemLoader([*folders, TEMPLATES]),
+        auto_reload=False,
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_without_controls,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
+    made.filters |= {
         "chart": _draw,
         "count": units.rough_count,
         "duration": units.rough_duration,
@@ -122,5 +150,6 @@ def _environment(folder: Path) -> Environment:
         "scores": describe_scores,
         "script_json": _script_json,
     }
-    environment.globals |= {"describe_state": describe_state, "gain_over": gain_over}
-    return environment
+    made.globals |= {"describe_state": describe_state, "gain_over": gain_over}
+    made.globals |= {"live": None, "part": _whole_part}
+    return made

@@ -12,7 +12,7 @@ from orchestrator.journal.state.run import RunState
 from orchestrator.report.charts.run import charts_of
 from orchestrator.report.data import diffs
 from orchestrator.report.data.history import History
-from orchestrator.report.pages.base import TEMPLATES, render
+from orchestrator.report.pages.base import TEMPLATES, Renderer, render
 from orchestrator.snapshots.store import Store
 from orchestrator.support.text import clip
 from orchestrator.task.load.loader import to_yaml
@@ -29,8 +29,11 @@ class Changes:
     diff: diffs.Diff | None  # None if a snapshot is gone
 
 
-def run_page(folder: RunFolder, history: History, index: str) -> bytes:
-    """`index` is the address of the index page, relative to this one."""
+def run_page(folder: RunFolder, history: History, index: str, render: Renderer = render) -> bytes:
+    """`index` is the address of the index page, relative to this one.
+
+    What is slow to work out is passed as a function, which a live page calls only when it must.
+    """
     state = history.state
     status = history.status
     attempts = history.attempts
@@ -43,14 +46,14 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
         state=state,
         status=status,
         task=state.task,
-        task_yaml=to_yaml(state.task),
+        to_yaml=to_yaml,
         index=index,
         run=shlex.quote(str(folder.path)),
-        charts=charts_of(history),
+        charts_of=charts_of,
         strip=history.forks.strip(state.task.score),
         in_view={attempt.number for attempt in (in_view or attempts)[-_ROWS:]},
         clipped=lambda output: clip(output, output_limit),
-        changes=_changes(folder, state),
+        find_changes=lambda: _changes(folder, state),
         why_ended=why_ended,
         host_outcomes=HOST_OUTCOMES,
         most_hosts=MOST_HOSTS,

@@ -1,0 +1,1 @@
+"""`orchestrate serve`: the reports of a runs folder as live pages, with controls."""

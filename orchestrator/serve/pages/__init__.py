@@ -1,0 +1,1 @@
+"""What each live page adds to its report."""
