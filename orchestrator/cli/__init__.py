@@ -19,6 +19,7 @@ from orchestrator.cli.commands import (
     report,
     run,
     schedule,
+    shell,
     status,
     task,
 )
@@ -47,6 +48,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "reset": control.reset,
     "steer": control.steer,
     "note": control.note,
+    "shell": shell.shell,
     "list": status.list_runs,
     "status": status.status,
     "watch": report.watch,
@@ -89,7 +91,7 @@ def _root(
 ) -> None:
     """Run an agent for hours, wiping its context on a schedule and carrying over only a note.
 
-    Exit codes: 0 finished, 1 failed, 2 bad input, 3 stopped and resumable, 130 interrupted.
+    Exit codes: 0 finished, 1 failed, 2 bad input, 3 stopped and resumable, 130 paused.
     """
 
 

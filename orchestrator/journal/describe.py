@@ -50,7 +50,7 @@ REASONS: dict[e.Reason | e.Trigger, str] = {
     "timeout": "the provider kept timing out",
     "sandbox_down": "the sandbox could not be brought back",
     "disk_full": "the disk is full",
-    "signal": "it was interrupted",
+    "signal": "of Ctrl-C, `pause` or a signal",
     "crash": "its supervisor was killed",
     "bad_input": "it could not start",
     "rejected": "the provider rejected the request",
@@ -72,9 +72,14 @@ _SCORE_LABELS: dict[e.Scorer, str] = {
 }
 
 
+def state_word(state: str) -> str:
+    """What people call a state. Only JSON and CSV say `interrupted`."""
+    return "paused" if state == "interrupted" else state
+
+
 def describe_state(state: e.State, reason: e.Reason | None) -> str:
     """What follows a run's name, such as "finished, because the task is done"."""
-    verb = {"running": "is running", "interrupted": "paused"}.get(state, state)
+    verb = "is running" if state == "running" else state_word(state)
     return f"{verb}, because {REASONS[reason]}" if reason else verb
 
 
@@ -185,6 +190,8 @@ def _of_the_run(event: e.Event) -> str | None:
             return f"telling the agent: {event.text}"
         case e.Steered():
             return f"{'new rule' if event.pinned else 'message'}: {event.text}"
+        case e.ShellOpened():
+            return f"a person entered the sandbox{event.command and f' to run: {event.command}'}"
         case e.NoteEdited():
             return f"note {event.number} edited by a person"
         case e.TaskChanged():

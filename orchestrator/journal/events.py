@@ -455,6 +455,13 @@ class Steered(Event, tag="steered"):
     request: str
 
 
+class ShellOpened(Event, tag="shell_opened"):
+    """A person has entered this lane's live sandbox, to run `command` or, if it is empty, a shell."""
+
+    command: str
+    request: str
+
+
 class Noticed(Event, tag="noticed"):
     """Something to tell the agent before its next request."""
 
@@ -612,6 +619,7 @@ AnyEvent = (
     | InstanceParked
     | InstanceContinued
     | Steered
+    | ShellOpened
     | Noticed
     | ThreadOpened
     | Prompted

@@ -36,7 +36,14 @@ class EditNote(Record, frozen=True, tag="edit"):
     text: str
 
 
-Instruction = StopRun | ResetNow | Steer | EditNote
+class OpenShell(Record, frozen=True, tag="shell"):
+    """Asks for nothing but a record that a person has entered the sandbox."""
+
+    lane: int
+    command: str
+
+
+Instruction = StopRun | ResetNow | Steer | EditNote | OpenShell
 
 
 def put(folder: RunFolder, request: Instruction) -> str:

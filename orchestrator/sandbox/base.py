@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 WORKSPACE = "/workspace"  # in an isolated sandbox, unless the task says otherwise
 DEFAULT_TIMEOUT = 120.0  # for a command that is given no other limit
+KILLED = 137  # the exit code of a command whose sandbox ended under it
 
 StartResult = Literal[
     "running",  # as it was left
@@ -181,6 +182,24 @@ class ByteStream(Protocol):
         """The two ends of what it has written to standard error."""
 
 
+class InteractiveProcess(Protocol):
+    """A person's shell or command inside a sandbox. Its methods block, so call them in a thread."""
+
+    def feed(self, chunks: Iterator[bytes]) -> None:
+        """Give it this input, and then the end of input. Raises OSError if it is gone."""
+
+    def output(self) -> Iterator[tuple[int, bytes]]:
+        """What it prints until it exits, each piece with 1 or 2 for its stream. None is masked."""
+
+    def exit_code(self) -> int:
+        """Ask once its output has ended."""
+
+    def resize(self, size: os.terminal_size) -> None: ...
+
+    def close(self) -> None:
+        """Hang up on it, if it is still running."""
+
+
 class Sandbox(Protocol):
     """One sandbox. It starts when it is first needed. Any method may raise SandboxDown."""
 
@@ -219,6 +238,12 @@ class Sandbox(Protocol):
         self, command: str, env: Mapping[str, str] | None = None
     ) -> AbstractAsyncContextManager[ByteStream]:
         """Run a command for as long as the block runs, and talk to it. It is not a job."""
+
+    async def attach(self, command: str, size: os.terminal_size | None) -> InteractiveProcess:
+        """Run a person's command, or a shell if it is empty, as the agent's user. It is not a job.
+
+        With a `size` it has a terminal. This never starts the sandbox, so any process may call it.
+        """
 
     def acting_as(self, spec: SandboxSpec) -> AbstractContextManager["Sandbox"]:
         """The same sandbox, with the user and the variables of `spec`."""

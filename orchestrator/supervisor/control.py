@@ -45,6 +45,8 @@ def read_inbox(journal: Journal) -> None:
                 journal.append(e.Steered(request.text, request.pinned, name))
             case inbox.EditNote():
                 _revise(journal, request.number, request.text, name)
+            case inbox.OpenShell():
+                journal.append(e.ShellOpened(request.command, name, lane=request.lane))
             # An older one was meant for an earlier supervisor.
             case inbox.StopRun() if inbox.left_at(name) > journal.opened_at:
                 journal.append(e.RunEnding("stop"))

@@ -22,7 +22,7 @@ from orchestrator.task.schema import Task
 # start has a window, whose budget ends it as a night's would.
 FINAL_STOPS = (*e.LOOPS, "night_budget")
 
-_BY_A_PERSON = (e.Steered, e.NoteEdited, e.TaskChanged)
+_BY_A_PERSON = (e.Steered, e.ShellOpened, e.NoteEdited, e.TaskChanged)
 
 
 class Gain(NamedTuple):

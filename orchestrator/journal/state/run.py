@@ -244,6 +244,8 @@ class RunState:
                 notice = f"{kind} from the person running this task:\n\n{event.text}"
                 for lane in self.lanes.values():
                     lane.notices.append(notice)
+            case e.ShellOpened():
+                self.requests_seen.add(event.request)
             case e.NoteApproved():
                 self.instances[event.number - 1].reviewed = True
             case e.NoteEdited():

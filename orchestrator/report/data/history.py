@@ -21,7 +21,15 @@ from orchestrator.report.data.transcripts import Transcripts
 E = TypeVar("E", bound=e.Event)
 
 _MOST_REMARKS = 200
-_REMARKABLE = (e.Warned, e.RefusalExplained, e.Waiting, e.Steered, e.NoteEdited, e.TaskChanged)
+_REMARKABLE = (
+    e.Warned,
+    e.RefusalExplained,
+    e.Waiting,
+    e.Steered,
+    e.NoteEdited,
+    e.TaskChanged,
+    e.ShellOpened,
+)
 
 
 @dataclass(frozen=True)

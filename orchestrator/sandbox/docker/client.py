@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import docker
@@ -93,6 +94,14 @@ def reaching_engine() -> Iterator[None]:
         if error.errno:
             raise
         raise SandboxDown("The Docker engine does not answer.") from None
+
+
+def start_exec(api: Any, exec_id: str, terminal: bool = False) -> int:
+    """Start a command, and return the descriptor of the socket to it."""
+    stream = api.exec_start(exec_id, tty=terminal, socket=True)
+    socket = os.dup(stream.fileno())
+    stream._response.close()  # or docker-py would hold the connection open
+    return socket
 
 
 class FrameDecoder:

@@ -4,7 +4,7 @@ import os
 import posixpath
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal
@@ -22,6 +22,7 @@ from orchestrator.sandbox.base import (
 )
 from orchestrator.sandbox.docker import artifacts, client, gpus, images
 from orchestrator.sandbox.docker.client import reaching_engine
+from orchestrator.sandbox.docker.interactive import ContainerProcess
 from orchestrator.sandbox.mounted import runtime
 from orchestrator.sandbox.mounted.runtime import Pipes, Runtime, workspace_on_host
 from orchestrator.sandbox.mounted.sandbox import MountedBackend
@@ -212,11 +213,15 @@ class Container:
             binds.append((str(config.grader), runtime.GRADER, False))
         return [Mount(to, source, type="bind", read_only=not rw) for source, to, rw in binds]
 
-    def connect(self) -> Pipes:
+    @property
+    def _variables(self) -> dict[str, str]:
         # Variables go to the channel, not the container, so that no saved image holds them.
         own = {"PIP_BREAK_SYSTEM_PACKAGES": "1", **self._spec.env}
         if self.config.grader:
             own["GRADER"] = runtime.GRADER
+        return runtime.variables(self, self.name, own)
+
+    def connect(self) -> Pipes:
         self.chown("user")
         with reaching_engine():
             made = self._api.exec_create(
@@ -224,12 +229,13 @@ class Container:
                 ["sh", f"{self.control}/bin/channel"],
                 stdin=True,
                 user=self.user or "",
-                environment=runtime.variables(self, self.name, own),
+                environment=self._variables,
             )
-            stream: Any = self._api.exec_start(made["Id"], socket=True)
-            socket = os.dup(stream.fileno())
-            stream._response.close()  # or docker-py would hold the connection open
+            socket = client.start_exec(self._api, made["Id"])
         return Pipes(socket, socket, client.FrameDecoder())
+
+    def attach(self, own: Mapping[str, str], size: os.terminal_size | None) -> ContainerProcess:
+        return ContainerProcess(self._api, self.name, self, {**self._variables, **own}, size)
 
     def chown(self, to: Literal["host", "user"]) -> None:
         if self.user is None or self.config.bare:

@@ -1,9 +1,12 @@
 """A sandbox of Linux namespaces over this machine's own programs, for machines without Docker."""
 
 import errno
+import fcntl
 import os
 import shutil
 import subprocess
+import sys
+import termios
 import time
 import uuid
 from pathlib import Path
@@ -25,6 +28,9 @@ from orchestrator.task.sections.types import split_mount
 _SYSTEM = ("/usr", "/etc", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/run/systemd/resolve")
 _HOME = "/home/agent"
 _DOOR_WAIT = 5.0
+# What unlockpt and ptsname ask of Linux. Python has neither before 3.13.
+_TIOCSPTLCK = 0x40045431
+_TIOCGPTN = 0x80045430
 
 
 def _isolation() -> list[str]:
@@ -115,6 +121,18 @@ class BubblewrapProcesses(HostProcesses):
         finally:
             os.close(door)
         return Pipes(source, sink)
+
+    def open_terminal(self, size: os.terminal_size) -> tuple[int, str]:
+        """In the sandbox's own /dev/pts, which is a mount that nothing inside can replace."""
+        processes = self.processes()
+        outermost = [x for x in processes if x.name() == "bwrap" and x.parent() not in processes]
+        if not (first := [child for bwrap in outermost for child in bwrap.children()]):
+            raise SandboxDown("The bubblewrap sandbox is not running.")
+        master = os.open(f"/proc/{first[0].pid}/root/dev/pts/ptmx", os.O_RDWR | os.O_NOCTTY)
+        fcntl.ioctl(master, _TIOCSPTLCK, bytes(4))
+        number = int.from_bytes(fcntl.ioctl(master, _TIOCGPTN, bytes(4)), sys.byteorder)
+        termios.tcsetwinsize(master, (size.lines, size.columns))
+        return master, f"/dev/pts/{number}"
 
     def _open_door(self) -> int:
         deadline = time.monotonic() + _DOOR_WAIT

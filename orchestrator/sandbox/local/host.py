@@ -3,9 +3,10 @@
 import os
 import shutil
 import subprocess
+import termios
 import threading
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from orchestrator.sandbox.base import (
     SandboxConfig,
     StartResult,
 )
+from orchestrator.sandbox.local.interactive import LocalProcess
 from orchestrator.sandbox.mounted import runtime
 from orchestrator.sandbox.mounted.runtime import Pipes, Runtime, workspace_on_host
 from orchestrator.sandbox.mounted.sandbox import MountedBackend
@@ -130,6 +132,15 @@ class HostProcesses:
             os.close(stdin)
             os.close(stdout)
         return Pipes(source, sink)
+
+    def attach(self, own: Mapping[str, str], size: os.terminal_size | None) -> LocalProcess:
+        return LocalProcess(self, own, self.open_terminal(size) if size else None)
+
+    def open_terminal(self, size: os.terminal_size) -> tuple[int, str]:
+        """A new terminal's master, and the path of its other end inside."""
+        master, other = os.openpty()  # which stays open, or macOS would reset the terminal
+        termios.tcsetwinsize(master, (size.lines, size.columns))
+        return master, os.ttyname(other)
 
     def chown(self, to: str) -> None:
         """There is only the host's user."""

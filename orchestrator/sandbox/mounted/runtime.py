@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from orchestrator.sandbox.base import RunIdentity, SandboxConfig, StartResult
+from orchestrator.sandbox.base import InteractiveProcess, RunIdentity, SandboxConfig, StartResult
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
 
@@ -67,6 +67,9 @@ class Runtime(Protocol):
 
     def connect(self) -> Pipes:
         """Start one more channel script inside. Raises SandboxDown."""
+
+    def attach(self, own: Mapping[str, str], size: os.terminal_size | None) -> InteractiveProcess:
+        """Start RUN_FOR_PERSON inside, with these variables added. Raises SandboxDown."""
 
     @property
     def user(self) -> str | None:

@@ -12,12 +12,15 @@ from typing import BinaryIO, TypeVar
 
 from orchestrator.sandbox.base import (
     ExecResult,
+    InteractiveProcess,
     Mailbox,
     RunIdentity,
     Sandbox,
     SandboxConfig,
+    SandboxDown,
     SandboxHooks,
 )
+from orchestrator.sandbox.mounted.interactive import persons_variables
 from orchestrator.sandbox.mounted.mailbox import FolderMailbox
 from orchestrator.sandbox.mounted.runtime import Runtime
 from orchestrator.sandbox.mounted.shell import Shell
@@ -101,6 +104,12 @@ class MountedSandbox(Shell):
                 command, stop, limit=limit, stdin=stdin, env=env, spill=spill, masked=masked
             )
         return replace(result, refusals=tuple(refusals))
+
+    async def attach(self, command: str, size: os.terminal_size | None) -> InteractiveProcess:
+        if not self._has_run:
+            raise SandboxDown("The sandbox is not running just now. Try again in a moment.")
+        variables = self._variables | persons_variables(command, size)
+        return await in_thread(self.runtime.attach, variables, size)
 
     def close(self) -> None:
         if self._network:

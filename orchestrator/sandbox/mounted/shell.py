@@ -204,7 +204,7 @@ class Shell:
         pipes = await in_thread(self.runtime.connect)
         try:
             with suppress(OSError):  # the end of its output says that it is gone
-                await write_all(pipes.sink, _first_line(self._variables))
+                await write_all(pipes.sink, first_line(self._variables))
         except BaseException:
             pipes.close()
             raise
@@ -271,11 +271,11 @@ def _exports(env: Mapping[str, str] | None) -> str:
     return "".join(f"export {name}={shlex.quote(value)}\n" for name, value in (env or {}).items())
 
 
-def _first_line(variables: Mapping[str, str]) -> bytes:
+def first_line(variables: Mapping[str, str], script: str = "") -> bytes:
     """What a channel evaluates before any request. In a quoted value, $newline is a line break."""
     words = (f"{name}={shlex.quote(value)}" for name, value in variables.items())
     line = "".join(f"export {word};" for word in words).replace("\n", "'\"$newline\"'")
-    return f"{line}\n".encode()
+    return f"{line}{script}\n".encode(errors="surrogateescape")
 
 
 def _empty(path: Path) -> None:
