@@ -15,19 +15,25 @@ def run(
     rehearse: bool = False,
     settings: Sequence[str] = (),
     runs_dir: str | Path | None = None,
+    from_run: str | Path | None = None,
+    without_note: bool = False,
 ) -> dict[str, Any]:
-    """Run a task file until it ends or pauses. `settings` are KEY=VALUE, as for --set.
+    """Run a task file until it ends or pauses. `settings` are KEY=VALUE, as for --set, and
+    `from_run` is RUN[@POINT], as for --from.
 
     Blocks, so call it from a thread if an event loop is running. Raises InputError if no run
     could be created; after that, the result's `state` and `reason` tell what happened.
     """
     from orchestrator.settings import load_settings
     from orchestrator.startup.create import create_run
+    from orchestrator.startup.inherit import branch_from
     from orchestrator.task.load.loader import load_task
 
     machine = load_settings(runs_dir)
     loaded = load_task(Path(task), settings, default_sandbox=machine.sandbox)
-    return resume(create_run(loaded, machine.runs_dir, name, rehearse).path)
+    origin = None if from_run is None else str(from_run)
+    inherited = branch_from(origin, loaded, machine.runs_dir, rehearse, not without_note)
+    return resume(create_run(loaded, machine.runs_dir, name, rehearse, inherited).path)
 
 
 def resume(

@@ -109,6 +109,7 @@ class RunCreated(Event, tag="run_created"):
     task: dict[str, Any]
     chat_models: tuple[str, ...] | None = None  # those that began on chat completions; None: all
     equal_terms: bool = False  # in a comparison: it has checkpoints, and its jobs are frozen
+    initial_note: str = ""  # the text of the task's note.initial
 
 
 class SupervisorStarted(Event, tag="supervisor_started"):
@@ -117,6 +118,24 @@ class SupervisorStarted(Event, tag="supervisor_started"):
     version: str
     host: str
     pid: int
+
+
+class Parent(Struct, frozen=True):
+    """The run that this one was branched from. It may have been moved or deleted since."""
+
+    id: str
+    name: str
+    point: str
+    goal: str
+    workspace: str | None  # where its first files came from
+    score: float | None  # of the point, by the parent's scorer
+    note: str = ""
+    warnings: tuple[str, ...] = ()
+    live_lane: int | None = None  # whose workspace was read, since it was ahead of its snapshots
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.point}"
 
 
 class Inherited(Event, tag="inherited"):
@@ -128,6 +147,8 @@ class Inherited(Event, tag="inherited"):
     best: str | None
     tree: str
     conversation: Conversation | None
+    parent: Parent | None = None  # None for the arms of a comparison
+    is_merged: bool = False  # `tree` is laid over the task's own workspace, and is the baseline
 
     @property
     def trees(self) -> set[str]:

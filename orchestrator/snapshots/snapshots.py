@@ -1,6 +1,7 @@
 """A run's snapshot store, for use from async code by several lanes at once."""
 
 import asyncio
+import copy
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -32,6 +33,12 @@ class Snapshots:
         self._best = BestFolder(folder)
         # The latest that each asyncio task took. It may be checking it, so it must stay whole.
         self._held: dict[asyncio.Task[object] | None, str] = {}
+
+    def without_exclusions(self) -> "Snapshots":
+        """The same store, for a snapshot of every file."""
+        whole = copy.copy(self)
+        whole.exclude = ()
+        return whole
 
     @contextmanager
     def locked(self) -> Iterator[Store]:

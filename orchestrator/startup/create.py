@@ -13,10 +13,12 @@ from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder, make_runs_dir
 from orchestrator.journal.reader import replay
+from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.journal.writer import first_lines
 from orchestrator.sandbox.base import RunIdentity
 from orchestrator.startup import preflight
 from orchestrator.startup.inherit import copy_inherited_files
+from orchestrator.startup.initial_note import read_initial_note
 from orchestrator.startup.rehearsal import as_rehearsal
 from orchestrator.startup.skills import SKILLS, copy_skills
 from orchestrator.startup.workspace.copy import copy_graders
@@ -39,6 +41,7 @@ def create_run(
     """Raises InputError, and then leaves nothing behind."""
     preflight.check_task(task)
     preflight.check_inheritance(task, inherited.conversation if inherited else None)
+    initial_note = read_initial_note(task)
     if rehearse:
         task = as_rehearsal(task)
     preflight.check_keys(task, rehearse)
@@ -55,7 +58,7 @@ def create_run(
     try:
         _copy_given(task, draft)
         if inherited:
-            copy_inherited_files(inherited, draft)
+            inherited = copy_inherited_files(inherited, draft)
         write_whole(draft.task, to_yaml(task).encode())
         usual = f"{task.name}-rehearsal" if rehearse else task.name
         numbered = (usual if n == 1 else f"{usual}-{n}" for n in itertools.count(1))
@@ -64,9 +67,12 @@ def create_run(
                 e.FORMAT, VERSION, uuid.uuid4().hex[:8], candidate, rehearse, task.dump(), on_chat
             )
             created.equal_terms = equal_terms
+            created.initial_note = initial_note
             lines = first_lines(created, inherited) if inherited else first_lines(created)
-            if _claim(draft, lines, runs_dir / candidate):
-                return RunFolder((runs_dir / candidate).resolve())
+            path = runs_dir / candidate
+            is_parent = inherited and path.resolve() == Path(inherited.run)
+            if not is_parent and _claim(draft, Redactor(secrets_of(task)).redact_json(lines), path):
+                return RunFolder(path.resolve())
         raise InputError(
             f"{runs_dir / str(name)} already exists. Choose another --name, "
             f"or carry on with `orchestrate resume {name}`."

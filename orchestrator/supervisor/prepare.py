@@ -16,6 +16,7 @@ from orchestrator.supervisor.checks.baseline import measure_baseline, warn_of_un
 from orchestrator.supervisor.checks.runner import CheckRunner
 from orchestrator.supervisor.checks.scorer import Scorer
 from orchestrator.supervisor.image_skills import copy_image_skills
+from orchestrator.supervisor.lane.parent_files import adopt_parents_files
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
 from orchestrator.supervisor.setup_reuse import SetupReuse, setup_spec
 from orchestrator.support.aio import after, in_thread
@@ -66,6 +67,9 @@ class Preparation:
             await self._sandbox.snapshot()
             await warn_of_unmatched_patterns(log, self._snapshots)
         if not (state.instances or state.rounds):
+            if state.inherited and state.inherited.is_merged:
+                reader = self._factory.create(self._in_workspace(log.base_image, network=False))
+                await adopt_parents_files(self._sandbox, reader, self._snapshots)
             await self._check_programs(self._sandbox.current)
             await measure_baseline(log, scorer, AcceptanceCheck(log, checks), self._snapshots)
         await scorer.publish_best()
@@ -92,12 +96,19 @@ class Preparation:
         config = self._factory.temporary_config("setup", image, network)
         return replace(config, workspace=self._log.folder.workspace(self._log.number))
 
+    def _inherited_start(self) -> e.Inherited | None:
+        """The other run, if its first files take the place of this task's workspace."""
+        inherited = self._log.run_state.inherited
+        workspace = self._log.task.workspace
+        has_own = inherited and inherited.is_merged and (workspace.source or workspace.from_image)
+        return None if has_own else inherited
+
     async def _fill_workspace(self, image: str) -> None:
         log = self._log
         task = log.task
         sandbox = self._factory.create(self._in_workspace(image, network=False))
         await sandbox.destroy()  # a crash may have left half of one
-        if inherited := log.run_state.inherited:
+        if inherited := self._inherited_start():
             await sandbox.restore(self._snapshots, inherited.start)
             return
         graders = list(task.hidden_folders.values())
@@ -152,7 +163,7 @@ class Preparation:
                 await sandbox.restore(self._snapshots, log.first_tree)
             result = await sandbox.run(setup.command, after(setup.timeout), limit=4000)
             if error := result.failure(setup.timeout):
-                is_again = log.run_state.setup or log.run_state.inherited
+                is_again = log.run_state.setup or self._inherited_start()
                 remedy = _REPEATABLE if is_again else "Mend `setup`, and `run` again."
                 raise InputError(f"setup failed: {error}. {remedy} Its output:\n{result.text}")
             if reuse:

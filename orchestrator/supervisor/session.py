@@ -133,7 +133,7 @@ async def _work(run: RunContext, sandboxes: LaneSandboxes) -> e.Ending:
         except CutOff:
             return state.ending or "stop"
         lanes = Lanes(run, meters, sandboxes)
-        if state.inherited:
+        if state.inherited and not state.inherited.is_merged:
             await adopt_other_run(lanes.leader, state.inherited)
         ending = await supervise(lanes)
     disk.check()

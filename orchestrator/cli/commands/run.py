@@ -22,6 +22,17 @@ def run(
     rehearse: Annotated[
         bool, typer.Option("--rehearse", help="Test the task for free, with a scripted stand-in.")
     ] = False,
+    origin: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="RUN[@POINT]",
+            help="Start from that run's files and note, at best, latest, instance:2 or attempt:6.",
+        ),
+    ] = None,
+    without_note: Annotated[
+        bool, typer.Option("--without-note", help="With --from, leave that run's note behind.")
+    ] = False,
     at: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="Wait, and start at 22:00 or at 2031-03-01T22:00."),
@@ -33,13 +44,15 @@ def run(
     """Run a task."""
     from orchestrator.settings import load_settings
     from orchestrator.startup.create import create_run
+    from orchestrator.startup.inherit import branch_from
     from orchestrator.startup.setup_cache import SetupCache
     from orchestrator.task.load.loader import load_task
 
     settings = load_settings(runs_dir)
     loaded = load_task(task, sets or (), default_sandbox=settings.sandbox)
     window = None if at is None else _starting_at(at)
-    folder = create_run(loaded, settings.runs_dir, name, rehearse)
+    inherited = branch_from(origin, loaded, settings.runs_dir, rehearse, not without_note)
+    folder = create_run(loaded, settings.runs_dir, name, rehearse, inherited)
     if no_cache:
         SetupCache.in_runs_dir(settings.runs_dir, loaded.name).clear()
     supervise(folder, window=window)

@@ -64,6 +64,16 @@ class RunState:
         return next((a for a in reversed(self.attempts) if a.by == "baseline"), None)
 
     @property
+    def parent(self) -> e.Parent | None:
+        return self.inherited.parent if self.inherited else None
+
+    @property
+    def given_notes(self) -> str:
+        """What it had for a note before any of its own instances wrote one."""
+        notes = (self.parent.note if self.parent else "", self.created.initial_note)
+        return "\n\n".join(filter(None, notes))
+
+    @property
     def budget(self) -> Budget:
         """The task's, lowered to what the present window allows."""
         if self.window is None:

@@ -39,7 +39,9 @@ async def measure_baseline(
     state = log.run_state
     task = log.task
     start = state.snapshots[0]
-    if state.inherited and state.inherited.best:  # progress counts from the other run's best
+    if state.inherited and state.inherited.is_merged:
+        start = log.state.snapshot or start
+    elif state.inherited and state.inherited.best:  # progress counts from the other run's best
         tree, missing = await snapshots.without_missing(state.inherited.best)
         if missing:
             log.record(e.Warned(thinned_warning("The other run's best attempt", missing)))

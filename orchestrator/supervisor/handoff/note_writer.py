@@ -95,7 +95,7 @@ class NoteWriter:
             "goal": task.goal,
             "words": note_format.words_for(task.note.max_tokens),
             "sections": task.note.sections,
-            "inherited": inherited.text if inherited else "",
+            "inherited": inherited.text if inherited else self._log.run_state.given_notes,
         }
 
     async def _from_agent(self) -> Sections | None:

@@ -6,6 +6,7 @@ from orchestrator.journal import events as e
 from orchestrator.sandbox.base import DEFAULT_TIMEOUT
 from orchestrator.startup.prompt_values import task_values
 from orchestrator.supervisor.context import RunPrompts
+from orchestrator.supervisor.handoff.given_notes import with_given_notes
 from orchestrator.supervisor.handoff.machine import inspect_machine
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
@@ -92,9 +93,10 @@ class Opening:
             instance.lane in (1, self._log.number) and instance is not self._log.state.instance
             for instance in state.instances
         )
+        first = self._prompts.render("first" if is_first else "instance", **values)
         return (
             self._prompts.system("system", self._sandbox.current, **values),
-            self._prompts.render("first" if is_first else "instance", **values),
+            with_given_notes(first, state) if is_first else first,
         )
 
     def _limits(self) -> str:

@@ -89,6 +89,8 @@ class NoteSpec(Section):
     """How long to wait for a person's edit before each new instance."""
     timeout: Duration = 600
     """How long one request for a note may take."""
+    initial: HostPath | None = None
+    """A text file that the first instance gets as its note."""
 
 
 class Compact(Section):
