@@ -20,6 +20,7 @@ from orchestrator.cli.commands import (
     run,
     schedule,
     serve,
+    shell,
     status,
     task,
 )
@@ -48,6 +49,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "reset": control.reset,
     "steer": control.steer,
     "note": control.note,
+    "shell": shell.shell,
     "list": status.list_runs,
     "status": status.status,
     "watch": report.watch,
@@ -91,7 +93,7 @@ def _root(
 ) -> None:
     """Run an agent for hours, wiping its context on a schedule and carrying over only a note.
 
-    Exit codes: 0 finished, 1 failed, 2 bad input, 3 stopped and resumable, 130 interrupted.
+    Exit codes: 0 finished, 1 failed, 2 bad input, 3 stopped and resumable, 130 paused.
     """
 
 

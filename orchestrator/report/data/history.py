@@ -22,7 +22,14 @@ E = TypeVar("E", bound=e.Event)
 
 _MOST_REMARKS = 200
 _UNDESCRIBED = {"baseline": "The baseline", "supervisor": "The workspace, scored by the supervisor"}
-_REMARKABLE = (e.Warned, e.RefusalExplained, e.Waiting, e.Steered, e.NoteEdited)
+_REMARKABLE = (
+    e.Warned,
+    e.RefusalExplained,
+    e.Waiting,
+    e.Steered,
+    e.NoteEdited,
+    e.ShellOpened,
+)
 
 
 @dataclass(frozen=True)
