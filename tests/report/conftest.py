@@ -19,9 +19,10 @@ def visit(browser):
     """Opens a file. The test fails if the page logs anything, or asks for anything else."""
     contexts, trouble = [], []
 
-    def open_page(path, width=1200, scheme="light"):
+    def open_page(path, width=1200, scheme="light", **options):
         size = {"width": width, "height": 800}
-        contexts.append(browser.new_context(viewport=size, color_scheme=scheme, offline=True))
+        options |= {"viewport": size, "color_scheme": scheme, "offline": True}
+        contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(error))

@@ -19,15 +19,32 @@ TASK = {
     "score": {"command": "bench", "direction": "minimize"},
 }
 TREE = "00" * 20
+# One great gain at once, then small ones, with a failure and a bad idea among them.
+NIGHT = [147_734, 931, 940, 926, None, 929, 921, 18_532, 915, 918, 915, 909, 924, 903, 905, 895]
 
 
 def write_journal(path, steps, each=500, output=1500, score_every=10):
     """A finished run. Step N runs `make target-N`, which prints `built-N-ok` and more."""
+    return _write(path, _events(steps, each, output, score_every))
+
+
+def write_scores(path, scores, metrics=lambda number: {}, score_every=1):
+    """A finished run whose attempts, from the baseline on, have these scores. None is a failure."""
+    steps = (len(scores) - 1) * score_every
+    events = list(_events(steps, max(steps // 3 + 1, 1), 20, score_every))
+    places = [place for place, event in enumerate(events) if isinstance(event, e.Scored)]
+    for number, (place, value) in enumerate(zip(places, scores, strict=True)):
+        events[place] = _scored(events[place].by, value, events[place].description)
+        events[place].metrics = metrics(number)
+    return _write(path, events)
+
+
+def _write(path, events):
     folder = RunFolder(path)
     folder.inner.mkdir(parents=True)
     began, clock, instance = datetime(2030, 1, 1, tzinfo=UTC), 0, None
     with folder.journal.open("wb") as file:
-        for seq, event in enumerate(_events(steps, each, output, score_every), 1):
+        for seq, event in enumerate(events, 1):
             clock += 3 * isinstance(event, e.Replied)
             instance = event.instance or instance
             event.seq, event.clock, event.instance = seq, clock, instance
@@ -37,7 +54,7 @@ def write_journal(path, steps, each=500, output=1500, score_every=10):
 
 
 def _scored(by, value, description=""):
-    error = None if value else "it exited with code 1"
+    error = None if value is not None else "it exited with code 1"
     return e.Scored(by, 0, TREE, description, value, error, (), {}, f"CYCLES: {value}", 1)
 
 

@@ -7,7 +7,7 @@ from orchestrator.report.write import publish
 from tests.fakes import bash, call
 from tests.harness import SCORE, VALUE, in_turn, note, wants_note
 from tests.report.journals import write_journal
-from tests.report.pages import MARKUP
+from tests.report.pages import MARKUP, spot
 from tests.tools.rig import picture
 
 pytestmark = pytest.mark.slow
@@ -36,7 +36,7 @@ def test_all_text_stays_text_and_fits_a_phone(lab, visit):
     lab.cli("run", task)
     page = visit(lab.folder.path / "report.html", width=360)
     unfold_all(page)
-    for place in [".note", ".attempts summary", ".attempts pre", ".added", ".part.result"]:
+    for place in [".note", ".attempts summary", ".opened pre", ".added", ".part.result"]:
         assert MARKUP in "".join(page.locator(place).all_inner_texts())
     assert not overflows(page)
     page.fill("#search", "onerror=alert(1)")
@@ -54,11 +54,12 @@ def test_the_page_follows_the_theme_and_its_charts_stay_legible(tmp_path, visit)
     brightness = "e => +getComputedStyle(e).%s.match(/\\d+/)[0]"
     for scheme, is_dark in [("light", False), ("dark", True)]:
         page = visit(tmp_path / "run" / "report.html", width=360, scheme=scheme)
-        label = page.locator(".plot text").first
         paper = page.locator(".chart").first.evaluate(brightness % "backgroundColor")
         assert (paper < 128) == is_dark
-        assert abs(label.evaluate(brightness % "fill") - paper) > 100
-        assert label.bounding_box()["height"] >= 12
+        ink = page.locator("canvas").first.evaluate(
+            "c => Chart.getChart(c).options.scales.y.ticks.color"
+        )
+        assert abs(int(ink[1:3], 16) - paper) > 100
 
 
 def test_ten_thousand_steps_can_be_searched_and_followed_from_chart_to_transcript(tmp_path, visit):
@@ -76,7 +77,7 @@ def test_ten_thousand_steps_can_be_searched_and_followed_from_chart_to_transcrip
     expect(page.locator("#found .entry")).to_have_count(200)
 
     expect(page.locator("#attempt-500")).to_be_hidden()
-    page.locator('.plot a[href="#attempt-500"]').first.dispatch_event("click")
+    page.mouse.click(*spot(page.locator(".chart").first, "attempt-500"))
     page.click("#attempt-500 a")
     expect(page.locator(".aimed")).to_contain_text('"idea 5000"')
     expect(page.locator(".aimed")).to_be_in_viewport()

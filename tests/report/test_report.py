@@ -29,7 +29,8 @@ def test_the_report_tells_the_outcome_the_notes_the_attempts_and_the_diff_to_the
     assert text.count("Tried things.") == 2
     assert "7 seven best" in text
     assert "failed broken" in text
-    assert re.findall(r'class="(?:added|removed)">(.*?)<', page) == ["-1", "+7"]
+    changes = page[page.index('id="changes"') :]
+    assert re.findall(r'class="(?:added|removed)">(.*?)<', changes) == ["-1", "+7"]
     assert "Rehearsal" not in text
     wiped, last = map(str, pages.transcripts(page).values())
     assert "score seven" in wiped
@@ -103,10 +104,11 @@ def test_a_run_that_could_not_start_says_why(lab):
 def test_a_rehearsal_is_labelled_and_a_score_that_never_moved_is_said_so(lab):
     lab.cli("run", lab.task(VALUE, score=SCORE), "--rehearse", "--name", "run")
     lab.cli("report")
-    text = words((lab.folder.path / "report.html").read_text())
+    page = (lab.folder.path / "report.html").read_text()
+    text = words(page)
     assert "A scripted stand-in did this" in text
     assert "nothing beat the baseline of 1." in text
-    assert "Score against tokens" in text
+    assert 'data-title="Score against tokens"' in page
     assert "run rehearsal" in words((lab.runs / "index.html").read_text())
 
 

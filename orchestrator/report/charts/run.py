@@ -6,13 +6,16 @@ from orchestrator.journal.describe import describe_event
 from orchestrator.journal.state.lane import Spent
 from orchestrator.messages import Usage
 from orchestrator.report.charts import first_view
-from orchestrator.report.charts.figure import COLOURS, Axis, Chart, Mark, Point, Series
+from orchestrator.report.charts.figure import COLOURS, Axis, Chart, Choice, Mark, Point, Series
 from orchestrator.report.data.history import AttemptRow, History
 from orchestrator.support.text import one_line
 from orchestrator.task.sections.checks import Score
 
 Measure = Callable[[Spent], float]
 
+_TIME = Axis("working time", "seconds", zero=True)
+_COST = Axis("cost", "money", zero=True)
+_TOKENS = Axis("tokens", zero=True, whole=True)
 _STEPS = Axis("step", whole=True)
 _MOST_GAPS = 100  # more cannot be seen
 _RESETS = "reset, with the new instance's number"
@@ -22,26 +25,47 @@ _ROUNDS = "fork, with its round's number"
 def charts_of(history: History) -> list[Chart]:
     charts = []
     if (score := history.state.task.score) and history.attempts:
-        axes: list[tuple[str, Axis, Measure]] = [
-            ("time", Axis("working time", "seconds", zero=True), lambda spent: spent.seconds),
-            ("cost", Axis("cost", "money", zero=True), lambda spent: spent.cost or 0)
-            if history.state.spent.cost
-            else ("tokens", Axis("tokens", zero=True, whole=True), lambda spent: spent.tokens),
-        ]
-        charts += [_scores(history, score, *axis) for axis in axes]
+        charts.append(_scores(history, score, "time", _TIME, _seconds))
+        if history.state.spent.cost:
+            charts.append(_scores(history, score, "cost", _COST, lambda spent: spent.cost or 0))
+        else:
+            charts.append(_scores(history, score, "tokens", _TOKENS, lambda spent: spent.tokens))
+        if choices := _metric_choices(history):
+            attempts = Series("", _attempts(history, _seconds), "points", colour=6)
+            marks = _marks(history, _seconds)
+            charts.append(Chart("Metric", _TIME, Axis(), [attempts], marks, choices=choices))
     return [*charts, _context(history), _thinking(history)] if history.steps else charts
 
 
-def _scores(history: History, score: Score, name: str, axis: Axis, measure: Measure) -> Chart:
+def _seconds(spent: Spent) -> float:
+    return spent.seconds
+
+
+def _attempts(history: History, measure: Measure) -> list[Point]:
     def point(attempt: AttemptRow) -> Point:
         scored = attempt.scored
         lane = f" in lane {scored.lane}" if history.forks.rounds else ""
         error = f" ({scored.error})" if scored.error else ""
         label = one_line(f"attempt:{attempt.number}{lane} · {attempt.description}{error}", 160)
-        anchor = f"attempt-{attempt.number}"
-        return Point(measure(attempt.spent), attempt.scored.value, label, anchor)
+        return Point(measure(attempt.spent), scored.value, label, f"attempt-{attempt.number}")
 
-    points = [point(attempt) for attempt in history.attempts]
+    return [point(attempt) for attempt in history.attempts]
+
+
+def _metric_choices(history: History) -> list[Choice]:
+    """A metric with only one or two values makes a dull chart, so those come last in the menu."""
+    choices = []
+    for column in history.metrics.columns:
+        if numbers := [number for number in column.numbers if number is not None]:
+            is_whole = all(number.is_integer() for number in numbers)
+            view = first_view.of_metric(numbers)
+            axis = Axis(column.unit, log=True, whole=is_whole, first_view=view)
+            choices.append(Choice(column.name, axis, column.numbers))
+    return sorted(choices, key=lambda choice: len(set(choice.heights) - {None}) <= 2)
+
+
+def _scores(history: History, score: Score, name: str, axis: Axis, measure: Measure) -> Chart:
+    points = _attempts(history, measure)
     new_bests = [points[attempt.number] for attempt in history.attempts if attempt.is_new_best]
     now = measure(history.state.spent)
     best = [*new_bests, *(Point(now, last.y) for last in new_bests[-1:])]
@@ -62,7 +86,7 @@ def _scores(history: History, score: Score, name: str, axis: Axis, measure: Meas
         [one for one in series if one.points],
         _marks(history, measure),
         _ROUNDS if history.forks.rounds else _RESETS,
-        is_wide=name == "time",
+        is_wide=axis is _TIME,
     )
 
 
@@ -76,7 +100,7 @@ def _marks(history: History, measure: Measure) -> list[Mark]:
         for reset in history.resets
     ]
     for change in history.task_changes:
-        title = one_line(f"A person changed the task: {', '.join(change.event.changes)}", 200)
+        title = one_line(f"The task was changed: {', '.join(change.event.changes)}", 200)
         marks.append(Mark(measure(change.spent), "", title, "task changed", "task"))
     for moment in history.compactions:
         title = f"Compaction ({moment.event.why})"

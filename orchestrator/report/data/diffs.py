@@ -17,7 +17,6 @@ _ALL_LINES = 8000
 _LARGEST_FILE = 500_000
 _LONGEST_LINE = 400
 _SECONDS = 2.0
-_NOT_SHOWN = {".git", "__pycache__"}
 
 
 @dataclass
@@ -39,23 +38,45 @@ class Diff:
     files: list[FileDiff]
     changed: int  # files, shown or not
 
+    @property
+    def added(self) -> int:
+        return sum(file.added for file in self.files)
 
-def between(store: Store, old: str, new: str, redactor: Redactor) -> Diff:
+    @property
+    def removed(self) -> int:
+        return sum(file.removed for file in self.files)
+
+    @property
+    def characters(self) -> int:
+        """About how much of a page it takes, with the markup around each line and file."""
+        return sum(
+            200 + len(file.path) + sum(30 + len(line) for line in file.lines) for file in self.files
+        )
+
+
+def between(
+    store: Store,
+    old: str,
+    new: str,
+    redactor: Redactor,
+    most_files: int = MOST_FILES,
+    all_lines: int = _ALL_LINES,
+) -> Diff:
     """Raises OSError if a snapshot is gone, as when a live run has moved on from it."""
     changed = 0
 
     def ranked() -> Iterator[tuple[bool, int, str, int, Entry | None, Entry | None]]:
         # Edits come before additions, and shallow before deep, so that a cache hides no source.
         nonlocal changed
-        for path, before, after in changes(store, old, new):
-            if _NOT_SHOWN.isdisjoint(path.split("/")):
+        for path, before, after in changes(store, old, new, skipped=b".git"):
+            if "__pycache__" not in path.split("/"):
                 changed += 1
                 yield not (before and after), path.count("/"), path, changed, before, after
 
     files: list[FileDiff] = []
-    room = _ALL_LINES
+    room = all_lines
     deadline = time.monotonic() + _SECONDS
-    for _, _, path, _, before, after in heapq.nsmallest(MOST_FILES, ranked()):
+    for _, _, path, _, before, after in heapq.nsmallest(most_files, ranked()):
         file = FileDiff(path, _remarks(before, after))
         try:
             sides = _lines(store, before, redactor), _lines(store, after, redactor)
@@ -86,8 +107,11 @@ def _lines(store: Store, entry: Entry | None, redactor: Redactor) -> list[str]:
         return [f"a link to {entry.ref.decode(errors='replace')}\n"]
     if not entry.is_file:
         raise _NotText("not a file")
-    with store.file(entry.ref).open("rb") as file:
-        data = file.read(_LARGEST_FILE + 1)
+    try:
+        with store.file(entry.ref).open("rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+    except FileNotFoundError:
+        raise _NotText("no longer kept") from None
     if b"\0" in data:
         raise _NotText("binary")
     if len(data) > _LARGEST_FILE:

@@ -16,6 +16,7 @@ from orchestrator.journal.state.run import RunState
 from orchestrator.journal.status import status_of
 from orchestrator.messages import Usage
 from orchestrator.report.data.forks import Forks
+from orchestrator.report.data.metrics import MetricTable, metrics_of
 from orchestrator.report.data.transcripts import Transcripts
 
 E = TypeVar("E", bound=e.Event)
@@ -33,6 +34,7 @@ class AttemptRow:
     scored: e.Scored
     spent: Spent  # by the whole run, until then
     is_new_best: bool
+    to_beat: int | None  # the number of the attempt that was its lane's best until then
 
     @property
     def description(self) -> str:
@@ -99,6 +101,9 @@ class History:
         self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
         self.remarks_seen = 0
         self.transcripts = Transcripts(folder.images)
+        self._numbers: dict[int, int] = {}  # of the attempts, by seq
+        self._lane_bests: dict[int, int] = {}  # the number of each lane's best attempt
+        self._metrics = 0, MetricTable([], 0)  # and how many attempts they are of
 
         supervised = folder.is_locked()  # first, so that a run ending now does not read as a crash
         reader = JournalReader(folder.journal)
@@ -116,6 +121,12 @@ class History:
         window = self.windows[self.state.window.due] if self.state.window else None
         return window if window and window.spent.steps else None
 
+    @property
+    def metrics(self) -> MetricTable:
+        if self._metrics[0] != len(self.attempts):
+            self._metrics = len(self.attempts), metrics_of(self.state.attempts)
+        return self._metrics[1]
+
     def _apply(self, event: e.Event, state: RunState) -> None:
         match event:
             case e.Replied() if state.spent.steps > len(self.steps):
@@ -127,9 +138,9 @@ class History:
             case e.Signalled():
                 self._signal(event, state)
             case e.Scored() if len(state.attempts) > len(self.attempts):
-                spent = replace(state.spent)
-                is_new_best = state.best is event
-                self.attempts.append(AttemptRow(len(self.attempts), event, spent, is_new_best))
+                self._attempt(event, state)
+            case e.Forked():
+                self._note_lane_bests(state)
             case e.InstanceStarted() if state.resets > len(self.resets):
                 self.resets.append(ResetRow(len(state.instances), replace(state.spent)))
             case e.WindowOpened():
@@ -146,6 +157,20 @@ class History:
                 self._remark(event, "the run resumed")
             case _ if isinstance(event, _REMARKABLE):
                 self._remark(event, describe_event(event, state) or "")
+
+    def _attempt(self, event: e.Scored, state: RunState) -> None:
+        number = self._numbers[event.seq] = len(self.attempts)
+        to_beat = self._lane_bests.get(event.lane)
+        is_new_best = state.best is event
+        self.attempts.append(AttemptRow(number, event, replace(state.spent), is_new_best, to_beat))
+        self._note_lane_bests(state)
+
+    def _note_lane_bests(self, state: RunState) -> None:
+        self._lane_bests = {
+            number: self._numbers[lane.best.seq]
+            for number, lane in state.lanes.items()
+            if lane.best
+        }
 
     def _signal(self, event: e.Signalled, state: RunState) -> None:
         """A signal that is journalled again while it lasts is shown once, as it last stood."""

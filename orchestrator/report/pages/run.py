@@ -11,6 +11,7 @@ from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.journal.state.run import RunState
 from orchestrator.report.charts.run import charts_of
 from orchestrator.report.data import diffs
+from orchestrator.report.data.attempt_diffs import diffs_of
 from orchestrator.report.data.history import History
 from orchestrator.report.pages.base import TEMPLATES, render
 from orchestrator.snapshots.store import Store
@@ -50,6 +51,7 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
         strip=history.forks.strip(state.task.score),
         in_view={attempt.number for attempt in (in_view or attempts)[-_ROWS:]},
         clipped=lambda output: clip(output, output_limit),
+        attempt_diffs=diffs_of(folder, history),
         changes=_changes(folder, state),
         why_ended=why_ended,
         host_outcomes=HOST_OUTCOMES,

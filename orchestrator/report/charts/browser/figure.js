@@ -26,15 +26,14 @@ class Figure {
     this.frame = make("div", "plot", this.canvas, this.box, this.ring, this.tip);
     this.offChart = make("span", "");
     this.legend = make("ul", "legend");
-    const zoomOut = button("\u2212", "Zoom out", () => this.zoomBy(0.5));
+    const zoomOut = button("\u2212", "Zoom out", () => this.zoomOut());
     const zoomIn = button("+", "Zoom in. You can also drag across the chart, or pinch it", () => this.zoomBy(2));
     this.element = make("figure", "",
       make("figcaption", "",
         make("div", "", this.title, " ", this.menu, " ", this.subtitle),
         make("div", "zoom", this.reset, zoomOut, zoomIn)),
       this.frame,
-      this.legend,
-      make("p", "off-chart", this.offChart, " ", this.showAll));
+      make("div", "key", this.legend, make("p", "off-chart", this.offChart, " ", this.showAll)));
     this.plot = new Plot(this.canvas);
 
     listenToPointers(this);
@@ -47,7 +46,7 @@ class Figure {
       this.focused = null;
       this.select(null);
     }));
-    new ResizeObserver(() => this.size !== this.frame.clientWidth && this.draw()).observe(this.frame);
+    new ResizeObserver(() => this.plot.fits(this.frame) || this.paint()).observe(this.frame);
   }
 
   show(holder, json) {
@@ -81,14 +80,17 @@ class Figure {
   }
 
   draw() {
-    this.size = this.frame.clientWidth;
-    if (!this.size) return; // it is drawn when it comes into the page
     this.view = viewOf(this.data, this.zoom);
-    this.plot.draw(this.data, this.view, this.size, this.frame.clientHeight);
     this.subtitle.textContent = `${this.data.y.label}${this.view.isLog ? " (log scale)" : ""}`;
     this.offChart.textContent = describeOffChart(this);
     this.offChart.parentNode.hidden = !this.offChart.textContent;
     this.reset.hidden = !Object.values(this.zoom).some(Boolean);
+    if (this.plot.fits(this.frame)) this.paint(); // or else the observer does, once the page is laid out
+  }
+
+  paint() {
+    if (!this.frame.clientWidth) return;
+    this.plot.draw(this.data, this.view, this.frame.clientWidth, this.frame.clientHeight);
     this.select(this.selected && within(this.view.x, this.selected.x) ? this.selected : null, true);
   }
 
@@ -108,8 +110,13 @@ class Figure {
     const [low, high] = this.view.x;
     const width = (high - low) / factor;
     const start = centre - (centre - low) / factor + (pixels / this.plot.area.width) * width;
-    const showsAll = this.zoom.showsAll || (factor === 0.5 && !this.zoom.x && !this.zoom.y && !this.offChart.parentNode.hidden);
-    this.setZoom({ x: placed(this.view.whole, start, width), y: factor === 1 ? this.zoom.y : null, showsAll });
+    this.setZoom({ ...this.zoom, x: placed(this.view.whole, start, width), y: factor === 1 ? this.zoom.y : null });
+  }
+
+  // Once all of x is in view, the next step out brings in what is off the chart.
+  zoomOut() {
+    if (this.zoom.x || this.zoom.y) this.zoomBy(0.5);
+    else if (this.offChart.textContent) this.setZoom({ showsAll: true });
   }
 
   // Selects a target, and moves the view if it is outside.
@@ -131,7 +138,7 @@ class Figure {
     const [x, y] = pixelsOf(target, this);
     Object.assign(this.ring.style, { left: `${x}px`, top: `${y}px` });
     const { offsetWidth: width, offsetHeight: height } = this.tip;
-    const left = clamped([0, this.size - width], x - width / 2);
+    const left = clamped([0, this.frame.clientWidth - width], x - width / 2);
     Object.assign(this.tip.style, { left: `${left}px`, top: `${y - height - 14 < -30 ? y + 14 : y - height - 14}px` });
   }
 
@@ -162,5 +169,5 @@ document.addEventListener("click", ({ target }) => {
   figure?.element.scrollIntoView({ block: "center" });
   figure?.menu.focus({ preventScroll: true });
 });
-matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => figures.forEach((figure) => figure.draw()));
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => figures.forEach((figure) => figure.paint()));
 drawCharts();

@@ -114,7 +114,7 @@ function listenToKeys(figure) {
     End: () => figure.reach(figure.targets.at(-1)),
     "+": () => figure.zoomBy(2),
     "=": () => figure.zoomBy(2),
-    "-": () => figure.zoomBy(0.5),
+    "-": () => figure.zoomOut(),
     Escape: () => figure.setZoom({}),
     Enter: () => figure.open(),
   };

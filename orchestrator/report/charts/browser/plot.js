@@ -38,6 +38,7 @@ function lineDatasets(series, view, colour, width) {
     borderWidth: series.style === "dashed" ? 1.5 : points.length > width / 4 ? 1.25 : 2,
     borderDash: series.style === "dashed" ? [6, 5] : [],
     stepped: series.style === "step",
+    clip: 2,
   }];
 }
 
@@ -157,8 +158,12 @@ class Plot {
       plugins: { legend: false, tooltip: false },
       scales: { x, y },
     };
-    if (width !== this.chart.width || height !== this.chart.height) this.chart.resize(width, height);
+    this.chart.resize(width, height); // which does nothing if the size is the same
     this.chart.update();
+  }
+
+  fits({ clientWidth, clientHeight }) {
+    return this.chart.width === clientWidth && this.chart.height === clientHeight;
   }
 
   get area() {
