@@ -14,8 +14,11 @@ from orchestrator.journal.reader import JournalReader
 from orchestrator.journal.state.lane import Spent
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.status import follow_status
+from orchestrator.journal.writer import Listener
 from orchestrator.messages import Usage
+from orchestrator.report.data.diffs import Diff
 from orchestrator.report.data.forks import Forks
+from orchestrator.report.data.metrics import MetricTable, metrics_of
 from orchestrator.report.data.transcripts import Transcripts
 
 E = TypeVar("E", bound=e.Event)
@@ -40,6 +43,7 @@ class AttemptRow:
     scored: e.Scored
     spent: Spent  # by the whole run, until then
     is_new_best: bool
+    to_beat: int | None  # the number of the attempt that was its lane's best until then
 
     @property
     def description(self) -> str:
@@ -94,7 +98,7 @@ class Remark:
 class History:
     """One pass over a journal. Raises InputError if it is damaged."""
 
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, listener: Listener | None = None) -> None:
         self.attempts: list[AttemptRow] = []
         self.steps: list[StepRow] = []
         self.resets: list[ResetRow] = []
@@ -106,7 +110,12 @@ class History:
         self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
         self.remarks_seen = 0
         self.transcripts = Transcripts(folder.images)
+        self._numbers: dict[int, int] = {}  # of the attempts, by seq
+        self._lane_bests: dict[int, int] = {}  # the number of each lane's best attempt
+        self.diffs: dict[tuple[str, str], Diff] = {}  # those already made, by their two trees
+        self._metrics = 0, MetricTable([], 0)  # and how many attempts they are of
         self._folder = folder
+        self._listener = listener
         self._reader = JournalReader(folder.journal)
         self.update()
 
@@ -120,6 +129,8 @@ class History:
             self._apply(event, reader.state)
             self.forks.apply(event, reader.state)
             self.transcripts.apply(event, reader.state)
+            if self._listener:
+                self._listener(event, reader.state)
         self.state: RunState = reader.state
         self.bytes_read = reader.offset
         return self.state
@@ -129,6 +140,12 @@ class History:
         """None unless a schedule ran it last, and its window is not the whole of the run."""
         window = self.windows[self.state.window.due] if self.state.window else None
         return window if window and window.spent.steps else None
+
+    @property
+    def metrics(self) -> MetricTable:
+        if self._metrics[0] != len(self.attempts):
+            self._metrics = len(self.attempts), metrics_of(self.state.attempts)
+        return self._metrics[1]
 
     def _apply(self, event: e.Event, state: RunState) -> None:
         match event:
@@ -141,9 +158,9 @@ class History:
             case e.Signalled():
                 self._signal(event, state)
             case e.Scored() if len(state.attempts) > len(self.attempts):
-                spent = replace(state.spent)
-                is_new_best = state.best is event
-                self.attempts.append(AttemptRow(len(self.attempts), event, spent, is_new_best))
+                self._attempt(event, state)
+            case e.Forked():
+                self._note_lane_bests(state)
             case e.InstanceStarted() if state.resets > len(self.resets):
                 self.resets.append(ResetRow(len(state.instances), replace(state.spent)))
             case e.WindowOpened():
@@ -160,6 +177,20 @@ class History:
                 self._remark(event, "the run resumed")
             case _ if isinstance(event, _REMARKABLE):
                 self._remark(event, describe_event(event, state) or "")
+
+    def _attempt(self, event: e.Scored, state: RunState) -> None:
+        number = self._numbers[event.seq] = len(self.attempts)
+        to_beat = self._lane_bests.get(event.lane)
+        is_new_best = state.best is event
+        self.attempts.append(AttemptRow(number, event, replace(state.spent), is_new_best, to_beat))
+        self._note_lane_bests(state)
+
+    def _note_lane_bests(self, state: RunState) -> None:
+        self._lane_bests = {
+            number: self._numbers[lane.best.seq]
+            for number, lane in state.lanes.items()
+            if lane.best
+        }
 
     def _signal(self, event: e.Signalled, state: RunState) -> None:
         """A signal that is journalled again while it lasts is shown once, as it last stood."""
