@@ -15,6 +15,7 @@ from orchestrator.cli.commands import (
     control,
     diagnose,
     export,
+    lessons,
     reference,
     report,
     run,
@@ -67,9 +68,19 @@ class _Command(TyperCommand):
         )
 
 
-for name, command in COMMANDS.items():
-    summary = str(command.__doc__).partition("\n")[0]  # given, so that it is not cut short
-    app.command(name, cls=_Command, short_help=summary)(command)
+def _add_commands(group: typer.Typer, commands: dict[str, Callable[..., None]]) -> typer.Typer:
+    for name, command in commands.items():
+        summary = str(command.__doc__).partition("\n")[0]  # given, so that it is not cut short
+        group.command(name, cls=_Command, short_help=summary)(command)
+    return group
+
+
+_add_commands(app, COMMANDS).add_typer(
+    _add_commands(typer.Typer(no_args_is_help=True), lessons.COMMANDS),
+    name="lessons",
+    help=lessons.SUMMARY,
+    short_help=lessons.SUMMARY,
+)
 
 
 def _show_version(wanted: bool) -> None:

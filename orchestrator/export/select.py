@@ -145,7 +145,7 @@ def _unguarded_changes(work: SelectedWork) -> list[str]:
     """Changes that no guard undid, and that could bend a check in the user's repository."""
     task = work.state.task
     source = work.source
-    hidden = [path.resolve() for path in task.hidden_folders.values()]
+    hidden = [path.resolve() for path in task.private_folders]
     guarded = [str(p.relative_to(source)) for p in hidden if source and p.is_relative_to(source)]
     guarded += task.done.protect if task.done else ()
     warnings = warning_about(

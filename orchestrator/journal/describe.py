@@ -7,7 +7,7 @@ from orchestrator.journal.state.lane import InstanceState
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.state.thread import without_footer
 from orchestrator.messages import Call, Result
-from orchestrator.support.text import one_line
+from orchestrator.support.text import first_few, one_line
 from orchestrator.support.units import format_score, limits_in_words, rough_duration
 
 REASONS: dict[e.Reason | e.Trigger, str] = {
@@ -108,11 +108,20 @@ def describe_refusal(category: str | None, explanation: str | None) -> str:
 
 def describe_event(event: e.Event, state: RunState) -> str | None:
     """None for bookkeeping. The text is safe to print."""
-    line = _of_the_work(event, state) or _of_the_run(event)
+    line = _of_the_work(event, state) or _of_the_run(event) or _of_lessons(event)
     if state.created.rehearsal and (output := _output_of_failure(event)):
         # Finding these is what a rehearsal is for. The cause is usually at the end.
         line = f"{line or 'that failed'}: {output[-200:]}"
     return line and one_line(line, 400)
+
+
+def _of_lessons(event: e.Event) -> str | None:
+    if not isinstance(event, e.LessonsRead | e.LessonsProposed):
+        return None
+    ids = first_few([lesson["id"] for lesson in event.lessons]) or "none"
+    if isinstance(event, e.LessonsRead):
+        return f"lessons read: {ids}"
+    return f"lessons proposed: {ids}" + "".join(f"; one dropped, as {d.why}" for d in event.dropped)
 
 
 def _output_of_failure(event: e.Event) -> str:

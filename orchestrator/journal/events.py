@@ -60,7 +60,7 @@ Trigger = Literal[
 EndedBy = Trigger | Ending
 Reason = Ending | PauseReason | Literal["signal", "crash", "bad_input", "rejected", "error"]
 State = Literal["running", "finished", "stopped", "failed", "interrupted"]
-Purpose = Literal["work", "note", "review", "summary", "delegate", "aside", "judge"]
+Purpose = Literal["work", "note", "review", "summary", "delegate", "aside", "judge", "lessons"]
 STEPS: tuple[Purpose, ...] = ("work", "delegate")  # the replies that count as steps
 PromptKind = Literal["notice", "nudge", "note", "verdict", "summary", "aside", "rules", "agent"]
 Question = Literal["struggle", "no_alternative", "outcome"]
@@ -308,6 +308,33 @@ class Remembered(Event, tag="remembered"):
 
     path: str
     text: str | None
+
+
+# Lessons
+
+
+class LessonsRead(Event, tag="lessons_read"):
+    """The lessons that every instance of the run is told, as they stood when it began."""
+
+    lessons: tuple[dict[str, Any], ...]
+
+
+class DroppedLesson(Struct, frozen=True):
+    """A proposed lesson that failed a check."""
+
+    text: str
+    why: str
+
+
+class LessonsProposed(Event, tag="lessons_proposed"):
+    """The run has asked for lessons, and these passed the checks."""
+
+    lessons: tuple[dict[str, Any], ...]
+    dropped: tuple[DroppedLesson, ...] = ()
+
+
+class LessonsSaved(Event, tag="lessons_saved"):
+    """Every lesson proposed so far is in the store."""
 
 
 # Forks
@@ -595,6 +622,9 @@ AnyEvent = (
     | CheckpointPassed
     | FeaturesListed
     | Remembered
+    | LessonsRead
+    | LessonsProposed
+    | LessonsSaved
     | Forked
     | LaneFinished
     | Picked

@@ -40,6 +40,15 @@ class RefusalStatus:
 
 
 @dataclass(frozen=True)
+class LessonsStatus:
+    """The ids of the lessons that the run read and proposed."""
+
+    store: str | None  # None in a comparison, which reads a frozen copy
+    read: list[str]
+    proposed: list[str]
+
+
+@dataclass(frozen=True)
 class DiskStatus:
     """The bytes that the run's snapshots take, and their cap."""
 
@@ -65,6 +74,7 @@ class Status:
     confirmation: Confirmation | None
     answer: str | None
     instances: list[InstanceStatus]
+    lessons: LessonsStatus | None
     refusals: list[RefusalStatus]
     disk: DiskStatus
 
@@ -109,6 +119,7 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
             )
             for i in state.instances
         ],
+        lessons=_lessons(state),
         refusals=_refusals(state),
         disk=DiskStatus(_snapshots_size(folder), state.task.snapshots.max_size),
     )
@@ -119,6 +130,17 @@ def _snapshots_size(folder: RunFolder) -> int:
         return int(folder.snapshots_size.read_text())
     except (OSError, ValueError):
         return size_of_files(folder.snapshots / "objects")
+
+
+def _lessons(state: RunState) -> LessonsStatus | None:
+    if state.task.lessons is None:
+        return None
+    read = state.lessons.read.lessons if state.lessons.read else ()
+    return LessonsStatus(
+        store=None if state.created.equal_terms else str(state.task.lessons.store),
+        read=[lesson["id"] for lesson in read],
+        proposed=[lesson["id"] for lesson in state.lessons.proposed],
+    )
 
 
 def _refusals(state: RunState) -> list[RefusalStatus]:

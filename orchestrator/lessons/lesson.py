@@ -114,7 +114,7 @@ class Lesson(Section):
         return self.model_dump(mode="json") | {"expired": self.is_expired}
 
 
-def new_candidate(text: str, *, salt: str = "", **fields: object) -> Lesson:
+def new_candidate(text: str, salt: str = "", /, **fields: object) -> Lesson:
     """Its id is its first words and a hash of `salt` and its text. Raises ValidationError."""
     words = [word[:12] for word in re.findall(r"[a-z0-9]{3,}", text.lower()) if word != "the"]
     digest = hashlib.sha256((salt + text).encode(errors="replace")).hexdigest()

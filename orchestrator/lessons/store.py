@@ -11,10 +11,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from orchestrator.errors import InputError
-from orchestrator.lessons.file import as_markdown, edited, invalid, read_lesson
-from orchestrator.lessons.lesson import LIFETIME, Lesson, LessonTrial, today
+from orchestrator.lessons.file import MOST_BYTES, as_markdown, edited, invalid, read_lesson
+from orchestrator.lessons.lesson import LIFETIME, Lesson, LessonTrial, new_candidate, today
+from orchestrator.settings import secrets
 from orchestrator.support.files import sync_folder, write_whole
-from orchestrator.support.text import first_few
+from orchestrator.support.text import first_few, printable, size
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,19 @@ class LessonStore:
                 file = self.path / f"{lesson.id}.md"
                 if lesson.id not in contents.files and not file.exists():
                     write_whole(file, as_markdown(lesson).encode())
+
+    def add_by_hand(self, text: str, **fields: object) -> Lesson:
+        """A person's own candidate, as it then stands in the store: it may have been there."""
+        if any(secret in text for secret in secrets()):
+            raise InputError("The text holds one of your API keys. Remove it.")
+        if size(text) > MOST_BYTES // 2:
+            raise InputError("The text is too long for a lesson. Give long material as a skill.")
+        try:
+            lesson = new_candidate(printable(text).strip(), **fields)
+        except ValidationError as error:
+            raise invalid("the lesson", error) from None
+        self.add(lesson)
+        return self.read().find(lesson.id)
 
     def approve(self, name: str, supersedes: Sequence[str] = (), **changes: object) -> Lesson:
         """`changes` may set its `scope` and `expires`. The lessons it supersedes are retired."""

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from orchestrator.messages import Usage
-from orchestrator.meter.sizes import NOTE_REQUEST, SHORTEST_REPLY
+from orchestrator.meter.sizes import LESSONS_REPLY, LESSONS_REQUEST, NOTE_REQUEST, SHORTEST_REPLY
 from orchestrator.support.units import rough_count, rough_money
+from orchestrator.task.sections.budget import Budget
 
 _USUAL_RESULTS = 1000  # tokens; after a larger result, a digest may have to give the note
 _SHORT_DIGEST = 20_000  # tokens, at most
+_MOST_FOR_LESSONS = 0.2  # of a small budget
 
 Limit = Literal["budget_tokens", "budget_cost", "budget_steps", "share"]
 
@@ -37,6 +39,17 @@ class Remaining:
 
     tokens: float | None
     cost: float | None
+
+
+def less_lessons(left: Remaining, budget: Budget, prices: Prices | None) -> Remaining:
+    """What is left once the request for lessons, at the run's end, has been set aside."""
+
+    def less(rest: float | None, limit: float | None, needed: float) -> float | None:
+        return None if rest is None else rest - min(needed, (limit or 0) * _MOST_FOR_LESSONS)
+
+    cost = prices.max_cost(LESSONS_REQUEST, LESSONS_REPLY) if prices else 0
+    tokens = LESSONS_REQUEST + LESSONS_REPLY
+    return Remaining(less(left.tokens, budget.tokens, tokens), less(left.cost, budget.cost, cost))
 
 
 def admit(

@@ -15,7 +15,7 @@ from orchestrator.journal.state.lane import Spent
 from orchestrator.journal.state.thread import BYTES_PER_TOKEN, Thread
 from orchestrator.journal.writer import Journal
 from orchestrator.messages import Prompt, Reply, Usage
-from orchestrator.meter.admission import BudgetSpent, Prices, Remaining, admit
+from orchestrator.meter.admission import BudgetSpent, Prices, Remaining, admit, less_lessons
 from orchestrator.meter.refusals import RefusalTracker
 from orchestrator.meter.sizes import SHORTEST_REPLY, Sizes, sizes
 from orchestrator.models.base import (
@@ -62,7 +62,7 @@ class Meter:
         state = self._journal.state
         size = self._size or sizes(state)
         in_flight = list(state.in_flight.values())
-        note = size.note if purpose != "note" and "note" in state.task.carry else 0
+        note = size.note if purpose not in ("note", "lessons") and "note" in state.task.carry else 0
         if purpose == "summary" and not state.task.reset.enabled:
             note = 0  # the summary lets the work go on, which matters more than a closing note
         if purpose in e.STEPS and state.budget.steps:
@@ -70,10 +70,12 @@ class Meter:
             if state.spent.steps + coming >= state.budget.steps:
                 raise BudgetSpent("budget_steps")
         left = _left(dict(state.budget), state.spent, in_flight)
+        if state.proposes_lessons and purpose != "lessons":
+            left = less_lessons(left, state.budget, self._prices)
         # With resets off no agent reads the note, so it is not worth a whole context's price.
         digest = not state.task.reset.enabled
         allowed = admit(left, self._prices, prompt, size.reply, note, digest, least)
-        if purpose == "judge" or not (limits := state.lanes[lane].limits):
+        if purpose in ("judge", "lessons") or not (limits := state.lanes[lane].limits):
             return allowed
         left = _left(limits, state.lanes[lane].spent, [r for r in in_flight if r.lane == lane])
         try:

@@ -7,6 +7,9 @@ from orchestrator.journal.state.thread import BYTES_PER_TOKEN
 
 SHORTEST_REPLY = 256  # a lower max_tokens would only buy a reply that is cut off
 NOTE_REQUEST = 1500  # bytes
+# The tokens that are kept back to ask for lessons at the end, and for the answer.
+LESSONS_REQUEST = 14_000
+LESSONS_REPLY = 4000
 
 
 @dataclass(frozen=True)

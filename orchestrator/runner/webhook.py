@@ -6,6 +6,7 @@ from typing import Any
 from orchestrator.journal.describe import describe_state
 from orchestrator.journal.redaction import Redactor
 from orchestrator.journal.status import Status
+from orchestrator.lessons.review import awaiting_in_words, awaiting_review
 from orchestrator.runner.webhook_formats import BODIES, LONGEST_TEXT, Notice, format_of
 from orchestrator.settings import WebhookFormat, secrets
 from orchestrator.support.aio import backoff, in_thread
@@ -26,6 +27,8 @@ def outcome(status: Status) -> str:
     if status.instances:
         spent = status.spent
         parts.append(f"In all: {rough_duration(spent.seconds)}, {rough_money(spent.cost)}.")
+    if awaiting := awaiting_review(status):
+        parts.append(f"{awaiting_in_words(len(awaiting))}.")
     return " ".join([*parts, status.message or ""]).strip()
 
 
@@ -36,6 +39,8 @@ def ended(status: Status) -> Notice | None:
     # Notes stay on this machine.
     run = {key: value for key, value in status.to_dict().items() if key != "instances"}
     run["message"] = status.message and _fit_to_send(status.message)
+    if status.lessons:
+        run["lessons"]["awaiting_review"] = [lesson.id for lesson in awaiting_review(status)]
     label = " (a rehearsal)" if status.rehearsal else ""
     return _notice("ended", status.name, f"{status.name}{label} {outcome(status)}", run)
 

@@ -50,7 +50,7 @@ class RunIdentity:
 
     @classmethod
     def of(cls, folder: RunFolder, state: RunState) -> Self:
-        secret = (folder.runs_dir, *state.task.hidden_folders.values())
+        secret = (folder.runs_dir, *state.task.private_folders)
         return cls(state.created.id, folder.path, folder.sandboxes, secret)
 
     @property

@@ -14,6 +14,7 @@ from orchestrator.models.prices import PriceTable, find_price, nearest_claude
 from orchestrator.models.wire import check_extra
 from orchestrator.sandbox.network.proxy import PROXY_VARIABLES
 from orchestrator.startup.exclusions import check_exclusions, exclusion_warnings
+from orchestrator.startup.lessons import check_lesson_store, lesson_warnings
 from orchestrator.startup.prompt_values import check_templates, left_out
 from orchestrator.startup.secrets import check_secret_names, check_secrets, secret_warnings
 from orchestrator.startup.skills import check_skills
@@ -76,6 +77,7 @@ def check_task(task: Task) -> None:
     """Needs no key, engine or network. Raises InputError."""
     check_templates(task)
     check_skills(task)
+    check_lesson_store(task)
     check_exclusions(task)
     check_mcp_sdk(task)
     for spec in task.models:
@@ -143,6 +145,7 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
             if name in PROXY_VARIABLES
         ]
     found += exclusion_warnings(task)
+    found += lesson_warnings(task, has_key=rehearsal or not does_without_key(task))
     budget = task.budget
     if not (budget.time or budget.tokens or budget.cost or budget.steps):
         found.append(

@@ -100,7 +100,7 @@ class Preparation:
         if inherited := log.run_state.inherited:
             await sandbox.restore(self._snapshots, inherited.start)
             return
-        graders = list(task.hidden_folders.values())
+        graders = task.private_folders
         copied = await sandbox.fill_workspace(
             lambda folder: copy_workspace(task.workspace, folder, graders, task.sandbox)
         )

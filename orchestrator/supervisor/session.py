@@ -27,6 +27,8 @@ from orchestrator.supervisor.context import RunContext
 from orchestrator.supervisor.disk_watch import DiskWatch
 from orchestrator.supervisor.lane.sandbox import LaneSandboxes
 from orchestrator.supervisor.lane.wiring import Lanes
+from orchestrator.supervisor.lessons.propose import propose_lessons
+from orchestrator.supervisor.lessons.read import read_lessons
 from orchestrator.supervisor.limits import deadline
 from orchestrator.supervisor.limits.loops import describe_loop
 from orchestrator.supervisor.log import logbook
@@ -132,10 +134,12 @@ async def _work(run: RunContext, sandboxes: LaneSandboxes) -> e.Ending:
             )
         except CutOff:
             return state.ending or "stop"
+        await read_lessons(run.journal)
         lanes = Lanes(run, meters, sandboxes)
         if state.inherited:
             await adopt_other_run(lanes.leader, state.inherited)
         ending = await supervise(lanes)
+        await propose_lessons(run, meters.agent, ending)
     disk.check()
     if state.created.rehearsal and (failures := rehearsal.failures(state)):
         run.journal.append(e.Warned(failures))

@@ -252,6 +252,11 @@ class Task(Section):
         return {name: check.hidden for name, check in checks.items() if check and check.hidden}
 
     @property
+    def private_folders(self) -> list[Path]:
+        """Those that are kept from the agent, even if they lie in the workspace's source."""
+        return [*self.hidden_folders.values(), *([self.lessons.store] if self.lessons else [])]
+
+    @property
     def is_reviewed(self) -> bool:
         """Whether a fresh reviewer must agree that it is done."""
         return self.done.review if self.done else self.score is None

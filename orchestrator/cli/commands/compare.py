@@ -11,10 +11,38 @@ from orchestrator.cli.options import AsJson, NoCache, RunsDir, Sets
 from orchestrator.cli.ui.console import complain, say, say_json, table
 
 if TYPE_CHECKING:
+    from orchestrator.comparison.plan.build import CompareRequest
     from orchestrator.comparison.plan.model import ComparisonPlan
     from orchestrator.comparison.results.outcome import Outcomes
     from orchestrator.comparison.results.tables import ResultTable
     from orchestrator.comparison.run import Conclusion
+
+Repeats = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, max=1000, help="Runs of each arm. Default: compare.repeats."),
+]
+MaxRepeats = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", min=1, max=1000, help="Stop once the answer is clear, or after N repeats."
+    ),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option(metavar="J", min=1, help="Runs at once. Default: 1, or one a GPU or worker."),
+]
+MaxCost = Annotated[
+    str | None, typer.Option(metavar="USD", help="The most that all runs together may cost.")
+]
+Gpus = Annotated[
+    str | None, typer.Option(metavar="0,1", help="Lease each run one of these devices.")
+]
+Rehearse = Annotated[
+    bool, typer.Option("--rehearse", help="Test every arm for free, with a scripted stand-in.")
+]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Print the plan and its cost, and run nothing.")
+]
 
 
 def compare(
@@ -31,28 +59,15 @@ def compare(
             "--sweep", metavar="KEY=A,B", help="Make an arm for each value. Two make a grid."
         ),
     ] = None,
-    repeats: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", min=1, max=1000, help="Runs of each arm. Default: compare.repeats."
-        ),
-    ] = None,
-    max_repeats: Annotated[
-        int | None,
-        typer.Option(
-            metavar="N", min=1, max=1000, help="Stop once the answer is clear, or after N repeats."
-        ),
-    ] = None,
+    repeats: Repeats = None,
+    max_repeats: MaxRepeats = None,
     shared_start: Annotated[
         str | None,
         typer.Option(
             metavar="25%", help="Spend this much of the budget once, and branch every arm from it."
         ),
     ] = None,
-    jobs: Annotated[
-        int | None,
-        typer.Option(metavar="J", min=1, help="Runs at once. Default: 1, or one a GPU or worker."),
-    ] = None,
+    jobs: Jobs = None,
     starts: Annotated[
         list[str] | None,
         typer.Option(
@@ -62,40 +77,26 @@ def compare(
     name: Annotated[
         str | None, typer.Option(metavar="N", help="The comparison's name. Default: TASK-compare.")
     ] = None,
-    max_cost: Annotated[
-        str | None, typer.Option(metavar="USD", help="The most that all runs together may cost.")
-    ] = None,
-    gpus: Annotated[
-        str | None, typer.Option(metavar="0,1", help="Lease each run one of these devices.")
-    ] = None,
+    max_cost: MaxCost = None,
+    gpus: Gpus = None,
     cluster: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Send the runs to this Dask scheduler.")
     ] = None,
     seed: Annotated[
         int | None, typer.Option(metavar="N", min=0, max=2**32, help="For the order of the runs.")
     ] = None,
-    rehearse: Annotated[
-        bool, typer.Option("--rehearse", help="Test every arm for free, with a scripted stand-in.")
-    ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the plan and its cost, and run nothing.")
-    ] = False,
+    rehearse: Rehearse = False,
+    dry_run: DryRun = False,
     no_cache: NoCache = False,
     as_json: AsJson = False,
     sets: Sets = None,
     runs_dir: RunsDir = None,
 ) -> None:
     """Find out whether forgetting helps on a task. The same command again resumes."""
-    from orchestrator.comparison import run
     from orchestrator.comparison.plan import build
     from orchestrator.comparison.plan.shared_start import parse_share
-    from orchestrator.comparison.results.write import as_data
-    from orchestrator.errors import InputError
     from orchestrator.settings import load_settings
-    from orchestrator.support.aio import run_interruptibly
 
-    if dry_run and as_json:
-        raise InputError("--dry-run has no results for --json to print. Keep one of the two.")
     request = build.CompareRequest(
         tasks=tasks,
         settings=load_settings(runs_dir),
@@ -115,17 +116,30 @@ def compare(
         max_repeats=max_repeats,
         shared_start=None if shared_start is None else parse_share(shared_start),
     )
+    if conclusion := carry_out(request, dry_run, as_json):
+        raise typer.Exit(conclusion.exit_code)
+
+
+def carry_out(request: "CompareRequest", dry_run: bool, as_json: bool) -> "Conclusion | None":
+    """Run a comparison and print its results. A dry run has none."""
+    from orchestrator.comparison import run
+    from orchestrator.comparison.results.write import as_data
+    from orchestrator.errors import InputError
+    from orchestrator.support.aio import run_interruptibly
+
+    if dry_run and as_json:
+        raise InputError("--dry-run has no results for --json to print. Keep one of the two.")
     tell = complain if as_json else say
     announce = partial(_announce, tell, request.max_cost)
     if dry_run:
         run.preview(request, announce)
-        return
+        return None
     conclusion = run_interruptibly(run.run_comparison(request, announce, tell))
     if as_json:
         say_json(as_data(conclusion.results))
     elif conclusion.exit_code != InputError.exit_code:
         _show(conclusion)
-    raise typer.Exit(conclusion.exit_code)
+    return conclusion
 
 
 def _announce(

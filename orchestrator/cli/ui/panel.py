@@ -30,6 +30,7 @@ _ASIDES = {
     "delegate": "a sub-agent is replying",
     "summary": "a summary is being written",
     "judge": "a judge is replying",
+    "lessons": "the model is proposing lessons",
 }
 # After these, and until the next event, the agent is at work and its clock runs.
 _AT_WORK = (e.Requested, e.CallStarted, e.Tick)

@@ -9,6 +9,7 @@ from orchestrator.journal.confirmation import Confirmation, describe_scores
 from orchestrator.journal.describe import describe_refusal, describe_state
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.status import Status
+from orchestrator.lessons.review import awaiting_in_words, awaiting_review
 from orchestrator.support.text import one_line, plural
 from orchestrator.support.units import (
     format_score,
@@ -70,6 +71,10 @@ def summary(status: Status, folder: RunFolder) -> str:
         rows += _confirmation_rows(status.confirmation)
     if status.answer:
         rows.append(("answer", one_line(status.answer, 300)))
+    if status.lessons and (awaiting := awaiting_review(status)):
+        store = shlex.quote(short(Path(str(status.lessons.store))))
+        show = f"orchestrate lessons show --store {store}"
+        rows.append(("lessons", f"{awaiting_in_words(len(awaiting))}: {show}"))
     for refusal in status.refusals:
         why = describe_refusal(refusal.category, refusal.explanation)
         rows.append(("refused", one_line(plural(refusal.count, "time") + why, 300)))

@@ -95,7 +95,7 @@ def _provide_images(planned_task: PlannedTask, folder: ComparisonFolder) -> None
 
 def _backend(planned_task: PlannedTask, folder: ComparisonFolder) -> Backend:
     task = planned_task.task()
-    secret = (folder.path.parent, *task.hidden_folders.values())
+    secret = (folder.path.parent, *task.private_folders)
     return sandbox.backend(
         task.sandbox, RunIdentity("", folder.path, folder.inner / "sandboxes", secret)
     )

@@ -32,6 +32,7 @@ from orchestrator.support.text import one_line
 from orchestrator.support.units import parse_money, rough_money
 from orchestrator.task.load.loader import differences, load_task
 from orchestrator.task.schema import Task
+from orchestrator.task.sections.compare import Overlay
 from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE
 from orchestrator.task.sections.types import MAX_NAME_BYTES, Gpus
 
@@ -57,6 +58,7 @@ class CompareRequest:
     no_cache: bool = False
     max_repeats: int | None = None
     shared_start: float | None = None
+    own_arms: tuple[dict[str, Overlay], str] | None = None  # and their control, for a trial
 
     @property
     def at_once(self) -> int:
@@ -93,7 +95,7 @@ def wanted_plan(request: CompareRequest) -> ComparisonPlan:
             "--sweep strategy=A,B."
         )
     swept = swept_arms(section, request.sweeps) if request.sweeps else None
-    overlays, control = (
+    overlays, control = request.own_arms or (
         (swept.overlays, swept.control) if swept else arms.chosen(section, request.arms)
     )
     planned_tasks: list[PlannedTask] = []
@@ -240,5 +242,7 @@ def _has_moved(key: str, old: object, new: object) -> bool:
     if key == "skills" and isinstance(old, list) and isinstance(new, list):
         pairs = zip(old, new, strict=False)
         return len(old) == len(new) and all(a == b or not os.path.exists(a) for a, b in pairs)
-    is_frozen = key == "workspace.source" or re.fullmatch(r"prompts\..*|.*\.(hidden|build)", key)
+    is_frozen = re.fullmatch(
+        r"workspace\.source|lessons\.store|prompts\..*|.*\.(hidden|build)", key
+    )
     return bool(is_frozen and new and str(old).startswith("/") and not os.path.exists(str(old)))

@@ -13,6 +13,9 @@ from orchestrator.comparison.folder import ComparisonFolder
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun, PlannedTask, StartPoint
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.redaction import Redactor, secrets_of
+from orchestrator.lessons.select import choose_lessons
+from orchestrator.lessons.store import LessonStore
 from orchestrator.startup.inherit import copy_inherited_files, inheritance_from, thinning_warnings
 from orchestrator.startup.skills import SKILLS, copy_skills
 from orchestrator.startup.workspace.copy import copy_graders, copy_workspace
@@ -44,8 +47,8 @@ def freeze(planned_task: PlannedTask, folder: ComparisonFolder) -> list[str]:
     }
     for arm in planned_task.arms:
         copy_skills(planned_task.task(arm).skills, frozen_dir / SKILLS / arm)
+    warnings = list(dict.fromkeys(_freeze_lessons(planned_task, frozen_dir)))
     if planned_task.starts:
-        warnings = []
         for number, start in enumerate(planned_task.starts):
             inherited = inheritance_from(RunFolder(Path(start.run)), start.snapshot)
             kept = _start_folder(frozen_dir, number, start)
@@ -55,12 +58,29 @@ def freeze(planned_task: PlannedTask, folder: ComparisonFolder) -> list[str]:
     # At the depth of a run's workspace, since that is how the copy knows the runs folder.
     with tempfile.TemporaryDirectory(prefix=".new-", dir=folder.path.parent) as temporary:
         workspace = Path(temporary, "workspace")
-        graders = list(task.hidden_folders.values())
-        copied = copy_workspace(task.workspace, workspace, graders, task.sandbox)
+        private = [f for arm in planned_task.arms for f in planned_task.task(arm).private_folders]
+        copied = copy_workspace(task.workspace, workspace, private, task.sandbox)
         workspace.rename(frozen_dir / "workspace")
     planned_task.commit = copied.commit
     left_out = ", ".join(sorted(copied.left_out))
-    return [*([f"Left out of the workspace: {left_out}."] if left_out else []), *copied.warnings]
+    warnings += [f"Left out of the workspace: {left_out}."] if left_out else []
+    return warnings + copied.warnings
+
+
+def frozen_lessons(frozen_dir: Path, arm: str) -> LessonStore:
+    return LessonStore(frozen_dir / "lessons" / arm)
+
+
+def _freeze_lessons(planned_task: PlannedTask, frozen_dir: Path) -> Iterator[str]:
+    """Copies what each arm would read today, without its expiry. Yields warnings."""
+    for arm in planned_task.arms:
+        task = planned_task.task(arm)
+        if task.lessons:
+            chosen = choose_lessons(task.lessons, task.name)
+            redact = Redactor(secrets_of(task)).redact
+            copies = (each.but(expires=None, text=redact(each.text)) for each in chosen.lessons)
+            frozen_lessons(frozen_dir, arm).add(*copies)
+            yield from chosen.warnings
 
 
 def _freeze_prompts(task: Task, frozen_dir: Path) -> Iterator[tuple[str, str]]:
@@ -101,6 +121,9 @@ def frozen_task(
         data["prompts"][name] = str(frozen_dir / f"{found}.j2")
     if task.skills:
         data["skills"] = [str(frozen_dir / SKILLS / planned_run.arm)]
+    if task.lessons:
+        store = frozen_lessons(frozen_dir, planned_run.arm).path
+        data["lessons"] |= {"store": str(store), "propose": False, "exclude": []}
     if task.sandbox.capabilities.images:
         data["sandbox"] |= {"image": planned_task.image, "build": None}
     if planned_task.scorer_image:

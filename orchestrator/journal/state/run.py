@@ -5,6 +5,7 @@ from typing import cast, get_args
 
 from orchestrator.journal import events as e
 from orchestrator.journal.state.lane import InstanceState, LaneState, Note, Spent
+from orchestrator.journal.state.lessons import LessonsState
 from orchestrator.journal.state.thread import Thread
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.budget import Budget
@@ -52,6 +53,7 @@ class RunState:
         self.best: e.Scored | None = None  # the run's result
         self.best_of_all: e.Scored | None = None  # also of the scorings that do not count
         self.checkpoint = 0.0  # the latest that was passed, as a share of the budget
+        self.lessons = LessonsState()
         self.done_checks: list[e.DoneChecked] = []
         self.done: e.DoneChecked | None = None  # the check that ends the run
         self.pinned: list[str] = []
@@ -106,6 +108,10 @@ class RunState:
         return {tree for tree in self.trees_in_use if tree in trees}
 
     @property
+    def proposes_lessons(self) -> bool:
+        return bool(self.task.lessons and self.task.lessons.propose and not self.created.rehearsal)
+
+    @property
     def has_spent(self) -> bool:
         """Whether it has cost anything. An advisor is paid before the first instance starts."""
         return bool(self.instances or self.spent.tokens)
@@ -135,6 +141,7 @@ class RunState:
         if isinstance(event, e.Charged):
             self.charge(event.lane, event.usage.tokens, event.cost, event.is_step)
         lane.apply(event)
+        self.lessons.apply(event, self.spent.steps)
         if event.thread is not None and with_threads:
             self._apply_to_threads(event, lane)
         elif event.thread is None:

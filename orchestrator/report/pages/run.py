@@ -9,6 +9,7 @@ from orchestrator.journal.events import MOST_HOSTS
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.journal.state.run import RunState
+from orchestrator.lessons.review import awaiting_in_words, awaiting_review
 from orchestrator.report.charts.run import charts_of
 from orchestrator.report.data import diffs
 from orchestrator.report.data.history import History
@@ -51,6 +52,9 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
         clipped=lambda output: clip(output, output_limit),
         changes=_changes(folder, state),
         why_ended=why_ended,
+        awaiting_review=awaiting_review,
+        awaiting_in_words=awaiting_in_words,
+        quote=shlex.quote,
         host_outcomes=HOST_OUTCOMES,
         most_hosts=MOST_HOSTS,
     )

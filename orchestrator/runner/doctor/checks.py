@@ -116,7 +116,7 @@ def _task(task: Task) -> str:
 async def _sandbox(task: Task, runs_dir: Path, tell: Callable[[str], None]) -> str:
     with tempfile.TemporaryDirectory(prefix=".doctor-", dir=runs_dir) as scratch:
         folder = Path(scratch)
-        secret = (runs_dir, *task.hidden_folders.values())
+        secret = (runs_dir, *task.private_folders)
         owner = RunIdentity(uuid.uuid4().hex[:8], folder, folder / "sandboxes", secret)
         backend = sandbox.backend(task.sandbox, owner)
         image = await in_thread(backend.image, tell)

@@ -62,6 +62,7 @@ def as_trial(task: Task) -> Task:
         rules=(),
         briefing=None,
         checklist=None,
+        lessons=task.lessons and task.lessons.but(propose=False),
         prompts=Prompts(),
         score=Score.model_validate(score).but(hidden=hidden[0] if hidden else None),
         done=done.but(hidden=hidden[1]) if hidden[1:] else None,

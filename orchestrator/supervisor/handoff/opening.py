@@ -9,6 +9,7 @@ from orchestrator.supervisor.context import RunPrompts
 from orchestrator.supervisor.handoff.machine import inspect_machine
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
+from orchestrator.supervisor.lessons.read import with_lessons
 from orchestrator.supervisor.limits import usage
 from orchestrator.support.templates import message
 from orchestrator.support.text import plural, size
@@ -94,7 +95,9 @@ class Opening:
         )
         return (
             self._prompts.system("system", self._sandbox.current, **values),
-            self._prompts.render("first" if is_first else "instance", **values),
+            with_lessons(
+                self._prompts.render("first" if is_first else "instance", **values), state
+            ),
         )
 
     def _limits(self) -> str:

@@ -13,6 +13,7 @@ _LONGEST_LEAD = 300.0  # seconds kept for the hand-off; less in a short window
 # How much of the lead is left when...
 CLOSING = 1.0  # the instance is told to end, and its scorings are cut
 LAST_CALL = 0.3  # the note and the last scoring are cut, and code writes what is missing
+LAST_REQUEST = 0.1  # the request for lessons is cut
 SHUT = 0.05  # whatever is still going on is cancelled
 
 
