@@ -20,6 +20,7 @@ from orchestrator.cli.commands import (
     report,
     run,
     schedule,
+    shell,
     status,
     task,
 )
@@ -43,10 +44,12 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "schema": reference.schema,
     "run": run.run,
     "resume": run.resume,
+    "pause": control.pause,
     "stop": control.stop,
     "reset": control.reset,
     "steer": control.steer,
     "note": control.note,
+    "shell": shell.shell,
     "list": status.list_runs,
     "status": status.status,
     "watch": report.watch,
@@ -99,7 +102,7 @@ def _root(
 ) -> None:
     """Run an agent for hours, wiping its context on a schedule and carrying over only a note.
 
-    Exit codes: 0 finished, 1 failed, 2 bad input, 3 stopped and resumable, 130 interrupted.
+    Exit codes: 0 finished, 1 failed, 2 bad input, 3 stopped and resumable, 130 paused.
     """
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli.commands import compare
-from orchestrator.cli.options import AsJson, RunsDir, Sets, TaskFile
+from orchestrator.cli.options import AsJson, Detach, RunsDir, Sets, TaskFile
 from orchestrator.cli.ui.console import complain, say, say_json, table
 from orchestrator.errors import InputError
 from orchestrator.support.text import one_line
@@ -143,6 +143,7 @@ def trial(
     gpus: compare.Gpus = None,
     rehearse: compare.Rehearse = False,
     dry_run: compare.DryRun = False,
+    detach: Detach = False,
     as_json: AsJson = False,
     sets: Sets = None,
     store: Annotated[
@@ -151,6 +152,8 @@ def trial(
     runs_dir: RunsDir = None,
 ) -> None:
     """Compare runs with and without a lesson, and record the verdict on it."""
+    background = compare.detach_if_asked(detach, dry_run, as_json)
+
     from orchestrator.comparison.lesson_trial import plan_trial, record_verdicts
     from orchestrator.comparison.plan import build
     from orchestrator.settings import load_settings
@@ -168,7 +171,7 @@ def trial(
         max_cost=None if max_cost is None else build.parse_cap(max_cost),
     )
     plan = plan_trial(request, ids or ())
-    if conclusion := compare.carry_out(plan.request, dry_run, as_json):
+    if conclusion := compare.carry_out(plan.request, dry_run, as_json, background):
         for line in record_verdicts(conclusion, plan.store):
             (complain if as_json else say)(line)
         raise typer.Exit(conclusion.exit_code)

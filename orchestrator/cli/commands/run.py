@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import NoCache, RunName, RunsDir, Sets, TaskFile, locate
+from orchestrator.cli.detach import Background, fork_to_background
+from orchestrator.cli.options import Detach, NoCache, RunName, RunsDir, Sets, TaskFile, locate
 from orchestrator.cli.ui.console import complain, say
 
 if TYPE_CHECKING:
@@ -22,27 +23,43 @@ def run(
     rehearse: Annotated[
         bool, typer.Option("--rehearse", help="Test the task for free, with a scripted stand-in.")
     ] = False,
+    origin: Annotated[
+        str | None,
+        typer.Option(
+            "--from",
+            metavar="RUN[@POINT]",
+            help="Start from that run's files and note, at best, latest, instance:2 or attempt:6.",
+        ),
+    ] = None,
+    without_note: Annotated[
+        bool, typer.Option("--without-note", help="With --from, leave that run's note behind.")
+    ] = False,
     at: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="Wait, and start at 22:00 or at 2031-03-01T22:00."),
     ] = None,
+    detach: Detach = False,
     no_cache: NoCache = False,
     sets: Sets = None,
     runs_dir: RunsDir = None,
 ) -> None:
     """Run a task."""
+    background = fork_to_background() if detach else None
+
     from orchestrator.settings import load_settings
     from orchestrator.startup.create import create_run
+    from orchestrator.startup.inherit import branch_from
     from orchestrator.startup.setup_cache import SetupCache
     from orchestrator.task.load.loader import load_task
 
     settings = load_settings(runs_dir)
     loaded = load_task(task, sets or (), default_sandbox=settings.sandbox)
     window = None if at is None else _starting_at(at)
-    folder = create_run(loaded, settings.runs_dir, name, rehearse)
+    inherited = branch_from(origin, loaded, settings.runs_dir, rehearse, not without_note)
+    folder = create_run(loaded, settings.runs_dir, name, rehearse, inherited)
     if no_cache:
         SetupCache.in_runs_dir(settings.runs_dir, loaded.name).clear()
-    supervise(folder, window=window)
+    supervise(folder, window=window, background=background)
 
 
 def _starting_at(text: str) -> "WindowOpened":
@@ -53,19 +70,27 @@ def _starting_at(text: str) -> "WindowOpened":
     return WindowOpened(start.isoformat(), until=None, budget={}, not_before=start)
 
 
-def resume(run: RunName, sets: Sets = None, runs_dir: RunsDir = None) -> None:
+def resume(
+    run: RunName, detach: Detach = False, sets: Sets = None, runs_dir: RunsDir = None
+) -> None:
     """Carry on with a run, also with a larger budget."""
-    supervise(locate(run, runs_dir), sets or ())
+    background = fork_to_background() if detach else None
+    supervise(locate(run, runs_dir), sets or (), background=background)
 
 
 def supervise(
-    folder: "RunFolder", sets: Sequence[str] = (), window: "WindowOpened | None" = None
+    folder: "RunFolder",
+    sets: Sequence[str] = (),
+    window: "WindowOpened | None" = None,
+    background: Background | None = None,
 ) -> None:
     from orchestrator.cli.ui.progress import display
     from orchestrator.cli.ui.summary import summary
     from orchestrator.runner.launch import launch
     from orchestrator.support.aio import run_interruptibly
 
+    if background:
+        background.leave_terminal(folder.name, folder.output, folder.path)
     with display(folder) as show:
         status = run_interruptibly(launch(folder, sets, [show], window))
     if status.message:
