@@ -9,6 +9,7 @@ from orchestrator.journal.events import MOST_HOSTS
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.journal.state.run import RunState
+from orchestrator.lessons.review import awaiting_in_words, awaiting_review
 from orchestrator.report.charts.run import charts_of
 from orchestrator.report.data import diffs
 from orchestrator.report.data.attempt_diffs import diffs_of
@@ -58,6 +59,9 @@ def run_page(folder: RunFolder, history: History, index: str, render: Renderer =
         diffs_of=lambda rows: diffs_of(folder, history, rows),
         find_changes=lambda: _changes(folder, state),
         why_ended=why_ended,
+        awaiting_review=awaiting_review,
+        awaiting_in_words=awaiting_in_words,
+        quote=shlex.quote,
         host_outcomes=HOST_OUTCOMES,
         most_hosts=MOST_HOSTS,
     )

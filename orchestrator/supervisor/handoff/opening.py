@@ -10,6 +10,7 @@ from orchestrator.supervisor.handoff.given_notes import with_given_notes
 from orchestrator.supervisor.handoff.machine import inspect_machine
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
+from orchestrator.supervisor.lessons.read import with_lessons
 from orchestrator.supervisor.limits import usage
 from orchestrator.support.templates import message
 from orchestrator.support.text import plural, size
@@ -96,7 +97,7 @@ class Opening:
         first = self._prompts.render("first" if is_first else "instance", **values)
         return (
             self._prompts.system("system", self._sandbox.current, **values),
-            with_given_notes(first, state) if is_first else first,
+            with_lessons(with_given_notes(first, state) if is_first else first, state),
         )
 
     def _limits(self) -> str:
