@@ -11,6 +11,7 @@ PARTS = {
     "small_things": "scale",
     "many_runs": "scale",
     "long_night": "scale",
+    "live_pages": "live_pages",
     "scoring": "disk",
     "checkpoints": "disk",
     "money": "money",
