@@ -32,7 +32,7 @@ def write_tables(folder: RunFolder, target: Path) -> None:
                 [*_shared(folder, state, event), *_request(state, event, models[event.thread])]
             )
     target.mkdir()
-    write_csv(target / "attempts.csv", (*_SHARED, *_ATTEMPT), attempts)
+    write_csv(target / "attempts.csv", (*_SHARED, *_ATTEMPT, "point"), attempts)
     write_csv(target / "steps.csv", (*_SHARED, *_REQUEST, *_USAGE, "cost", "estimated"), steps)
 
 
@@ -46,6 +46,8 @@ def _attempt(state: RunState, attempt: e.Scored) -> Iterator[Cell]:
     yield from (attempt.by, attempt.snapshot, attempt.value, best)
     yield from (attempt.error, attempt.description, attempt.seconds)
     yield json.dumps(attempt.metrics) if attempt.metrics else None
+    is_attempt = state.attempts and state.attempts[-1] is attempt  # a confirmation is not
+    yield f"attempt:{len(state.attempts) - 1}" if is_attempt else None
 
 
 def _request(state: RunState, charge: e.Charged, model: str) -> Iterator[Cell]:

@@ -13,10 +13,13 @@ from orchestrator.export.files import Files, differing, files_of
 from orchestrator.export.warnings import warning_about
 from orchestrator.journal.confirmation import confirmation_of
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.points import BEST, LATEST, Point, normal_name
 from orchestrator.journal.state.run import RunState
 from orchestrator.snapshots.capture import SnapshotCapture
 from orchestrator.snapshots.overlay import Overlay
+from orchestrator.snapshots.points import find_whole_point
 from orchestrator.snapshots.store import Store
+from orchestrator.snapshots.thinning import without_missing
 from orchestrator.snapshots.trees import descend, guard, split
 from orchestrator.support.units import format_score
 from orchestrator.task.sections.types import is_url
@@ -61,12 +64,18 @@ class SelectedWork:
         return differing(files_of(self.store, self.left), self.files)
 
 
-def choose(folder: RunFolder, state: RunState, latest: bool, temporary: Path) -> SelectedWork:
-    """The best work, unless the latest is asked for or nothing has a score."""
+def choose(folder: RunFolder, state: RunState, text: str | None, temporary: Path) -> SelectedWork:
+    """The work at the point `text`. By default it is the best or, with no score, the latest."""
     if not state.snapshots:
         raise InputError(f"{folder.name} has no work to export: it has not got past its setup.")
     store = Overlay(temporary / "store", Store(folder.snapshots))
-    work = (_latest if latest or not state.best else _best)(folder, state, store)
+    name = normal_name(text) if text is not None else BEST if state.best else LATEST
+    if name == LATEST:
+        work = _latest(folder, state, store)
+    elif name == BEST and state.best:
+        work = _best(folder, state, store)
+    else:
+        work = _at_point(folder, state, store, find_whole_point(folder, state, name))
     work.warnings += _unguarded_changes(work)
     work.warnings += warning_about(
         "snapshots.exclude keeps these out of the export",
@@ -77,9 +86,7 @@ def choose(folder: RunFolder, state: RunState, latest: bool, temporary: Path) ->
 
 def _best(folder: RunFolder, state: RunState, store: Store) -> SelectedWork:
     best = state.best
-    score = state.task.score
     assert best
-    assert score
     label = f"The best work of {_name(folder, state)}, which scored {format_score(best.value)}"
     work = SelectedWork(state, store, best.tree, state.snapshots[best.snapshot].tree, label, [])
     confirmation = confirmation_of(state)
@@ -87,6 +94,30 @@ def _best(folder: RunFolder, state: RunState, store: Store) -> SelectedWork:
         work.warnings.append(confirmation.verdict)
     if best.by == "baseline":
         work.warnings.append("Nothing beat the baseline. --latest gives what the agent did.")
+    return _as_scored(work)
+
+
+def _at_point(folder: RunFolder, state: RunState, store: Store, point: Point) -> SelectedWork:
+    """An attempt is exported as it was scored, and any other point as the agent left it."""
+    tree, missing = without_missing(store, point.tree)
+    label = f"The work of {_name(folder, state)} at {point.label}"
+    lost = map(str.encode, missing)
+    warnings = warning_about("These were deleted to save disk, and are missing", lost)
+    work = SelectedWork(state, store, tree, tree, label, warnings)
+    score = state.task.score
+    if not (point.is_attempt and point.attempt and score):
+        return _as_left(work)
+    work.tree = guard(store, work.start, tree, score.editable, score.protect)
+    value = point.attempt.value
+    work.label += (
+        ", which failed to score" if value is None else f", which scored {format_score(value)}"
+    )
+    return _as_scored(work)
+
+
+def _as_scored(work: SelectedWork) -> SelectedWork:
+    score = work.state.task.score
+    assert score
     work.warnings += warning_about(
         "The agent changed files that scoring guards. They are exported as they were scored, "
         "without its changes",
@@ -120,13 +151,16 @@ def _latest(folder: RunFolder, state: RunState, store: Store) -> SelectedWork:
     if folder.is_locked():
         warnings.append("The run is going on, so a file may have been caught half written.")
 
-    work = SelectedWork(
-        state, store, tree, tree, f"The latest work of {_name(folder, state)}", warnings
-    )
+    label = f"The latest work of {_name(folder, state)}"
+    return _as_left(SelectedWork(state, store, tree, tree, label, warnings))
+
+
+def _as_left(work: SelectedWork) -> SelectedWork:
+    state = work.state
     if score := state.task.score:
-        graded = guard(store, work.start, tree, score.editable, score.protect)
-        guarded = differing(files_of(store, graded), work.files)
-        warnings += warning_about(
+        graded = guard(work.store, work.start, work.tree, score.editable, score.protect)
+        guarded = differing(files_of(work.store, graded), work.files)
+        work.warnings += warning_about(
             "This includes the agent's changes to files that scoring guards", guarded
         )
         attempt = next((a for a in reversed(state.attempts) if a.tree == graded), None)

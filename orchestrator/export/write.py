@@ -16,6 +16,7 @@ from orchestrator.export.git.branch import write_branch
 from orchestrator.export.git.patch import write_patch
 from orchestrator.export.select import choose
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.points import LATEST, normal_name
 from orchestrator.journal.reader import replay
 from orchestrator.support.files import remove
 
@@ -31,6 +32,7 @@ class ExportRequest:
     repo: Path | None = None
     csv: Path | None = None
     atif: Path | None = None
+    point: str | None = None  # as written after the run's name and an @
 
     @property
     def has_work(self) -> bool:
@@ -81,7 +83,7 @@ def _export_work(
     temporary: Path,
     done: ExportResult,
 ) -> None:
-    work = choose(run, replay(run.journal), wanted.latest, temporary)
+    work = choose(run, replay(run.journal), LATEST if wanted.latest else wanted.point, temporary)
     warnings = [*work.warnings]
     done.lines.insert(0, f"{work.label}.")
     if wanted.folder:
@@ -104,6 +106,10 @@ def _check(run: RunFolder, wanted: ExportRequest) -> None:
         raise InputError("Say what to export: --folder, --patch, --branch, --csv or --atif.")
     if wanted.latest and not wanted.has_work:
         raise InputError("--latest chooses the work for --folder, --patch or --branch. Add one.")
+    if wanted.point is not None and not wanted.has_work:
+        raise InputError("A point chooses the work for --folder, --patch or --branch. Add one.")
+    if wanted.point is not None and wanted.latest and normal_name(wanted.point) != LATEST:
+        raise InputError("--latest and the point after the @ each choose the work. Keep one.")
     if wanted.repo and wanted.branch is None:
         raise InputError("--repo says where --branch goes. Add --branch NAME.")
     if wanted.repo and wanted.repo.resolve().is_relative_to(run.path):

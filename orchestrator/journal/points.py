@@ -1,9 +1,8 @@
 """Points: the names for the states of a run, such as `best`, `instance:2` or `attempt:6`."""
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import InputError
@@ -15,9 +14,9 @@ from orchestrator.support.text import one_line
 
 BEST = "best"
 LATEST = "latest"
-FORMS = "best, latest, instance:2, attempt:6, or a snapshot's number"
+_FORMS = "best, latest, instance:2, attempt:6, or a snapshot's number"
 _NUMBERED = re.compile(r"(?:(instance|attempt|snapshot):)?([0-9]{1,9})")
-_MOST_LISTED = 30  # of each kind, in an error
+_MOST_LISTED = 20  # of each kind
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,14 @@ class Point:
     def is_bare_snapshot(self) -> bool:
         return self.name.isdecimal()
 
+    @property
+    def is_attempt(self) -> bool:
+        return self.name == BEST or self.name.startswith("attempt:")
+
+    @property
+    def label(self) -> str:
+        return f"snapshot {self.name}" if self.is_bare_snapshot else self.name
+
 
 def find_run_and_point(text: str, runs_dir: Path) -> tuple[RunFolder, str | None]:
     """Read RUN[@POINT]. A run's name may hold an @, so the whole text is tried first."""
@@ -44,15 +51,18 @@ def find_run_and_point(text: str, runs_dir: Path) -> tuple[RunFolder, str | None
     except InputError:
         if not run:
             raise
-        with suppress(InputError):
-            return find_run(run, runs_dir), point
-        if not _is_point(point):
-            raise
-    return find_run(run, runs_dir), point  # raises the error that names the run alone
+    return find_run(run, runs_dir), point
 
 
-def _is_point(text: str) -> bool:
-    return text in (BEST, LATEST) or bool(_NUMBERED.fullmatch(text))
+def normal_name(text: str) -> str:
+    """A point as `status` writes it. Raises InputError if `text` does not have the form of one."""
+    name = text.strip().lower()
+    if numbered := _NUMBERED.fullmatch(name):
+        kind = "" if numbered[1] in (None, "snapshot") else f"{numbered[1]}:"
+        return f"{kind}{int(numbered[2])}"
+    if name not in (BEST, LATEST):
+        raise InputError(f"{one_line(text)!r} is not a point. After the @, write {_FORMS}.")
+    return name
 
 
 def find_point(
@@ -60,19 +70,14 @@ def find_point(
 ) -> Point:
     """The point that `text` names, by default the latest. Raises InputError unless it is kept."""
     run = state.created.name
-    name = LATEST if text is None else text.strip().lower()
-    if numbered := _NUMBERED.fullmatch(name):
-        kind = "" if numbered[1] in (None, "snapshot") else f"{numbered[1]}:"
-        name = f"{kind}{int(numbered[2])}"
-    elif not _is_point(name):
-        raise InputError(f"{one_line(name)!r} is not a point. After the @, write {FORMS}.")
+    name = LATEST if text is None else normal_name(text)
     if not state.snapshots:
         raise InputError(f"{run} has no files yet: it has not got past its setup.")
     finder = _Finder(state)
     point = finder.find(name)
     if point and point.is_kept and is_usable(point):
         return point
-    kept = [each for each in finder.all() if each.is_kept and is_usable(each)]
+    kept = [each.name for each in finder.all() if each.is_kept and is_usable(each)]
     if point is None:
         problem = _why_absent(state, name)
     elif point.is_kept:
@@ -85,7 +90,7 @@ def find_point(
     if name.isdecimal():
         numbers = [n for n, taken in state.snapshots.items() if taken.tree in finder.kept]
         problem = f"{run} has no snapshot {name}. It keeps: {numbers}."
-    raise InputError(f"{problem} The points whose files were kept are: {_listed(kept)}.")
+    raise InputError(f"{problem} The points whose files were kept are: {list_points(kept)}.")
 
 
 def points_of(state: RunState) -> list[Point]:
@@ -93,13 +98,23 @@ def points_of(state: RunState) -> list[Point]:
     return _Finder(state).all()
 
 
+def kept_names(state: RunState) -> list[str]:
+    """The names of the points that are kept. This is quick enough to call after every step."""
+    kept = state.trees_in_use
+    return [name for name, taken in _Finder(state).named.items() if taken.tree in kept]
+
+
+def best_name(state: RunState) -> str | None:
+    """The best, as `attempt:N`."""
+    return next((f"attempt:{n}" for n, a in enumerate(state.attempts) if a is state.best), None)
+
+
 def lasting_name(state: RunState, point: Point) -> str:
     """A name that will mean the same files if the run goes on, as `best` and `latest` will not."""
-    if point.name not in (BEST, LATEST):
-        return point.name
-    kind = "attempt:" if point.name == BEST else "instance:"
-    same = (x.name for x in points_of(state) if x.snapshot == point.snapshot)
-    return next((name for name in same if name.startswith(kind)), str(point.snapshot))
+    if point.name != LATEST:
+        return (best_name(state) if point.name == BEST else None) or point.name
+    same = (name for name, x in _Finder(state).named.items() if x.number == point.snapshot)
+    return next((name for name in same if ":" in name), str(point.snapshot))
 
 
 class _Finder:
@@ -109,43 +124,31 @@ class _Finder:
         self._state = state
         self.kept = state.trees_in_use
         self._scorings = {attempt.snapshot: attempt for attempt in state.attempts}
-        self._ends = {
-            taken.instance: taken
-            for taken in state.snapshots.values()
-            if taken.instance and _has_ended(state, taken.instance)
-        }
+        self._attempts = {f"attempt:{n}": attempt for n, attempt in enumerate(state.attempts)}
+        ends = {x.instance: x for x in state.snapshots.values() if x.instance}
+        self.named: dict[str, e.SnapshotTaken] = {}
+        if state.best:
+            self._attempts[BEST] = state.best
+            self.named[BEST] = state.snapshots[state.best.snapshot]
+        if latest := state.lanes[state.leader].snapshot:
+            self.named[LATEST] = latest
+        for instance in state.instances:
+            if (instance.wiped or instance.parked) and instance.number in ends:
+                self.named[f"instance:{instance.number}"] = ends[instance.number]
+        self.named |= {name: state.snapshots[a.snapshot] for name, a in self._attempts.items()}
 
     def all(self) -> list[Point]:
-        names = [BEST, LATEST, *(f"instance:{n}" for n in sorted(self._ends))]
-        names += [f"attempt:{n}" for n in range(len(self._state.attempts))]
-        return [point for name in names if (point := self.find(name))]
+        return [point for name in self.named if (point := self.find(name))]
 
     def find(self, name: str) -> Point | None:
         state = self._state
-        leader = state.lanes[state.leader]
-        if name in (BEST, LATEST):
-            # The last note knows what was tried after the best, and that it did not help.
-            point = (
-                self._scored(name, state.best) if name == BEST else self._at(name, leader.snapshot)
-            )
-            return point and replace(point, note=leader.note)
-        kind, _, digits = name.rpartition(":")
-        number = int(digits)
-        if kind == "attempt":
-            return self._scored(name, next(iter(state.attempts[number : number + 1]), None))
-        return self._at(name, (self._ends if kind else state.snapshots).get(number))
-
-    def _scored(self, name: str, attempt: e.Scored | None) -> Point | None:
-        point = self._at(name, self._state.snapshots[attempt.snapshot]) if attempt else None
-        return point and replace(point, attempt=attempt)
-
-    def _at(self, name: str, taken: e.SnapshotTaken | None) -> Point | None:
+        taken = state.snapshots.get(int(name)) if name.isdecimal() else self.named.get(name)
         if taken is None:
             return None
-        attempt = self._scorings.get(taken.number)
-        return Point(
-            name, taken.number, taken.tree, attempt, self._note_of(taken), taken.tree in self.kept
-        )
+        attempt = self._attempts.get(name) or self._scorings.get(taken.number)
+        # The last note goes with the best too: it knows what was tried afterwards, in vain.
+        note = state.lanes[state.leader].note if name in (BEST, LATEST) else self._note_of(taken)
+        return Point(name, taken.number, taken.tree, attempt, note, taken.tree in self.kept)
 
     def _note_of(self, taken: e.SnapshotTaken) -> Note | None:
         """That of the instance that made these files or, if it left none, of one before it."""
@@ -159,26 +162,23 @@ class _Finder:
         return None
 
 
-def _has_ended(state: RunState, number: int) -> bool:
-    instance = state.instances[number - 1]
-    return instance.wiped or instance.parked
-
-
 def _why_absent(state: RunState, name: str) -> str:
     run = state.created.name
     kind, _, number = name.partition(":")
     if name == BEST:
         return f"{run} has no best, since nothing in it has a score."
     if kind == "instance" and 0 < int(number) <= len(state.instances):
+        if state.instances[int(number) - 1].wiped:
+            return f"The files of {run}@{name} were not kept."
         return f"Instance {number} of {run} has not ended, so it has left no files or note."
     return f"{run} has no {kind} {number}."
 
 
-def _listed(points: list[Point]) -> str:
-    """Of a long run, the latest of each kind."""
+def list_points(names: Sequence[str]) -> str:
+    """For a person to read. Of a long run, it has the latest of each kind."""
     kinds: dict[str, list[str]] = {}
-    for point in points:
-        kinds.setdefault(point.name.partition(":")[0], []).append(point.name)
-    names = [name for same in kinds.values() for name in same[-_MOST_LISTED:]]
-    more = f", and {len(points) - len(names):,} earlier ones" if len(names) < len(points) else ""
-    return ", ".join(names) + more
+    for name in names:
+        kinds.setdefault(name.partition(":")[0], []).append(name)
+    shown = [name for same in kinds.values() for name in same[-_MOST_LISTED:]]
+    more = f", and {len(names) - len(shown):,} earlier ones" if len(shown) < len(names) else ""
+    return ", ".join(shown) + more

@@ -10,6 +10,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.confirmation import Confirmation, confirmation_of
 from orchestrator.journal.describe import describe_start
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.points import best_name, kept_names
 from orchestrator.journal.reader import JournalReader
 from orchestrator.journal.state.lane import Spent
 from orchestrator.journal.state.run import RunState
@@ -40,6 +41,14 @@ class RefusalStatus:
 
 
 @dataclass(frozen=True)
+class ParentStatus:
+    """The run that this one was branched from, and at which point."""
+
+    name: str
+    point: str
+
+
+@dataclass(frozen=True)
 class DiskStatus:
     """The bytes that the run's snapshots take, and their cap."""
 
@@ -67,6 +76,9 @@ class Status:
     instances: list[InstanceStatus]
     refusals: list[RefusalStatus]
     disk: DiskStatus
+    points: list[str]  # those whose files were kept
+    best_point: str | None
+    parent: ParentStatus | None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -111,6 +123,9 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
         ],
         refusals=_refusals(state),
         disk=DiskStatus(_snapshots_size(folder), state.task.snapshots.max_size),
+        points=kept_names(state),
+        best_point=best_name(state),
+        parent=ParentStatus(state.parent.name, state.parent.point) if state.parent else None,
     )
 
 

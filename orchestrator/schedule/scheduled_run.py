@@ -10,13 +10,14 @@ from msgspec.structs import replace
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder, all_runs
+from orchestrator.journal.points import BEST, find_point
 from orchestrator.journal.reader import JournalReader, replay
 from orchestrator.journal.state.run import RunState
 from orchestrator.schedule.edits import edits
 from orchestrator.schedule.load import check_ready, schedule_of
 from orchestrator.schedule.timetable import Window
 from orchestrator.startup.create import create_run
-from orchestrator.startup.inherit import inheritance_from
+from orchestrator.startup.inherit import as_parent, inheritance_from
 from orchestrator.support.units import format_score
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.types import MAX_NAME_BYTES
@@ -56,10 +57,13 @@ def prepare(task: Task, window: Window, runs_dir: Path) -> ScheduledRun:
     if (best := _best_so_far(task, runs_dir)) is None:
         remark = "starts from the workspace, since no earlier night has a score"
         return ScheduledRun(create_run(task, runs_dir, name), remarks=[remark])
-    source, attempt = best
+    source, earlier = best
+    point = find_point(earlier, BEST)
+    parent = as_parent(source, earlier, point, schedule.with_note)
     # From the store and not from best/, whose .git and setup files an agent has written.
-    files = replace(inheritance_from(source, attempt.snapshot), conversation=None)
-    remark = f"starts from the best of {source.name}, {format_score(attempt.value)}"
+    files = replace(inheritance_from(source, point.snapshot), conversation=None, parent=parent)
+    remark = f"starts from the best of {source.name}, {format_score(parent.score)}"
+    remark += ", with its note" if parent.note else ""
     return ScheduledRun(create_run(task, runs_dir, name, inherited=files), remarks=[remark])
 
 
@@ -84,9 +88,10 @@ def _stem(task: Task) -> str:
     return task.name.encode()[:_LONGEST_STEM].decode(errors="ignore")
 
 
-def _best_so_far(task: Task, runs_dir: Path) -> tuple[RunFolder, e.Scored] | None:
+def _best_so_far(task: Task, runs_dir: Path) -> tuple[RunFolder, RunState] | None:
     """Among the nights that were scored in the same way as the latest. Ties go to the later."""
     best = None
+    best_value = 0.0
     latest_measure = None
     for folder in reversed(all_runs(runs_dir)):
         if not re.fullmatch(re.escape(_stem(task)) + _STAMPED, folder.name):
@@ -99,6 +104,7 @@ def _best_so_far(task: Task, runs_dir: Path) -> tuple[RunFolder, e.Scored] | Non
         measure = score.model_dump(include=_WHAT_A_SCORE_MEANS)
         latest_measure = latest_measure or measure
         comparable = measure == latest_measure
-        if best is None or (comparable and score.beats(attempt.value or 0, best[1].value or 0)):
-            best = folder, attempt
+        if best is None or (comparable and score.beats(attempt.value or 0, best_value)):
+            best = folder, state
+            best_value = attempt.value or 0
     return best

@@ -1,8 +1,11 @@
 """Creates a run's folder. Running it is the same as resuming it."""
 
 import itertools
+import os
 import shutil
+import time
 import uuid
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 
@@ -28,6 +31,7 @@ from orchestrator.task.schema import Task
 from orchestrator.task.sections.types import Name
 
 VERSION = version("memento-orchestrator")
+_ABANDONED = 60  # seconds, which is far more than a draft goes unlocked after it is made
 
 
 def create_run(
@@ -51,11 +55,13 @@ def create_run(
         make_runs_dir(runs_dir)
         draft = RunFolder(runs_dir / f".new-{uuid.uuid4().hex}")
         draft.path.mkdir()
+        lock = draft.lock()
     except OSError as error:
         raise InputError(
             f"{runs_dir} cannot be written ({error.strerror}). Use --runs-dir."
         ) from None
     try:
+        _remove_abandoned_drafts(runs_dir)
         _copy_given(task, draft)
         if inherited:
             inherited = copy_inherited_files(inherited, draft)
@@ -79,6 +85,16 @@ def create_run(
         )
     finally:
         remove(draft.path)
+        os.close(lock)
+
+
+def _remove_abandoned_drafts(runs_dir: Path) -> None:
+    """One that a killed command left may hold the last links to a deleted parent's files."""
+    for lock in runs_dir.glob(".new-*/.state/lock"):
+        draft = RunFolder(lock.parent.parent)
+        with suppress(OSError):  # its maker has just moved it, or it is another user's
+            if time.time() - lock.stat().st_mtime > _ABANDONED and not draft.is_locked():
+                remove(draft.path)
 
 
 def checked_name(name: str) -> str:

@@ -14,6 +14,7 @@ from orchestrator.models.prices import PriceTable, find_price, nearest_claude
 from orchestrator.models.wire import check_extra
 from orchestrator.sandbox.network.proxy import PROXY_VARIABLES
 from orchestrator.startup.exclusions import check_exclusions, exclusion_warnings
+from orchestrator.startup.initial_note import read_initial_note
 from orchestrator.startup.prompt_values import check_templates, left_out
 from orchestrator.startup.secrets import check_secret_names, check_secrets, secret_warnings
 from orchestrator.startup.skills import check_skills
@@ -75,6 +76,7 @@ def check_inheritance(task: Task, talk: Conversation | None) -> None:
 def check_task(task: Task) -> None:
     """Needs no key, engine or network. Raises InputError."""
     check_templates(task)
+    read_initial_note(task)
     check_skills(task)
     check_exclusions(task)
     check_mcp_sdk(task)

@@ -131,3 +131,17 @@ async def test_fresh_starts_from_the_source_or_the_best_so_far(lab, nights, orig
     if origin == "best":
         journal = (lab.runs / "run-20910303-2200/journal.jsonl").read_text()
         assert r"7\nSeven\n" in journal
+
+
+@pytest.mark.parametrize("with_note", [True, False])
+async def test_a_night_from_the_best_has_its_note_only_if_asked(lab, nights, with_note):
+    lab.serve(in_turn("echo 7 > value"))
+    schedule = FROM_BEST | {"with_note": with_note}
+    file = nights.task(files=VALUE, schedule=schedule, score=SCORE, budget={"steps": 1})
+    scheduler = nights.scheduler(file)
+    for day in (1, 2):
+        await nights.at(day, "22:00", scheduler)
+    first, second = (seen.raw for seen in lab.provider.requests if not wants_note(seen))
+    assert "another run" not in first
+    assert ("Tried things." in second, "written in that run" in second) == (with_note, with_note)
+    assert lab.status("run-20910302-2200")["parent"]["name"] == "run-20910301-2200"

@@ -57,7 +57,7 @@ def compare(
     starts: Annotated[
         list[str] | None,
         typer.Option(
-            "--from", metavar="RUN[@SNAPSHOT]", help="Start every arm from this run. Repeatable."
+            "--from", metavar="RUN[@POINT]", help="Start every arm from this run. Repeatable."
         ),
     ] = None,
     name: Annotated[

@@ -5,12 +5,18 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import RunName, RunsDir, locate
+from orchestrator.cli.options import RunsDir
 from orchestrator.cli.ui.console import complain, say
 
 
 def export(
-    run: RunName,
+    run: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN[@POINT]",
+            help="A run's folder or name. A point is best, latest, instance:2 or attempt:6.",
+        ),
+    ],
     folder: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Write the work into a new folder.")
     ] = None,
@@ -41,9 +47,11 @@ def export(
     Your working tree, index and existing branches are never touched.
     """
     from orchestrator.export.write import ExportRequest, export_run
+    from orchestrator.journal.points import find_run_and_point
+    from orchestrator.settings import load_settings
 
-    wanted = ExportRequest(latest, folder, patch, branch, repo, csv, atif)
-    done = export_run(locate(run, runs_dir), wanted)
+    source, point = find_run_and_point(run, load_settings(runs_dir).runs_dir)
+    done = export_run(source, ExportRequest(latest, folder, patch, branch, repo, csv, atif, point))
     say("\n".join(done.lines))
     for warning in done.warnings:
         complain(f"warning: {warning}")

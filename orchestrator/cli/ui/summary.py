@@ -8,6 +8,7 @@ from orchestrator.cli.ui.console import table
 from orchestrator.journal.confirmation import Confirmation, describe_scores
 from orchestrator.journal.describe import describe_refusal, describe_state
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.points import list_points
 from orchestrator.journal.status import Status
 from orchestrator.support.text import one_line, plural
 from orchestrator.support.units import (
@@ -65,7 +66,9 @@ def summary(status: Status, folder: RunFolder) -> str:
     rows = [("spent", f"{spending(status)}, in {plural(len(status.instances), 'instance')}")]
     if status.best is not None:
         baseline = format_score(status.baseline)
-        rows.append(("best", f"{format_score(status.best)} (baseline {baseline})"))
+        rows.append(
+            ("best", f"{format_score(status.best)} (baseline {baseline}), at {status.best_point}")
+        )
     if status.confirmation:
         rows += _confirmation_rows(status.confirmation)
     if status.answer:
@@ -73,6 +76,10 @@ def summary(status: Status, folder: RunFolder) -> str:
     for refusal in status.refusals:
         why = describe_refusal(refusal.category, refusal.explanation)
         rows.append(("refused", one_line(plural(refusal.count, "time") + why, 300)))
+    if status.parent:
+        rows.append(("from", f"{status.parent.name}@{status.parent.point}"))
+    if status.points:
+        rows.append(("points", list_points(status.points)))
     rows.append(("disk", _disk(status)))
     paths = {
         "best files": folder.best,

@@ -240,5 +240,5 @@ def _has_moved(key: str, old: object, new: object) -> bool:
     if key == "skills" and isinstance(old, list) and isinstance(new, list):
         pairs = zip(old, new, strict=False)
         return len(old) == len(new) and all(a == b or not os.path.exists(a) for a, b in pairs)
-    is_frozen = key == "workspace.source" or re.fullmatch(r"prompts\..*|.*\.(hidden|build)", key)
+    is_frozen = re.fullmatch(r"workspace\.source|note\.initial|prompts\..*|.*\.(hidden|build)", key)
     return bool(is_frozen and new and str(old).startswith("/") and not os.path.exists(str(old)))

@@ -20,6 +20,7 @@ from orchestrator.support.files import remove, write_whole
 from orchestrator.task.schema import Task
 
 _NOT_GRADED = (".env", ".git", ".git-credentials", "__pycache__")
+_INITIAL_NOTE = "note.initial"  # frozen with an arm's own prompts
 
 
 def digest(file: Path) -> str:
@@ -64,7 +65,7 @@ def freeze(planned_task: PlannedTask, folder: ComparisonFolder) -> list[str]:
 
 
 def _freeze_prompts(task: Task, frozen_dir: Path) -> Iterator[tuple[str, str]]:
-    for name, path in task.prompts:
+    for name, path in (*task.prompts, (_INITIAL_NOTE, task.note.initial)):
         if path:
             found = digest(path)
             shutil.copyfile(path, frozen_dir / f"{found}.j2")
@@ -98,7 +99,8 @@ def frozen_task(
     for name in task.hidden_folders:
         data[name]["hidden"] = str(frozen_dir / name)
     for name, found in planned_task.prompts[planned_run.arm].items():
-        data["prompts"][name] = str(frozen_dir / f"{found}.j2")
+        section, key = ("note", "initial") if name == _INITIAL_NOTE else ("prompts", name)
+        data[section][key] = str(frozen_dir / f"{found}.j2")
     if task.skills:
         data["skills"] = [str(frozen_dir / SKILLS / planned_run.arm)]
     if task.sandbox.capabilities.images:

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from orchestrator.comparison.plan.freeze import digests
 from orchestrator.comparison.plan.model import PlannedTask, StartPoint
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder, find_run
+from orchestrator.journal.points import find_run_and_point
 from orchestrator.journal.reader import replay
 from orchestrator.messages import Conversation
+from orchestrator.snapshots.points import find_whole_point
 from orchestrator.startup import preflight
-from orchestrator.startup.inherit import inheritance_from
+from orchestrator.startup.inherit import inheritance_from, refuse_rehearsal
 from orchestrator.task.load.loader import differences
 from orchestrator.task.schema import Task
 
@@ -25,13 +28,11 @@ def find_starts(
     """Each task's starts: the runs that had its goal and its score. Raises InputError."""
     starts: dict[str, list[StartPoint]] = {planned_task.name: [] for planned_task in planned_tasks}
     for text in written:
-        numbered = re.fullmatch(r"(.+)@(\d{1,9})", text)
-        source = find_run(numbered[1] if numbered else text, runs_dir)
+        source, point = _run_and_point(text, runs_dir)
         state = replay(source.journal)
-        if state.created.rehearsal and not rehearse:
-            raise InputError(f"{source.name} is a rehearsal. Start from a real run, or --rehearse.")
-        inherited = inheritance_from(source, int(numbered[2]) if numbered else None)
-        snapshot = inherited.snapshot
+        refuse_rehearsal(source, state, rehearse)
+        snapshot = find_whole_point(source, state, point).snapshot
+        inherited = inheritance_from(source, snapshot)
         misfits = {each.name: _misfit(each.task(), source, state.task) for each in planned_tasks}
         if all(misfits.values()):
             found = ", ".join(f"{key} in {name}" for name, key in misfits.items())
@@ -48,6 +49,14 @@ def find_starts(
     if written and (idle := [name for name in starts if not starts[name]]):
         raise InputError(f"No --from is a run of {idle[0]}. Add one, or leave that task out.")
     return starts
+
+
+def _run_and_point(text: str, runs_dir: Path) -> tuple[RunFolder, str | None]:
+    """Here `a@6` has always been a snapshot of `a`, even beside a run that is named `a@6`."""
+    if numbered := re.fullmatch(r"(.+)@([0-9]{1,9})", text):
+        with suppress(InputError):
+            return find_run(numbered[1], runs_dir), numbered[2]
+    return find_run_and_point(text, runs_dir)
 
 
 def _check_arms_can_take_over(planned_task: PlannedTask, conversation: Conversation | None) -> None:

@@ -68,6 +68,11 @@ class RunState:
         return self.inherited.parent if self.inherited else None
 
     @property
+    def starting_snapshot(self) -> e.SnapshotTaken | None:
+        """The files that the first instance gets. See `adopt_parents_files` for a branch's."""
+        return self.snapshots.get(2 if self.inherited and self.inherited.is_merged else 0)
+
+    @property
     def given_notes(self) -> str:
         """What it had for a note before any of its own instances wrote one."""
         notes = (self.parent.note if self.parent else "", self.created.initial_note)
@@ -103,7 +108,7 @@ class RunState:
         """Those in use that may never be thinned, since the run could still be made from them."""
         lanes = [lane for lane in self.lanes.values() if not lane.closed]
         attempts = [self.baseline, self.best, self.best_of_all, *(lane.best for lane in lanes)]
-        taken = [self.snapshots.get(0), *(lane.snapshot for lane in lanes)]
+        taken = [self.snapshots.get(0), self.starting_snapshot, *(lane.snapshot for lane in lanes)]
         taken += [self.snapshots[attempt.snapshot] for attempt in attempts if attempt]
         if self.created.equal_terms and self.checkpoint < 1:  # even if its lane has lost
             taken.append(self.snapshots.get(max(self.snapshots, default=0)))
@@ -215,7 +220,7 @@ class RunState:
                 lane.image = event.base
             case e.SnapshotTaken():
                 self.snapshots[event.number] = lane.snapshot = event
-                if event.number == 0:
+                if event.number == 0 or event is self.starting_snapshot:
                     self.kept_trees.add(event.tree)
                     lane.streaks.tree = event.tree
             case e.Scored():

@@ -31,6 +31,10 @@ class RunSummary(msgspec.Struct):
     instances: int
     baseline: float | None
     best: float | None
+    # A card without these is of a run from before runs had parents.
+    parent_id: str | None = None
+    parent_name: str | None = None
+    parent_point: str | None = None
 
 
 def save(folder: RunFolder, state: RunState, status: Status, journal_size: int) -> RunSummary:
@@ -46,6 +50,9 @@ def save(folder: RunFolder, state: RunState, status: Status, journal_size: int) 
         instances=len(status.instances),
         baseline=status.baseline,
         best=status.best,
+        parent_id=state.parent.id if state.parent else None,
+        parent_name=state.parent.name if state.parent else None,
+        parent_point=state.parent.point if state.parent else None,
     )
     with suppress(OSError):  # someone else's run can still be listed
         write_whole(folder.inner / _FILE, msgspec.json.encode(summary))

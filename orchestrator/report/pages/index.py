@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import quote
 
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import COMPARISON, REPORT, RunFolder, all_runs
+from orchestrator.report.data.family import families, link_to
 from orchestrator.report.data.index_cache import RunSummary, summary_of
 from orchestrator.report.pages.base import TEMPLATES, render
 
@@ -33,17 +33,22 @@ class ComparisonRow:
 def index_page(runs_dir: Path) -> bytes:
     # Runs by the folder that holds them: the runs folder itself, or a comparison.
     groups: dict[Path, list[IndexRow]] = {t.parent: [] for t in runs_dir.glob(f"*/{COMPARISON}")}
+    summaries = {}
     for folder in all_runs(runs_dir):
         holder = runs_dir if folder.path.parent == runs_dir else folder.path.parent.parent
-        groups.setdefault(holder, []).append(_row(folder, runs_dir))
+        row = _row(folder, runs_dir)
+        groups.setdefault(holder, []).append(row)
+        if row.summary:
+            summaries[folder] = row.summary
     runs = groups.pop(runs_dir, [])
     comparisons = [
-        ComparisonRow(path.name, _link(path, runs_dir), rows)
+        ComparisonRow(path.name, link_to(path / REPORT, runs_dir), rows)
         for path, rows in sorted(groups.items(), key=lambda g: _latest(g[1]), reverse=True)
     ]
     return render(
         TEMPLATES / "index.html",
         runs=sorted(runs, key=lambda row: _latest([row]), reverse=True),
+        families=families(summaries, runs_dir),
         comparisons=comparisons,
         folder=runs_dir,
         now=datetime.now(UTC),
@@ -51,16 +56,11 @@ def index_page(runs_dir: Path) -> bytes:
 
 
 def _row(folder: RunFolder, runs_dir: Path) -> IndexRow:
-    link = _link(folder.path, runs_dir)
+    link = link_to(folder.report, runs_dir)
     try:
         return IndexRow(folder.name, link, summary_of(folder))
     except (InputError, OSError) as error:
         return IndexRow(folder.name, link, None, str(error))
-
-
-def _link(path: Path, runs_dir: Path) -> str | None:
-    report = path / REPORT
-    return f"./{quote(bytes(report.relative_to(runs_dir)))}" if report.is_file() else None
 
 
 def _latest(rows: list[IndexRow]) -> float:

@@ -7,10 +7,12 @@ from typing import Literal
 from orchestrator.journal.describe import HOST_OUTCOMES, why_ended
 from orchestrator.journal.events import MOST_HOSTS
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.points import list_points
 from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.journal.state.run import RunState
 from orchestrator.report.charts.run import charts_of
 from orchestrator.report.data import diffs
+from orchestrator.report.data.family import family_of
 from orchestrator.report.data.history import History
 from orchestrator.report.pages.base import TEMPLATES, render
 from orchestrator.snapshots.store import Store
@@ -50,6 +52,8 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
         in_view={attempt.number for attempt in (in_view or attempts)[-_ROWS:]},
         clipped=lambda output: clip(output, output_limit),
         changes=_changes(folder, state),
+        family=family_of(folder, state),
+        list_points=list_points,
         why_ended=why_ended,
         host_outcomes=HOST_OUTCOMES,
         most_hosts=MOST_HOSTS,

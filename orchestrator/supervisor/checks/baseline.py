@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
+from orchestrator.journal.state.run import RunState
 from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.startup.inherit import thinned_warning
 from orchestrator.supervisor.checks.acceptance import AcceptanceCheck
@@ -38,10 +39,9 @@ async def measure_baseline(
     """Raises InputError."""
     state = log.run_state
     task = log.task
-    start = state.snapshots[0]
-    if state.inherited and state.inherited.is_merged:
-        start = log.state.snapshot or start
-    elif state.inherited and state.inherited.best:  # progress counts from the other run's best
+    start = state.starting_snapshot
+    assert start
+    if state.inherited and state.inherited.best:  # progress counts from the other run's best
         tree, missing = await snapshots.without_missing(state.inherited.best)
         if missing:
             log.record(e.Warned(thinned_warning("The other run's best attempt", missing)))
@@ -52,16 +52,24 @@ async def measure_baseline(
         if baseline is None or _stops_the_run(baseline, task.score):
             baseline = await scorer.score(start, "baseline")
         if _stops_the_run(baseline, task.score):
-            raise InputError(_explain_failed_baseline(baseline, task.score, task.snapshots.exclude))
+            why = _explain_failed_baseline(baseline, task.score, task.snapshots.exclude)
+            raise InputError(_of_parents_files(state) + why)
     if task.done and task.done.command:
         checked = await acceptance.run(task.done, start)
         if checked.passed:
             raise InputError(
-                "done already passes on the untouched workspace, so it cannot tell when the task "
+                _of_parents_files(state)
+                + "done already passes on the untouched workspace, so it cannot tell when the task "
                 "is finished. Make it fail until the goal is met."
             )
         if checked.exit_code in _CANNOT_RUN:
             log.record(e.Warned(f"done may be unable to run at all: {checked.output}"))
+
+
+def _of_parents_files(state: RunState) -> str:
+    if not (state.parent and state.inherited and state.inherited.is_merged):
+        return ""
+    return f"This run starts from {state.parent.label}, and another point of that run may do. "
 
 
 def _stops_the_run(baseline: e.Scored, score: Score) -> bool:

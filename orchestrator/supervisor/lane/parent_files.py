@@ -25,6 +25,7 @@ async def adopt_parents_files(lane: LaneSandbox, reader: Sandbox, snapshots: Sna
     assert inherited
     assert inherited.parent
     if len(state.snapshots) == 1:
+        log.record(e.Busy(f"taking the files of {inherited.parent.label}"))
         own = log.first_tree
         if snapshots.exclude:  # those files must outlast the writing of the workspace
             own, _ = await reader.snapshot(snapshots.without_exclusions())

@@ -126,8 +126,9 @@ class LaneSandbox:
 
     async def with_first_history(self, tree: str | None) -> str:
         """With .git as at the start, since its commits, stash and reflog hold discarded work."""
-        start = self.log.first_tree
-        return await self._snapshots.graft(tree or start, start, ["**/.git"])
+        start = self.log.run_state.starting_snapshot
+        assert start
+        return await self._snapshots.graft(tree or start.tree, start.tree, ["**/.git"])
 
 
 class LaneSandboxes:

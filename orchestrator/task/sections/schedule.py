@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from orchestrator.task.sections.base import Allowance, Section
-from orchestrator.task.sections.types import Scalar, Words, choice
+from orchestrator.task.sections.types import Flag, Scalar, Words, choice
 
 _NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -144,6 +144,8 @@ class Schedule(Section):
     """One run over many nights, or a fresh run each night."""
     origin: Annotated[Literal["source", "best"], choice()] = Field("source", alias="from")
     """With mode: fresh, best starts from the files of the best earlier night."""
+    with_note: Flag = False
+    """With from: best, the night also starts with that night's last note."""
     budget: Allowance = Field(default_factory=Allowance)
     """Limits for one night."""
 
@@ -151,4 +153,6 @@ class Schedule(Section):
     def _starts_somewhere(self) -> Self:
         if self.origin == "best" and self.mode != "fresh":
             raise ValueError("from: best needs mode: fresh, since a resumed run keeps its files")
+        if self.with_note and self.origin != "best":
+            raise ValueError("with_note needs from: best, which says whose note it is")
         return self
