@@ -7,12 +7,14 @@ from typing import Literal
 from orchestrator.journal.describe import HOST_OUTCOMES, why_ended
 from orchestrator.journal.events import MOST_HOSTS
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.points import list_points
 from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.journal.state.run import RunState
 from orchestrator.lessons.review import awaiting_in_words, awaiting_review
 from orchestrator.report.charts.run import charts_of
 from orchestrator.report.data import diffs
 from orchestrator.report.data.attempt_diffs import diffs_of
+from orchestrator.report.data.family import family_of
 from orchestrator.report.data.history import History
 from orchestrator.report.pages.base import TEMPLATES, Renderer, render
 from orchestrator.snapshots.store import Store
@@ -58,6 +60,8 @@ def run_page(folder: RunFolder, history: History, index: str, render: Renderer =
         listed=attempts,
         diffs_of=lambda rows: diffs_of(folder, history, rows),
         find_changes=lambda: _changes(folder, state),
+        find_family=lambda: family_of(folder, state),
+        list_points=list_points,
         why_ended=why_ended,
         awaiting_review=awaiting_review,
         awaiting_in_words=awaiting_in_words,
