@@ -7,9 +7,13 @@ from contextlib import suppress
 
 import msgspec
 
+from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder
 from orchestrator.messages import Record
 from orchestrator.support.files import read_regular, write_whole
+from orchestrator.support.text import printable
+
+LONGEST_MESSAGE = 20_000
 
 
 class StopRun(Record, frozen=True, tag="stop"):
@@ -44,6 +48,15 @@ class OpenShell(Record, frozen=True, tag="shell"):
 
 
 Instruction = StopRun | ResetNow | Steer | EditNote | OpenShell
+
+
+def checked_text(text: str) -> str:
+    """A message or a note as a person typed it, fit to be sent. Raises InputError."""
+    if not (text := printable(text).strip()):
+        raise InputError("The text is empty, so nothing was changed.")
+    if len(text) > LONGEST_MESSAGE:
+        raise InputError(f"The text is over {LONGEST_MESSAGE:,} characters. Shorten it.")
+    return text
 
 
 def put(folder: RunFolder, request: Instruction) -> str:

@@ -28,7 +28,7 @@ def write_report(folder: RunFolder) -> Path:
     index = os.path.relpath(folder.runs_dir / _INDEX, folder.path)
     with _locked(folder.path):
         history = History(folder)
-        write_whole(folder.report, run_page(folder, history, index))
+        write_whole(folder.report, run_page(folder, history, index, index_cache.Listing()))
         index_cache.save(folder, history.state, history.status, history.bytes_read)
     return folder.report
 
@@ -43,7 +43,7 @@ def write_index(runs_dir: Path) -> Path:
                     f"{path} was not written by orchestrate, so it is left as it is. "
                     "Move it to have an index of the runs."
                 )
-        write_whole(path, index_page(runs_dir))
+        write_whole(path, index_page(runs_dir, index_cache.Listing()))
     return path
 
 

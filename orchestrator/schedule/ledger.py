@@ -55,6 +55,11 @@ class Ledger:
         sync_folder(self._file.parent)
 
 
+def scheduled_names(runs_dir: Path) -> list[str]:
+    """The tasks that a scheduler has ever looked after in this folder."""
+    return sorted(lock.stem for lock in (runs_dir / _FOLDER).glob("*.lock"))
+
+
 def output_log(runs_dir: Path, name: str) -> Path:
     """Where a detached scheduler prints, by the name of its first task. Makes its folder."""
     make_runs_dir(runs_dir)

@@ -15,12 +15,14 @@ import msgspec
 from orchestrator.errors import InputError
 from orchestrator.journal import inbox
 from orchestrator.journal.folder import REPORT, RunFolder
+from orchestrator.journal.points import Point, points_of
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.status import Status
 from orchestrator.runner.pause import pause_run
 from orchestrator.serve.commands import start_detached
 from orchestrator.startup.create import checked_name
 from orchestrator.support.text import printable
+from orchestrator.support.units import limits_in_words
 
 
 class Form(msgspec.Struct, forbid_unknown_fields=True):
@@ -72,6 +74,18 @@ class RunView:
                 notes[request.number] = request.text
         return notes[number]
 
+    @property
+    def has_waiting_edit(self) -> bool:
+        return any(isinstance(request, inbox.EditNote) for request in inbox.waiting(self.folder))
+
+    @property
+    def budget_in_words(self) -> str:
+        return limits_in_words(**dict(self.state.task.budget))
+
+    @property
+    def kept_points(self) -> list[Point]:
+        return [point for point in points_of(self.state) if point.is_kept]
+
     def name_for_branch(self) -> str:
         names = (f"{self.folder.name}-{n}" for n in itertools.count(2))
         return next(name for name in names if not (self.folder.runs_dir / name).exists())
@@ -81,6 +95,13 @@ def steer(run: RunView, form: Form) -> Answer:
     inbox.put(run.folder, inbox.Steer(inbox.checked_text(form.text), form.pin))
     later = ", and every later instance will have it as a rule" if form.pin else ""
     return Answer(f"The agent will get it {run.when('before its next step')}{later}.")
+
+
+def unpin(run: RunView, form: Form) -> Answer:
+    if form.text not in run.state.pinned:
+        raise InputError("That rule is not pinned.")
+    inbox.put(run.folder, inbox.Unpin(form.text))
+    return Answer(f"The rule is removed {run.when('now')}.")
 
 
 def reset(run: RunView, form: Form) -> Answer:
@@ -155,6 +176,7 @@ def _set_flags(settings: str) -> Iterator[str]:
 
 ACTIONS: dict[str, Callable[[RunView, Form], Answer]] = {
     "steer": steer,
+    "unpin": unpin,
     "reset": reset,
     "stop": stop,
     "pause": pause,

@@ -9,8 +9,7 @@ from orchestrator.journal.state.run import RunState
 from orchestrator.journal.status import follow_status
 from orchestrator.report.data import index_cache
 from orchestrator.report.data.activity import Activity, unrecorded_seconds
-from orchestrator.report.data.family import Listing
-from orchestrator.report.data.index_cache import RunSummary
+from orchestrator.report.data.index_cache import Listing, RunSummary
 from orchestrator.serve.warm import WarmRuns
 from orchestrator.supervisor.limits.usage import budget_usage
 

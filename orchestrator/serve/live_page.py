@@ -37,7 +37,7 @@ class LivePage:
         """`values` are added to the report's own."""
         self._have = None if have is None else have.split()
         self._cache = {} if cache is None else cache
-        self._values = values
+        self._values = {"live": True, **values}
         self._has_news = False
         self._policy = ""
 
@@ -46,9 +46,14 @@ class LivePage:
         self._policy = shell.policy
         if self._have is not None:
             shell = replace(shell, style=Markup(), script=Markup())
-        ours = {"live": True, "part": self._part, "page": template.name, "shell": shell}
+        ours = {"part": self._part, "page": template.name, "shell": shell}
         page = environment(TEMPLATES, template.parent).get_template(_LIVE.name)
         return page.render(values | self._values | ours).encode(errors="replace")
+
+    def is_current(self, *depends_on: object) -> bool:
+        """Of a page in one part: whether the browser has what these values would give."""
+        part = self._cache.get("page")
+        return bool(part and part.depends_on == depends_on and part.version in (self._have or ()))
 
     def response(self, page: bytes, status: int = 200) -> Response:
         if self._have is not None and not self._has_news:

@@ -19,7 +19,6 @@ from starlette.routing import Route
 
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.journal.folder import COMPARISON, REPORT, RunFolder
-from orchestrator.journal.points import list_points
 from orchestrator.serve.actions import ACTIONS, Answer, Form, RunView
 from orchestrator.serve.glance import LiveListing
 from orchestrator.serve.live_page import TEMPLATES, LivePage, fragment
@@ -103,8 +102,7 @@ class _Site:
         if action not in _DIALOGS:
             raise HTTPException(405 if action in ACTIONS else 404)
         with self._runs.open(self._folder(request)) as run:
-            values = {"run": _view(run), "form": _query_form(request), "list_points": list_points}
-            return fragment(f"dialogs/{action}.html", **values)
+            return fragment(f"dialogs/{action}.html", run=_view(run), form=_query_form(request))
 
     def act(self, request: Request, form: Form) -> Answer:
         if not (action := ACTIONS.get(request.path_params["action"])):

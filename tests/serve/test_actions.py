@@ -18,7 +18,9 @@ def test_requests_to_a_run_that_is_not_running_wait_in_its_inbox(lab, site):
     site.post("/run/edit-note", number=1, text=edited.replace("\n", "\r\n"))
     assert "- Try threads.</textarea>" in site.get("/run/edit-note", number=1).text
     site.post("/run/approve-note", number=1)
-    assert "Waiting for the run to resume Rule Be brief." in words(site.get("/run/report.html").text)
+    assert "Waiting for the run to resume Rule Be brief." in words(
+        site.get("/run/report.html").text
+    )
     assert "the new run would not have it" in site.get("/run/branch").text
     assert lab.folder.journal.read_bytes() == journal
 

@@ -21,7 +21,7 @@ SECRET = "s3cr3t-of-the-run"
 
 
 def hostile(field):
-    return f"{field} {MARKUP}</textarea>\"><b id=injected>"
+    return f'{field} {MARKUP}</textarea>"><b id=injected>'
 
 
 class Agent:

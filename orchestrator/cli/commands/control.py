@@ -12,13 +12,10 @@ import typer
 from orchestrator.cli.options import RunName, RunsDir, locate, locate_comparison
 from orchestrator.cli.ui.console import say
 from orchestrator.errors import InputError
-from orchestrator.support.text import printable
 
 if TYPE_CHECKING:
     from orchestrator.journal.folder import RunFolder
     from orchestrator.journal.inbox import Instruction
-
-LONGEST_MESSAGE = 20_000
 
 
 def pause(run: RunName, runs_dir: RunsDir = None) -> None:
@@ -98,12 +95,12 @@ def steer(
     runs_dir: RunsDir = None,
 ) -> None:
     """Send the agent a message, which it gets before its next step."""
-    from orchestrator.journal.inbox import Steer
+    from orchestrator.journal.inbox import Steer, checked_text
 
     folder = locate(run, runs_dir)
     when = "before its next step" if folder.is_locked() else "when the run is resumed"
     later = ", and every later instance will have it as a rule" if pin else ""
-    _deliver(folder, Steer(_checked(text), pin), f"The agent will get it {when}{later}.")
+    _deliver(folder, Steer(checked_text(text), pin), f"The agent will get it {when}{later}.")
 
 
 def note(
@@ -137,21 +134,15 @@ def note(
         say(chosen.text)
 
 
-def _checked(text: str) -> str:
-    if not (text := printable(text).strip()):
-        raise InputError("The text is empty, so nothing was changed.")
-    if len(text) > LONGEST_MESSAGE:
-        raise InputError(f"The text is over {LONGEST_MESSAGE:,} characters. Shorten it.")
-    return text
-
-
 def _edited(text: str, draft: Path) -> str:
+    from orchestrator.journal.inbox import checked_text
+
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     draft.write_text(f"{text}\n", "utf-8")
     try:
         if subprocess.run(f"{editor} {shlex.quote(str(draft))}", shell=True).returncode:
             raise InputError(f"{editor} failed, so the note is unchanged. Check $EDITOR.")
-        return _checked(draft.read_text("utf-8-sig", errors="replace"))
+        return checked_text(draft.read_text("utf-8-sig", errors="replace"))
     except InputError as error:
         raise InputError(f"{error} What you saved is in {draft}.") from None
 

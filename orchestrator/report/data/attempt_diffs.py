@@ -43,7 +43,9 @@ def diffs_of(folder: RunFolder, history: History, rows: list[AttemptRow]) -> dic
             continue
         try:
             pair = pairs[number]
-            diff = history.diffs.get(pair) or diffs.between(store, *pair, redactor, _MOST_FILES, lines)
+            diff = history.diffs.get(pair) or diffs.between(
+                store, *pair, redactor, _MOST_FILES, lines
+            )
             history.diffs[pair] = diff
         except (OSError, RecursionError):
             found[number] = AttemptDiff(None, "unreadable")

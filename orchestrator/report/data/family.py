@@ -10,7 +10,7 @@ from urllib.parse import quote
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder, all_runs
 from orchestrator.journal.state.run import RunState
-from orchestrator.report.data.index_cache import RunSummary, summary_of
+from orchestrator.report.data.index_cache import Listing, RunSummary
 
 
 @dataclass(frozen=True)
@@ -31,20 +31,20 @@ class Family:
     children: list[Relative]
 
 
-def family_of(folder: RunFolder, state: RunState) -> Family:
+def family_of(folder: RunFolder, state: RunState, listing: Listing) -> Family:
     """Children are looked for in the same runs folder. The parent may be anywhere."""
     runs = all_runs(folder.runs_dir)
     # The runs of a comparison have no parent, and reading them all would be slow.
-    others = _summaries([run for run in runs if run != folder and not run.comparison])
+    others = _summaries([run for run in runs if run != folder and not run.comparison], listing)
     children = [run for run, summary in others.items() if summary.parent_id == state.created.id]
     parents = {}
     if state.inherited and state.parent:
         wanted = state.parent.id
         places = (RunFolder(Path(state.inherited.run)), *runs)
-        parents = _summaries(next(([run] for run in places if run.run_id() == wanted), []))
+        parents = _summaries(next(([run] for run in places if run.run_id() == wanted), []), listing)
 
     def relative(run: RunFolder, summary: RunSummary) -> Relative:
-        return Relative(run.name, link_to(run.report, folder.path), summary)
+        return Relative(run.name, link_to(run.report, folder.path, listing), summary)
 
     return Family(
         next((relative(*found) for found in parents.items()), None),
@@ -52,7 +52,9 @@ def family_of(folder: RunFolder, state: RunState) -> Family:
     )
 
 
-def families(summaries: Mapping[RunFolder, RunSummary], runs_dir: Path) -> list[list[Relative]]:
+def families(
+    summaries: Mapping[RunFolder, RunSummary], runs_dir: Path, listing: Listing
+) -> list[list[Relative]]:
     """Each run that has children and no parent here, followed by its descendants."""
     by_id = {run.run_id(): run for run in reversed(list(summaries))}
     children: dict[RunFolder, list[RunFolder]] = {}
@@ -64,7 +66,7 @@ def families(summaries: Mapping[RunFolder, RunSummary], runs_dir: Path) -> list[
         pending = [(first, 0)]  # a loop, since a schedule can make a chain of a thousand nights
         while pending:
             run, depth = pending.pop()
-            yield Relative(run.name, link_to(run.report, runs_dir), summaries[run], depth)
+            yield Relative(run.name, link_to(run.report, runs_dir, listing), summaries[run], depth)
             pending += [(child, depth + 1) for child in reversed(children.get(run, []))]
 
     with_parent = {child for each in children.values() for child in each}
@@ -72,16 +74,16 @@ def families(summaries: Mapping[RunFolder, RunSummary], runs_dir: Path) -> list[
     return sorted(found, key=lambda runs: max(x.summary.updated for x in runs), reverse=True)
 
 
-def link_to(page: Path, folder: Path) -> str | None:
+def link_to(page: Path, folder: Path, listing: Listing) -> str | None:
     """The address of a page, as seen from one in `folder`. None if it has not been written."""
-    if not page.is_file():
+    if not listing.has_page(page):
         return None
     return f"./{quote(os.fsencode(os.path.relpath(page, folder)))}".replace("./../", "../", 1)
 
 
-def _summaries(runs: list[RunFolder]) -> dict[RunFolder, RunSummary]:
+def _summaries(runs: list[RunFolder], listing: Listing) -> dict[RunFolder, RunSummary]:
     found = {}
     for run in runs:
         with suppress(InputError, OSError):  # the index says what is wrong with it
-            found[run] = summary_of(run)
+            found[run] = listing.summary_of(run)
     return found

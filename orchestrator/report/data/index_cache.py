@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -14,7 +16,7 @@ from orchestrator.journal.status import Status, status_of
 from orchestrator.support.files import write_whole
 from orchestrator.support.text import one_line
 
-_FILE = "card-1.json"  # only a cache: for a new shape, take a new name
+_FILE = "card-2.json"  # only a cache: for a new shape, take a new name
 
 
 class RunSummary(msgspec.Struct):
@@ -31,7 +33,9 @@ class RunSummary(msgspec.Struct):
     instances: int
     baseline: float | None
     best: float | None
-    # A card without these is of a run from before runs had parents.
+    task_name: str
+    schedule: dict[str, Any] | None  # that section of its task
+    lesson_store: str | None
     parent_id: str | None = None
     parent_name: str | None = None
     parent_point: str | None = None
@@ -50,6 +54,9 @@ def summarise(state: RunState, status: Status, journal_size: int) -> RunSummary:
         instances=len(status.instances),
         baseline=status.baseline,
         best=status.best,
+        task_name=state.task.name,
+        schedule=state.task.dump()["schedule"] if state.task.schedule else None,
+        lesson_store=status.lessons.store if status.lessons else None,
         parent_id=state.parent.id if state.parent else None,
         parent_name=state.parent.name if state.parent else None,
         parent_point=state.parent.point if state.parent else None,
@@ -83,3 +90,13 @@ def summary_of(folder: RunFolder) -> RunSummary:
     state = reader.read()
     size = reader.offset if supervised else folder.journal.stat().st_size  # with any torn line
     return save(folder, state, status_of(folder, state, supervised), size)
+
+
+class Listing:
+    """What one page knows of the other runs. `orchestrate serve` has its own kind."""
+
+    def summary_of(self, folder: RunFolder) -> RunSummary:
+        return summary_of(folder)
+
+    def has_page(self, page: Path) -> bool:
+        return page.is_file()

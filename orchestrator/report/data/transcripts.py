@@ -88,7 +88,9 @@ class Transcripts:
         self.entries: list[TranscriptEntry] = []
         self.by_instance: dict[int, list[Stretch]] = defaultdict(list)  # 0: between instances
         self.revision = 0  # the highest of all entries'
-        self._replies: dict[int | None, tuple[TranscriptEntry, Stretch]] = {}  # the latest in each thread
+        self._replies: dict[
+            int | None, tuple[TranscriptEntry, Stretch]
+        ] = {}  # the latest in each thread
         self._asides: dict[int | None, str] = {}  # by thread
         self.is_shortened = False
         self._limit = _LONGEST
@@ -165,7 +167,9 @@ class Transcripts:
         when = rough_duration(state.spent.seconds)
         aside = self._asides.get(event.thread, "")
         instance = event.instance or 0
-        entry = TranscriptEntry(event.seq, instance, label, one_line(headline, 160), when, [], aside, 0)
+        entry = TranscriptEntry(
+            event.seq, instance, label, one_line(headline, 160), when, [], aside, 0
+        )
         stretches = self.by_instance[instance]
         if not stretches or len(stretches[-1].entries) == STRETCH:
             stretches.append(Stretch())
@@ -174,7 +178,9 @@ class Transcripts:
         self._extend(entry, stretches[-1], event, parts)
         return entry
 
-    def _extend(self, entry: TranscriptEntry, stretch: Stretch, event: e.Event, parts: list[_Part]) -> None:
+    def _extend(
+        self, entry: TranscriptEntry, stretch: Stretch, event: e.Event, parts: list[_Part]
+    ) -> None:
         entry.parts += parts
         entry.revision = stretch.revision = self.revision = event.seq
         self._characters += self._shorten(iter(parts))

@@ -7,8 +7,8 @@ from pathlib import Path
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import COMPARISON, REPORT, RunFolder, all_runs
 from orchestrator.report.data.family import families, link_to
-from orchestrator.report.data.index_cache import RunSummary, summary_of
-from orchestrator.report.pages.base import TEMPLATES, render
+from orchestrator.report.data.index_cache import Listing, RunSummary
+from orchestrator.report.pages.base import TEMPLATES, Renderer, render
 
 
 @dataclass(frozen=True)
@@ -30,35 +30,35 @@ class ComparisonRow:
     rows: list[IndexRow]
 
 
-def index_page(runs_dir: Path) -> bytes:
+def index_page(runs_dir: Path, listing: Listing, render: Renderer = render) -> bytes:
     # Runs by the folder that holds them: the runs folder itself, or a comparison.
     groups: dict[Path, list[IndexRow]] = {t.parent: [] for t in runs_dir.glob(f"*/{COMPARISON}")}
     summaries = {}
     for folder in all_runs(runs_dir):
         holder = runs_dir if folder.path.parent == runs_dir else folder.path.parent.parent
-        row = _row(folder, runs_dir)
+        row = _row(folder, runs_dir, listing)
         groups.setdefault(holder, []).append(row)
         if row.summary:
             summaries[folder] = row.summary
     runs = groups.pop(runs_dir, [])
     comparisons = [
-        ComparisonRow(path.name, link_to(path / REPORT, runs_dir), rows)
+        ComparisonRow(path.name, link_to(path / REPORT, runs_dir, listing), rows)
         for path, rows in sorted(groups.items(), key=lambda g: _latest(g[1]), reverse=True)
     ]
     return render(
         TEMPLATES / "index.html",
         runs=sorted(runs, key=lambda row: _latest([row]), reverse=True),
-        families=families(summaries, runs_dir),
+        families=families(summaries, runs_dir, listing),
         comparisons=comparisons,
         folder=runs_dir,
         now=datetime.now(UTC),
     )
 
 
-def _row(folder: RunFolder, runs_dir: Path) -> IndexRow:
-    link = link_to(folder.report, runs_dir)
+def _row(folder: RunFolder, runs_dir: Path, listing: Listing) -> IndexRow:
+    link = link_to(folder.report, runs_dir, listing)
     try:
-        return IndexRow(folder.name, link, summary_of(folder))
+        return IndexRow(folder.name, link, listing.summary_of(folder))
     except (InputError, OSError) as error:
         return IndexRow(folder.name, link, None, str(error))
 

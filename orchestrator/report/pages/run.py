@@ -16,6 +16,7 @@ from orchestrator.report.data import diffs
 from orchestrator.report.data.attempt_diffs import diffs_of
 from orchestrator.report.data.family import family_of
 from orchestrator.report.data.history import History
+from orchestrator.report.data.index_cache import Listing
 from orchestrator.report.pages.base import TEMPLATES, Renderer, render
 from orchestrator.snapshots.store import Store
 from orchestrator.support.text import clip
@@ -33,7 +34,9 @@ class Changes:
     diff: diffs.Diff | None  # None if a snapshot is gone
 
 
-def run_page(folder: RunFolder, history: History, index: str, render: Renderer = render) -> bytes:
+def run_page(
+    folder: RunFolder, history: History, index: str, listing: Listing, render: Renderer = render
+) -> bytes:
     """`index` is the address of the index page, relative to this one.
 
     What is slow to work out is passed as a function, which a live page calls only when it must.
@@ -60,7 +63,7 @@ def run_page(folder: RunFolder, history: History, index: str, render: Renderer =
         listed=attempts,
         diffs_of=lambda rows: diffs_of(folder, history, rows),
         find_changes=lambda: _changes(folder, state),
-        find_family=lambda: family_of(folder, state),
+        find_family=lambda: family_of(folder, state, listing),
         list_points=list_points,
         why_ended=why_ended,
         awaiting_review=awaiting_review,

@@ -1,5 +1,6 @@
 """The lessons in the stores that the runs' tasks name, and their review."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +9,12 @@ from starlette.responses import Response
 
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import all_runs
-from orchestrator.lessons.lesson import Lesson
+from orchestrator.lessons.lesson import Lesson, today
 from orchestrator.lessons.similar import similar_lessons
 from orchestrator.lessons.store import LessonStore
 from orchestrator.serve.actions import Answer, Form
 from orchestrator.serve.glance import LiveListing
-from orchestrator.serve.live_page import TEMPLATES, LivePage, fragment
+from orchestrator.serve.live_page import TEMPLATES, LivePage, PartCache, fragment
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,15 @@ class LessonPages:
     def __init__(self, runs_dir: Path, listing: LiveListing) -> None:
         self._runs_dir = runs_dir
         self._listing = listing
+        self._parts: PartCache = {}
 
     def page(self, have: str | None) -> Response:
-        page = LivePage(have)
-        stores = [_view(path) for path in self._paths()]
+        paths = self._paths()
+        version = [(path, store_version(path)) for path in paths]
+        page = LivePage(have, self._parts, depends_on=[version])
+        if page.is_current(version):
+            return page.response(b"")
+        stores = [_view(path) for path in paths]
         return page.response(page.render(TEMPLATES / "lessons.html", stores=stores))
 
     def approval_dialog(self, form: Form) -> Response:
@@ -63,6 +69,13 @@ class LessonPages:
                 if not folder.comparison:  # whose runs read a frozen copy
                     found.add(self._listing.summary_of(folder).lesson_store)
         return sorted(Path(path) for path in found if path)
+
+
+def store_version(path: Path) -> object:
+    """It differs whenever what the store shows may, and is far quicker to get than that."""
+    with suppress(OSError), os.scandir(path) as files:
+        return today(), {(x.name, x.inode(), x.stat().st_mtime_ns) for x in files if x.is_file()}
+    return None
 
 
 def _view(path: Path) -> StoreView:

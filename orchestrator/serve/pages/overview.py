@@ -61,7 +61,11 @@ def _schedules(runs_dir: Path, cards: Mapping[RunFolder, RunCard]) -> Iterator[S
         last = None
         with suppress(InputError, OSError):
             last = Ledger(runs_dir, name).last()
-        nights = (card for card in cards.values() if card.summary.scheduled_as == name)
+        nights = (
+            card
+            for card in cards.values()
+            if card.summary.task_name == name and card.summary.schedule
+        )
         run = max(nights, key=lambda card: card.summary.updated, default=None)
         written = run.summary.schedule if run else None
         schedule = Schedule.model_validate(written) if written else None

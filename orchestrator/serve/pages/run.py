@@ -1,8 +1,10 @@
 """A run's live page, and the transcripts that it asks for as they are opened."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from starlette.responses import Response
@@ -13,11 +15,12 @@ from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.state.lane import InstanceState
 from orchestrator.journal.state.run import RunState
 from orchestrator.report.data.activity import Activity, rough_amount, unrecorded_seconds
-from orchestrator.report.data.family import Listing
 from orchestrator.report.data.history import AttemptRow, History
+from orchestrator.report.data.index_cache import Listing
 from orchestrator.report.data.transcripts import STRETCH, TranscriptEntry
 from orchestrator.report.pages.run import run_page
 from orchestrator.serve.live_page import LivePage, PartCache
+from orchestrator.serve.pages.lessons import store_version
 from orchestrator.supervisor.limits.usage import LimitUsage, budget_usage, reset_usage
 
 _LATEST_ENTRIES = 30
@@ -51,11 +54,14 @@ class LiveRun:
         state = history.state
         is_running = history.status.state == "running"
         in_view = _in_view(history.attempts)
+        store = history.status.lessons.store if history.status.lessons else None
         is_short = len(history.attempts) <= _MOST_ATTEMPTS
         page = LivePage(
             have,
             self._parts[all_attempts],
             has_parts=True,
+            # For the parts that also show what lies outside the journal.
+            live={"seconds": time.monotonic(), "lessons": store and store_version(Path(store))},
             activity=self.activity,
             outputs=self._outputs() if is_running else [],
             bars=list(_bars(state)) if is_running else [],
@@ -93,7 +99,7 @@ class LiveRun:
         """An external agent is one long command, whose own output is not meant for people."""
         state = self.history.state
         agents = {f"lane-{n}" for n, lane in state.lanes.items() if lane.instance}
-        hidden = agents if state.task.agent.kind != "builtin" else set()
+        hidden = agents if state.task.agent.is_external and not state.created.rehearsal else set()
         return [output for output in live_output.read(self.folder) if output.sandbox not in hidden]
 
 
