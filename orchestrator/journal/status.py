@@ -173,7 +173,7 @@ def _waiting(state: RunState) -> str | None:
 
 
 def follow_status(folder: RunFolder, read: Callable[[], RunState]) -> Status:
-    """`read` takes in what the journal has gained. The lock of a run that has ended is left alone."""
+    """`read` takes in what the journal has gained. An ended run's lock is left alone."""
     state = read()
     supervised = state.ended is None and folder.is_locked()
     if state.ended is None and not supervised:

@@ -15,9 +15,11 @@ from orchestrator.journal.state.run import RunState
 from orchestrator.sandbox.base import Backend, RunIdentity, Sandbox, SandboxConfig, SandboxDown
 from orchestrator.snapshots.capture import SnapshotCapture
 from orchestrator.snapshots.store import Store
+from orchestrator.snapshots.thinning import without_missing
 from orchestrator.snapshots.trees import check_out
 from orchestrator.support.aio import in_thread
 from orchestrator.support.files import remove
+from orchestrator.support.text import first_few
 
 Warn = Callable[[str], None]
 
