@@ -1,5 +1,6 @@
 """The index.html of a runs folder."""
 
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -64,4 +65,7 @@ def _row(folder: RunFolder, runs_dir: Path, listing: Listing) -> IndexRow:
 
 
 def _latest(rows: list[IndexRow]) -> float:
+    """What is running comes first, or a live page's rows would keep changing places."""
+    if any(row.summary and row.summary.state == "running" for row in rows):
+        return math.inf
     return max((row.summary.updated.timestamp() for row in rows if row.summary), default=0)
