@@ -118,7 +118,7 @@ def _bars(state: RunState) -> Iterator[LimitBar]:
             nearest = max(usages, key=lambda usage: usage.share)
             yield _bar(f"Instance {instance.number}", nearest)
     for usage in budget_usage(state, unrecorded):
-        yield _bar(f"{usage.unit.capitalize()} budget", usage, with_unit=False)
+        yield _bar(usage.unit.capitalize(), usage, with_unit=False)
 
 
 def _bar(label: str, usage: LimitUsage[Any], with_unit: bool = True) -> LimitBar:
