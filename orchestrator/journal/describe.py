@@ -113,7 +113,7 @@ def describe_refusal(category: str | None, explanation: str | None) -> str:
 
 def describe_event(event: e.Event, state: RunState) -> str | None:
     """None for bookkeeping. The text is safe to print."""
-    line = _of_the_work(event, state) or _of_the_run(event)
+    line = _of_the_work(event, state) or _of_the_run(event) or _of_a_person(event)
     if state.created.rehearsal and (output := _output_of_failure(event)):
         # Finding these is what a rehearsal is for. The cause is usually at the end.
         line = f"{line or 'that failed'}: {output[-200:]}"
@@ -188,6 +188,11 @@ def _of_the_run(event: e.Event) -> str | None:
             return f"lane {event.lane} leads, because {event.how}"
         case e.Noticed():
             return f"telling the agent: {event.text}"
+    return None
+
+
+def _of_a_person(event: e.Event) -> str | None:
+    match event:
         case e.Steered():
             return f"{'new rule' if event.pinned else 'message'}: {event.text}"
         case e.ShellOpened():

@@ -477,7 +477,7 @@ class Steered(Event, tag="steered"):
 
 
 class ShellOpened(Event, tag="shell_opened"):
-    """A person has entered this lane's live sandbox, to run `command` or, if it is empty, a shell."""
+    """A person has entered this lane's live sandbox. An empty `command` is a shell."""
 
     command: str
     request: str

@@ -9,17 +9,18 @@ from pathlib import Path
 from orchestrator import sandbox
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder
-from orchestrator.journal.points import find_point
 from orchestrator.journal.redaction import secret_values
 from orchestrator.journal.state.run import RunState
 from orchestrator.sandbox.base import Backend, RunIdentity, Sandbox, SandboxConfig, SandboxDown
 from orchestrator.snapshots.capture import SnapshotCapture
+from orchestrator.snapshots.overlay import Overlay
+from orchestrator.snapshots.points import find_whole_point
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.thinning import without_missing
 from orchestrator.snapshots.trees import check_out
+from orchestrator.startup.inherit import thinned_warning
 from orchestrator.support.aio import in_thread
 from orchestrator.support.files import remove
-from orchestrator.support.text import first_few
 
 Warn = Callable[[str], None]
 
@@ -30,10 +31,9 @@ def choose_lane(state: RunState, wanted: int | None) -> int:
     if wanted is None:
         at_work = [x.number for x in lanes if x.instance and x.instance.ended_by is None]
         return at_work[0] if state.round and at_work else state.leader
-    if wanted not in (numbers := [lane.number for lane in lanes]):
-        raise InputError(
-            f"{state.created.name} has no open lane {wanted}. It has: {', '.join(map(str, numbers))}."
-        )
+    if wanted not in (lane.number for lane in lanes):
+        numbers = ", ".join(str(lane.number) for lane in lanes)
+        raise InputError(f"{state.created.name} has no open lane {wanted}. It has: {numbers}.")
     return wanted
 
 
@@ -68,41 +68,47 @@ class RunSandboxes:
         """With the files as the run left them, and what the agent installed if that was kept."""
         config = self._config(lane)
 
-        def write(target: Path) -> None:
-            scratch = target.with_name(f"{target.name}-store")
-            try:  # a snapshot is the one way in which an agent's files are read safely
-                store = Store(scratch)
-                workspace = self._folder.workspace(lane).resolve()
-                check_out(store, SnapshotCapture(store, workspace, "shell").take(), target)
-            finally:
-                remove(scratch)
+        def capture(store: Store) -> str:
+            # Through a snapshot, which is the safe way to read what an agent wrote.
+            return SnapshotCapture(store, self._folder.workspace(lane).resolve(), "shell").take()
 
         async with AsyncExitStack() as stack:
             if (self._folder.sandboxes / config.name).exists():
                 with suppress(SandboxDown):  # its container has been removed
                     config = replace(config, image=await self.of_lane(lane).save())
                     stack.callback(self._backend.forget, config.image)
-            yield await stack.enter_async_context(self._throwaway(config, write))
+            yield await stack.enter_async_context(self._throwaway(config, capture))
 
     @asynccontextmanager
     async def copy_at(self, name: str) -> AsyncIterator[Sandbox]:
         """With the files of a point, in the sandbox as `setup` left it."""
-        point = find_point(self._state, name)
-        source = Store(self._folder.snapshots)
+        point = find_whole_point(self._folder, self._state, name)
         config = replace(self._config(self._state.leader), image=self._setup.base)
 
-        def write(target: Path) -> None:
-            check_out(source, point.tree, target)
+        def what_is_left(store: Store) -> str:
+            tree, missing = without_missing(store, point.tree)
+            if missing:
+                self._warn(thinned_warning(f"Snapshot {point.snapshot}", missing))
+            return tree
 
-        async with self._throwaway(config, write) as copy:
+        async with self._throwaway(config, what_is_left) as copy:
             yield copy
 
     @asynccontextmanager
     async def _throwaway(
-        self, config: SandboxConfig, write: Callable[[Path], None]
+        self, config: SandboxConfig, choose_tree: Callable[[Store], str]
     ) -> AsyncIterator[Sandbox]:
-        image = await in_thread(self._image_at_hand, config.image)
         name = f"shell-{uuid.uuid4().hex[:8]}"
+
+        def write(target: Path) -> None:
+            scratch = target.with_name(f"{name}-store-files")
+            try:  # only a supervisor may write in the run's own store
+                store = Overlay(scratch, Store(self._folder.snapshots))
+                check_out(store, choose_tree(store), target)
+            finally:
+                remove(scratch)
+
+        image = await in_thread(self._image_at_hand, config.image)
         copy = self._backend.sandbox(replace(config, name=name, image=image, workspace=None))
         try:
             await copy.fill_workspace(write)

@@ -1,14 +1,12 @@
 """`report` and `watch`."""
 
-import os
-import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from orchestrator.cli.options import RunName, RunsDir, locate
-from orchestrator.cli.ui.console import complain, say
+from orchestrator.cli.options import RunsDir, locate, locate_comparison
+from orchestrator.cli.ui.console import complain, end_with_reader, say
 from orchestrator.errors import InputError
 
 AnyRun = Annotated[
@@ -50,18 +48,30 @@ def _report_on_all(root: Path) -> Path:
     return write_index(root)
 
 
-def watch(run: RunName, runs_dir: RunsDir = None) -> None:
-    """Follow a run from another terminal until it ends. Ctrl-C leaves the run going."""
+def watch(run: AnyRun = None, runs_dir: RunsDir = None) -> None:
+    """Follow a run, a comparison or every run, until it ends. Ctrl-C leaves it going."""
+    from orchestrator.cli.ui.overview import follow_all
+    from orchestrator.settings import load_settings
+
+    end_with_reader()
+    try:
+        if run is None:
+            follow_all(load_settings(runs_dir).runs_dir.resolve())
+        elif comparison := locate_comparison(run, runs_dir):
+            follow_all(comparison.path)
+        else:
+            _watch_run(run, runs_dir)
+    except KeyboardInterrupt:
+        say("\nNo longer watching. That ends no run; `orchestrate pause` and `stop` do.")
+        raise typer.Exit(130) from None
+
+
+def _watch_run(run: str, runs_dir: Path | None) -> None:
     from orchestrator.cli.ui.progress import follow
     from orchestrator.cli.ui.summary import summary
 
     folder = locate(run, runs_dir)
-    signal.signal(signal.SIGPIPE, lambda *_: os._exit(0))  # unlike a run, it ends with its reader
-    try:
-        status = follow(folder)
-    except KeyboardInterrupt:
-        say(f"\nNo longer watching. That does not stop {folder.name}; `orchestrate stop` does.")
-        raise typer.Exit(130) from None
+    status = follow(folder)
     if status.message:
         say(status.message)
     say(f"\n{summary(status, folder)}")

@@ -1,39 +1,55 @@
 """`status` and `list`."""
 
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from orchestrator.cli.options import AsJson, RunName, RunsDir, locate
 from orchestrator.cli.ui.console import complain, say, say_json, table
 from orchestrator.errors import InputError
 
+if TYPE_CHECKING:
+    from orchestrator.journal.folder import RunFolder
+
 
 def status(run: RunName, as_json: AsJson = False, runs_dir: RunsDir = None) -> None:
-    """Show a run's state, spending, scores and instances."""
-    from orchestrator.cli.ui.summary import summary
+    """Show what a run is doing, what it has spent and has left, and its instances."""
     from orchestrator.journal.status import read_status
 
     folder = locate(run, runs_dir)
-    found = read_status(folder)
     if as_json:
-        say_json(found.to_dict())
-        return
-    say(summary(found, folder))
+        say_json(read_status(folder).to_dict())
+    else:
+        _show(folder)
+
+
+def _show(folder: "RunFolder") -> None:
+    from orchestrator.cli.ui.activity import Activity
+    from orchestrator.cli.ui.details import instance_table, left_rows, now_rows
+    from orchestrator.cli.ui.summary import summary
+    from orchestrator.journal.reader import JournalReader
+    from orchestrator.journal.status import status_of
+
+    supervised = folder.is_locked()  # first, so that a run that ends now is no crash
+    reader = JournalReader(folder.journal, skim=True)
+    activity = Activity()
+    for event in reader.events():
+        activity.apply(event, reader.state)
+    found = status_of(folder, reader.state, supervised)
+    is_running = found.state == "running"
+    rows = [
+        *(now_rows(folder, activity) if is_running else ()),
+        *left_rows(reader.state, is_running),
+    ]
+    say(summary(found, folder, rows))
     if found.message:
         say(f"\n{found.message}")
-    rows = [
-        ("instance", "lane", "ended by", "note by"),
-        *(
-            (str(i.number), str(i.lane), i.ended_by or "-", i.note_origin or "-")
-            for i in found.instances
-        ),
-    ]
     if found.instances:
-        has_forked = any(i.lane != 1 for i in found.instances)
-        say(f"\n{table(rows if has_forked else [(row[0], *row[2:]) for row in rows])}")
+        say(f"\n{instance_table(reader.state)}")
 
 
 def list_runs(as_json: AsJson = False, runs_dir: RunsDir = None) -> None:
     """List the runs, and the containers and images that each still has."""
+    from orchestrator.journal.describe import state_word
     from orchestrator.journal.folder import all_runs
     from orchestrator.journal.status import read_status
     from orchestrator.runner.cleanup import leftovers, setup_name
@@ -62,7 +78,7 @@ def list_runs(as_json: AsJson = False, runs_dir: RunsDir = None) -> None:
         if found := statuses.get(path):
             name += " (rehearsal)" if found.rehearsal else ""
             spent = rough_duration(found.spent.seconds), rough_money(found.spent.cost)
-            state = found.state, found.reason or "-", str(len(found.instances))
+            state = state_word(found.state), found.reason or "-", str(len(found.instances))
             rows.append((name, *state, *spent, format_score(found.best), keeps))
         elif setup := setup_name(path):
             rows.append((setup, "cached" if path.exists() else "deleted", *"-----", keeps))

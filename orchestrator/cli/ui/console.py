@@ -1,6 +1,8 @@
 """All printing goes through here, so that no agent's text can drive the user's terminal."""
 
 import json
+import os
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,6 +21,11 @@ def say(text: str = "", stream: TextIO | None = None) -> None:
 
 def complain(text: str) -> None:
     say(text, sys.stderr)
+
+
+def end_with_reader() -> None:
+    """For a command that only prints, unlike a run: exit quietly once the pipe is closed."""
+    signal.signal(signal.SIGPIPE, lambda *_: os._exit(0))
 
 
 def say_json(data: object) -> None:

@@ -1,8 +1,7 @@
 """The live panel at the foot of a terminal."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from rich.console import Console, RenderableType
 from rich.live import Live
@@ -11,28 +10,16 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from orchestrator.cli.ui.activity import Activity, rough_amount, unrecorded_seconds
 from orchestrator.diagnose.run import ActiveSignals
 from orchestrator.journal import events as e
-from orchestrator.journal.describe import describe_call, describe_event
 from orchestrator.journal.state.lane import InstanceState, LaneState
 from orchestrator.journal.state.run import RunState
 from orchestrator.supervisor.limits.usage import budget_usage, lane_usage, reset_usage
 from orchestrator.support.text import one_line, printable
 from orchestrator.support.units import format_score, rough_count, rough_duration, rough_money
 
-_AMOUNTS: dict[str, Callable[[float], str]] = {
-    "time": rough_duration,
-    "cost": rough_money,
-}
-_LONG_ACTION = 5  # seconds, after which the panel counts them
 _SEPARATOR = "  ·  "
-_ASIDES = {
-    "delegate": "a sub-agent is replying",
-    "summary": "a summary is being written",
-    "judge": "a judge is replying",
-}
-# After these, and until the next event, the agent is at work and its clock runs.
-_AT_WORK = (e.Requested, e.CallStarted, e.Tick)
 
 
 class LivePanel:
@@ -41,8 +28,7 @@ class LivePanel:
     def __init__(self, name: str) -> None:
         self._name = name
         self._state: RunState | None = None
-        self._action = "starting"
-        self._action_began = datetime.now(UTC)
+        self._activity = Activity()
         self._signals = ActiveSignals()
         self._console = Console()
         self._live = Live(
@@ -62,10 +48,7 @@ class LivePanel:
     def update(self, event: e.Event, state: RunState) -> None:
         self._state = state
         self._signals.apply(event, state)
-        if action := _action(event, state):
-            lane = f"lane {event.lane}: " if state.round and event.lane != state.leader else ""
-            self._action = lane + action
-            self._action_began = event.time
+        self._activity.apply(event, state)
 
     def print(self, text: str, style: str = "") -> None:
         line = Text(printable(text), style)
@@ -82,34 +65,13 @@ class LivePanel:
         if self._state is None:
             return Text()
         grid = _grid(self._state, self._signals, bar_width=min(self._console.width // 4, 30))
-        lasted = _since(self._action_began)
-        timer = f"({rough_duration(lasted)}) " if lasted >= _LONG_ACTION else ""
-        grid.add_row("now", Text.assemble((timer, "dim"), self._action))
+        grid.add_row("now", Text.assemble((self._activity.timer, "dim"), self._activity.action))
         title = f"{self._name}{' (REHEARSAL)' if self._state.created.rehearsal else ''}"
         return Panel(grid, title=Text(title, "bold"), title_align="left")
 
 
-def _action(event: e.Event, state: RunState) -> str | None:
-    """What is under way from this event on. News, such as a trigger, leaves that as it was."""
-    match event:
-        case e.Requested(purpose="work"):
-            return "the model is replying"
-        case e.Requested(purpose=purpose) if purpose in _ASIDES:
-            return _ASIDES[purpose]
-        case e.CallStarted(thread=int(thread)):
-            call = state.threads[thread].unanswered.get(event.call)
-            return describe_call(call) if call else None
-        case e.Busy() | e.Waiting() | e.InstanceStarted() | e.Replied() | e.Scored():
-            return describe_event(event, state)
-    return None
-
-
-def _since(time: datetime) -> float:
-    return max((datetime.now(UTC) - time).total_seconds(), 0)
-
-
 def _grid(state: RunState, signals: ActiveSignals, bar_width: int) -> Table:
-    unrecorded = _since(state.latest.time) if isinstance(state.latest, _AT_WORK) else 0
+    unrecorded = unrecorded_seconds(state)
     grid = Table.grid(padding=(0, 2), expand=True)
     grid.add_column(style="dim", width=8)
     grid.add_column(ratio=1, no_wrap=True, overflow="ellipsis")
@@ -118,11 +80,10 @@ def _grid(state: RunState, signals: ActiveSignals, bar_width: int) -> Table:
         grid.add_row(label, text)
     for usage in budget_usage(state, unrecorded):
         name = usage.name.removeprefix("budget_")
-        amount = _AMOUNTS.get(name, rough_count)
         row = Table.grid(padding=(0, 2))
         row.add_row(
             ProgressBar(usage.limit, usage.used, width=bar_width, complete_style="cyan"),
-            f"{amount(usage.used)} of {amount(usage.limit)}",
+            f"{rough_amount(name, usage.used)} of {rough_amount(name, usage.limit)}",
         )
         grid.add_row(name, row)
     spent = state.spent
@@ -178,9 +139,9 @@ def _instance(state: RunState, instance: InstanceState, unrecorded: float) -> st
     elif usages := usages + lane_usage(state, instance.lane, unrecorded):
         nearest = max(usages, key=lambda usage: usage.share)
         left = max(nearest.limit - nearest.used, 0)
-        amount = _AMOUNTS.get(nearest.unit)
         unit: str = "tokens" if nearest.unit == "context" else nearest.unit
         unit = unit.removesuffix("s") if left == 1 else unit
         what = "lane ends" if nearest.name == "share" else "reset"
-        parts.append(f"{what} in {amount(left) if amount else f'{rough_count(left)} {unit}'}")
+        named = "" if unit in ("time", "cost") else f" {unit}"
+        parts.append(f"{what} in {rough_amount(unit, left)}{named}")
     return _SEPARATOR.join(parts)

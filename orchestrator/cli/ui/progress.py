@@ -90,13 +90,19 @@ def follow(folder: RunFolder) -> Status:
     reader = JournalReader(folder.journal)
     with closing(_Display(folder)) as shown:
         shown.catch_up(reader)
-        while True:
-            supervised = folder.is_locked()  # first, so that the last events are not missed
-            for event in reader.events():
-                shown.show(event, reader.state)
-            if not supervised and not _is_starting(reader.state):
-                return status_of(folder, reader.state, supervised)
-            time.sleep(_POLL)
+        for event in events_until_end(folder, reader):
+            shown.show(event, reader.state)
+    return status_of(folder, reader.state, supervised=False)
+
+
+def events_until_end(folder: RunFolder, reader: JournalReader) -> Iterator[e.Event]:
+    """The events that `reader` has not read, and each new one until no process supervises."""
+    while True:
+        supervised = folder.is_locked()  # first, so that the last events are not missed
+        yield from reader.events()
+        if not supervised and not is_starting(reader.state):
+            return
+        time.sleep(_POLL)
 
 
 def _style(event: e.Event, state: RunState) -> str:
@@ -105,7 +111,7 @@ def _style(event: e.Event, state: RunState) -> str:
     return "yellow" if isinstance(event, e.Warned | e.RefusalExplained) else ""
 
 
-def _is_starting(state: RunState) -> bool:
+def is_starting(state: RunState) -> bool:
     untouched = isinstance(state.latest, e.RunCreated | e.Inherited)
     return untouched and abs(datetime.now(UTC) - state.latest.time) < _STARTING
 

@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.cli.ui.console import table
@@ -61,8 +62,11 @@ def _disk(status: Status) -> str:
     )
 
 
-def summary(status: Status, folder: RunFolder) -> str:
-    rows = [("spent", f"{spending(status)}, in {plural(len(status.instances), 'instance')}")]
+def summary(status: Status, folder: RunFolder, first: Sequence[tuple[str, str]] = ()) -> str:
+    rows = [
+        *first,
+        ("spent", f"{spending(status)}, in {plural(len(status.instances), 'instance')}"),
+    ]
     if status.best is not None:
         baseline = format_score(status.baseline)
         rows.append(("best", f"{format_score(status.best)} (baseline {baseline})"))
@@ -79,6 +83,7 @@ def summary(status: Status, folder: RunFolder) -> str:
         "workspace": folder.workspace(),
         "notes": folder.note(1).parent,
         "report": folder.report,
+        "output": folder.output,
     }
     rows += [(label, short(path)) for label, path in paths.items() if path.exists()]
     resume = f"orchestrate resume {shlex.quote(short(folder.path))}"

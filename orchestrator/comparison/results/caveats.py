@@ -50,7 +50,7 @@ def _of_the_runs(results: Results) -> Iterator[str]:
             "Raise it, under a new --name."
         )
     if touched := [planned_run.run for planned_run, outcome in runs.items() if outcome.touched]:
-        yield f"A person stopped, reset, steered or changed {', '.join(touched)}."
+        yield f"A person stopped, reset, steered, entered or changed {', '.join(touched)}."
 
 
 def _of_the_terms(results: Results) -> Iterator[str]:

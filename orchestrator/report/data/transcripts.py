@@ -1,6 +1,5 @@
 """Each instance's conversations, as data from which the page builds what is opened."""
 
-import json
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,9 +9,8 @@ from mimetypes import guess_type
 from pathlib import Path
 
 from orchestrator.journal import events as e
-from orchestrator.journal.describe import describe_call, describe_event
 from orchestrator.journal.state.run import RunState
-from orchestrator.messages import Call, Message, Prompt, Result, Thinking
+from orchestrator.report.data.transcript_items import transcript_item, whose_thread
 from orchestrator.support.text import one_line, printable
 from orchestrator.support.units import rough_count, rough_duration
 
@@ -20,7 +18,7 @@ MOST_CHARACTERS = 24_000_000  # in one page; beyond this, the longest texts lose
 _MOST_PICTURE_BYTES = 12_000_000
 _LONGEST = 64_000
 _SHORTEST = 120
-_ASIDES = {"delegate": "sub-agent", "review": "reviewer", "aside": "asked aside"}
+_LEFT_OUT = (e.Busy, e.InstanceStarted, e.Noticed)  # the page, or a prompt, already says these
 _PROMPT_WORTH = 10  # prompts are few, and explain the rest, so they may be this much longer
 
 
@@ -68,39 +66,19 @@ class Transcripts:
         self._characters = 0
 
     def apply(self, event: e.Event, state: RunState) -> None:
-        match event:
-            case e.Busy() | e.InstanceStarted() | e.Noticed() | e.Event(instance=None, thread=None):
-                pass
-            case e.ThreadOpened():
-                parts = [] if event.parent else [_Part("prompt", "system prompt", event.system)]
-                parts += [part for message in event.messages for part in _parts(message)]
-                why = f" ({event.why})" if event.why and event.purpose != "delegate" else ""
-                model = "the stand-in" if state.created.rehearsal else event.model
-                headline = f"a {event.purpose} thread opens with {model}{why}"
-                if event.purpose != "work":
-                    self._asides[event.thread] = _ASIDES.get(event.purpose, event.purpose)
-                label = "compaction" if event.is_compaction else "prompt"
-                self._add(event, state, label, headline, parts)
-            case e.Signalled():
-                self._add(event, state, "signal", describe_event(event, state) or "", [])
-            case e.Prompted():
-                parts = list(_parts(Prompt(event.text)))
-                self._add(event, state, "prompt", f"{event.why}: {event.text}", parts)
-            case e.Replied():
-                self._add_reply(event, state)
-            case e.CallAnswered() if event.thread in self._replies:
-                code = "" if event.exit_code is None else f", exit code {event.exit_code}"
-                part, *pictures = _parts(event.result)
-                part.label += code + (f", {rough_duration(event.seconds)}" if event.seconds else "")
-                self._extend(self._replies[event.thread], [part, *pictures])
-            case e.RequestFailed():
-                parts = [_Part("failed", "error", event.error)]
-                self._add(event, state, "", f"a request failed: {event.error}", parts)
-            case e.DoneChecked():
-                parts = [_Part("result", "output", event.output)]
-                self._add(event, state, "", describe_event(event, state) or "", parts)
-            case _ if line := describe_event(event, state):
-                self._add(event, state, "", line, [])
+        if isinstance(event, _LEFT_OUT) or not (event.instance or event.thread):
+            return
+        if isinstance(event, e.ThreadOpened):
+            self._asides[event.thread] = whose_thread(event)
+        if not (item := transcript_item(event, state)):
+            return
+        parts = [_Part(*text) for text in item.texts]
+        if isinstance(event, e.Replied):
+            self._add_reply(event, state, item.label, item.headline, parts)
+        elif not isinstance(event, e.CallAnswered):
+            self._add(event, state, item.label, item.headline, parts)
+        elif event.thread in self._replies:
+            self._extend(self._replies[event.thread], parts)
 
     @property
     def is_shortened(self) -> bool:
@@ -129,11 +107,10 @@ class Transcripts:
                 urls[name] = f"data:{guess_type(name)[0]};base64,{b64encode(data).decode()}"
         return urls
 
-    def _add_reply(self, event: e.Replied, state: RunState) -> None:
-        reply = event.reply
-        label = f"step {state.spent.steps}" if event.purpose in e.STEPS else event.purpose
-        headline = "; ".join(map(describe_call, reply.calls)) or reply.text or reply.stop
-        entry = self._add(event, state, label, headline, list(_parts(reply)))
+    def _add_reply(
+        self, event: e.Replied, state: RunState, label: str, headline: str, parts: list[_Part]
+    ) -> None:
+        entry = self._add(event, state, label, headline, parts)
         entry.figures = f"{rough_count(event.usage.context)} context · {entry.figures}"
         self._replies[event.thread] = entry
 
@@ -163,29 +140,3 @@ class Transcripts:
 
     def _all_parts(self) -> Iterator[_Part]:
         return (part for xs in self.by_instance.values() for x in xs for part in x.parts)
-
-
-def _parts(message: Message) -> Iterator[_Part]:
-    if isinstance(message, Prompt):
-        yield _Part("prompt", "supervisor", message.text)
-    elif isinstance(message, Result):
-        yield _Part("failed" if message.failed else "result", "result", message.text)
-        for image in message.images:
-            yield _Part("image", f"image, {image.width} x {image.height}", image.file)
-    else:
-        for block in message.blocks:
-            if isinstance(block, Call):
-                yield _Part("call", one_line(block.name), _arguments(block))
-            elif block.text:
-                kind = "thinking" if isinstance(block, Thinking) else "says"
-                yield _Part(kind, kind, block.text)
-
-
-def _arguments(call: Call) -> str:
-    if call.name == "bash" and call.arguments.keys() == {"command"}:
-        return str(call.arguments["command"])
-    lines = []
-    for name, value in call.arguments.items():
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        lines.append(f"{name}:\n{text}" if "\n" in text else f"{name}: {text}")
-    return "\n".join(lines)

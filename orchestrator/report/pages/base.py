@@ -15,7 +15,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from orchestrator.journal.confirmation import describe_scores
-from orchestrator.journal.describe import describe_state
+from orchestrator.journal.describe import describe_state, state_word
 from orchestrator.report.charts.svg import Chart, lay_out
 from orchestrator.support import units
 from orchestrator.support.text import one_line, plural, printable
@@ -117,6 +117,7 @@ def _environment(folder: Path) -> Environment:
         "score": units.format_score,
         "scores": describe_scores,
         "script_json": _script_json,
+        "state_word": state_word,
     }
     environment.globals |= {"describe_state": describe_state, "gain_over": gain_over}
     return environment

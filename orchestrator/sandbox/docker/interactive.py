@@ -16,7 +16,10 @@ from orchestrator.sandbox.mounted.interactive import RUN_FOR_PERSON
 from orchestrator.sandbox.mounted.runtime import Runtime
 from orchestrator.sandbox.mounted.shell import first_line
 
-_SCRIPT = 'echo $$ >{pid}; {resize}PATH=$ORCHESTRATE_DIR/bin:$PATH; {run}; code=$?; rm {pid}; exit "$code"'
+_SCRIPT = (
+    "echo $$ >{pid}; {resize}PATH=$ORCHESTRATE_DIR/bin:$PATH; {run}; "
+    'code=$?; rm -f {pid}; exit "$code"'
+)
 # Docker leaves a command running when its client goes, so a channel waits to hang up on it.
 _GUARD = 'read -r _; read -r leader <{pid} && rm {pid} && kill -HUP "-$leader"; exit'
 
@@ -59,7 +62,7 @@ class ContainerProcess:
 
     def output(self) -> Iterator[tuple[int, bytes]]:
         with suppress(ConnectionResetError):  # it ended with some of its input unread
-            yield from frames_iter(self._socket, self._has_terminal)
+            yield from frames_iter(self._socket, self._has_terminal)  # type: ignore[no-untyped-call]
 
     def exit_code(self) -> int:
         with reaching_engine(), suppress(APIError):  # its container may be gone

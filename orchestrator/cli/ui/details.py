@@ -1,0 +1,111 @@
+"""What `status` shows beyond the summary: the present action, what is left, and the instances."""
+
+from collections.abc import Iterator, Mapping
+
+from orchestrator.cli.ui.activity import Activity, rough_amount, unrecorded_seconds
+from orchestrator.cli.ui.console import table
+from orchestrator.journal import live_output
+from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.points import points_of
+from orchestrator.journal.state.lane import InstanceState
+from orchestrator.journal.state.run import RunState
+from orchestrator.supervisor.limits.usage import lane_usage, reset_usage
+from orchestrator.support.text import one_line
+from orchestrator.support.units import format_score, rough_duration, rough_money
+
+_LAST_LINES = 3
+_UNITS = {"time": "", "cost": "", "context": " tokens of context"}
+
+
+def now_rows(folder: RunFolder, activity: Activity) -> Iterator[tuple[str, str]]:
+    """The action, and the last lines that a running command has printed."""
+    yield "now", activity.timer + activity.action
+    for output in live_output.read(folder):
+        for line in output.text.splitlines()[-_LAST_LINES:]:
+            yield "", f"| {one_line(line)}"
+
+
+def left_rows(state: RunState, is_running: bool) -> Iterator[tuple[str, str]]:
+    unrecorded = unrecorded_seconds(state) if is_running else 0
+    spent = state.spent
+    used = vars(spent) | {"time": spent.seconds + unrecorded, "instances": len(state.instances)}
+
+    def left_of(limits: Mapping[str, float | None]) -> dict[str, float]:
+        return {unit: limit - (used[unit] or 0) for unit, limit in limits.items() if limit}
+
+    budget = dict(state.task.budget)
+    yield (
+        "budget left",
+        ", ".join(_of(unit, x, budget[unit]) for unit, x in left_of(budget).items()),
+    )
+    if is_running and (window := state.window) and (window.budget or window.until):
+        left = left_of(dict(state.budget))
+        parts = [_of(unit, left[unit], limit) for unit, limit in window.budget.items()]
+        parts += [f"until {window.until:%H:%M %Z}"] if window.until else []
+        yield "left tonight", ", ".join(parts)
+    for lane in state.lanes.values():
+        instance = lane.instance
+        if not instance or instance.ended_by or lane.closed:
+            continue
+        usages = reset_usage(state, instance, unrecorded)
+        # A skimmed journal has no threads, but has the length of the last reply's.
+        context = lane.length if instance.spent.steps else 0
+        resets = {
+            x.unit: _of(x.unit, x.limit - (context if x.unit == "context" else x.used), x.limit)
+            for x in sorted(usages, key=lambda x: -x.limit if x.unit == "context" else 0)
+        }
+        if resets:
+            whose = f" (instance {instance.number})"
+            yield "reset in", ", ".join(reversed(resets.values())) + whose
+        if shares := lane_usage(state, lane.number, unrecorded):
+            parts = [_of(x.unit, x.limit - x.used, x.limit) for x in shares]
+            yield f"lane {lane.number} ends in", ", ".join(parts)
+
+
+def _of(unit: str, left: float, limit: float) -> str:
+    amounts = f"{rough_amount(unit, max(left, 0))} of {rough_amount(unit, limit)}"
+    return amounts + _UNITS.get(unit, f" {unit}")
+
+
+def instance_table(state: RunState) -> str:
+    """Its last column has the names that `shell --at` and `run --from` take."""
+    kept = {point.name for point in points_of(state) if point.is_kept}
+    numbers = {attempt.seq: number for number, attempt in enumerate(state.attempts)}
+    header = (
+        "instance",
+        "lane",
+        "ended by",
+        "note by",
+        "steps",
+        "time",
+        "cost",
+        "best",
+        "points kept",
+    )
+    rows = [header, *(_instance_row(state, each, numbers, kept) for each in state.instances)]
+    hidden = {"lane": not state.rounds, "best": state.task.score is None}
+    columns = [n for n, name in enumerate(header) if not hidden.get(name)]
+    return table([[row[n] for n in columns] for row in rows])
+
+
+def _instance_row(
+    state: RunState, instance: InstanceState, numbers: Mapping[int, int], kept: set[str]
+) -> tuple[str, ...]:
+    score = state.task.score
+    best = None
+    for attempt in instance.attempts:
+        value = attempt.value
+        if score and value is not None and (best is None or score.beats(value, best[0])):
+            best = value, f"attempt:{numbers[attempt.seq]}"
+    points = [f"instance:{instance.number}", *([best[1]] if best else [])]
+    return (
+        str(instance.number),
+        str(instance.lane),
+        instance.ended_by or "-",
+        instance.note.origin if instance.note else "-",
+        f"{instance.spent.steps:,}",
+        rough_duration(instance.spent.seconds),
+        rough_money(instance.spent.cost),
+        f"{format_score(best[0])} at {best[1]}" if best else "-",
+        ", ".join(point for point in points if point in kept) or "-",
+    )
