@@ -20,7 +20,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from orchestrator.journal.confirmation import describe_scores
-from orchestrator.journal.describe import describe_state
+from orchestrator.journal.describe import describe_state, state_word
 from orchestrator.report.charts.assets import chart_script, chart_style
 from orchestrator.report.charts.figure import Chart
 from orchestrator.support import units
@@ -149,6 +149,7 @@ def environment(*folders: Path) -> Environment:
         "score": units.format_score,
         "scores": describe_scores,
         "script_json": _script_json,
+        "state_word": state_word,
     }
     made.globals |= {"describe_state": describe_state, "gain_over": gain_over}
     made.globals |= {"live": None, "part": _whole_part}

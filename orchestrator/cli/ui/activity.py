@@ -14,6 +14,7 @@ _ASIDES = {
     "delegate": "a sub-agent is replying",
     "summary": "a summary is being written",
     "judge": "a judge is replying",
+    "lessons": "the model is proposing lessons",
     "note": "the note is being written",
     "review": "the reviewer is replying",
 }
