@@ -23,11 +23,11 @@ def status(run: RunName, as_json: AsJson = False, runs_dir: RunsDir = None) -> N
 
 
 def _show(folder: "RunFolder") -> None:
-    from orchestrator.cli.ui.activity import Activity
     from orchestrator.cli.ui.details import instance_table, left_rows, now_rows
     from orchestrator.cli.ui.summary import summary
     from orchestrator.journal.reader import JournalReader
     from orchestrator.journal.status import status_of
+    from orchestrator.report.data.activity import Activity
 
     supervised = folder.is_locked()  # first, so that a run that ends now is no crash
     reader = JournalReader(folder.journal, skim=True)

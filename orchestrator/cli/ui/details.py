@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-from orchestrator.cli.ui.activity import Activity, rough_amount, unrecorded_seconds
 from orchestrator.cli.ui.console import table
 from orchestrator.journal import live_output
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.points import points_of
 from orchestrator.journal.state.lane import InstanceState
 from orchestrator.journal.state.run import RunState
+from orchestrator.report.data.activity import Activity, rough_amount, unrecorded_seconds
 from orchestrator.supervisor.limits.usage import lane_usage, reset_usage
 from orchestrator.support.text import one_line
 from orchestrator.support.units import format_score, rough_duration, rough_money

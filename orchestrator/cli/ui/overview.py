@@ -5,13 +5,13 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from orchestrator.cli.ui.activity import Activity, unrecorded_seconds
 from orchestrator.cli.ui.console import say, table
 from orchestrator.cli.ui.progress import is_starting
 from orchestrator.errors import InputError
 from orchestrator.journal.describe import REASONS, state_word
 from orchestrator.journal.folder import COMPARISON, RunFolder, all_runs
 from orchestrator.journal.reader import JournalReader
+from orchestrator.report.data.activity import Activity, unrecorded_seconds
 from orchestrator.support.text import one_line
 from orchestrator.support.units import format_score, rough_duration, rough_money
 

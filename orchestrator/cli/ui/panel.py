@@ -10,11 +10,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator.cli.ui.activity import Activity, rough_amount, unrecorded_seconds
 from orchestrator.diagnose.run import ActiveSignals
 from orchestrator.journal import events as e
 from orchestrator.journal.state.lane import InstanceState, LaneState
 from orchestrator.journal.state.run import RunState
+from orchestrator.report.data.activity import Activity, rough_amount, unrecorded_seconds
 from orchestrator.supervisor.limits.usage import budget_usage, lane_usage, reset_usage
 from orchestrator.support.text import one_line, printable
 from orchestrator.support.units import format_score, rough_count, rough_duration, rough_money
