@@ -10,8 +10,7 @@ from orchestrator.support.text import printable
 
 _LONGEST_ANSWER = 50_000  # characters, from its end
 _DECODER = json.JSONDecoder(strict=False)  # a line break may stand inside a string
-# Whole strings are matched first, so that a comma inside one is left alone.
-_LAST_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*")|,(?=\s*[\]}])')
+_TRAILING_COMMA = re.compile(r'(?<=["\]}\d]),(?=\s*[\]}])')
 _KINDS = {"fact": "fact", "method": "method", "deadend": "dead end"}
 
 
@@ -27,7 +26,7 @@ class Proposal:
 
 def proposals_in(answer: str) -> list[Proposal] | None:
     """From the last JSON list of them or, with no such list, from every object. None: no JSON."""
-    values = list(_json_values(_LAST_COMMA.sub(r"\1", answer[-_LONGEST_ANSWER:])))
+    values = list(_json_values(_TRAILING_COMMA.sub("", answer[-_LONGEST_ANSWER:])))
     lists = [value for value in map(_unwrapped, values) if isinstance(value, list)]
     for items in (*reversed(lists), values):
         if found := list(dict.fromkeys(filter(None, map(_proposal, items)))):

@@ -1,0 +1,3 @@
+from tests.schedule.conftest import hook, nights
+
+__all__ = ["hook", "nights"]
