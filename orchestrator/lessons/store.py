@@ -146,6 +146,8 @@ class LessonStore:
         try:
             if create:
                 self.path.mkdir(parents=True, exist_ok=True)
+            elif not self.path.exists():
+                raise InputError(f"There is no store of lessons at {self.path}. Is --store right?")
             descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
             try:
                 with suppress(OSError):  # NFS locks no folder. New lessons are safe even so.

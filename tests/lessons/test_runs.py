@@ -27,6 +27,7 @@ from tests.lessons.rig import (
     write_lesson,
 )
 from tests.processes import exit_code, spawn
+from tests.schedule.rig import ONE_STEP
 
 GOOD = proposal("Unrolling took the score from 4 to 10.", [1, 2])
 TWO_STEPS = {"budget": {"steps": 2}, "reset": {"steps": 1}}
@@ -137,12 +138,14 @@ def test_a_failed_request_for_lessons_costs_the_run_only_a_warning(lab, answer):
     assert "<attempts>" not in asked(lab)[0].last  # an unseen score stays unseen
 
 
-def test_a_store_in_the_source_is_in_neither_the_workspace_nor_its_history(lab):
+@pytest.mark.parametrize("exclude", [[], ["lessons"]])
+def test_a_store_in_the_source_is_in_neither_the_workspace_nor_its_history(lab, exclude):
     write_lesson("waiting", "UNAPPROVED.", store="source/lessons", state="candidate")
     commit = "git init -q; git add -A; git -c user.name=a -c user.email=a@b.invalid commit -qm all"
     subprocess.run(commit, shell=True, cwd="source", check=True)
     script = in_turn("grep -r UNAPP . ; git log -p --all; echo looked")
-    lab.run(script, lessons={"store": "source/lessons", "propose": False}, budget={"steps": 1})
+    workspace = {"source": "source", "exclude": exclude}
+    lab.run(script, lessons={"store": "source/lessons"}, workspace=workspace, **ONE_STEP)
     assert "looked" in lab.events(e.CallAnswered)[0].result.text
     assert "UNAPPROVED" not in lab.folder.journal.read_text()
     assert "starts without history" in warnings(lab)

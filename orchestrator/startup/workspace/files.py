@@ -149,8 +149,9 @@ def _add_history(
             remove(folder / ".git")
         return
     left_out = [path for path in map(Path, copied.left_out) if path.is_relative_to(subfolder)]
-    for path in left_out:
-        if source / path in hidden and in_history(path):
+    # Also one that is excluded or not there at present, and so was not left out.
+    for path in (p.relative_to(source) for p in sorted(hidden) if repository.folder in p.parents):
+        if in_history(path):
             remove(folder / ".git")
             copied.warnings.append(
                 f"The git history holds the hidden folder {path}, so "
