@@ -14,7 +14,7 @@ from orchestrator.comparison.plan import build
 from orchestrator.comparison.plan.build import CompareRequest
 from orchestrator.comparison.plan.freeze import freeze
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun
-from orchestrator.comparison.plan.rounds import Rounds
+from orchestrator.comparison.plan.rounds import RoundProgress
 from orchestrator.comparison.results.aggregate import Results, analyse
 from orchestrator.comparison.results.outcome import Outcomes, RunOutcome, read_outcome
 from orchestrator.comparison.results.write import counted_runs, publish, rendered, write_files
@@ -67,7 +67,7 @@ async def run_comparison(request: CompareRequest, announce: Announce, tell: Tell
     interrupted = False
     with folder.held():
         plan, outcomes, is_new = _choose_plan(wanted, folder, request)
-        if not Rounds(plan, outcomes).unfinished:
+        if not RoundProgress(plan, outcomes).unfinished:
             await _release_needless(plan, outcomes, folder)
             tell(f"Nothing is left to run. These results are of {_frozen_in_words(plan)}.")
             # Today's version is therefore no part of the terms.
@@ -104,7 +104,7 @@ async def _release_needless(
     plan: ComparisonPlan, outcomes: Outcomes, folder: ComparisonFolder
 ) -> None:
     """Nothing will resume a paused run whose arm has stopped, so its sandbox can go."""
-    rounds = Rounds(plan, outcomes)
+    rounds = RoundProgress(plan, outcomes)
     for planned_run, outcome in outcomes.items():
         if not (outcome.counted or outcome.never_began or rounds.needs(planned_run)):
             await in_thread(release, folder.run(planned_run))

@@ -15,7 +15,7 @@ from orchestrator.models.formats import FORMATS, format_at
 from orchestrator.models.formats.base import RequestOptions, WireFormat, end_of
 from orchestrator.models.listings import listed_window
 from orchestrator.models.reply import build_reply, call_ids
-from orchestrator.models.transport import Outgoing, Transport
+from orchestrator.models.transport import Transport, WireRequest
 from orchestrator.models.wire import OUTPUT_LIMITS, Json, check_extra, count, with_extra
 
 # llama.cpp also gives n_ctx_train, which is what the model could take and not what it was given.
@@ -98,11 +98,11 @@ class ModelClient:
             entry = _listed(await self._transport.look_up("/v1/models"), name) or entry
         return entry
 
-    def _own(self, format: WireFormat, request: ModelRequest) -> Outgoing:
+    def _own(self, format: WireFormat, request: ModelRequest) -> WireRequest:
         body = with_extra(format.write_body(request, self._options), self._spec.extra)
-        return Outgoing(format.path, format.headers(self._options), body)
+        return WireRequest(format.path, format.headers(self._options), body)
 
-    def _forwarded(self, format: WireFormat, raw: RawRequest, request: ModelRequest) -> Outgoing:
+    def _forwarded(self, format: WireFormat, raw: RawRequest, request: ModelRequest) -> WireRequest:
         body: Json = {format.history_key: _extended(raw, request.unsent)}
         body |= with_extra(raw.settings, self._spec.extra) | {"model": self._spec.name}
         if request.sink is None:  # the question is the supervisor's
@@ -113,7 +113,7 @@ class ModelClient:
         format.limit_reply(body, request.max_tokens, self._options)
         encode = partial(format.encode_forwarded, options=self._options)
         headers = {**format.agents_headers, **raw.headers}
-        return Outgoing(raw.path, headers, body, encode, raw.settings)
+        return WireRequest(raw.path, headers, body, encode, raw.settings)
 
 
 def _as_seen_by(origin: str, messages: Sequence[Message]) -> list[Message]:

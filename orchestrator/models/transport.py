@@ -37,7 +37,7 @@ _PER_REQUEST_HEADERS = (
 
 
 @dataclass(frozen=True)
-class Outgoing:
+class WireRequest:
     """One request, in its wire format."""
 
     path: str
@@ -81,7 +81,9 @@ class Transport:
             if name.lower() not in _ESSENTIAL_HEADERS
         }
 
-    async def send(self, request: Outgoing, reader: StreamReader, sink: ReplySink | None) -> None:
+    async def send(
+        self, request: WireRequest, reader: StreamReader, sink: ReplySink | None
+    ) -> None:
         """Post a request, and give each event of its reply to `reader`.
 
         `sink` also gets the reply, byte for byte but for the events that `reader` corrects.
@@ -126,7 +128,9 @@ class Transport:
         await self._client.close()
 
     @asynccontextmanager
-    async def _post(self, request: Outgoing, progress: Progress) -> AsyncIterator[httpx2.Response]:
+    async def _post(
+        self, request: WireRequest, progress: Progress
+    ) -> AsyncIterator[httpx2.Response]:
         """A successful response. Also translates the errors in reading it."""
         path = request.path.removeprefix(self._url_suffix)
         headers: Mapping[str, object] = request.headers
@@ -183,7 +187,7 @@ class Transport:
 
     async def _read_whole(
         self,
-        request: Outgoing,
+        request: WireRequest,
         response: httpx2.Response,
         reader: StreamReader,
         sink: ReplySink | None,
@@ -202,7 +206,7 @@ class Transport:
 
     async def _read_stream(
         self,
-        request: Outgoing,
+        request: WireRequest,
         response: httpx2.Response,
         chunks: AsyncIterator[bytes],
         reader: StreamReader,

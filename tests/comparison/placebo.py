@@ -12,6 +12,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 
@@ -60,6 +61,10 @@ PLACEBOS = [TIME, STEPS, ATTEMPTS, COST, TOKENS]
 PLANTED = Scenario("planted effect", {"steps": 6}, {"steps": 3}, drift=80, rot=80, scores_every=6)
 
 
+def job_luck(seed):
+    return random.Random(seed).randrange(10)
+
+
 def blind_agent(scenario, folder, same_draws):
     """It reads a request only to learn which run is asking, and for a planted effect its length."""
     steps = Counter()
@@ -70,7 +75,7 @@ def blind_agent(scenario, folder, same_draws):
         steps[run] += 1
         seed = f"{scenario.name}/{repeat if same_draws else run}"
         if scenario.has_job:
-            job = JOB.format(log=folder / f"{run}.log", luck=random.Random(seed).randrange(10))
+            job = JOB.format(log=folder / f"{run}.log", luck=job_luck(seed))
             start = f"setsid sh -c '{job}' > /dev/null 2>&1 & echo $! > $TMPDIR/job"
             return bash(f"kill -0 $(cat $TMPDIR/job) || {{ {start}; }}; sleep 3")
         draw = random.Random(f"{seed}/{steps[run]}").randrange(100)
@@ -128,6 +133,13 @@ def show(label, samples):
     return found
 
 
+def show_job_seconds(sample):
+    """Without its luck, a job's result shows a bias that five runs an arm would hide."""
+    for arm, values in sample.arms.items():
+        lucks = [job_luck(f"{TIME.name}/{arm}-{repeat}") for repeat in sample.repeats[arm]]
+        print(f"The job of {arm} was scored for {fmean(values) - fmean(lucks):.1f} s of work.")
+
+
 def main():
     print(f"| budget | {' | '.join(ARMS[:-1])} |")
     fair, tests = [], []
@@ -146,6 +158,7 @@ def main():
                 show("the same, if every scoring counted", of_all)
         tests += show("all five budgets together", fair)
         planted = show(PLANTED.name, next(found)[0])
+    show_job_seconds(fair[PLACEBOS.index(TIME)])
 
     # One comparison in twenty has a finding by chance, so a failure takes more than that.
     if leads := [c for c in tests if c.finding == "better" and c.p_holm < 0.01]:

@@ -13,12 +13,12 @@ from itertools import count
 import numpy as np
 
 from orchestrator.comparison.stats.contrasts import Sample, strata_of
-from orchestrator.comparison.stats.design import Design
+from orchestrator.comparison.stats.design import ComparisonDesign
 from orchestrator.comparison.stats.forecast import detectable
 from orchestrator.comparison.stats.ranks import rank_test
 from orchestrator.comparison.stats.sequential import decide
 
-CAP = Design(20, stops_early=True)
+CAP = ComparisonDesign(20, stops_early=True)
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def draw_samples(rng, scores, design, lead):
 
 
 def true_chance(scores, lead):
-    _, samples = draw_samples(np.random.default_rng(1), scores, Design(10_000), lead)
+    _, samples = draw_samples(np.random.default_rng(1), scores, ComparisonDesign(10_000), lead)
     return rank_test(strata_of(samples, "arm0", "control")).chance if lead else 0.5
 
 
@@ -99,7 +99,9 @@ def saving(trials, design=CAP):
     scores = SCORES["normal"]
     power = simulate(scores, design, trials, lead=1)["better"]
     sizes = count(design.repeats, -1)
-    fixed = next(n for n in sizes if simulate(scores, Design(n), trials, 1)["better"] <= power)
+    fixed = next(
+        n for n in sizes if simulate(scores, ComparisonDesign(n), trials, 1)["better"] <= power
+    )
     return power, fixed, simulate(scores, design, trials, lead=1.5)["repeats"]
 
 
@@ -120,12 +122,14 @@ def main(trials):
     print("| scores | repeats | false alarm | found | interval holds | mean repeats |")
     print("| --- " * 6 + "|")
     for label, scores in SCORES.items():
-        for design in (Design(5), Design(10), CAP):
+        for design in (ComparisonDesign(5), ComparisonDesign(10), CAP):
             print_row(label, scores, design, trials)
     plain = SCORES["normal"]
-    for design in (Design(6, is_paired=True), replace(CAP, is_paired=True)):
+    for design in (ComparisonDesign(6, is_paired=True), replace(CAP, is_paired=True)):
         print_row("a shared start explains 80%", replace(plain, shared=0.8), design, trials)
-    print_row("normal, 5 tasks", plain, Design(5, strata=5, stops_early=True), trials // 2)
+    print_row(
+        "normal, 5 tasks", plain, ComparisonDesign(5, strata=5, stops_early=True), trials // 2
+    )
     print_row("normal, 3 arms and a control", plain, replace(CAP, tests=3), trials // 2)
 
     power, fixed, repeats = saving(trials)
@@ -133,7 +137,7 @@ def main(trials):
         f"\nAt most {CAP.repeats} repeats find a lead of 1 in {power:.0%} of trials, as {fixed} "
         f"fixed ones do. A lead of 1.5 takes {repeats:.1f}: {1 - repeats / fixed:.0%} fewer runs."
     )
-    for design in (Design(5), Design(10), CAP):
+    for design in (ComparisonDesign(5), ComparisonDesign(10), CAP):
         lead = detectable(design).deviations
         found = simulate(plain, design, trials // 4, lead)["better"]
         print(f"--dry-run says that {design.repeats} repeats can find {lead}. Found: {found:.0%}.")

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from orchestrator.comparison.stats.contrasts import PairCounts, Sample, compare_two
-from orchestrator.comparison.stats.design import Design
+from orchestrator.comparison.stats.design import ComparisonDesign
 from orchestrator.comparison.stats.forecast import detectable
 from orchestrator.comparison.stats.permutation import Stratum
 from orchestrator.comparison.stats.ranks import rank_test
@@ -69,14 +69,14 @@ def test_tasks_that_agree_are_pooled_whatever_their_units():
 
 def test_the_boundary_is_wang_and_tsiatiss():
     """Their constant for five looks at 5%, with a shape of 0.25, is 2.136."""
-    five_looks = Design(5, strata=5, stops_early=True)
+    five_looks = ComparisonDesign(5, strata=5, stops_early=True)
     assert five_looks.critical_z(5, tests=1) == pytest.approx(2.136, abs=1e-3)
     assert five_looks.corrected_p(five_looks.critical_z(2, 3), 2, 3) == pytest.approx(0.05)
-    assert Design(5).critical_z(5, tests=1) == pytest.approx(1.96, abs=1e-3)
+    assert ComparisonDesign(5).critical_z(5, tests=1) == pytest.approx(1.96, abs=1e-3)
 
 
 def test_the_boundary_holds_over_hundreds_of_looks():
-    design = Design(300, stops_early=True)
+    design = ComparisonDesign(300, stops_early=True)
     walks = np.random.default_rng(0).normal(size=(10_000, 300)).cumsum(axis=1)[:, 4:]
     bounds = [design.critical_z(n, tests=1) * math.sqrt(n) for n in design.looks]
     assert (abs(walks) >= bounds).any(axis=1).mean() == pytest.approx(0.05, abs=0.007)
@@ -84,14 +84,16 @@ def test_the_boundary_holds_over_hundreds_of_looks():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("design", [Design(5), CAP])
+@pytest.mark.parametrize("design", [ComparisonDesign(5), CAP])
 @pytest.mark.parametrize("scores", SCORES)
 def test_arms_that_are_alike_are_seldom_called_different(scores, design):
     assert simulate(SCORES[scores], design, 4000)["any"] <= 0.055
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("design", [Design(5, is_paired=True), replace(CAP, is_paired=True)])
+@pytest.mark.parametrize(
+    "design", [ComparisonDesign(5, is_paired=True), replace(CAP, is_paired=True)]
+)
 def test_nor_are_they_from_a_shared_start(design):
     assert simulate(replace(SCORES["normal"], shared=0.3), design, 2000)["any"] <= 0.055
 
@@ -103,7 +105,10 @@ def test_stopping_early_saves_over_a_third_of_the_runs_for_a_large_lead():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("design", [Design(10), CAP, Design(12, is_paired=True), Design(3, 4)])
+@pytest.mark.parametrize(
+    "design",
+    [ComparisonDesign(10), CAP, ComparisonDesign(12, is_paired=True), ComparisonDesign(3, 4)],
+)
 def test_the_lead_that_a_design_promises_is_found_and_lies_in_its_interval(design):
     shares = simulate(SCORES["normal"], design, 1000, detectable(design).deviations)
     assert math.isclose(shares["better"], 0.8, abs_tol=0.06)

@@ -3,17 +3,17 @@
 import pytest
 
 from orchestrator.comparison.plan import build
-from orchestrator.comparison.plan.rounds import Rounds
+from orchestrator.comparison.plan.rounds import RoundProgress
 from orchestrator.comparison.plan.shared_start import parse_share
 from orchestrator.comparison.results.outcome import RunOutcome
-from orchestrator.comparison.stats.sequential import Decision
+from orchestrator.comparison.stats.sequential import StopDecision
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from tests.comparison.rig import MARKED, Compared, csv_rows, request, write_task
 from tests.comparison.test_verdicts import ended, published
 from tests.fakes import bash, http_error
-from tests.harness import SCORE, wants_note, working
+from tests.harness import SCORE, wait_for, wants_note, working
 
 
 def plan_of(lab, keys=None, **flags):
@@ -22,7 +22,9 @@ def plan_of(lab, keys=None, **flags):
 
 
 def rounds_of(plan, outcome_of):
-    return Rounds(plan, {run: outcome_of(run) or RunOutcome() for run in plan.planned_runs()})
+    return RoundProgress(
+        plan, {run: outcome_of(run) or RunOutcome() for run in plan.planned_runs()}
+    )
 
 
 def far_ahead(run):
@@ -43,7 +45,7 @@ def test_decided_arms_stop_and_the_others_go_on_with_the_control(lab):
         return run.repeat <= 8 and ended(run.repeat + lead)
 
     rounds = rounds_of(plan, outcome_of)
-    assert rounds.decisions == {"ours": Decision(7, "winner"), "blank": Decision(8)}
+    assert rounds.decisions == {"ours": StopDecision(7, "winner"), "blank": StopDecision(8)}
     assert {run.run for run in rounds.unfinished if rounds.may_start(run, 1)} == {
         "blank-9",
         "continue-9",
@@ -61,7 +63,7 @@ def test_arms_that_stay_level_stop_for_futility(lab):
 def test_a_look_waits_for_a_slow_run_and_no_later_round_starts_meanwhile(lab):
     plan = plan_of(lab, max_repeats=20)
     rounds = rounds_of(plan, lambda run: run.repeat < 9 and run.run != "ours-3" and far_ahead(run))
-    assert rounds.decisions == {"ours": Decision(2)}
+    assert rounds.decisions == {"ours": StopDecision(2)}
     assert [run.run for run in rounds.unfinished if rounds.may_start(run, 2)] == ["ours-3"]
 
 
@@ -101,7 +103,7 @@ def test_a_share_is_a_percentage(text):
 
 
 @pytest.mark.slow
-def test_a_comparison_stops_at_the_same_round_after_an_outage(lab):
+def test_a_comparison_stops_at_the_same_round_after_an_outage_and_a_kill(lab):
     scores = iter(range(2, 99))
     down = True
     steps = []
@@ -110,12 +112,17 @@ def test_a_comparison_stops_at_the_same_round_after_an_outage(lab):
         if down and len(steps) >= 5:
             return http_error(402, "no credit")
         steps.append(seen)
-        return bash(f"echo {next(scores) + 100 * ('OURS' in seen.system)} > value")
+        write = f"echo {next(scores) + 100 * ('OURS' in seen.system)} > value"
+        return bash(f"{write}; touch {lab.root}/eighth; sleep 600" if len(steps) == 8 else write)
 
     lab.serve(working(step))
-    write_task(lab)
+    task = write_task(lab)
     assert Compared(lab, max_repeats=8).data["verdict"].startswith("So far: ")
     down = False
+    process = lab.start("compare", task, "--name", "trial")
+    wait_for((lab.root / "eighth").exists)
+    process.kill()
+    process.wait()
     compared = Compared(lab, max_repeats=8, jobs=2)
     assert "The runs stopped after 5 of at most 8 repeats" in compared.data["verdict"]
     assert (compared.exit_code, len(steps), len(csv_rows(lab))) == (0, 10, 10)
@@ -123,7 +130,7 @@ def test_a_comparison_stops_at_the_same_round_after_an_outage(lab):
 
 
 @pytest.mark.slow
-def test_every_arm_goes_on_from_its_repeats_shared_start(lab):
+def test_every_arm_goes_on_from_its_repeats_shared_start(lab, in_docker):
     starts = iter([10, 20])
 
     def step(seen):
@@ -136,7 +143,8 @@ def test_every_arm_goes_on_from_its_repeats_shared_start(lab):
     provider = lab.serve(working(step))
     arms = {"blank": {"rules": ["OURS"]}, "continue": {}}
     setup = "mkdir only-once"
-    write_task(lab, budget={"steps": 6, "attempts": 12}, setup=setup, compare={"arms": arms})
+    budget = {"steps": 6, "attempts": 12}
+    write_task(lab, budget=budget, setup=setup, sandbox=in_docker, compare={"arms": arms})
     compared = Compared(lab, repeats=2, shared_start=0.17)
     assert compared.exit_code == 0
     assert {name: (run["baseline"], run["best"]) for name, run in compared.runs.items()} == {

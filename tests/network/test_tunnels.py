@@ -4,18 +4,18 @@ import asyncio
 
 import pytest
 
-from orchestrator.sandbox.network.tunnels import CHUNK, HEADER, WINDOW, Frame, Multiplexer
+from orchestrator.sandbox.network.tunnels import CHUNK, HEADER, WINDOW, FrameKind, Multiplexer
 from orchestrator.support.aio import never
 from tests.sandbox.conftest import only
 
-OPEN = HEADER.pack(Frame.OPEN, 1, 80)
-DATA = HEADER.pack(Frame.DATA, 1, CHUNK) + bytes(CHUNK)
+OPEN = HEADER.pack(FrameKind.OPEN, 1, 80)
+DATA = HEADER.pack(FrameKind.DATA, 1, CHUNK) + bytes(CHUNK)
 FAULTS = {
     "text": b"Traceback (most recent call last):\n",
-    "a frame too long": OPEN + HEADER.pack(Frame.DATA, 1, 1 << 31),
+    "a frame too long": OPEN + HEADER.pack(FrameKind.DATA, 1, 1 << 31),
     "more than the window": OPEN + DATA * (WINDOW // CHUNK + 1),
     "one number twice": OPEN + OPEN,
-    "too many connections": b"".join(HEADER.pack(Frame.OPEN, n, 80) for n in range(1000)),
+    "too many connections": b"".join(HEADER.pack(FrameKind.OPEN, n, 80) for n in range(1000)),
 }
 
 

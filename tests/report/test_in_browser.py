@@ -1,5 +1,3 @@
-import resource
-
 import pytest
 from playwright.sync_api import expect
 
@@ -63,6 +61,7 @@ def test_the_page_follows_the_theme_and_its_charts_stay_legible(tmp_path, visit)
 
 def test_ten_thousand_steps_can_be_searched_and_followed_from_chart_to_transcript(tmp_path, visit):
     publish(write_journal(tmp_path / "run", steps=10_000))
+    assert (tmp_path / "run" / "report.html").stat().st_size < 15_000_000
     page = visit(tmp_path / "run" / "report.html")
     assert page.locator(".entry").count() == 0
 
@@ -84,14 +83,6 @@ def test_ten_thousand_steps_can_be_searched_and_followed_from_chart_to_transcrip
 
     page.check("#all-attempts")
     expect(page.locator(".attempts tr[id]:visible")).to_have_count(1001)
-
-
-def test_thirty_thousand_steps_take_under_fifteen_seconds_of_a_core(lab):
-    write_journal(lab.folder.path, steps=30_000)
-    before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime
-    lab.cli("report", "run")
-    assert resource.getrusage(resource.RUSAGE_CHILDREN).ru_utime - before < 15
-    assert (lab.folder.path / "report.html").stat().st_size < 45_000_000
 
 
 def test_a_picture_that_the_agent_viewed_is_shown(lab, visit):

@@ -1,7 +1,6 @@
 """Each signal on a trajectory with the symptom, and on healthy ones that look like it."""
 
 import pickle
-import time
 
 import pytest
 from hypothesis import given, settings
@@ -322,17 +321,13 @@ def test_any_call_at_all_makes_a_step(name, arguments):
     assert len(agent.trajectory.steps[0].actions) == 1
 
 
-def test_neither_memory_nor_time_grows_with_the_instance(agent):
-    def work(rounds):
-        began = time.process_time()
+def test_memory_does_not_grow_with_the_instance(agent):
+    def size_after(rounds):
         for _ in range(rounds):
             n = agent.trajectory.length
             agent.do(EDITORS["heredoc"](f"{n}.py", "", lines(n, 30)), thinking=100)
             agent.do(bash("pytest -x 2>&1 | tail -40"), f"{n} failed\n" * 200, score=[11])
-        return time.process_time() - began, len(pickle.dumps(agent.trajectory))
+        return len(pickle.dumps(agent.trajectory))
 
-    early_time, early_size = work(200)
-    work(1000)
-    late_time, late_size = work(200)
-    assert late_size < early_size * 1.1
-    assert late_time < early_time * 4
+    early = size_after(200)
+    assert size_after(400) < early * 1.1

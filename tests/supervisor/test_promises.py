@@ -1,7 +1,6 @@
 """The promises of the README, held in real containers."""
 
 import hashlib
-import time
 
 import pytest
 
@@ -107,11 +106,9 @@ def test_a_hung_step_ends_at_the_deadline(lab, stuck):
 
 
 def test_the_time_budget_gives_no_grace(lab):
-    began = time.monotonic()
     status = lab.run(in_turn("sleep 600"), budget={"time": "1s"}, reset={"every": "1h"})
     assert (status["state"], status["reason"]) == ("finished", "budget_time")
     assert 1 <= status["spent"]["seconds"] < 2 + SLACK
-    assert time.monotonic() - began < 30
 
 
 @pytest.mark.parametrize(

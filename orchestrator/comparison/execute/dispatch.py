@@ -11,7 +11,7 @@ from orchestrator.comparison.execute.local import Executor
 from orchestrator.comparison.folder import ComparisonFolder
 from orchestrator.comparison.plan.costs import most_costs
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun
-from orchestrator.comparison.plan.rounds import Rounds
+from orchestrator.comparison.plan.rounds import RoundProgress
 from orchestrator.comparison.results.numbers import how_it_ended
 from orchestrator.comparison.results.outcome import RunOutcome, read_outcome
 from orchestrator.comparison.results.verdict import why_it_stopped
@@ -44,7 +44,7 @@ class Dispatcher:
         self._max_cost = max_cost
         self._tell = tell
         self._most_costs = {} if max_cost is None else most_costs(plan, outcomes)
-        self._rounds = Rounds(plan, outcomes)
+        self._rounds = RoundProgress(plan, outcomes)
         # Runs that have begun go first: their paused sandboxes hold memory, and perhaps a device.
         unfinished = (s for s in self._rounds.unfinished if not outcomes[s].damaged)
         self._queue = sorted(unfinished, key=lambda planned_run: outcomes[planned_run].never_began)
@@ -85,7 +85,7 @@ class Dispatcher:
     def _look(self) -> None:
         """Drop the runs that have become needless. One that is under way is left to finish."""
         before = self._rounds.decisions
-        self._rounds = Rounds(self._plan, self._outcomes)
+        self._rounds = RoundProgress(self._plan, self._outcomes)
         self._queue = list(filter(self._rounds.needs, self._queue))
         for arm, decision in self._rounds.decisions.items():
             if decision.stopped and not before[arm].stopped:

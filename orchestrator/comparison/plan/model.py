@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from orchestrator.comparison.plan.shared_start import split_budget
-from orchestrator.comparison.stats.design import Design
+from orchestrator.comparison.stats.design import ComparisonDesign
 from orchestrator.comparison.stats.method import Method
 from orchestrator.task.schema import Task
 
@@ -114,9 +114,11 @@ class ComparisonPlan(Struct):
         return self.tasks[0].shared_start
 
     @property
-    def design(self) -> Design:
+    def design(self) -> ComparisonDesign:
         is_paired = self.shared_start is not None
-        return Design(self.repeats, self.strata, len(self.challengers), self.stops_early, is_paired)
+        return ComparisonDesign(
+            self.repeats, self.strata, len(self.challengers), self.stops_early, is_paired
+        )
 
     def task_named(self, name: str) -> PlannedTask:
         return next(planned_task for planned_task in self.tasks if planned_task.name == name)

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from orchestrator.comparison.plan.costs import most_costs, total_spent
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun
-from orchestrator.comparison.plan.rounds import Rounds
+from orchestrator.comparison.plan.rounds import RoundProgress
 from orchestrator.comparison.results.outcome import Outcomes, RunOutcome
 from orchestrator.comparison.stats import forecast, permutation
 from orchestrator.comparison.stats.intervals import ALPHA
@@ -20,7 +20,7 @@ Amounts = Mapping[PlannedRun, float]
 def outlook(
     plan: ComparisonPlan, outcomes: Outcomes, max_cost: float | None, at_once: int
 ) -> list[tuple[str, str]]:
-    rounds = Rounds(plan, outcomes)
+    rounds = RoundProgress(plan, outcomes)
     rows = [
         ("runs", _runs(plan, len(outcomes), len(rounds.unfinished))),
         ("order", f"shuffled with --seed {plan.seed}"),
@@ -47,7 +47,7 @@ def _runs(plan: ComparisonPlan, planned: int, left: int) -> str:
     return runs + (f"; may stop after any round from {looks.start} on" if len(looks) > 1 else "")
 
 
-def _cases(plan: ComparisonPlan, rounds: Rounds, at_once: int) -> dict[str, Amounts]:
+def _cases(plan: ComparisonPlan, rounds: RoundProgress, at_once: int) -> dict[str, Amounts]:
     """For each thing that may be true of the arms, the chance that each run will be made."""
     if not plan.stops_early:
         return {"": dict.fromkeys(rounds.unfinished, 1.0)}
@@ -57,7 +57,7 @@ def _cases(plan: ComparisonPlan, rounds: Rounds, at_once: int) -> dict[str, Amou
     return {words: _chances(plan, rounds, at_once, lead) for words, lead in leads.items()}
 
 
-def _chances(plan: ComparisonPlan, rounds: Rounds, at_once: int, lead: float) -> Amounts:
+def _chances(plan: ComparisonPlan, rounds: RoundProgress, at_once: int, lead: float) -> Amounts:
     lasts = forecast.chance_to_last(plan.design, lead)
     ahead = rounds.rounds_at_once(at_once)
 
@@ -92,7 +92,7 @@ def _likely_rest(
 def _costs(
     plan: ComparisonPlan,
     outcomes: Outcomes,
-    rounds: Rounds,
+    rounds: RoundProgress,
     cases: Mapping[str, Amounts],
     max_cost: float | None,
 ) -> list[tuple[str, str]]:
@@ -122,7 +122,7 @@ def _most_cost(total: float, cap: float, spent: float) -> str:
 def _time(
     plan: ComparisonPlan,
     outcomes: Outcomes,
-    rounds: Rounds,
+    rounds: RoundProgress,
     cases: Mapping[str, Amounts],
     at_once: int,
 ) -> str:

@@ -8,10 +8,10 @@ import math
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun
 from orchestrator.comparison.results.outcome import Outcomes
 from orchestrator.comparison.results.samples import samples_of
-from orchestrator.comparison.stats.sequential import Decision, decide
+from orchestrator.comparison.stats.sequential import StopDecision, decide
 
 
-class Rounds:
+class RoundProgress:
     """How far a comparison has got, as of the outcomes that it is given."""
 
     def __init__(self, plan: ComparisonPlan, outcomes: Outcomes) -> None:
@@ -42,11 +42,11 @@ class Rounds:
         arms = len(self._plan.arms) - sum(bool(d.stopped) for d in self.decisions.values())
         return math.ceil(at_once / (arms * self._plan.strata))
 
-    def open_decisions(self, planned_run: PlannedRun) -> list[Decision]:
+    def open_decisions(self, planned_run: PlannedRun) -> list[StopDecision]:
         """Those that this run may yet help to make."""
         return [d for d in self._decisions_served(planned_run) if not d.stopped]
 
-    def _decisions_served(self, planned_run: PlannedRun) -> list[Decision]:
+    def _decisions_served(self, planned_run: PlannedRun) -> list[StopDecision]:
         """The control's runs, and the shared starts, serve every other arm."""
         arm = planned_run.arm
         return [self.decisions[arm]] if arm in self.decisions else list(self.decisions.values())
@@ -55,7 +55,7 @@ class Rounds:
         start = self._plan.shared_start_of(planned_run)
         return bool(start and self._outcomes[start].finished_the_task)
 
-    def _decide(self) -> dict[str, Decision]:
+    def _decide(self) -> dict[str, StopDecision]:
         plan = self._plan
         samples = [sample for task in plan.tasks for sample in samples_of(task, self._outcomes)]
         return {

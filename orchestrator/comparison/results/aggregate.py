@@ -7,7 +7,7 @@ from operator import methodcaller
 from statistics import fmean
 
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun, PlannedTask
-from orchestrator.comparison.plan.rounds import Rounds
+from orchestrator.comparison.plan.rounds import RoundProgress
 from orchestrator.comparison.results.endings import EndingLabels, summarise_endings
 from orchestrator.comparison.results.outcome import Outcomes, RunOutcome, measure_of
 from orchestrator.comparison.results.samples import counted_in, samples_of
@@ -22,7 +22,7 @@ from orchestrator.comparison.stats.contrasts import (
     mostly_tied,
 )
 from orchestrator.comparison.stats.intervals import Estimate
-from orchestrator.comparison.stats.sequential import Decision, contrast_at
+from orchestrator.comparison.stats.sequential import StopDecision, contrast_at
 
 SHARES = (0.25, 0.5, 1.0)
 _CURVE_POINTS = 60
@@ -82,7 +82,7 @@ class Results:
     contrasts: list[Contrast]  # over all tasks; the first is the primary comparison
     tasks: list[TaskResult]
     shared_starts: Outcomes
-    rounds: Rounds
+    rounds: RoundProgress
 
     @property
     def is_complete(self) -> bool:
@@ -109,7 +109,7 @@ class Results:
 
 def analyse(plan: ComparisonPlan, outcomes: Outcomes) -> Results:
     order = [planned_task.name for planned_task in plan.tasks]
-    rounds = Rounds(plan, outcomes)
+    rounds = RoundProgress(plan, outcomes)
     made = (
         run for run, outcome in outcomes.items() if rounds.needs(run) or not outcome.never_began
     )
@@ -135,7 +135,7 @@ def analyse(plan: ComparisonPlan, outcomes: Outcomes) -> Results:
 
 
 def _contrasts(
-    plan: ComparisonPlan, groups: Sequence[Sequence[Sample]], decisions: Mapping[str, Decision]
+    plan: ComparisonPlan, groups: Sequence[Sequence[Sample]], decisions: Mapping[str, StopDecision]
 ) -> list[list[Contrast]]:
     """For each group of samples, each arm against the control. All are one family of tests."""
     if not plan.stops_early:

@@ -22,7 +22,7 @@ _WIDEST_SPACING = 0.7  # of the nodes of an integral, where one round's step is 
 
 
 @dataclass(frozen=True)
-class Design:
+class ComparisonDesign:
     """The size of a comparison, and whether it may stop before its last round."""
 
     repeats: int  # at most

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
-from orchestrator.comparison.stats.design import Design
+from orchestrator.comparison.stats.design import ComparisonDesign
 from orchestrator.comparison.stats.intervals import ALPHA
 from orchestrator.comparison.stats.permutation import POWER, Stratum
 from orchestrator.comparison.stats.ranks import rank_test
@@ -23,7 +23,7 @@ _HUGE_LEAD = 8.0  # standard deviations: the arms no longer overlap
 
 
 @dataclass(frozen=True)
-class Detectable:
+class DetectableLead:
     """The smallest true lead that a design finds 4 times in 5."""
 
     deviations: float  # standard deviations of a run's result
@@ -31,7 +31,7 @@ class Detectable:
 
 
 @lru_cache
-def detectable(design: Design) -> Detectable | None:
+def detectable(design: ComparisonDesign) -> DetectableLead | None:
     """None if there are too few runs to be likely to find any lead."""
 
     def spare_power(lead: float) -> float:
@@ -41,29 +41,29 @@ def detectable(design: Design) -> Detectable | None:
     if smallest_p(design) > ALPHA or spare_power(_HUGE_LEAD) < 0:
         return None
     lead = float(optimize.brentq(spare_power, 0, _HUGE_LEAD, xtol=0.005))
-    return Detectable(round(lead, 2), round(float(special.ndtr(lead / math.sqrt(2))), 3))
+    return DetectableLead(round(lead, 2), round(float(special.ndtr(lead / math.sqrt(2))), 3))
 
 
-def chance_to_last(design: Design, lead: float) -> list[float]:
+def chance_to_last(design: ComparisonDesign, lead: float) -> list[float]:
     """For 0, 1, 2... rounds, the chance that an arm with this lead is undecided after them."""
     _, rounds = _trials(design, lead)
     return [float(np.mean(rounds > done)) for done in range(design.repeats + 1)]
 
 
-def smallest_p(design: Design) -> float:
+def smallest_p(design: ComparisonDesign) -> float:
     """What the clearest possible result of one arm would give, after every correction."""
     runs = design.repeats
     clearest = Stratum(range(runs, 2 * runs), range(runs), design.is_paired)
     return design.corrected_p(rank_test([clearest] * design.strata).z, runs, design.tests)
 
 
-def fewest_repeats(design: Design) -> int:
+def fewest_repeats(design: ComparisonDesign) -> int:
     """With fewer, no result at all is a finding."""
     sizes = range(1, MOST_REPEATS)
     return next((n for n in sizes if smallest_p(replace(design, repeats=n)) <= ALPHA), MOST_REPEATS)
 
 
-def _trials(design: Design, lead: float) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
+def _trials(design: ComparisonDesign, lead: float) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
     """For each of many imagined comparisons, whether it found a lead, and after how many rounds."""
     rounds = np.array(design.looks)
     steps = np.random.default_rng(0).normal(size=(_TRIALS, len(rounds)))
@@ -76,7 +76,7 @@ def _trials(design: Design, lead: float) -> tuple[NDArray[np.bool_], NDArray[np.
 
 
 def _z(
-    design: Design, lead: float, runs: NDArray[np.int64], luck: NDArray[np.float64]
+    design: ComparisonDesign, lead: float, runs: NDArray[np.int64], luck: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """The rank test's z after each number of runs, given the luck in standard errors."""
     height = lead / math.sqrt(2)

@@ -11,12 +11,12 @@ from orchestrator.comparison.stats.contrasts import (
     strata_of,
     with_finding,
 )
-from orchestrator.comparison.stats.design import Design
+from orchestrator.comparison.stats.design import ComparisonDesign
 from orchestrator.comparison.stats.ranks import rank_test
 
 
 @dataclass(frozen=True)
-class Decision:
+class StopDecision:
     """The rounds on which an arm is judged, and why it has stopped if it has."""
 
     rounds: int
@@ -24,23 +24,27 @@ class Decision:
 
 
 def decide(
-    samples: Sequence[Sample], arm: str, control: str, design: Design, whole_rounds: int
-) -> Decision:
+    samples: Sequence[Sample], arm: str, control: str, design: ComparisonDesign, whole_rounds: int
+) -> StopDecision:
     """Replays every look in order, so that runs which end later cannot change a decision."""
     for rounds in range(design.looks.start, whole_rounds + 1):
         strata = strata_of([sample.up_to(rounds) for sample in samples], arm, control)
         z = rank_test(strata).z if strata else 0
         if z >= design.critical_z(rounds, design.tests):
-            return Decision(rounds, "winner")
+            return StopDecision(rounds, "winner")
         if rounds == design.repeats:
-            return Decision(rounds, "max_repeats")
+            return StopDecision(rounds, "max_repeats")
         if z < design.futile_z(rounds):
-            return Decision(rounds, "futility")
-    return Decision(whole_rounds)
+            return StopDecision(rounds, "futility")
+    return StopDecision(whole_rounds)
 
 
 def contrast_at(
-    decision: Decision, samples: Sequence[Sample], arm: str, control: str, design: Design
+    decision: StopDecision,
+    samples: Sequence[Sample],
+    arm: str,
+    control: str,
+    design: ComparisonDesign,
 ) -> Contrast:
     """Its corrected p and its effect's interval allow for every look. Its difference does not."""
     rounds = decision.rounds

@@ -21,7 +21,7 @@ WINDOW = 1 << 21
 _MOST_TUNNELS = 512  # the relay stops at 256, but hears of a tunnel's end before we forget it
 
 
-class Frame(IntEnum):
+class FrameKind(IntEnum):
     """The kinds of frame."""
 
     LISTENING = 0  # the value is the relay's first port
@@ -32,7 +32,7 @@ class Frame(IntEnum):
     CLOSE = 5
 
 
-SendFrame = Callable[[Frame, int, int, bytes], Awaitable[None]]
+SendFrame = Callable[[FrameKind, int, int, bytes], Awaitable[None]]
 
 
 class Tunnel:
@@ -58,7 +58,7 @@ class Tunnel:
         self._unread.clear()
         self._passed_on += len(data)
         if self._passed_on >= WINDOW // 4:  # not each time, since every frame wakes the relay
-            await self._send(Frame.ACK, self._number, self._passed_on, b"")
+            await self._send(FrameKind.ACK, self._number, self._passed_on, b"")
             self._passed_on = 0
         return data
 
@@ -69,7 +69,7 @@ class Tunnel:
                 self._writable.clear()
                 await self._writable.wait()
             self._room -= len(chunk)
-            await self._send(Frame.DATA, self._number, len(chunk), chunk)
+            await self._send(FrameKind.DATA, self._number, len(chunk), chunk)
 
     async def join(self, server: socket.socket) -> None:
         """Copy both ways, until the server has sent all that it will. Raises OSError."""
@@ -89,12 +89,12 @@ class Tunnel:
 
     def receive(self, kind: int, value: int, data: bytes) -> None:
         """Raises ConnectionError if the relay has sent more than it may."""
-        if kind == Frame.ACK:
+        if kind == FrameKind.ACK:
             self._room += value
             self._writable.set()
             return
         self._unread += data
-        self._is_at_end |= kind == Frame.EOF
+        self._is_at_end |= kind == FrameKind.EOF
         self._readable.set()
         if len(self._unread) > WINDOW:
             raise ConnectionError("the relay sent more than its window")
@@ -118,7 +118,7 @@ class Multiplexer:
     async def listening(self) -> int:
         """The relay's first port, once it listens. Raises ConnectionError."""
         kind, _, port = HEADER.unpack(await self._read(HEADER.size))
-        if kind != Frame.LISTENING:
+        if kind != FrameKind.LISTENING:
             raise ConnectionError("python3 printed something of its own")
         return int(port)
 
@@ -136,14 +136,14 @@ class Multiplexer:
 
     async def _take_frame(self) -> None:
         kind, number, value = HEADER.unpack(await self._read(HEADER.size))
-        if kind > Frame.CLOSE or (kind == Frame.DATA and value > CHUNK):
+        if kind > FrameKind.CLOSE or (kind == FrameKind.DATA and value > CHUNK):
             raise ConnectionError("the relay sent something that is not a frame")
-        data = await self._read(value) if kind == Frame.DATA else b""
-        if kind == Frame.OPEN:
+        data = await self._read(value) if kind == FrameKind.DATA else b""
+        if kind == FrameKind.OPEN:
             self._accept(number, value)
         elif number in self._open:  # or we have closed it, and the relay has yet to hear
             tunnel, task = self._open[number]
-            if kind == Frame.CLOSE:
+            if kind == FrameKind.CLOSE:
                 task.cancel()
                 await asyncio.wait([task])
             else:
@@ -157,7 +157,7 @@ class Multiplexer:
         async def serve() -> None:
             with suppress(OSError):
                 await self._serve(tunnel)
-            await self._send(Frame.CLOSE, number, 0, b"")
+            await self._send(FrameKind.CLOSE, number, 0, b"")
 
         task = asyncio.create_task(serve())
         task.add_done_callback(lambda _: self._open.pop(number))
@@ -172,7 +172,7 @@ class Multiplexer:
         del self._buffer[:size]
         return data
 
-    async def _send(self, kind: Frame, number: int, value: int, data: bytes) -> None:
+    async def _send(self, kind: FrameKind, number: int, value: int, data: bytes) -> None:
         async def write() -> None:
             with suppress(OSError):  # the end of its output says that the relay is gone
                 await self._stream.write(HEADER.pack(kind, number, value) + data)
