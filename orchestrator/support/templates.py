@@ -49,7 +49,7 @@ class Templates:
             own = {f"{name}.j2": path.read_text("utf-8-sig") for name, path in replaced.items()}
         except (OSError, UnicodeDecodeError) as error:
             raise InputError(f"A file under prompts cannot be read as UTF-8: {error}") from None
-        self._jinja = _environment(own)
+        self._jinja = _environment(own) if own else _shipped()
 
     def render(self, name: str, /, **values: object) -> str:
         try:

@@ -1,9 +1,11 @@
 """What a comparison is to run. Stored as comparison.json: add fields with defaults, change none."""
 
+import json
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct, field
@@ -44,7 +46,13 @@ class PlannedTask(Struct):
 
     def task(self, arm: str | None = None) -> Task:
         """With no arm, any one's: enough for what the arms must share."""
-        return Task.model_validate(self.arms[arm] if arm else next(iter(self.arms.values())))
+        return _validated(json.dumps(self.arms[arm] if arm else next(iter(self.arms.values()))))
+
+
+@lru_cache(maxsize=256)
+def _validated(task_json: str) -> Task:
+    """The results ask for a task at every point of every curve."""
+    return Task.model_validate(json.loads(task_json))
 
 
 class CompareInvocation(Struct, frozen=True):

@@ -1,10 +1,17 @@
 """What the sections of a task have in common."""
 
-from typing import Self
+from functools import cache
+from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from orchestrator.task.sections.types import Count, Duration, Money
+
+
+@cache
+def adapter_for(kind: Any) -> TypeAdapter[Any]:
+    """Validates a value outside a section. Building one takes milliseconds, so each is kept."""
+    return TypeAdapter(kind)
 
 
 class Section(BaseModel):

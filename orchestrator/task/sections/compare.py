@@ -6,14 +6,13 @@ from typing import Annotated, Any, Self
 from pydantic import (
     BeforeValidator,
     Field,
-    TypeAdapter,
     ValidationError,
     field_serializer,
     model_validator,
 )
 
 from orchestrator.task.load.problems import either
-from orchestrator.task.sections.base import Section
+from orchestrator.task.sections.base import Section, adapter_for
 from orchestrator.task.sections.types import Count, Json, Name, Words
 
 USUAL_CONTROL = "continue"
@@ -37,7 +36,7 @@ def _arms(value: Any) -> Any:
         raise ValueError("a comparison needs two arms or more, such as [memento, continue]")
     for name in names:
         try:
-            TypeAdapter(Name).validate_python(name)
+            adapter_for(Name).validate_python(name)
         except ValidationError as error:
             raise error.errors()[0]["ctx"]["error"] from None
         if names.count(name) > 1:
@@ -69,7 +68,7 @@ class Compare(Section):
     @field_serializer("arms")
     def _as_typed(self, arms: object) -> object:
         """Stored as text, the number in `extra: {top_k: 5}` would come back quoted."""
-        return TypeAdapter(Json).validate_python(arms)
+        return adapter_for(Json).validate_python(arms)
 
     @property
     def overlays(self) -> dict[str, Overlay]:

@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, TypeAdapter, ValidationError
+from pydantic import BeforeValidator, ValidationError
 
+from orchestrator.task.sections.base import adapter_for
 from orchestrator.task.sections.types import Flag
 
 HOST_SETS = {
@@ -99,7 +100,7 @@ def _network(value: object) -> object:
     if isinstance(value, list | tuple):
         return tuple(dict.fromkeys(map(_item, value))) or False
     with suppress(ValidationError):
-        return TypeAdapter(Flag).validate_python(value)
+        return adapter_for(Flag).validate_python(value)
     word = str(value).strip().lower()
     if re.fullmatch(r"[\w-]*", word) and word not in (*HOST_SETS, "localhost"):
         raise ValueError(

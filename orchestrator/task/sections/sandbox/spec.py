@@ -10,12 +10,11 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    TypeAdapter,
     ValidationError,
     model_validator,
 )
 
-from orchestrator.task.sections.base import Section
+from orchestrator.task.sections.base import Section, adapter_for
 from orchestrator.task.sections.sandbox.kinds import KINDS, Capabilities, SandboxKind
 from orchestrator.task.sections.sandbox.network import Network
 from orchestrator.task.sections.sandbox.secrets import SecretNames
@@ -71,9 +70,9 @@ def _variables(env: dict[str, str]) -> dict[str, str]:
 
 def _flag_or_patterns(value: object) -> object:
     with suppress(ValidationError):
-        return TypeAdapter(Flag).validate_python(value)
+        return adapter_for(Flag).validate_python(value)
     try:
-        return TypeAdapter(Patterns).validate_python(value)
+        return adapter_for(Patterns).validate_python(value)
     except ValidationError as error:  # or the union would ask only for true or false
         raise ValueError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
