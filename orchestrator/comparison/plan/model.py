@@ -1,15 +1,17 @@
 """What a comparison is to run. Stored as comparison.json: add fields with defaults, change none."""
 
+import json
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct, field
 
 from orchestrator.comparison.plan.shared_start import split_budget
-from orchestrator.comparison.stats.design import Design
+from orchestrator.comparison.stats.design import ComparisonDesign
 from orchestrator.comparison.stats.method import Method
 from orchestrator.task.schema import Task
 
@@ -44,7 +46,13 @@ class PlannedTask(Struct):
 
     def task(self, arm: str | None = None) -> Task:
         """With no arm, any one's: enough for what the arms must share."""
-        return Task.model_validate(self.arms[arm] if arm else next(iter(self.arms.values())))
+        return _validated(json.dumps(self.arms[arm] if arm else next(iter(self.arms.values()))))
+
+
+@lru_cache(maxsize=256)
+def _validated(task_json: str) -> Task:
+    """The results ask for a task at every point of every curve."""
+    return Task.model_validate(json.loads(task_json))
 
 
 class CompareInvocation(Struct, frozen=True):
@@ -114,9 +122,11 @@ class ComparisonPlan(Struct):
         return self.tasks[0].shared_start
 
     @property
-    def design(self) -> Design:
+    def design(self) -> ComparisonDesign:
         is_paired = self.shared_start is not None
-        return Design(self.repeats, self.strata, len(self.challengers), self.stops_early, is_paired)
+        return ComparisonDesign(
+            self.repeats, self.strata, len(self.challengers), self.stops_early, is_paired
+        )
 
     def task_named(self, name: str) -> PlannedTask:
         return next(planned_task for planned_task in self.tasks if planned_task.name == name)
