@@ -1,75 +1,86 @@
+"""What the charts are given to draw. test_charts_in_browser.py has what a person does with them."""
+
+import hashlib
 import math
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.report.charts.axes import fit
-from orchestrator.report.charts.svg import Axis, Band, Chart, Mark, Point, Series, lay_out
+from orchestrator.report import charts
+from orchestrator.report.charts import first_view
+from orchestrator.report.charts.figure import Band, Point, Series
+from orchestrator.report.charts.run import charts_of
+from orchestrator.report.data.history import History
+from orchestrator.report.write import write_index
+from tests.harness import SCORE, VALUE, in_turn
+from tests.report.journals import NIGHT, write_scores
 
 
-def laid_out(*series, marks=()):
-    return lay_out(Chart("Title", Axis(), Axis(), series, marks))
-
-
-def corners(line):
-    return [tuple(map(float, corner.split(","))) for corner in line.split()]
+def lowest_first(scores):
+    """The first view of these scores, one a minute, where lower is better."""
+    bests = []
+    for minute, score in enumerate(scores):
+        if not bests or score < bests[-1].y:
+            bests.append(Point(minute, score))
+    return first_view.of_scores(scores, bests, len(scores) - 1)
 
 
 @pytest.mark.parametrize(
-    ("axis", "values", "labels"),
+    ("scores", "view"),
     [
-        (Axis(unit="seconds", zero=True), [6 * 3600], "0 1h 2h 3h 4h 5h 6h"),
-        (Axis(unit="money", zero=True), [0.9], "0 $0.20 $0.40 $0.60 $0.80"),
-        (Axis(zero=True), [190_000], "0 50k 100k 150k"),
-        (Axis(), [2.6311, 2.6355], "2.632 2.633 2.634 2.635"),
-        (Axis(whole=True), [1, 3], "1 2 3"),
-        (Axis(log=True), [0.9, 20_000], "1 10 100 1k 10k"),
-        (Axis(log=True), [-100, 100], "-100 -50 0 50 100"),
+        ([147_734, 931, 895], (895, 931)),
+        ([147_734, 18_532, 931, 926, 921, 915, 909, 903, 899, 895], (895, 931)),
+        ([147_734, 931, 940, 935, 950], (931, 950)),  # later work that gained nothing
+        ([147_734, 931, 915, 895, *[147_734] * 2, *[900] * 20], (895, 931)),  # gains came early
+        ([100, 98, 5000, 95, 96, 90], (90, 100)),  # one bad idea
+        ([-1, -900, -910, -931], (-931, -900)),
+        ([100, 80, 70, 65, 62], None),
+        ([100_000, 10_000, 1000, 100, 10], None),  # a log scale shows all of it
+        ([147_734, 931], None),
+        ([5, 5, 5], None),
     ],
 )
-def test_ticks_are_round_numbers(axis, values, labels):
-    assert " ".join(fit(axis, values, 6).ticks.values()) == labels
+def test_the_first_view_leaves_out_only_what_would_flatten_the_later_work(scores, view):
+    assert lowest_first(scores) == view
 
 
 @settings(deadline=None)
-@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=4), st.booleans())
-def test_any_scores_fit_on_an_axis(values, log):
-    scale = fit(Axis(log=log), values, 8, margin=0.08)
-    assert all(-0.01 <= scale.share(value) <= 100.01 for value in [*values, *scale.ticks])
-    assert len(set(scale.ticks.values())) == len(scale.ticks) >= 1
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=8))
+def test_the_best_is_always_in_the_first_view(scores):
+    low, high = lowest_first(scores) or (-math.inf, math.inf)
+    assert low <= min(scores) < high
 
 
-def test_a_long_line_is_thinned_and_keeps_its_spike():
-    points = [Point(x, 1000 if x == 12_345 else x % 7) for x in range(30_000)]
-    layout = laid_out(Series("", points))
-    drawn = corners(layout.drawings[0].line)
-    assert len(drawn) < 2100
-    assert min(y for _, y in drawn) == round(100 - layout.y.share(1000), 2)
+def test_the_first_view_of_a_comparison_has_every_arm_and_its_band():
+    def arm(*means):
+        band = [Band(x, mean - 5, mean + 5) for x, mean in enumerate(means)]
+        return Series("", [Point(*point) for point in enumerate(means)], "step", band)
+
+    arms = [arm(147_734, 931, 920, 895), arm(147_734, 990, 980, 970)]
+    assert first_view.of_curves(arms) == (890, 995)
 
 
-def test_a_cloud_of_dots_is_thinned_and_keeps_its_outlier():
-    cloud = [Point(x, math.sin(x)) for x in range(20_000)]
-    dots = laid_out(Series("", [Point(7, 3, "outlier"), *cloud], "points")).drawings[0].dots
-    assert len(dots) <= 1500
-    assert "outlier" in {dot.label for dot in dots}
+def test_both_score_charts_and_each_metric_have_a_first_view(tmp_path):
+    folder = write_scores(
+        tmp_path / "run", NIGHT, lambda n: {"ok": True, "size": 10**6 if n == 3 else 50 + n}
+    )
+    by_time, by_cost, metric, *_ = charts_of(History(folder))
+    assert by_time.y.first_view == by_cost.y.first_view == (895, 940)
+    assert [(c.name, c.y.first_view) for c in metric.choices] == [("size", (50, 65)), ("ok", None)]
+    assert len(write_index(tmp_path).read_bytes()) < 50_000  # a page with no chart has no library
 
 
-def test_a_step_and_its_band_hold_their_value_until_the_next_point():
-    series = Series("", [Point(0, 1), Point(1, 2)], "step", [Band(0, 0, 2), Band(1, 1, 3)])
-    (drawing,) = laid_out(series).drawings
-    start, turn, end = corners(drawing.line)
-    assert turn == (end[0], start[1])
-    assert [x for x, _ in corners(drawing.band)] == [0, 100, 100, 100, 100, 0]
+def test_a_change_to_the_task_is_marked_where_it_happened(lab):
+    lab.run(in_turn("echo 2 > value; score"), VALUE, score=SCORE, budget={"steps": 1})
+    lab.resume("budget.steps=2")
+    context = next(chart for chart in charts_of(History(lab.folder)) if chart.title == "Context")
+    (mark,) = [mark for mark in context.marks if mark.kind == "task changed"]
+    assert (mark.x, mark.title) == (1.5, "The task was changed: budget.steps")
 
 
-def test_a_failure_is_not_drawn_as_zero():
-    layout = laid_out(Series("", [Point(0, 50), Point(1, None), Point(2, 60)], "points"))
-    assert layout.y.low > 40
-    assert [dot.y is None for dot in layout.drawings[0].dots] == [False, True, False]
-
-
-def test_crowded_marks_keep_their_lines_and_thin_their_labels():
-    marks = laid_out(marks=[Mark(n, str(n)) for n in range(60)]).marks
-    assert len(marks) == 60
-    assert 5 < sum(bool(mark.label) for mark in marks) < 15
+def test_the_library_is_the_one_that_its_readme_names():
+    folder = Path(charts.__file__).parent / "browser" / "chartjs"
+    digest = hashlib.sha256((folder / "chart.min.js").read_bytes()).hexdigest()
+    assert digest in (folder / "README.md").read_text()

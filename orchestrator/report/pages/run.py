@@ -12,6 +12,7 @@ from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.journal.state.run import RunState
 from orchestrator.report.charts.run import charts_of
 from orchestrator.report.data import diffs
+from orchestrator.report.data.attempt_diffs import diffs_of
 from orchestrator.report.data.family import family_of
 from orchestrator.report.data.history import History
 from orchestrator.report.pages.base import TEMPLATES, render
@@ -40,6 +41,7 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
     output_limit = min(4000, _ALL_OUTPUT // max(len(attempts), 1))
     return render(
         TEMPLATES / "run.html",
+        has_charts=True,
         history=history,
         state=state,
         status=status,
@@ -51,6 +53,7 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
         strip=history.forks.strip(state.task.score),
         in_view={attempt.number for attempt in (in_view or attempts)[-_ROWS:]},
         clipped=lambda output: clip(output, output_limit),
+        attempt_diffs=diffs_of(folder, history),
         changes=_changes(folder, state),
         family=family_of(folder, state),
         list_points=list_points,
