@@ -129,7 +129,7 @@ def _latest(folder: RunFolder, state: RunState, store: Store) -> SelectedWork:
         warnings += warning_about(
             "This includes the agent's changes to files that scoring guards", guarded
         )
-        attempt = next((a for a in reversed(state.attempts) if a.tree == graded), None)
+        attempt = next((a for a in reversed(state.comparable_attempts) if a.tree == graded), None)
         if attempt and attempt.value is not None and not guarded:
             work.label += f", which scored {format_score(attempt.value)}"
         else:

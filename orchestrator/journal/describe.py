@@ -67,6 +67,7 @@ HOST_OUTCOMES: dict[e.HostOutcome, str] = {
 
 _SCORE_LABELS: dict[e.Scorer, str] = {
     "baseline": "baseline",
+    "rescore": "scored again",
     "confirm": "confirmation of the best",
     "confirm_baseline": "confirmation of the baseline",
 }
@@ -108,7 +109,7 @@ def describe_refusal(category: str | None, explanation: str | None) -> str:
 
 def describe_event(event: e.Event, state: RunState) -> str | None:
     """None for bookkeeping. The text is safe to print."""
-    line = _of_the_work(event, state) or _of_the_run(event)
+    line = _of_the_work(event, state) or _of_the_run(event) or _of_people(event)
     if state.created.rehearsal and (output := _output_of_failure(event)):
         # Finding these is what a rehearsal is for. The cause is usually at the end.
         line = f"{line or 'that failed'}: {output[-200:]}"
@@ -142,6 +143,9 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             if event.source and event is next(filter(lambda a: a.source, state.attempts), None):
                 line += f", read from `{event.source.text}`"
             return line
+        case e.Rescored() if state.best:
+            baseline = format_score(state.baseline.value if state.baseline else None)
+            return f"the best is now {format_score(state.best.value)} (baseline {baseline})"
         case e.HostRequested() if event.outcome != "reached":
             return f"{event.by} asked for {event.host} ({HOST_OUTCOMES[event.outcome]})"
         case e.DoneChecked():
@@ -183,8 +187,15 @@ def _of_the_run(event: e.Event) -> str | None:
             return f"lane {event.lane} leads, because {event.how}"
         case e.Noticed():
             return f"telling the agent: {event.text}"
+    return None
+
+
+def _of_people(event: e.Event) -> str | None:
+    match event:
         case e.Steered():
             return f"{'new rule' if event.pinned else 'message'}: {event.text}"
+        case e.Unpinned():
+            return f"rule removed: {event.text}"
         case e.NoteEdited():
             return f"note {event.number} edited by a person"
         case e.TaskChanged():

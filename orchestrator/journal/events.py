@@ -65,7 +65,15 @@ STEPS: tuple[Purpose, ...] = ("work", "delegate")  # the replies that count as s
 PromptKind = Literal["notice", "nudge", "note", "verdict", "summary", "aside", "rules", "agent"]
 Question = Literal["struggle", "no_alternative", "outcome"]
 EndingLabel = Literal["confident", "uncertain", "gave_up", "no_answer"]
-Scorer = Literal["baseline", "agent", "supervisor", "confirm", "confirm_baseline", "final"]
+Scorer = Literal[
+    "baseline", "agent", "supervisor", "confirm", "confirm_baseline", "final", "rescore"
+]
+Effect = Literal["recheck", "rescore", "restart"]
+"""What a change to the task entails.
+
+With `recheck`, no earlier check is reused for the same files. With `rescore`, the baseline and the
+best are scored again. With `restart`, every sandbox is restarted, which ends its jobs.
+"""
 Occasion = Literal["checkpoint", "strategy"]
 """On equal terms, why a check was made that the agent did not ask for.
 
@@ -157,6 +165,13 @@ class TaskChanged(Event, tag="task_changed"):
 
     task: dict[str, Any]
     changes: dict[str, tuple[Any, Any]]
+    effects: tuple[Effect, ...] = ()
+    notice: str = ""  # for a conversation that goes on
+    fresh_notice: str = ""  # for a new instance, whose opening already has the goal and the rules
+
+
+class Rescored(Event, tag="rescored"):
+    """The scorings that followed a change are complete, and replace all earlier scores."""
 
 
 class RunEnding(Event, tag="run_ending"):
@@ -233,6 +248,10 @@ class SandboxSaved(Event, tag="sandbox_saved"):
     image: str
 
 
+class SandboxRestarted(Event, tag="sandbox_restarted"):
+    """The lane's sandbox now has the settings of the changed task."""
+
+
 class Restored(Event, tag="restored"):
     """The lane has a new sandbox, and a workspace written from a snapshot."""
 
@@ -270,6 +289,7 @@ class Scored(Event, tag="scored"):
     seconds: float
     source: ScoreSource | None = None
     occasion: Occasion | None = None
+    rescores: int | None = None  # the seq of the attempt that it repeats, whose `instance` it has
 
 
 class DoneChecked(Event, tag="done_checked"):
@@ -455,6 +475,14 @@ class Steered(Event, tag="steered"):
     request: str
 
 
+class Unpinned(Event, tag="unpinned"):
+    """A person has removed a pinned rule. `notice` is for the conversations that have heard it."""
+
+    text: str
+    notice: str
+    request: str
+
+
 class Noticed(Event, tag="noticed"):
     """Something to tell the agent before its next request."""
 
@@ -578,6 +606,7 @@ AnyEvent = (
     | WindowOpened
     | ModelChecked
     | TaskChanged
+    | Rescored
     | RunEnding
     | RunEnded
     | Busy
@@ -588,6 +617,7 @@ AnyEvent = (
     | WorkspaceCopied
     | SetupFinished
     | SandboxSaved
+    | SandboxRestarted
     | Restored
     | SnapshotTaken
     | Scored
@@ -612,6 +642,7 @@ AnyEvent = (
     | InstanceParked
     | InstanceContinued
     | Steered
+    | Unpinned
     | Noticed
     | ThreadOpened
     | Prompted

@@ -29,6 +29,12 @@ class Steer(Record, frozen=True, tag="steer"):
     pinned: bool
 
 
+class Unpin(Record, frozen=True, tag="unpin"):
+    """Removes the pinned rule that has this text."""
+
+    text: str
+
+
 class EditNote(Record, frozen=True, tag="edit"):
     """With the text unchanged, this only ends the wait for a review."""
 
@@ -36,7 +42,7 @@ class EditNote(Record, frozen=True, tag="edit"):
     text: str
 
 
-Instruction = StopRun | ResetNow | Steer | EditNote
+Instruction = StopRun | ResetNow | Steer | Unpin | EditNote
 
 
 def put(folder: RunFolder, request: Instruction) -> str:

@@ -69,6 +69,7 @@ class Journal:
 
     def read_secrets(self, task: Task) -> None:
         """Both at one time, so that no sandbox is given a value that would not be redacted."""
+        task = self.state.with_former_secrets(task)
         self.secret_values = secret_values(task)
         self.secrets = secrets_of(task)
 
@@ -109,7 +110,7 @@ class Journal:
         event.clock = round(self.clock(event.lane).read(), 3)
         if isinstance(event, e.InstanceStarted):
             event.instance = len(self.state.instances) + 1
-        elif instance:
+        elif instance and not (isinstance(event, e.Scored) and event.rescores):
             event.instance = instance.number
         return Redactor(self.secrets).redact_json(msgspec.json.encode(event)) + b"\n"
 

@@ -260,7 +260,7 @@ class Sandbox(Protocol):
 
     # Its life
 
-    async def start(self) -> None:
+    async def start(self) -> StartResult:
         """Start it now, without calling `on_start`."""
 
     async def start_early(self) -> None:
@@ -271,6 +271,12 @@ class Sandbox(Protocol):
 
     async def pause(self) -> None:
         """Suspend every process, until the next command. The workspace is left readable."""
+
+    async def stop(self) -> None:
+        """End every process, so that its next start has the settings that the task then has.
+
+        The workspace and `control` stay. In a kind with `images`, other files need `save` first.
+        """
 
     async def remove(self) -> None:
         """End every process, and delete all but a workspace that is the run's or a series'."""

@@ -97,6 +97,8 @@ class Trajectory:
                 self._run_written(self._written, event.text)
             case e.Scored(by="agent" | "supervisor"):
                 self._score(event)
+            case e.Rescored():
+                self.best = None  # it was measured under other settings
             case e.Steered():
                 self._was_asked = True
 

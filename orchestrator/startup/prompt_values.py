@@ -40,6 +40,8 @@ def task_values(task: Task) -> dict[str, object]:
         "resets": task.reset.enabled,
         "restores": task.restore == "best",
         "carries_note": "note" in task.carry,
+        "carries_attempts": "attempts" in task.carry,
+        "attempts": "",
         **dict.fromkeys(("workdir", "limits", "briefing", "baseline", "best", "direction"), ""),
         **dict.fromkeys(("note", "note_origin", "person_lines", "hardware", "programs"), ""),
     }
@@ -62,9 +64,9 @@ def left_out(task: Task) -> Iterator[str]:
     if not (own := {name: path for name, path in task.prompts if path}):
         return
     templates = Templates(own)
-    values = task_values(task) | {"goal": "<GOAL>", "note": "<NOTE>"}
-    carries_note = "note" in task.carry and task.reset.enabled
-    for name, needed in (("first", ["goal"]), ("instance", ["goal", *["note"] * carries_note])):
+    values = task_values(task) | {"goal": "<GOAL>", "note": "<NOTE>", "attempts": "<ATTEMPTS>"}
+    carried = [key for key in ("note", "attempts") if key in task.carry and task.reset.enabled]
+    for name, needed in (("first", ["goal"]), ("instance", ["goal", *carried])):
         sent = templates.render("system", **values) + templates.render(name, **values)
         for key in needed:
             if f"<{key.upper()}>" not in sent:

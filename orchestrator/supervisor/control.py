@@ -3,16 +3,18 @@
 import asyncio
 import time
 
+from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.journal import inbox
 from orchestrator.journal.folder import Occupied, RunFolder
 from orchestrator.journal.state.lane import Note
+from orchestrator.journal.state.run import RunState
 from orchestrator.journal.writer import Journal
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.supervisor.limits.triggers import lane_over
 from orchestrator.support.files import write_whole
 from orchestrator.support.templates import message
-from orchestrator.support.text import printable
+from orchestrator.support.text import one_line, printable
 from orchestrator.support.units import rough_duration
 
 
@@ -35,6 +37,30 @@ def deliver(folder: RunFolder, request: inbox.Instruction, timeout: float = 10) 
     return not inbox.is_waiting(folder, name)
 
 
+def find_pinned_rule(state: RunState, text: str) -> str:
+    """The one rule that `text` is, numbers or is a part of. Raises InputError."""
+    rules = list(dict.fromkeys(state.pinned))
+    text = printable(text).strip()
+    numbered = {str(number): rule for number, rule in enumerate(rules, 1)}
+    if text in rules:
+        return text
+    if text in state.task.rules:
+        raise InputError(
+            "That rule is the task's own, and was not pinned. To remove it, list the rules that "
+            "stay in `orchestrate resume RUN --set rules=[...]`."
+        )
+    if not rules:
+        raise InputError("This run has no pinned rule.")
+    if text in numbered:
+        return numbered[text]
+    found = [rule for rule in rules if text.casefold() in rule.casefold() and not text.isdigit()]
+    if len(found) == 1:
+        return found[0]
+    problem = "More than one pinned rule fits" if found else "No pinned rule fits"
+    listed = "".join(f"\n  {number}. {one_line(rule, 200)}" for number, rule in numbered.items())
+    raise InputError(f"{problem}. Give the text or the number of one of these:{listed}")
+
+
 def read_inbox(journal: Journal) -> None:
     state = journal.state
     for name, request in inbox.collect(journal.folder):
@@ -43,6 +69,10 @@ def read_inbox(journal: Journal) -> None:
                 pass
             case inbox.Steer():
                 journal.append(e.Steered(request.text, request.pinned, name))
+            case inbox.Unpin() if request.text in state.pinned:
+                stays = request.text in state.task.rules
+                notice = "" if stays else message("notices", "unpinned", rule=request.text)
+                journal.append(e.Unpinned(request.text, notice, name))
             case inbox.EditNote():
                 _revise(journal, request.number, request.text, name)
             # An older one was meant for an earlier supervisor.

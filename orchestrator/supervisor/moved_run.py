@@ -28,9 +28,7 @@ async def follow_move(run: RunContext) -> None:
         await in_thread(old.remove)
         # Started here, since the lane would report a new sandbox as a loss of files.
         await sandbox.current.start()
-        shared = {branch.image for forked in state.rounds for branch in forked.branches}
-        if earlier and earlier not in {log.state.image, log.base_image, *shared}:
-            await sandbox.factory.delete_image(earlier)
+        await sandbox.delete_if_unused(earlier)
 
 
 def _tell_agent(sandbox: LaneSandbox) -> None:

@@ -46,11 +46,9 @@ class Preparation:
         self._factory = sandbox.factory
         self._snapshots = snapshots
 
-    async def prepare(self) -> None:
-        log = self._log
-        state = log.run_state
-        checks = CheckRunner(log, self._sandbox, self._snapshots)
-        scorer = Scorer(log, checks, self._snapshots)
+    async def ensure_setup(self) -> None:
+        """Afterwards the run has a workspace, and the image that its sandboxes start from."""
+        state = self._log.run_state
         if state.setup is None:
             image = await self._factory.find_image()
             await self._fill_workspace(image)
@@ -60,6 +58,13 @@ class Preparation:
             if not await self._factory.has_image(image):
                 image = await self._factory.find_image()
             await self._set_up(image, keep_files=False)
+
+    async def prepare(self) -> None:
+        log = self._log
+        state = log.run_state
+        checks = CheckRunner(log, self._sandbox, self._snapshots)
+        scorer = Scorer(log, checks, self._snapshots)
+        await self.ensure_setup()
         if not (state.instances or state.rounds):
             await self._sandbox.ready()  # what an entrypoint writes is part of the start
         if not state.snapshots:

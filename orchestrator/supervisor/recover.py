@@ -15,9 +15,7 @@ from orchestrator.support.text import first_few
 async def recover_lane(lane: Lane) -> None:
     """Make a lane fit to go on, whatever happened to it while no supervisor was there."""
     log = lane.log
-    image = log.state.image
-    if image and image != log.base_image and not await lane.sandbox.factory.has_image(image):
-        log.record(e.SandboxSaved(log.base_image))
+    await lane.sandbox.forget_missing_image()
     await lane.sandbox.ready()
     await lane.sandbox.jobs.freeze()  # until an instance works
     if log.state.snapshot and not (log.state.instance or log.state.restored):

@@ -22,7 +22,7 @@ from orchestrator.sandbox.base import RunIdentity, SandboxDown
 from orchestrator.settings import load_settings
 from orchestrator.startup import overrides, preflight, rehearsal
 from orchestrator.startup.create import VERSION
-from orchestrator.supervisor import control
+from orchestrator.supervisor import changes, control
 from orchestrator.supervisor.context import RunContext
 from orchestrator.supervisor.disk_watch import DiskWatch
 from orchestrator.supervisor.lane.sandbox import LaneSandboxes
@@ -37,6 +37,7 @@ from orchestrator.supervisor.prepare import Preparation
 from orchestrator.supervisor.recover import adopt_other_run
 from orchestrator.supervisor.shutdown import shut_down
 from orchestrator.support.aio import CutOff, background, gather_two, in_thread, run_until, when
+from orchestrator.task.schema import Task
 
 _HEARTBEAT = 0.2
 _TICK = 10.0
@@ -57,21 +58,28 @@ async def resume_run(
     """
     with await in_thread(Journal, folder) as journal:
         state = journal.state
-        task = overrides.changed_task(state.task, sets) if sets else state.task
+        task = overrides.requested_task(folder, state, sets) if sets else state.task
         if state.ended and state.ended.state == "finished" and task == state.task:
             return status_of(folder, state, supervised=False)
         preflight.check_keys(task, state.created.rehearsal)
         preflight.check_mcp_sdk(task)
         journal.read_secrets(task)
-        backend = await in_thread(sandbox.backend, task.sandbox, RunIdentity.of(folder, state))
-        run = RunContext.of(journal, backend)
+        run = await _context(journal, state.task)
         journal.listeners += listeners
         with logbook(journal, load_settings().log_level) as log:
             await follow_move(run)
             if task != state.task:
+                run = await _context(journal, task)
+                await changes.try_sandboxes(run, task)
                 overrides.record_change(journal, task)
+            overrides.refresh_task_file(journal)
             last_state = await _run_session(run, opened, extendable, log)
         return status_of(folder, last_state, supervised=False)
+
+
+async def _context(journal: Journal, task: Task) -> RunContext:
+    owner = RunIdentity.of(journal.folder, journal.state)
+    return RunContext.of(journal, await in_thread(sandbox.backend, task.sandbox, owner))
 
 
 async def _run_session(
@@ -120,7 +128,11 @@ async def _work(run: RunContext, sandboxes: LaneSandboxes) -> e.Ending:
 
     async def get_ready() -> None:
         await deadline.opens(run.journal)
-        await Preparation(sandboxes.leader, run.snapshots).prepare()
+        preparation = Preparation(sandboxes.leader, run.snapshots)
+        if state.changes:
+            await preparation.ensure_setup()
+            await changes.carry_out(run, sandboxes)
+        await preparation.prepare()
 
     disk = DiskWatch(run)
     async with background(_heartbeat(run.journal, disk)), AsyncExitStack() as stack:

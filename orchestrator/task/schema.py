@@ -16,7 +16,7 @@ from orchestrator.task.sections.sandbox.spec import SandboxSpec, Setup, Workspac
 from orchestrator.task.sections.schedule import Schedule
 from orchestrator.task.sections.signals import SignalName
 from orchestrator.task.sections.snapshots import SnapshotSpec
-from orchestrator.task.sections.strategy import Compact, Fork, NoteSpec, Prompts, Reset
+from orchestrator.task.sections.strategy import Carried, Compact, Fork, NoteSpec, Prompts, Reset
 from orchestrator.task.sections.types import (
     Count,
     Flag,
@@ -71,8 +71,8 @@ class Task(Section):
     """A preset, or the path of a file of your own."""
     reset: Reset = Field(default_factory=Reset)
     """The first trigger reached ends the instance. Default: a quarter of the budget."""
-    carry: Annotated[tuple[Literal["note", "memory"], ...], BeforeValidator(listed)] = ("note",)
-    """What crosses a reset beside the workspace: the note, and the memory tool's files."""
+    carry: Annotated[tuple[Carried, ...], BeforeValidator(listed)] = ("note",)
+    """What crosses a reset: the note, a table of the attempts, and the memory tool's files."""
     restore: Annotated[Literal["none", "best"], choice(false="none")] = "none"
     """With best, each instance starts from the best files in a new sandbox."""
     note: NoteSpec = Field(default_factory=NoteSpec)
@@ -116,6 +116,11 @@ class Task(Section):
             raise ValueError(
                 "budget.attempts counts the agent's scorings, so it needs a score that is visible. "
                 "Add one, or limit steps instead"
+            )
+        if "attempts" in self.carry and self.visible_score is None:
+            raise ValueError(
+                "carrying attempts needs a score that is visible. "
+                "Add one, or choose another strategy"
             )
         if "memory" in self.carry and "memory" not in self.tools:
             raise ValueError("carry names memory, which the agent lacks. Add tools: [memory]")

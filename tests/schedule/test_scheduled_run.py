@@ -78,10 +78,10 @@ async def test_edits_reach_a_begun_run_and_those_that_cannot_are_named(lab, nigh
     nights.task(goal="Another goal.", budget={"steps": 2}, carry=[], model="claude-opus-5-6")
     await nights.at(2, "22:00", scheduler)
     (changed,) = lab.events(e.TaskChanged)
-    assert set(changed.changes) == {"budget.steps", "model.name"}
+    assert set(changed.changes) == {"goal", "budget.steps", "model.name"}
     assert lab.provider.requests[-1].body["model"] == "claude-opus-5-6"
-    assert "Another goal." not in lab.provider.requests[-1].raw
-    assert nights.said("warning: goal cannot change in a run that has begun")
+    assert "Another goal." in lab.provider.requests[-1].raw
+    assert nights.said("warning: carry cannot change in a run that has begun")
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,9 @@ async def test_edits_reach_a_begun_run_and_those_that_cannot_are_named(lab, nigh
         ({"score": SCORE | {"target": 5, "command": "true"}}, ["score.command"]),
         ({"score": None}, ["score.command"]),
         ({"strategy": "continue"}, ["strategy", "reset.enabled"]),
-        ({"rules": ["New."], "schedule": {"cron": "@daily"}}, ["rules"]),
+        ({"rules": ["New."], "schedule": {"cron": "@daily"}}, []),
+        ({"goal": "[1]: a\nb", "sandbox": {"kind": "host", "env": {"A": "1"}}}, []),
+        ({"briefing": "date"}, ["briefing"]),
     ],
 )
 def test_edits_become_sets_that_give_the_written_values(lab, keys, refused):

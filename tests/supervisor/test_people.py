@@ -95,7 +95,7 @@ def test_a_review_waits_off_the_clock_for_an_edit_an_approval_or_its_time_out(la
     assert lab.off_the_clock(since=timed_out) > 1.9
 
 
-@pytest.mark.parametrize("change", ["goal=Another", "score.command=echo 9", "sandbox.network=true"])
+@pytest.mark.parametrize("change", ["score.command=echo 9", "setup=true", "carry=[]"])
 def test_resume_refuses_a_change_that_makes_scores_incomparable(lab, change):
     lab.run(in_turn(http_error(402, "No credit")), VALUE, score=SCORE)
     before = lab.folder.journal.read_bytes()

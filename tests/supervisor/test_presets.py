@@ -86,6 +86,13 @@ def memento(night):
     wiped(night)
     assert all("## Failures\nNOTED" in seen.first for seen in night.fresh)
     assert len(night.made) == 12
+    assert not any("try-2" in seen.raw for seen in night.fresh)
+
+
+def ledger(night):
+    wiped(night)
+    assert all("## Failures\nNOTED" in seen.first for seen in night.fresh)
+    assert "| 1 | try-2 | 2 |" in night.fresh[-1].first
 
 
 def handoff(night):
@@ -180,6 +187,7 @@ def sla(night):
 
 CASES = {
     "memento": ({}, memento),
+    "ledger": ({}, ledger),
     "handoff": ({}, handoff),
     "blank": ({}, blank),
     "forget": ({}, forget),

@@ -59,6 +59,8 @@ class Recorder:
                 change.added = beyond
         thread = self._journal.open_thread(opened, self._lane)
         self.record(thread, change)
+        if is_main and self.instance.corrections:  # its system prompt is still the first one
+            self.record(thread, e.Prompted("rules", "\n\n".join(self.instance.corrections)))
         if state.rules and (is_main or history.has_tools(request)):
             sent = encode([request.settings, request.items])
             if not all(encode(rule)[1:-1] in sent for rule in state.rules):

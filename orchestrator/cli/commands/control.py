@@ -59,16 +59,30 @@ def reset(run: RunName, runs_dir: RunsDir = None) -> None:
 
 def steer(
     run: RunName,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="What to tell the agent.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What to tell the agent.")] = "",
     pin: Annotated[
         bool, typer.Option("--pin", help="Make it a rule for every later instance too.")
+    ] = False,
+    unpin: Annotated[
+        bool,
+        typer.Option(
+            "--unpin", help="Remove a pinned rule. TEXT is the rule, a part of it, or its number."
+        ),
     ] = False,
     runs_dir: RunsDir = None,
 ) -> None:
     """Send the agent a message, which it gets before its next step."""
-    from orchestrator.journal.inbox import Steer
+    from orchestrator.journal.inbox import Steer, Unpin
+    from orchestrator.journal.reader import JournalReader
+    from orchestrator.supervisor.control import find_pinned_rule
 
     folder = locate(run, runs_dir)
+    if pin and unpin:
+        raise InputError("Give either --pin or --unpin, not both.")
+    if unpin:
+        rule = find_pinned_rule(JournalReader(folder.journal, skim=True).read(), text)
+        _deliver(folder, Unpin(rule), f"This rule is no longer pinned: {rule}")
+        return
     when = "before its next step" if folder.is_locked() else "when the run is resumed"
     later = ", and every later instance will have it as a rule" if pin else ""
     _deliver(folder, Steer(_checked(text), pin), f"The agent will get it {when}{later}.")

@@ -54,8 +54,12 @@ def _starting_at(text: str) -> "WindowOpened":
 
 
 def resume(run: RunName, sets: Sets = None, runs_dir: RunsDir = None) -> None:
-    """Carry on with a run, also with a larger budget."""
-    supervise(locate(run, runs_dir), sets or ())
+    """Carry on with a run. --set can change its budget, limits, rules or goal."""
+    from orchestrator.cli.ui.restart_warning import pause_if_jobs_will_end
+
+    folder = locate(run, runs_dir)
+    pause_if_jobs_will_end(folder, sets or ())
+    supervise(folder, sets or ())
 
 
 def supervise(

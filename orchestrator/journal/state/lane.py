@@ -55,6 +55,7 @@ class InstanceState:
     signals: dict[str, e.Signalled] = field(default_factory=dict)  # the latest of each
     judged: dict[str, e.Judged] = field(default_factory=dict)
     own_steps: int = 0  # without those of sub-agents, as signals count them
+    corrections: list[str] = field(default_factory=list)  # notices that overrule its opening
     idles: int = 0
     announced: bool = False
     ended_by: e.EndedBy | None = None
@@ -125,6 +126,8 @@ class LaneState:
     closed: bool = False
     last_call: int = 0  # its seq
     restored: bool = True  # nothing has been done since the workspace was written
+    needs_restart: bool = False  # its sandbox may still have the settings of an earlier task
+    checks_since: int = 0  # the seq of the latest change that could alter what a check finds
 
     @property
     def best_tree(self) -> str | None:
@@ -136,7 +139,7 @@ class LaneState:
     def is_check_current(self, verdict: e.Event, check: Check) -> bool:
         """Whether a check of the same files need not be repeated. `clean` sees nothing else."""
         unmoved = verdict.lane == self.number and verdict.seq > self.last_call
-        return check.where == "clean" or unmoved
+        return verdict.seq > self.checks_since and (check.where == "clean" or unmoved)
 
     def apply(self, event: e.Event) -> None:
         if self.instance and type(event) in _SEEN_BY_SIGNALS:
@@ -152,6 +155,8 @@ class LaneState:
                 self.length = event.usage.tokens
             case e.SandboxSaved():
                 self.image = event.image
+            case e.SandboxRestarted():
+                self.needs_restart = False
             case e.Restored():
                 self.image = event.image
                 self.restored = True

@@ -5,6 +5,7 @@ from typing import cast, get_args
 
 from orchestrator.journal import events as e
 from orchestrator.journal.state.lane import InstanceState, LaneState, Note, Spent
+from orchestrator.journal.state.scores import Rescoring, ScoreState
 from orchestrator.journal.state.thread import Thread
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.budget import Budget
@@ -13,12 +14,14 @@ from orchestrator.task.sections.model import ModelSpec
 ENDINGS = frozenset(get_args(e.Ending))
 
 
-class RunState:
+class RunState(ScoreState):
     """What the journal says of a whole run. `apply` brings it up to date with one event."""
 
     def __init__(self, created: e.RunCreated) -> None:
+        super().__init__(Task.model_validate(created.task))
         self.created = created
-        self.task = Task.model_validate(created.task)
+        self.changes: list[e.TaskChanged] = []
+        self._former_secrets: set[str] = set()
         self._chat_models = created.chat_models
         if self._chat_models is None:
             self._chat_models = tuple(spec.name for spec in self.task.models)
@@ -32,7 +35,6 @@ class RunState:
         self.ending: e.Ending | None = None
         self.ended: e.RunEnded | None = None
         self.spent = Spent()
-        self.lanes = {1: LaneState(1)}
         self.leader = 1
         self.rounds: list[e.Forked] = []
         self.round: e.Forked | None = None  # the one that is open
@@ -44,13 +46,6 @@ class RunState:
         self.in_flight: dict[int | None, e.Requested] = {}  # by thread
         self.failed_calls = 0
         self.refusals: list[e.RefusalExplained] = []
-        self.snapshots: dict[int, e.SnapshotTaken] = {}
-        self.kept_trees: set[str] = set()
-        self.attempts: list[e.Scored] = []
-        self.confirmations: list[e.Scored] = []  # of the present best
-        self.baseline_confirmations: list[e.Scored] = []  # measured in turn with those
-        self.best: e.Scored | None = None  # the run's result
-        self.best_of_all: e.Scored | None = None  # also of the scorings that do not count
         self.checkpoint = 0.0  # the latest that was passed, as a share of the budget
         self.done_checks: list[e.DoneChecked] = []
         self.done: e.DoneChecked | None = None  # the check that ends the run
@@ -58,10 +53,6 @@ class RunState:
         self.person_lines: tuple[str, ...] = ()
         self.requests_seen: set[str] = set()
         self.hosts: dict[tuple[str, e.HostOutcome], list[str]] = {}  # by sandbox and outcome
-
-    @property
-    def baseline(self) -> e.Scored | None:
-        return next((a for a in reversed(self.attempts) if a.by == "baseline"), None)
 
     @property
     def budget(self) -> Budget:
@@ -93,6 +84,7 @@ class RunState:
         """Those in use that may never be thinned, since the run could still be made from them."""
         lanes = [lane for lane in self.lanes.values() if not lane.closed]
         attempts = [self.baseline, self.best, self.best_of_all, *(lane.best for lane in lanes)]
+        attempts += self.former_bests
         taken = [self.snapshots.get(0), *(lane.snapshot for lane in lanes)]
         taken += [self.snapshots[attempt.snapshot] for attempt in attempts if attempt]
         if self.created.equal_terms and self.checkpoint < 1:  # even if its lane has lost
@@ -124,6 +116,11 @@ class RunState:
     @property
     def rules(self) -> list[str]:
         return [*self.task.rules, *self.pinned]
+
+    def with_former_secrets(self, task: Task) -> Task:
+        """For masking: a secret that the task no longer passes on may still be in a file."""
+        names = self._former_secrets.union(task.sandbox.secrets, *self.task.secret_names.values())
+        return task.but(sandbox=task.sandbox.but(secrets=tuple(names)))
 
     def apply(self, event: e.Event, with_threads: bool = True) -> None:
         lane = self.lanes[event.lane]
@@ -157,6 +154,7 @@ class RunState:
         match event:
             case e.SupervisorStarted():
                 self.ending = self.ended = self.window = None
+                self._retry_failed_rescorings()
             case e.WindowOpened():
                 self.window = event
                 spent = self.spent
@@ -173,9 +171,6 @@ class RunState:
                     self._start_costs_at(0 if event.priced else None)
             case e.RefusalExplained():
                 self.refusals.append(event)
-            case e.TaskChanged():
-                self.task = Task.model_validate(event.task)
-                self._clear_streaks()
             case e.WorkspaceCopied():
                 self.copied = event
             case e.HostRequested():
@@ -188,6 +183,31 @@ class RunState:
                 self.ended = event
                 if event.reason in e.LOOPS:
                     self._clear_streaks()
+
+    def _apply_change(self, change: e.TaskChanged) -> None:
+        self._former_secrets.update(*self.task.secret_names.values())
+        self.task = Task.model_validate(change.task)
+        self.changes.append(change)
+        self.ended = None  # even a finished run has something left to do
+        self._clear_streaks()
+        if "goal" in change.changes:
+            self.done = None
+        if "rescore" in change.effects and self.attempts:
+            self.rescoring = Rescoring(change)
+        for lane in self.lanes.values():
+            lane.needs_restart |= "restart" in change.effects and bool(lane.image)
+            if "recheck" in change.effects:
+                lane.checks_since = change.seq
+            self._correct(lane, change.notice, change.fresh_notice)
+
+    def _correct(self, lane: LaneState, notice: str, fresh_notice: str = "") -> None:
+        """Tell a lane that what its conversation began with no longer holds."""
+        instance = lane.instance
+        goes_on = not self.task.reset.enabled or (instance and not instance.ended_by)
+        if text := notice if goes_on else fresh_notice:
+            lane.notices.append(text)
+        if instance and notice:
+            instance.corrections.append(notice)
 
     def _start_costs_at(self, cost: float | None) -> None:
         for spent in (self.spent, *(lane.spent for lane in self.lanes.values())):
@@ -237,13 +257,22 @@ class RunState:
 
     def _apply_from_people(self, event: e.Event) -> None:
         match event:
+            case e.TaskChanged():
+                self._apply_change(event)
+            case e.Rescored():
+                self._finish_rescoring(event)
             case e.Steered():
                 self.requests_seen.add(event.request)
                 self.pinned += [event.text] if event.pinned else []
-                kind = "A new rule" if event.pinned else "A message"
-                notice = f"{kind} from the person running this task:\n\n{event.text}"
                 for lane in self.lanes.values():
-                    lane.notices.append(notice)
+                    lane.notices.append(_steering_notice(event.text, event.pinned))
+            case e.Unpinned():
+                self.requests_seen.add(event.request)
+                self.pinned = [rule for rule in self.pinned if rule != event.text]
+                unsent = _steering_notice(event.text, pinned=True)
+                for lane in self.lanes.values():
+                    lane.notices = [notice for notice in lane.notices if notice != unsent]
+                    self._correct(lane, event.notice)
             case e.NoteApproved():
                 self.instances[event.number - 1].reviewed = True
             case e.NoteEdited():
@@ -255,52 +284,6 @@ class RunState:
                 for lane in self.lanes.values():
                     if lane.note and lane.note.number == event.number:
                         lane.note = author.note
-
-    def _apply_score(self, attempt: e.Scored) -> None:
-        if attempt.by == "confirm_baseline":
-            self.baseline_confirmations.append(attempt)
-            return
-        if attempt.by == "confirm":
-            self.confirmations.append(attempt)
-            return
-        self.attempts.append(attempt)
-        if not self.task.visible_score:  # only the last word counts, and no lane hears of it
-            if attempt.by == "final":
-                self.best_of_all = None if attempt.error else attempt
-                self._set_best(self.best_of_all)
-                self.kept_trees |= {attempt.tree, self.snapshots[attempt.snapshot].tree}
-            return
-        lane = self.lanes[attempt.lane]
-        is_best = self._improves(attempt, lane.best)
-        if (is_best and attempt.by != "baseline") or self._is_new_experiment(attempt):
-            lane.streaks.count_progress()
-        if is_best:
-            lane.best = attempt
-        if self._improves(attempt, self.best_of_all):
-            self.best_of_all = attempt
-        if attempt.occasion != "strategy" and self._improves(attempt, self.best):
-            self._set_best(attempt)
-        if is_best or attempt is self.best or attempt is self.best_of_all:
-            self.kept_trees |= {attempt.tree, self.snapshots[attempt.snapshot].tree}
-
-    def _set_best(self, attempt: e.Scored | None) -> None:
-        self.best = attempt
-        self.confirmations = []
-        self.baseline_confirmations = []
-
-    def _is_new_experiment(self, attempt: e.Scored) -> bool:
-        """The agent had other files scored, with another result: it is trying, if in vain."""
-        if attempt.by != "agent" or len(self.attempts) < 2:
-            return False
-        before = self.attempts[-2]
-        return attempt.tree != before.tree and attempt.value != before.value
-
-    def _improves(self, attempt: e.Scored, best: e.Scored | None) -> bool:
-        if self.task.score is None or attempt.value is None:
-            return False
-        if best is None or best.value is None:
-            return True
-        return self.task.score.is_new_best(attempt.value, best.value)
 
     def _open_round(self, forked: e.Forked) -> None:
         self.round = forked
@@ -319,6 +302,7 @@ class RunState:
                 features_checked=leader.features_checked,
                 branch=branch,
                 limits=forked.limits,
+                checks_since=leader.checks_since,
             )
 
     def _close_round(self, winner: int) -> None:
@@ -378,3 +362,7 @@ class RunState:
             if replaced := lane.instance.threads.get(thread.purpose):
                 del self.threads[replaced.number]
             lane.instance.threads[thread.purpose] = thread
+
+
+def _steering_notice(text: str, pinned: bool) -> str:
+    return f"{'A new rule' if pinned else 'A message'} from the person running this task:\n\n{text}"

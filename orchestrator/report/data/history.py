@@ -115,6 +115,10 @@ class History:
             case e.Replied() if state.spent.steps > len(self.steps):
                 where = state.spent.steps, event.lane, event.instance
                 self.steps.append(StepRow(*where, event.usage, event.purpose == "delegate"))
+            case e.Rescored():
+                self._follow_rescoring(state)
+            case e.Unpinned():
+                self._remark(event, describe_event(event, state) or "")
             case e.ThreadOpened(is_compaction=True):
                 compacted = msgspec.structs.replace(event, messages=())  # they can be megabytes
                 self.compactions.append(Moment(compacted, replace(state.spent)))
@@ -149,6 +153,17 @@ class History:
                 )
                 return
         known.append(Moment(event, replace(state.spent)))
+
+    def _follow_rescoring(self, state: RunState) -> None:
+        """The best is now one of the new scorings, and no night's gain is counted across them."""
+        self.attempts = [
+            replace(row, is_new_best=True) if row.scored is state.best else row
+            for row in self.attempts
+        ]
+        best = state.best.value if state.best else None
+        for due, window in self.windows.items():
+            is_unused = window.spent.steps == state.spent.steps
+            self.windows[due] = replace(window, best=best if is_unused else None)
 
     def _remark(self, event: e.Event, text: str) -> None:
         self.remarks.append(Remark(event.time, event.instance, text))

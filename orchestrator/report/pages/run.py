@@ -64,7 +64,7 @@ def _changes(folder: RunFolder, state: RunState) -> Changes | None:
     best = state.best if state.best is not state.baseline else None
     try:
         store = Store(folder.snapshots)
-        redactor = Redactor(secrets_of(state.task))
+        redactor = Redactor(secrets_of(state.with_former_secrets(state.task)))
         diff = diffs.between(store, start.tree, (best or latest).tree, redactor)
     except (OSError, RecursionError):
         diff = None

@@ -262,7 +262,7 @@ class Container:
             self._api.kill(self.name)
             self._api.wait(self.name, timeout=60)
 
-    def remove(self) -> None:
+    def stop(self) -> None:
         with reaching_engine():
             for _ in range(100):
                 try:
@@ -274,4 +274,7 @@ class Container:
                     if error.status_code != 404:
                         raise
                 break
+
+    def remove(self) -> None:
+        self.stop()
         remove(self.folder)

@@ -152,6 +152,9 @@ class HostProcesses:
     def kill(self) -> None:
         end_all(self.processes)
 
+    def stop(self) -> None:
+        self.kill()
+
     def remove(self) -> None:
         if self.folder.exists():
             self.kill()

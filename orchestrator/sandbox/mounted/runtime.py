@@ -87,6 +87,9 @@ class Runtime(Protocol):
     def kill(self) -> None:
         """End every process, and keep the files."""
 
+    def stop(self) -> None:
+        """End every process, and drop whatever holds the settings that it was started with."""
+
     def remove(self) -> None:
         """End every process, and delete everything but the workspace."""
 

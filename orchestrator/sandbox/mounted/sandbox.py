@@ -17,6 +17,7 @@ from orchestrator.sandbox.base import (
     Sandbox,
     SandboxConfig,
     SandboxHooks,
+    StartResult,
 )
 from orchestrator.sandbox.mounted.mailbox import FolderMailbox
 from orchestrator.sandbox.mounted.runtime import Runtime
@@ -217,8 +218,8 @@ class MountedSandbox(Shell):
         await self.chown_to_user()
         return tree, skipped
 
-    async def start(self) -> None:
-        await in_thread(self.runtime.start)
+    async def start(self) -> StartResult:
+        return await in_thread(self.runtime.start)
 
     async def start_early(self) -> None:
         if await in_thread(lambda: self.runtime.can_start_early):
@@ -231,6 +232,10 @@ class MountedSandbox(Shell):
         self.close()
         shell = Shell(self.runtime, SandboxHooks(self._hooks.on_start))  # which never retries
         await _chown_and_then(shell, self.runtime.freeze)
+
+    async def stop(self) -> None:
+        self.close()
+        await in_thread(self.runtime.stop)
 
     async def remove(self) -> None:
         if self.config.workspace is None and self.config.series is None:

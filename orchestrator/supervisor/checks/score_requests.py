@@ -138,8 +138,9 @@ class ScoreRequests:
 
     async def _score(self, description: str) -> tuple[bool, str]:
         known = [self._log.run_state.baseline, self._log.state.best, *self._log.instance.attempts]
+        comparable = [a for a in known if a and a.seq > self._log.run_state.scores_since]
         snapshot = await self._sandbox.snapshot()
-        earlier = await self._scorer.same_files(snapshot, [each for each in known if each])
+        earlier = await self._scorer.same_files(snapshot, comparable)
         best_before = self._log.state.best
         attempt = await self._scorer.score(snapshot, "agent", description)
         text = self._result(attempt, best_before, earlier.value if earlier else None)

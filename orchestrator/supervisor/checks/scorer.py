@@ -43,6 +43,7 @@ class Scorer:
         by: e.Scorer,
         description: str = "",
         occasion: e.Occasion | None = None,
+        rescores: e.Scored | None = None,
     ) -> e.Scored:
         """Score a snapshot. If any repeat fails, the attempt has."""
         spec = self._log.task.score
@@ -79,6 +80,8 @@ class Scorer:
                 if source
                 else None,
                 occasion=occasion if self._log.on_equal_terms else None,
+                rescores=rescores.seq if rescores else None,
+                instance=rescores.instance if rescores else None,
             )
         )
         if by != "agent":  # which gets its answer first

@@ -27,7 +27,7 @@ async def direct(
     leader.log.record(e.Busy("asking the advisor"))
     earlier = state.rounds[-1].branches if state.rounds else ()
     reached = [state.lanes[branch.lane].best for branch in earlier]
-    attempts = [attempt for attempt in state.attempts if attempt.by != "baseline"]
+    attempts = [attempt for attempt in state.comparable_attempts if attempt.by != "baseline"]
     said = await judge.ask(
         "advisor",
         lanes=len(branches),

@@ -6,6 +6,7 @@ from orchestrator.journal import events as e
 from orchestrator.sandbox.base import DEFAULT_TIMEOUT
 from orchestrator.startup.prompt_values import task_values
 from orchestrator.supervisor.context import RunPrompts
+from orchestrator.supervisor.handoff.attempts import attempts_table
 from orchestrator.supervisor.handoff.machine import inspect_machine
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
@@ -85,6 +86,7 @@ class Opening:
             "direction": branch.direction or "" if branch and self._log.state.limits else "",
             "note": note.text if note else "",
             "note_origin": note.origin if note else "",
+            "attempts": attempts_table(state, self._log.number) if "attempts" in task.carry else "",
             "person_lines": bool(state.person_lines),
         }
         # It is the first if nobody has worked on its files.

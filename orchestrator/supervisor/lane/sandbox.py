@@ -106,6 +106,37 @@ class LaneSandbox:
             async with asyncio.timeout(_LONGEST_PAUSING):
                 await self.close_series()
 
+    async def restart(self) -> None:
+        """Apply a changed task's settings, keeping all files. After a crash, it is done again."""
+        log = self.log
+        earlier = log.state.image
+        await self.forget_missing_image()
+        retry = self.factory.retry_while_down
+        is_new = await retry(self.current.start) == "created"
+        if log.task.sandbox.capabilities.images and not is_new:
+            log.record(e.Busy("saving what is installed in the sandbox"))
+            log.record(e.SandboxSaved(await retry(self.current.save)))
+        self._on_restart("created" if is_new else "restarted")
+        await retry(self.current.stop)
+        self.jobs.forget()
+        self._current = None
+        await retry(self.current.start)  # here, or it would be reported as a loss of files
+        log.record(e.SandboxRestarted())
+        await self.delete_if_unused(earlier)
+
+    async def forget_missing_image(self) -> None:
+        """If the lane's own image has been cleaned away, fall back on the one from setup."""
+        log = self.log
+        image = log.state.image
+        if image and image != log.base_image and not await self.factory.has_image(image):
+            log.record(e.SandboxSaved(log.base_image))
+
+    async def delete_if_unused(self, image: str | None) -> None:
+        log = self.log
+        shared = {branch.image for forked in log.run_state.rounds for branch in forked.branches}
+        if image and image not in {log.state.image, log.base_image, *shared}:
+            await self.factory.delete_image(image)
+
     async def discard(self) -> None:
         """Remove the sandbox and its workspace. The next use of `current` makes new ones."""
         await self.factory.retry_while_down(self.current.destroy)

@@ -127,6 +127,11 @@ class Score(Check):
             )
         return self
 
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether it can score a past snapshot, and not only the sandbox as it stands."""
+        return self.where in ("clean", "copy")
+
     def beats(self, value: float, other: float) -> bool:
         return value < other if self.direction == "minimize" else value > other
 

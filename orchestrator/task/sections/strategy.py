@@ -38,6 +38,7 @@ def _moments(value: object) -> object:
     return "always" if str(value).strip().lower() == "always" else listed(value)
 
 
+Carried = Literal["note", "attempts", "memory"]
 Share = Annotated[float, BeforeValidator(_share), PlainSerializer(lambda x: f"{x * 100:.10g}%")]
 
 
