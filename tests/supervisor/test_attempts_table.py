@@ -111,15 +111,17 @@ def test_checkpoints_are_left_out_and_scores_from_before_a_change_are_marked(lab
     record = Record(lab)
     record.score("", 7, by="supervisor", occasion="checkpoint", instance=1)
     assert attempts_table(record.state, 1) == ""
+    record.score("same files", 7, instance=1)
     record.score("slow", None, instance=1)
     record.add(e.TaskChanged(record.state.task.dump(), {}, ("recheck", "rescore")))
     record.add(e.Rescored())
     record.score("slow", None, instance=2)
     assert sections(attempts_table(record.state, 1)) == {
+        "were the best": ["| 1 | same files | 7, before the settings changed |"],
         "did not run": [
             "| 1 | slow | it broke, before the settings changed |",
             "| 2 | slow | it broke |",
-        ]
+        ],
     }
 
 

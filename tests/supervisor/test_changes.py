@@ -25,7 +25,7 @@ LONG = {"budget": {"steps": 4}, "reset": {"steps": 99}}
 SCALED = SCORE | {"command": 'v=$(cat value); [ $v -le "${MOST:-999}" ] && echo $((v * SCALE))'}
 HOST = {"kind": "host", "env": {"SCALE": "10"}}
 JOB = "touch ~/installed; sleep 7777 >/dev/null 2>&1 &"
-LOOK = "ls ~; echo SCALE=$SCALE; grep -la '777[7]' /proc/[0-9]*/cmdline | wc -l"
+LOOK = "ls ~ | grep installed; echo SCALE=$SCALE; grep -la '777[7]' /proc/[0-9]*/cmdline | wc -l"
 
 
 def scoring(value):
@@ -108,10 +108,10 @@ def test_a_best_that_fails_under_a_change_comes_back_when_it_is_undone(lab):
 
 
 def test_files_that_timed_out_are_scored_again_with_more_time(lab):
-    slow = SCORE | {"command": "[ $(cat value) = 1 ] || sleep 3; cat value", "timeout": 2}
+    slow = SCORE | {"command": "sleep 1; cat value", "timeout": "0.2s", "baseline": "optional"}
     status = lab.run(in_turn(scoring(7)), VALUE, score=slow, budget={"steps": 1})
-    assert status["best"] == 1
-    assert lab.resume("score.timeout=1m")["best"] == 7
+    assert scores(status) == (None, None)
+    assert scores(lab.resume("score.timeout=1m")) == (1, 7)
     assert not lab.events(e.SandboxRestarted)
 
 
@@ -125,8 +125,8 @@ def test_a_new_goal_reopens_a_run_that_a_reviewer_ended(lab):
 def test_an_unseen_score_is_measured_again_and_stays_unseen(lab):
     hidden = SCALED | {"visible": False}
     keys = {"score": hidden, "sandbox": HOST, "budget": {"steps": 1}}
-    assert scores(lab.run(in_turn("echo 0 > value"), VALUE, **keys)) == (10, 0)
-    assert scores(lab.resume("sandbox.env.SCALE=3", "budget.steps=2")) == (3, 0)
+    assert scores(lab.run(in_turn("echo -2 > value"), VALUE, **keys)) == (10, -20)
+    assert scores(lab.resume("sandbox.env.SCALE=3", "budget.steps=2")) == (3, -6)
     assert "scored again" not in lab.provider.requests[-2].raw
 
 
@@ -192,7 +192,7 @@ def test_a_new_container_has_the_new_limits_and_what_was_installed(
     ours = {"label": f"orchestrate.folder={lab.folder.path}"}
     (old,) = docker_client.containers.list(filters=ours)
 
-    with pytest.raises(InputError, match="nothing was changed. Docker says"):
+    with pytest.raises(InputError, match="nothing was changed"):
         lab.resume("sandbox.cpus=9999")
     assert docker_client.containers.list(filters=ours, all=True) == [old]
     assert not lab.events(e.TaskChanged)

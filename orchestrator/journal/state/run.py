@@ -264,8 +264,11 @@ class RunState(ScoreState):
             case e.Steered():
                 self.requests_seen.add(event.request)
                 self.pinned += [event.text] if event.pinned else []
+                notice = _steering_notice(event.text, event.pinned)
                 for lane in self.lanes.values():
-                    lane.notices.append(_steering_notice(event.text, event.pinned))
+                    lane.notices.append(notice)
+                    if event.pinned and lane.instance and lane.instance.corrections:
+                        lane.instance.corrections.append(notice)  # it may undo one of them
             case e.Unpinned():
                 self.requests_seen.add(event.request)
                 self.pinned = [rule for rule in self.pinned if rule != event.text]

@@ -80,6 +80,9 @@ class ScoreState:
             lane.streaks.count_progress()
         if is_best:
             lane.best = attempt
+        # The supervisor may have scored the same files first, as it does at a checkpoint.
+        is_same = lane.best and lane.best.by == "supervisor" and lane.best.tree == attempt.tree
+        if is_best or is_same:
             self.gains.add(attempt.seq)
         if self._improves(attempt, self.best_of_all):
             self.best_of_all = attempt
