@@ -163,7 +163,7 @@ def _as_left(work: SelectedWork) -> SelectedWork:
         work.warnings += warning_about(
             "This includes the agent's changes to files that scoring guards", guarded
         )
-        attempt = next((a for a in reversed(state.attempts) if a.tree == graded), None)
+        attempt = next((a for a in reversed(state.comparable_attempts) if a.tree == graded), None)
         if attempt and attempt.value is not None and not guarded:
             work.label += f", which scored {format_score(attempt.value)}"
         else:

@@ -29,6 +29,12 @@ class Steer(Record, frozen=True, tag="steer"):
     pinned: bool
 
 
+class Unpin(Record, frozen=True, tag="unpin"):
+    """Removes the pinned rule that has this text."""
+
+    text: str
+
+
 class EditNote(Record, frozen=True, tag="edit"):
     """With the text unchanged, this only ends the wait for a review."""
 
@@ -43,7 +49,7 @@ class OpenShell(Record, frozen=True, tag="shell"):
     command: str
 
 
-Instruction = StopRun | ResetNow | Steer | EditNote | OpenShell
+Instruction = StopRun | ResetNow | Steer | Unpin | EditNote | OpenShell
 
 
 def put(folder: RunFolder, request: Instruction) -> str:
