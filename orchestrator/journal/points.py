@@ -71,7 +71,7 @@ def find_point(
     """The point that `text` names, by default the latest. Raises InputError unless it is kept."""
     run = state.created.name
     name = LATEST if text is None else normal_name(text)
-    if not state.snapshots:
+    if state.starting_snapshot is None:
         raise InputError(f"{run} has no files yet: it has not got past its setup.")
     finder = _Finder(state)
     point = finder.find(name)

@@ -45,6 +45,8 @@ class NeedsNewRun(InputError):
 def changed_task(task: Task, sets: Sequence[str]) -> Task:
     """Raises InputError."""
     new = amend(task, sets)
+    if new.note.initial != task.note.initial:
+        raise NeedsNewRun("note.initial is read once, when a run is created, so it cannot change.")
     effects = effects_of(task, new)
     if "rescore" in effects and (score := new.visible_score) and not score.is_repeatable:
         raise NeedsNewRun(

@@ -148,6 +148,9 @@ def test_an_initial_note_reaches_the_first_instance_however_it_was_saved(lab, mo
     assert "Tiling" not in second
     assert "a-long-secret-value" not in lab.folder.journal.read_text()
 
+    with pytest.raises(InputError, match=r"note\.initial is read once"):
+        lab.resume("note.initial=null")
+
     # A parent that had written no note by then passes on the one that it was given.
     child = Child(lab, "run@0", score=None)
     assert "Tiling fails." in child.openings[0]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from orchestrator.report import charts
 from orchestrator.report.charts import first_view
-from orchestrator.report.charts.figure import Band, Point, Series
+from orchestrator.report.charts.figure import Band, ChartPoint, Series
 from orchestrator.report.charts.run import charts_of
 from orchestrator.report.data.history import History
 from orchestrator.report.write import write_index
@@ -23,7 +23,7 @@ def lowest_first(scores):
     bests = []
     for minute, score in enumerate(scores):
         if not bests or score < bests[-1].y:
-            bests.append(Point(minute, score))
+            bests.append(ChartPoint(minute, score))
     return first_view.of_scores(scores, bests, len(scores) - 1)
 
 
@@ -56,7 +56,7 @@ def test_the_best_is_always_in_the_first_view(scores):
 def test_the_first_view_of_a_comparison_has_every_arm_and_its_band():
     def arm(*means):
         band = [Band(x, mean - 5, mean + 5) for x, mean in enumerate(means)]
-        return Series("", [Point(*point) for point in enumerate(means)], "step", band)
+        return Series("", [ChartPoint(*point) for point in enumerate(means)], "step", band)
 
     arms = [arm(147_734, 931, 920, 895), arm(147_734, 990, 980, 970)]
     assert first_view.of_curves(arms) == (890, 995)

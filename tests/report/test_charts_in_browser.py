@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from orchestrator.report.charts.figure import Axis, Band, Chart, Point, Series
+from orchestrator.report.charts.figure import Axis, Band, Chart, ChartPoint, Series
 from orchestrator.report.pages.base import render
 from orchestrator.report.write import write_report
 from tests.report.journals import NIGHT, write_scores
@@ -129,7 +129,7 @@ def test_on_a_phone_fingers_read_and_zoom_and_a_metrics_name_stays_text(night, v
 
 def test_any_numbers_are_drawn_with_round_ticks_and_lose_no_spike(tmp_path, visit):
     def dots(axis, *values):
-        points = [Point(x, y) for x, y in enumerate(values)]
+        points = [ChartPoint(x, y) for x, y in enumerate(values)]
         return Chart("Dots", Axis(), axis, [Series("", points, "points")])
 
     labelled = {
@@ -142,9 +142,14 @@ def test_any_numbers_are_drawn_with_round_ticks_and_lose_no_spike(tmp_path, visi
         "50 55 60": dots(Axis(), 50, None, 60),  # a failure is not a zero
     }
     odd = [(), (0,), (5e-324,), (1e-200, 1e200), (-1.7e308, 1.7e308), (1e15, 1e15 + 0.25), (None,)]
-    spiked = [Point(x, 1000 if x == 12_345 else x % 7) for x in range(30_000)]
+    spiked = [ChartPoint(x, 1000 if x == 12_345 else x % 7) for x in range(30_000)]
     arms = [
-        Series(name, [Point(0, y), Point(1, y)], "step", [Band(x, y - 1, y + 1) for x in (0, 1)])
+        Series(
+            name,
+            [ChartPoint(0, y), ChartPoint(1, y)],
+            "step",
+            [Band(x, y - 1, y + 1) for x in (0, 1)],
+        )
         for name, y in [("one", 5), ("other", 8)]
     ]
     charts = [

@@ -14,7 +14,7 @@ from orchestrator.comparison.results.period.sweep import sweep_result
 from orchestrator.comparison.results.verdict import verdicts
 from orchestrator.comparison.stats.intervals import Estimate
 from orchestrator.report.charts import first_view
-from orchestrator.report.charts.figure import Axis, Band, Chart, Point, Series
+from orchestrator.report.charts.figure import Axis, Band, Chart, ChartPoint, Series
 from orchestrator.report.pages.base import render
 
 _TEMPLATE = Path(__file__).parent / "templates" / "comparison.html"
@@ -71,7 +71,7 @@ def _charts(results: Results, task: TaskResult) -> list[Chart]:
 
 def _progress(across: Axis, height: Axis, by_arm: dict[str, list[tuple[float, Estimate]]]) -> Chart:
     series = [
-        Series(arm, [Point(x, mean.value) for x, mean in curve], "step", _band(curve))
+        Series(arm, [ChartPoint(x, mean.value) for x, mean in curve], "step", _band(curve))
         for arm, curve in by_arm.items()
     ]
     height = replace(height, first_view=first_view.of_curves(series))
@@ -86,7 +86,7 @@ def _every_run(results: Results, task: TaskResult, height: Axis) -> Chart:
     for position, arm in enumerate(task.arms):
         runs = results.counted(task.name, arm.arm).items()
         dots = [
-            Point(
+            ChartPoint(
                 position - 0.3 + 0.4 * n / len(runs),
                 run.value,
                 f"{planned_run.run}: {result_of(run)}",
@@ -99,7 +99,7 @@ def _every_run(results: Results, task: TaskResult, height: Axis) -> Chart:
             )
         )
         if arm.mean:
-            mean = Point(position + 0.25, arm.mean.value, f"the mean of {arm.arm}")
+            mean = ChartPoint(position + 0.25, arm.mean.value, f"the mean of {arm.arm}")
             bar = _band([(mean.x, arm.mean)])
             series.append(Series("mean, with its 95% interval", [mean], "points", bar, "muted"))
     arm_axis = Axis(ticks={n: name if names_fit else str(n + 1) for n, name in enumerate(names)})

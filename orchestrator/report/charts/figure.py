@@ -22,7 +22,7 @@ class Axis:
     first_view: Range | None = None  # values outside it are off the chart at first
 
 
-class Point(NamedTuple):
+class ChartPoint(NamedTuple):
     """One point of a series."""
 
     x: float
@@ -54,7 +54,7 @@ class Series:
     """Lines, steps and bands are given in order of x. A band at a single x is an error bar."""
 
     name: str  # series that share a name, or have none, add nothing to the legend
-    points: Sequence[Point]
+    points: Sequence[ChartPoint]
     style: Literal["line", "step", "points", "dashed"] = "line"
     band: Sequence[Band] = ()
     colour: int | Literal["muted", "bad"] | None = None  # default: by its place in the chart

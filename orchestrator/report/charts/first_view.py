@@ -7,14 +7,14 @@ is near it. None means that everything is shown.
 import math
 from collections.abc import Sequence
 
-from orchestrator.report.charts.figure import Point, Range, Series
+from orchestrator.report.charts.figure import ChartPoint, Range, Series
 
 _EARLY = 0.25  # of the x axis, in which the easy gains are made
 _NEAR = 4  # heights of the core
 _FLAT = 1 / 8  # of a chart's height. A view that would have more than this is not worth a cut
 
 
-def of_scores(values: Sequence[float], bests: Sequence[Point], end: float) -> Range | None:
+def of_scores(values: Sequence[float], bests: Sequence[ChartPoint], end: float) -> Range | None:
     """The core is the later gains, and the attempts that came nearest to the best.
 
     `bests` has each new best in order, and `end` is the x at which the run stands.

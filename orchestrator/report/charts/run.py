@@ -6,7 +6,7 @@ from orchestrator.journal.describe import describe_event
 from orchestrator.journal.state.lane import Spent
 from orchestrator.messages import Usage
 from orchestrator.report.charts import first_view
-from orchestrator.report.charts.figure import COLOURS, Axis, Chart, Choice, Mark, Point, Series
+from orchestrator.report.charts.figure import COLOURS, Axis, Chart, ChartPoint, Choice, Mark, Series
 from orchestrator.report.data.history import AttemptRow, History
 from orchestrator.support.text import one_line
 from orchestrator.task.sections.checks import Score
@@ -41,13 +41,13 @@ def _seconds(spent: Spent) -> float:
     return spent.seconds
 
 
-def _attempts(history: History, measure: Measure) -> list[Point]:
-    def point(attempt: AttemptRow) -> Point:
+def _attempts(history: History, measure: Measure) -> list[ChartPoint]:
+    def point(attempt: AttemptRow) -> ChartPoint:
         scored = attempt.scored
         lane = f" in lane {scored.lane}" if history.forks.rounds else ""
         error = f" ({scored.error})" if scored.error else ""
         label = one_line(f"attempt:{attempt.number}{lane} · {attempt.description}{error}", 160)
-        return Point(measure(attempt.spent), scored.value, label, f"attempt-{attempt.number}")
+        return ChartPoint(measure(attempt.spent), scored.value, label, f"attempt-{attempt.number}")
 
     return [point(attempt) for attempt in history.attempts]
 
@@ -68,8 +68,10 @@ def _scores(history: History, score: Score, name: str, axis: Axis, measure: Meas
     points = _attempts(history, measure)
     new_bests = [points[attempt.number] for attempt in history.attempts if attempt.is_new_best]
     now = measure(history.state.spent)
-    best = [*new_bests, *(Point(now, last.y) for last in new_bests[-1:])]
-    target = [] if score.target is None else [Point(0, score.target), Point(now, score.target)]
+    best = [*new_bests, *(ChartPoint(now, last.y) for last in new_bests[-1:])]
+    target = (
+        [] if score.target is None else [ChartPoint(0, score.target), ChartPoint(now, score.target)]
+    )
     series = [
         Series("attempt", [p for p in points if p.y is not None], "points", colour="muted"),
         Series("failed", [p for p in points if p.y is None], "points", colour="bad"),
@@ -120,12 +122,12 @@ def _by_step(history: History, title: str, label: str, series: list[Series]) -> 
 def _context(history: History) -> Chart:
     """A line for each instance, so that a wipe is a gap and not a slope."""
     state = history.state
-    delegated = list[Point]()
-    lines: dict[tuple[int, int | None], list[Point]] = {}
+    delegated = list[ChartPoint]()
+    lines: dict[tuple[int, int | None], list[ChartPoint]] = {}
     for step in history.steps:
         key = step.lane, step.instance if len(state.instances) <= _MOST_GAPS else None
         line = delegated if step.is_delegated else lines.setdefault(key, [])
-        line.append(Point(step.number, step.usage.context))
+        line.append(ChartPoint(step.number, step.usage.context))
     is_named = 1 < len(state.lanes) <= COLOURS  # beyond that, colours come round again
     series = [
         Series(f"lane {lane}" if is_named else "", points, colour=lane - 1)
@@ -136,8 +138,8 @@ def _context(history: History) -> Chart:
 
 
 def _thinking(history: History) -> Chart:
-    def counted(count: Callable[[Usage], int | None]) -> list[Point]:
-        points = (Point(step.number, count(step.usage)) for step in history.steps)
+    def counted(count: Callable[[Usage], int | None]) -> list[ChartPoint]:
+        points = (ChartPoint(step.number, count(step.usage)) for step in history.steps)
         return [point for point in points if point.y is not None]
 
     if thinking := counted(lambda usage: usage.thinking):

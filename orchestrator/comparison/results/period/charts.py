@@ -6,7 +6,7 @@ from orchestrator.comparison.results.aggregate import Results, TaskResult
 from orchestrator.comparison.results.period.ages import AgeUnit, by_age
 from orchestrator.comparison.results.tables import MEANINGS
 from orchestrator.comparison.stats.intervals import Estimate
-from orchestrator.report.charts.figure import Axis, Band, Chart, Point, Series
+from orchestrator.report.charts.figure import Axis, Band, Chart, ChartPoint, Series
 
 _SPREAD = 0.3  # of the space between two values, over which a grid's lines are set apart
 _AGE_AXES: dict[AgeUnit, Axis] = {
@@ -44,7 +44,7 @@ def _against_value(results: Results, task: TaskResult, key: str) -> Chart:
     series = []
     if control := means[plan.control]:
         ends = (-0.5, len(values) - 0.5)
-        level = [Point(x, control.value) for x in ends]
+        level = [ChartPoint(x, control.value) for x in ends]
         band = [band_at(x, control) for x in ends]
         series.append(Series(f"{plan.control}, the control", level, "dashed", band, "muted"))
     for colour, (name, arms) in enumerate(lines.items()):
@@ -52,7 +52,7 @@ def _against_value(results: Results, task: TaskResult, key: str) -> Chart:
         points = []
         for arm in arms:
             if mean := means[arm]:
-                point = Point(values.index(plan.sweep[arm][key]) + shift, mean.value, arm)
+                point = ChartPoint(values.index(plan.sweep[arm][key]) + shift, mean.value, arm)
                 points.append(point)
                 series.append(Series("", [point], "points", [band_at(point.x, mean)], colour))
         series.append(Series(name, points, "line", colour=colour))
@@ -71,7 +71,7 @@ def age_charts(results: Results, task: TaskResult) -> Iterator[Chart]:
     for measure, (title, label) in _BY_AGE.items():
         series = []
         for colour, (name, bins) in enumerate(groups.items()):
-            points = [Point(each.age, getattr(each, measure)) for each in bins]
+            points = [ChartPoint(each.age, getattr(each, measure)) for each in bins]
             if known := [point for point in points if point.y is not None]:
                 series.append(Series(name, known, colour=colour))
         if any(point.y for each in series for point in each.points):
