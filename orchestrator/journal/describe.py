@@ -67,6 +67,7 @@ HOST_OUTCOMES: dict[e.HostOutcome, str] = {
 
 _SCORE_LABELS: dict[e.Scorer, str] = {
     "baseline": "baseline",
+    "rescore": "scored again",
     "confirm": "confirmation of the best",
     "confirm_baseline": "confirmation of the baseline",
 }
@@ -157,6 +158,9 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             if event.source and event is next(filter(lambda a: a.source, state.attempts), None):
                 line += f", read from `{event.source.text}`"
             return line
+        case e.Rescored() if state.best:
+            baseline = format_score(state.baseline.value if state.baseline else None)
+            return f"the best is now {format_score(state.best.value)} (baseline {baseline})"
         case e.HostRequested() if event.outcome != "reached":
             return f"{event.by} asked for {event.host} ({HOST_OUTCOMES[event.outcome]})"
         case e.DoneChecked():
@@ -207,6 +211,8 @@ def _of_a_person(event: e.Event) -> str | None:
             return f"{'new rule' if event.pinned else 'message'}: {event.text}"
         case e.ShellOpened():
             return f"a person entered the sandbox{event.command and f' to run: {event.command}'}"
+        case e.Unpinned():
+            return f"rule removed: {event.text}"
         case e.NoteEdited():
             return f"note {event.number} edited by a person"
         case e.TaskChanged():

@@ -33,6 +33,12 @@ class Steer(Record, frozen=True, tag="steer"):
     pinned: bool
 
 
+class Unpin(Record, frozen=True, tag="unpin"):
+    """Removes the pinned rule that has this text."""
+
+    text: str
+
+
 class EditNote(Record, frozen=True, tag="edit"):
     """With the text unchanged, this only ends the wait for a review."""
 
@@ -47,7 +53,7 @@ class OpenShell(Record, frozen=True, tag="shell"):
     command: str
 
 
-Instruction = StopRun | ResetNow | Steer | EditNote | OpenShell
+Instruction = StopRun | ResetNow | Steer | Unpin | EditNote | OpenShell
 
 
 def checked_text(text: str) -> str:

@@ -73,9 +73,13 @@ def _starting_at(text: str) -> "WindowOpened":
 def resume(
     run: RunName, detach: Detach = False, sets: Sets = None, runs_dir: RunsDir = None
 ) -> None:
-    """Carry on with a run, also with a larger budget."""
+    """Carry on with a run. --set can change its budget, limits, rules or goal."""
+    from orchestrator.cli.ui.restart_warning import pause_if_jobs_will_end
+
+    folder = locate(run, runs_dir)
+    pause_if_jobs_will_end(folder, sets or ())
     background = fork_to_background() if detach else None
-    supervise(locate(run, runs_dir), sets or (), background=background)
+    supervise(folder, sets or (), background=background)
 
 
 def supervise(
