@@ -31,8 +31,8 @@ def test_a_page_is_sent_only_the_parts_that_changed(lab, site):
         have |= versions(site.get(REPORT, have=" ".join(have.values())).text)
         journal.append(e.Scored("agent", 0, TREE, "a new idea", 7, None, (), {}, "", 1))
         update = site.get(REPORT, have=" ".join(have.values())).text
-        assert {"outcome", "charts", "attempts"} <= versions(update).keys()
-        assert not {"task", "transcripts"} & versions(update).keys()
+        assert {"outcome", "scores", "attempts"} <= versions(update).keys()
+        assert not {"task", "steps", "transcripts"} & versions(update).keys()
         assert "a new idea" in update
         assert "The run is running" in words(update)
     assert "its supervisor was killed" in words(site.get(REPORT).text)

@@ -22,7 +22,7 @@ _RESETS = "reset, with the new instance's number"
 _ROUNDS = "fork, with its round's number"
 
 
-def charts_of(history: History) -> list[Chart]:
+def score_charts(history: History) -> list[Chart]:
     charts = []
     if (score := history.state.task.score) and history.attempts:
         charts.append(_scores(history, score, "time", _TIME, _seconds))
@@ -34,7 +34,11 @@ def charts_of(history: History) -> list[Chart]:
             attempts = Series("", _attempts(history, _seconds), "points", colour=6)
             marks = _marks(history, _seconds)
             charts.append(Chart("Metric", _TIME, Axis(), [attempts], marks, choices=choices))
-    return [*charts, _context(history), _thinking(history)] if history.steps else charts
+    return charts
+
+
+def step_charts(history: History) -> list[Chart]:
+    return [_context(history), _thinking(history)] if history.steps else []
 
 
 def _seconds(spent: Spent) -> float:

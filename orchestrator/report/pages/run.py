@@ -11,7 +11,7 @@ from orchestrator.journal.points import list_points
 from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.journal.state.run import RunState
 from orchestrator.lessons.review import awaiting_in_words, awaiting_review
-from orchestrator.report.charts.run import charts_of
+from orchestrator.report.charts.run import score_charts, step_charts
 from orchestrator.report.data import diffs
 from orchestrator.report.data.attempt_diffs import diffs_of
 from orchestrator.report.data.family import family_of
@@ -56,7 +56,8 @@ def run_page(
         to_yaml=to_yaml,
         index=index,
         run=shlex.quote(str(folder.path)),
-        charts_of=charts_of,
+        score_charts=score_charts,
+        step_charts=step_charts,
         strip=history.forks.strip(state.task.score),
         in_view={attempt.number for attempt in (in_view or attempts)[-_ROWS:]},
         clipped=lambda output: clip(output, output_limit),

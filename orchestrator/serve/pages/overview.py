@@ -1,6 +1,6 @@
 """The first page: the index of the runs folder, under what is running and what is scheduled."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,7 +9,7 @@ from pathlib import Path
 from starlette.responses import Response
 
 from orchestrator.errors import InputError
-from orchestrator.journal.folder import RunFolder, all_runs
+from orchestrator.journal.folder import all_runs
 from orchestrator.report.data.family import link_to
 from orchestrator.report.data.index_cache import RunSummary
 from orchestrator.report.pages.index import index_page
@@ -42,28 +42,30 @@ class ScheduleRow:
 
 
 def overview_page(runs_dir: Path, have: str | None, listing: LiveListing) -> Response:
-    cards = {}
+    cards = []
     for folder in all_runs(runs_dir):
         with suppress(InputError, OSError):  # its row says what is wrong with it
-            name = f"{folder.comparison.name} / {folder.name}" if folder.comparison else folder.name
-            link = link_to(folder.report, runs_dir, listing)
-            cards[folder] = RunCard(name, link, *listing.glance_at(folder))
+            summary, progress = listing.glance_at(folder)
+            if progress or summary.schedule:
+                holder = f"{folder.comparison.name} / " if folder.comparison else ""
+                link = link_to(folder.report, runs_dir, listing)
+                cards.append(RunCard(holder + folder.name, link, summary, progress))
     page = LivePage(
         have,
-        running=[card for card in cards.values() if card.progress],
+        running=[card for card in cards if card.progress],
         schedules=list(_schedules(runs_dir, cards)),
     )
     return page.response(index_page(runs_dir, listing, page.render))
 
 
-def _schedules(runs_dir: Path, cards: Mapping[RunFolder, RunCard]) -> Iterator[ScheduleRow]:
+def _schedules(runs_dir: Path, cards: list[RunCard]) -> Iterator[ScheduleRow]:
     for name in scheduled_names(runs_dir):
         last = None
         with suppress(InputError, OSError):
             last = Ledger(runs_dir, name).last()
         nights = (
             card
-            for card in cards.values()
+            for card in cards
             if card.summary.task_name == name and card.summary.schedule
         )
         run = max(nights, key=lambda card: card.summary.updated, default=None)

@@ -23,6 +23,7 @@ from orchestrator.serve.live_page import LivePage, PartCache
 from orchestrator.serve.pages.lessons import store_version
 from orchestrator.supervisor.limits.usage import LimitUsage, budget_usage, reset_usage
 
+_RELATIVES_EVERY = 10  # seconds between looks at a run's children, unless a run has come or gone
 _LATEST_ENTRIES = 30
 _LATEST_ATTEMPTS = 10  # and as many of the new bests
 _MOST_ATTEMPTS = 200  # with more, the others are listed only on request
@@ -55,13 +56,14 @@ class LiveRun:
         is_running = history.status.state == "running"
         in_view = _in_view(history.attempts)
         store = history.status.lessons.store if history.status.lessons else None
+        runs = self.folder.runs_dir.stat().st_mtime_ns, time.monotonic() // _RELATIVES_EVERY
         is_short = len(history.attempts) <= _MOST_ATTEMPTS
         page = LivePage(
             have,
             self._parts[all_attempts],
             has_parts=True,
             # For the parts that also show what lies outside the journal.
-            live={"seconds": time.monotonic(), "lessons": store and store_version(Path(store))},
+            live={"runs": runs, "lessons": store and store_version(Path(store))},
             activity=self.activity,
             outputs=self._outputs() if is_running else [],
             bars=list(_bars(state)) if is_running else [],

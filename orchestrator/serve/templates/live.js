@@ -1,6 +1,6 @@
 // Keeps the page current, and sends a person's actions. All HTML here comes from our own templates.
 
-const EVERY = document.querySelector("[data-part=now]") ? 350 : 800; // milliseconds between looks
+const IS_RUN = Boolean(document.querySelector("[data-part=now]"));
 const byId = (id) => document.getElementById(id);
 const parsed = (html) => new DOMParser().parseFromString(html, "text/html");
 
@@ -86,9 +86,13 @@ function showConnection(problem) {
 }
 
 async function follow() {
+  let took = 0;
   while (true) {
-    await new Promise((wake) => setTimeout(wake, document.body.matches(".offline") ? 2000 : EVERY));
+    // A list of many runs is dear to make, so the longer that takes, the less often it is asked for.
+    const pause = IS_RUN ? 350 : Math.min(800 + 20 * took, 4000);
+    await new Promise((wake) => setTimeout(wake, document.body.matches(".offline") ? 2000 : pause));
     if (document.hidden) continue;
+    const began = performance.now();
     const url = new URL(location);
     url.searchParams.set("have", [...document.querySelectorAll("[data-part]")].map((part) => part.dataset.version).join(" "));
     // A tunnel that has died gives no error, and the page must not go on saying that it is live.
@@ -101,6 +105,7 @@ async function follow() {
       showConnection(error.message);
     }
     clearTimeout(waiting);
+    took = performance.now() - began;
   }
 }
 
