@@ -5,7 +5,7 @@ inbox until the run is resumed.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -20,6 +20,7 @@ from orchestrator.journal.state.run import RunState
 from orchestrator.journal.status import Status
 from orchestrator.runner.pause import pause_run
 from orchestrator.serve.commands import start_detached
+from orchestrator.startup import overrides
 from orchestrator.startup.create import checked_name
 from orchestrator.support.text import printable
 from orchestrator.support.units import limits_in_words
@@ -32,6 +33,7 @@ class Form(msgspec.Struct, forbid_unknown_fields=True):
     pin: bool = False
     number: int = 0
     settings: str = ""  # KEY=VALUE, one a line
+    may_end_jobs: bool = False
     point: str = "latest"
     name: str = ""
     task: str = ""
@@ -129,14 +131,19 @@ def pause(run: RunView, form: Form) -> Answer:
 
 def resume(run: RunView, form: Form) -> Answer:
     folder = run.folder
-    flags = list(_set_flags(form.settings))
+    sets = _settings(form)
     if run.is_running:
         raise InputError(f"{folder.name} is already running.")
-    if run.status.state == "finished" and not flags:
+    if run.status.state == "finished" and not sets:
         raise InputError(
             f"{folder.name} has finished. To go on, raise the limit that ended it, "
             "as in budget.time=12h."
         )
+    if sets and not form.may_end_jobs:
+        task = overrides.requested_task(folder, run.state, sets)
+        if overrides.ends_jobs(run.state, task):
+            raise InputError(f"{overrides.JOBS_WILL_END} To accept that, tick the box.")
+    flags = [f"--set={each}" for each in sets]
     has_started = start_detached("resume", folder.runs_dir, flags, folder.path)
     return Answer(f"{folder.name} {'has resumed' if has_started else 'is starting'}.")
 
@@ -160,7 +167,7 @@ def branch(run: RunView, form: Form) -> Answer:
     flags += ["--without-note"] * form.without_note + ["--rehearse"] * run.status.rehearsal
     if goal := printable(form.goal).strip():
         flags.append(f"--set=goal={goal}")
-    flags += _set_flags(form.settings)
+    flags += [f"--set={each}" for each in _settings(form)]
     task = Path(form.task.strip()).expanduser() if form.task.strip() else folder.task
     has_started = start_detached("run", folder.runs_dir, flags, task)
     has_page = (folder.runs_dir / name).exists()
@@ -168,10 +175,9 @@ def branch(run: RunView, form: Form) -> Answer:
     return Answer(message, f"/{quote(name)}/{REPORT}" if has_page else "/")
 
 
-def _set_flags(settings: str) -> Iterator[str]:
-    for line in settings.lstrip("\ufeff").splitlines():
-        if line.strip():
-            yield f"--set={line.strip().removeprefix('--set ')}"
+def _settings(form: Form) -> list[str]:
+    lines = (line.strip() for line in form.settings.lstrip("\ufeff").splitlines())
+    return [line.removeprefix("--set ") for line in lines if line]
 
 
 ACTIONS: dict[str, Callable[[RunView, Form], Answer]] = {

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from orchestrator.report import charts
 from orchestrator.report.charts import first_view
 from orchestrator.report.charts.figure import Band, ChartPoint, Series
-from orchestrator.report.charts.run import charts_of
+from orchestrator.report.charts.run import score_charts, step_charts
 from orchestrator.report.data.history import History
 from orchestrator.report.write import write_index
 from tests.harness import SCORE, VALUE, in_turn
@@ -66,7 +66,7 @@ def test_both_score_charts_and_each_metric_have_a_first_view(tmp_path):
     folder = write_scores(
         tmp_path / "run", NIGHT, lambda n: {"ok": True, "size": 10**6 if n == 3 else 50 + n}
     )
-    by_time, by_cost, metric, *_ = charts_of(History(folder))
+    by_time, by_cost, metric = score_charts(History(folder))
     assert by_time.y.first_view == by_cost.y.first_view == (895, 940)
     assert [(c.name, c.y.first_view) for c in metric.choices] == [("size", (50, 65)), ("ok", None)]
     assert len(write_index(tmp_path).read_bytes()) < 50_000  # a page with no chart has no library
@@ -75,7 +75,7 @@ def test_both_score_charts_and_each_metric_have_a_first_view(tmp_path):
 def test_a_change_to_the_task_is_marked_where_it_happened(lab):
     lab.run(in_turn("echo 2 > value; score"), VALUE, score=SCORE, budget={"steps": 1})
     lab.resume("budget.steps=2")
-    context = next(chart for chart in charts_of(History(lab.folder)) if chart.title == "Context")
+    context = next(chart for chart in step_charts(History(lab.folder)) if chart.title == "Context")
     (mark,) = [mark for mark in context.marks if mark.kind == "task changed"]
     assert (mark.x, mark.title) == (1.5, "The task was changed: budget.steps")
 

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.journal import events as e
 from orchestrator.messages import Prompt
-from orchestrator.report.charts.run import charts_of
+from orchestrator.report.charts.run import score_charts, step_charts
 from orchestrator.report.data import diffs, transcripts
 from orchestrator.report.data.history import History
 from orchestrator.report.pages.base import gain_over, markdown
@@ -131,7 +131,7 @@ def test_a_snapshot_that_is_gone_costs_only_the_diff(lab):
 
 def test_charts_show_every_attempt_and_reset_where_it_happened(tmp_path):
     history = History(write_journal(tmp_path / "run", steps=30, each=10, score_every=2))
-    by_time, by_cost, context, thinking = charts_of(history)
+    by_time, by_cost, context, thinking = score_charts(history) + step_charts(history)
     series = {one.name: one.points for one in by_time.series}
     scorings = sorted([*series["attempt"], *series.get("failed", [])])
     assert [point.x for point in scorings] == list(range(0, 91, 6))

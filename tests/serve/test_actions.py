@@ -46,7 +46,8 @@ def test_a_bad_form_says_why_and_asks_nothing_of_the_run(lab, site):
         ("stop", {}, "not running"),
         ("pause", {}, "not running"),
         ("resume", {}, "raise the limit"),
-        ("resume", {"settings": "goal=\0"}, "not text"),
+        ("resume", {"settings": "\ufeffbudget.time=soon \r\n"}, "--set budget.time"),
+        ("branch", {"point": "\0"}, "not text"),
         ("branch", {"name": "../elsewhere"}, "name"),
     ]:
         assert cause in site.post(f"/run/{action}", 400, **fields)
@@ -60,7 +61,7 @@ def test_a_bad_form_says_why_and_asks_nothing_of_the_run(lab, site):
 @pytest.mark.slow
 def test_what_the_command_refuses_is_shown_in_its_own_words(lab, site):
     write_journal(lab.folder.path, steps=2)
-    assert "budget.time" in site.post("/run/resume", 400, settings="\ufeffbudget.time=soon \r\n")
+    assert "nowhere.yaml" in site.post("/run/branch", 400, task=" nowhere.yaml ")
 
 
 def test_lessons_are_approved_and_retired_only_in_a_store_that_a_run_names(lab, site):

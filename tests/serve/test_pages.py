@@ -4,7 +4,6 @@ import shutil
 from datetime import UTC, datetime
 
 from orchestrator.journal import events as e
-from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.writer import Journal
 from orchestrator.schedule.ledger import Ledger, LedgerEntry
 from tests.comparison.rig import Compared, scoring, write_task
@@ -103,7 +102,6 @@ def test_the_first_page_has_running_runs_schedules_and_comparisons(lab, site):
         assert "ours-1" in words(site.get("/trial/runs/ours-1/report.html").text)
         assert files_in(lab.runs) == before
 
-    with Journal(RunFolder(compared / "runs" / "ours-1")) as journal:
-        journal.append(e.SupervisorStarted("0", "here", 1))
-        update = site.get("/trial/report.html", have=versions(results)["page"])
-        assert "running, not counted" in words(update.text)
+    shutil.rmtree(compared / "runs" / "ours-1")
+    update = site.get("/trial/report.html", have=versions(results)["page"])
+    assert "pending, not counted" in words(update.text)

@@ -64,9 +64,7 @@ def _schedules(runs_dir: Path, cards: list[RunCard]) -> Iterator[ScheduleRow]:
         with suppress(InputError, OSError):
             last = Ledger(runs_dir, name).last()
         nights = (
-            card
-            for card in cards
-            if card.summary.task_name == name and card.summary.schedule
+            card for card in cards if card.summary.task_name == name and card.summary.schedule
         )
         run = max(nights, key=lambda card: card.summary.updated, default=None)
         written = run.summary.schedule if run else None
