@@ -17,7 +17,7 @@ _MOST_RUNS = 20_000
 
 
 @dataclass(frozen=True)
-class Progress:
+class RunProgress:
     """What a running run is doing, and the share of its budget that is spent."""
 
     action: str
@@ -31,7 +31,7 @@ class Glance:
         self._folder = folder
         self._reader: JournalReader | None = None
         self._activity = Activity()
-        self.progress: Progress | None = None
+        self.progress: RunProgress | None = None
         saved = index_cache.cached(folder)
         self.summary: RunSummary = saved if saved and saved.state != "running" else self._skim()
 
@@ -56,7 +56,7 @@ class Glance:
             self._reader = reader
             shares = [usage.share for usage in budget_usage(state, unrecorded_seconds(state))]
             action = self._activity.timer + self._activity.action
-            self.progress = Progress(action, min(max(shares, default=0), 1))
+            self.progress = RunProgress(action, min(max(shares, default=0), 1))
         return index_cache.summarise(state, status, size)
 
 
@@ -69,7 +69,7 @@ class LiveListing(Listing):
     def summary_of(self, folder: RunFolder) -> RunSummary:
         return self.glance_at(folder)[0]
 
-    def glance_at(self, folder: RunFolder) -> tuple[RunSummary, Progress | None]:
+    def glance_at(self, folder: RunFolder) -> tuple[RunSummary, RunProgress | None]:
         with self._glances.open(folder) as glance:
             return glance.summary, glance.progress
 

@@ -15,7 +15,7 @@ from orchestrator.report.data.index_cache import RunSummary
 from orchestrator.report.pages.index import index_page
 from orchestrator.schedule.ledger import Ledger, scheduled_names
 from orchestrator.schedule.timetable import Timetable
-from orchestrator.serve.glance import LiveListing, Progress
+from orchestrator.serve.glance import LiveListing, RunProgress
 from orchestrator.serve.live_page import LivePage
 from orchestrator.task.sections.schedule import Schedule
 
@@ -27,7 +27,7 @@ class RunCard:
     name: str
     link: str | None
     summary: RunSummary
-    progress: Progress | None
+    progress: RunProgress | None
 
 
 @dataclass(frozen=True)
