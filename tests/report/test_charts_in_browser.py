@@ -27,10 +27,11 @@ def night(tmp_path_factory):
     return write_report(write_scores(tmp_path_factory.mktemp("runs") / "run", NIGHT, metrics, 35))
 
 
-def ticks(chart, axis):
-    view(chart)
-    labels = "(c, axis) => Chart.getChart(c).scales[axis].ticks.map(tick => tick.label)"
-    return " ".join(chart.locator("canvas").evaluate(labels, axis))
+def ticks(page, axis):
+    """For each chart, the labels on that axis."""
+    view(page.locator(".chart").first)
+    labels = "(all, axis) => all.map(c => Chart.getChart(c).scales[axis].ticks.map(t => t.label))"
+    return [" ".join(each) for each in page.locator("canvas").evaluate_all(labels, axis)]
 
 
 def test_the_later_work_fills_the_chart_and_a_mouse_reads_and_zooms_it(night, visit):
@@ -38,10 +39,10 @@ def test_the_later_work_fills_the_chart_and_a_mouse_reads_and_zooms_it(night, vi
     chart = page.locator(".chart").first
     first = view(chart)
     assert 885 < first[1][0] < 895 < 940 < first[1][1] < 950
-    assert ticks(chart, "x") == "0 5m 10m 15m 20m 25m"
+    assert ticks(page, "x")[0] == "0 5m 10m 15m 20m 25m"
     expect(chart).to_contain_text("Off the chart: 2 values above, up to 147,734.")
     chart.get_by_text("Show all").click()
-    assert ticks(chart, "y") == "1k 3k 10k 30k 100k"
+    assert ticks(page, "y")[0] == "1k 3k 10k 30k 100k"
     expect(chart.locator(".off-chart")).to_be_hidden()
     chart.get_by_text("Reset", exact=True).click()
     assert view(chart) == first
@@ -157,11 +158,12 @@ def test_any_numbers_are_drawn_with_round_ticks_and_lose_no_spike(tmp_path, visi
     body = "{% for one in charts %}{{ one | chart }}{% endfor %}"
     template.write_text('{% extends "base.html" %}{% block body %}' + body + "{% endblock %}")
     (tmp_path / "page.html").write_bytes(render(template, has_charts=True, charts=charts))
-    *shown, compared, line = visit(tmp_path / "page.html").locator(".chart").all()
+    page = visit(tmp_path / "page.html")
+    *_, compared, line = page.locator(".chart").all()
 
-    assert [ticks(chart, "y") for chart in shown[: len(labelled)]] == list(labelled)
-    for chart in shown[len(labelled) :]:
-        labels = ticks(chart, "y").split()
+    shown = ticks(page, "y")
+    assert shown[: len(labelled)] == list(labelled)
+    for labels in map(str.split, shown):
         assert len(set(labels)) == len(labels) >= 1
     compared.locator("canvas").press("End")
     expect(compared.locator(".tip")).to_have_text("5 (4 to 6) one8 (7 to 9) otherstep: 1")

@@ -68,9 +68,9 @@ def test_signals_and_compactions_are_marked_and_lead_to_the_transcript(lab):
     assert "struggle model-labelled, at its steps 1-3 A judge marked 100%" in words(page)
     assert re.search(r"repetition at its steps \d-7 The same command", words(page))
     rows = {row[0]: row for row in transcripts(page)["1"]}
-    signs = re.findall(r'#entry-(\d+)" tabindex="-1"><text class="sign (\w+)', page)
-    assert {kind for _, kind in signs} == {"signal", "compaction"}
-    assert all(rows[int(seq)][1] == kind for seq, kind in signs)
+    signs = re.findall(r'"(signal|compaction)","entry-(\d+)"', page)
+    assert {kind for kind, _ in signs} == {"signal", "compaction"}
+    assert all(rows[int(seq)][1] == kind for kind, seq in signs)
     assert {row[-1] for row in rows.values()} == {"", "judge", "summary", "note"}
 
 
