@@ -111,7 +111,7 @@ function drawMarks({ ctx, chartArea: area, scales }, marks, paint) {
     ctx.fillStyle = ctx.strokeStyle = paint(sign?.colour ?? "muted");
     if (sign) ctx.fillText(sign.glyph, x, signHeight);
     const half = ctx.measureText(mark.label).width / 2;
-    if (mark.label && x - half > labelledUpTo + 14) {
+    if (mark.label && x - half > labelledUpTo + 26) {
       ctx.fillText(mark.label, x, area.top - 10);
       labelledUpTo = x + half;
     }
