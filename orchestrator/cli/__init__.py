@@ -15,10 +15,14 @@ from orchestrator.cli.commands import (
     control,
     diagnose,
     export,
+    lessons,
+    logs,
     reference,
     report,
     run,
     schedule,
+    serve,
+    shell,
     status,
     task,
 )
@@ -42,14 +46,18 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "schema": reference.schema,
     "run": run.run,
     "resume": run.resume,
+    "pause": control.pause,
     "stop": control.stop,
     "reset": control.reset,
     "steer": control.steer,
     "note": control.note,
+    "shell": shell.shell,
     "list": status.list_runs,
     "status": status.status,
     "watch": report.watch,
+    "logs": logs.logs,
     "report": report.report,
+    "serve": serve.serve,
     "diagnose": diagnose.diagnose,
     "export": export.export,
     "clean": clean.clean,
@@ -67,9 +75,19 @@ class _Command(TyperCommand):
         )
 
 
-for name, command in COMMANDS.items():
-    summary = str(command.__doc__).partition("\n")[0]  # given, so that it is not cut short
-    app.command(name, cls=_Command, short_help=summary)(command)
+def _add_commands(group: typer.Typer, commands: dict[str, Callable[..., None]]) -> typer.Typer:
+    for name, command in commands.items():
+        summary = str(command.__doc__).partition("\n")[0]  # given, so that it is not cut short
+        group.command(name, cls=_Command, short_help=summary)(command)
+    return group
+
+
+_add_commands(app, COMMANDS).add_typer(
+    _add_commands(typer.Typer(no_args_is_help=True), lessons.COMMANDS),
+    name="lessons",
+    help=lessons.SUMMARY,
+    short_help=lessons.SUMMARY,
+)
 
 
 def _show_version(wanted: bool) -> None:
@@ -88,7 +106,7 @@ def _root(
 ) -> None:
     """Run an agent for hours, wiping its context on a schedule and carrying over only a note.
 
-    Exit codes: 0 finished, 1 failed, 2 bad input, 3 stopped and resumable, 130 interrupted.
+    Exit codes: 0 finished, 1 failed, 2 bad input, 3 stopped and resumable, 130 paused.
     """
 
 

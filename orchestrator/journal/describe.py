@@ -7,7 +7,7 @@ from orchestrator.journal.state.lane import InstanceState
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.state.thread import without_footer
 from orchestrator.messages import Call, Result
-from orchestrator.support.text import one_line
+from orchestrator.support.text import first_few, one_line
 from orchestrator.support.units import format_score, limits_in_words, rough_duration
 
 REASONS: dict[e.Reason | e.Trigger, str] = {
@@ -50,7 +50,7 @@ REASONS: dict[e.Reason | e.Trigger, str] = {
     "timeout": "the provider kept timing out",
     "sandbox_down": "the sandbox could not be brought back",
     "disk_full": "the disk is full",
-    "signal": "it was interrupted",
+    "signal": "of Ctrl-C, `pause` or a signal",
     "crash": "its supervisor was killed",
     "bad_input": "it could not start",
     "rejected": "the provider rejected the request",
@@ -67,14 +67,20 @@ HOST_OUTCOMES: dict[e.HostOutcome, str] = {
 
 _SCORE_LABELS: dict[e.Scorer, str] = {
     "baseline": "baseline",
+    "rescore": "scored again",
     "confirm": "confirmation of the best",
     "confirm_baseline": "confirmation of the baseline",
 }
 
 
+def state_word(state: str) -> str:
+    """What people call a state. Only JSON and CSV say `interrupted`."""
+    return "paused" if state == "interrupted" else state
+
+
 def describe_state(state: e.State, reason: e.Reason | None) -> str:
     """What follows a run's name, such as "finished, because the task is done"."""
-    verb = {"running": "is running", "interrupted": "paused"}.get(state, state)
+    verb = "is running" if state == "running" else state_word(state)
     return f"{verb}, because {REASONS[reason]}" if reason else verb
 
 
@@ -108,11 +114,21 @@ def describe_refusal(category: str | None, explanation: str | None) -> str:
 
 def describe_event(event: e.Event, state: RunState) -> str | None:
     """None for bookkeeping. The text is safe to print."""
-    line = _of_the_work(event, state) or _of_the_run(event)
+    line = _of_the_work(event, state) or _of_the_run(event) or _of_a_person(event)
+    line = line or _of_lessons(event)
     if state.created.rehearsal and (output := _output_of_failure(event)):
         # Finding these is what a rehearsal is for. The cause is usually at the end.
         line = f"{line or 'that failed'}: {output[-200:]}"
     return line and one_line(line, 400)
+
+
+def _of_lessons(event: e.Event) -> str | None:
+    if not isinstance(event, e.LessonsRead | e.LessonsProposed):
+        return None
+    ids = first_few([lesson["id"] for lesson in event.lessons]) or "none"
+    if isinstance(event, e.LessonsRead):
+        return f"lessons read: {ids}"
+    return f"lessons proposed: {ids}" + "".join(f"; one dropped, as {d.why}" for d in event.dropped)
 
 
 def _output_of_failure(event: e.Event) -> str:
@@ -142,6 +158,9 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             if event.source and event is next(filter(lambda a: a.source, state.attempts), None):
                 line += f", read from `{event.source.text}`"
             return line
+        case e.Rescored() if state.best:
+            baseline = format_score(state.baseline.value if state.baseline else None)
+            return f"the best is now {format_score(state.best.value)} (baseline {baseline})"
         case e.HostRequested() if event.outcome != "reached":
             return f"{event.by} asked for {event.host} ({HOST_OUTCOMES[event.outcome]})"
         case e.DoneChecked():
@@ -183,8 +202,17 @@ def _of_the_run(event: e.Event) -> str | None:
             return f"lane {event.lane} leads, because {event.how}"
         case e.Noticed():
             return f"telling the agent: {event.text}"
+    return None
+
+
+def _of_a_person(event: e.Event) -> str | None:
+    match event:
         case e.Steered():
             return f"{'new rule' if event.pinned else 'message'}: {event.text}"
+        case e.ShellOpened():
+            return f"a person entered the sandbox{event.command and f' to run: {event.command}'}"
+        case e.Unpinned():
+            return f"rule removed: {event.text}"
         case e.NoteEdited():
             return f"note {event.number} edited by a person"
         case e.TaskChanged():

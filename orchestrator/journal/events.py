@@ -60,12 +60,20 @@ Trigger = Literal[
 EndedBy = Trigger | Ending
 Reason = Ending | PauseReason | Literal["signal", "crash", "bad_input", "rejected", "error"]
 State = Literal["running", "finished", "stopped", "failed", "interrupted"]
-Purpose = Literal["work", "note", "review", "summary", "delegate", "aside", "judge"]
+Purpose = Literal["work", "note", "review", "summary", "delegate", "aside", "judge", "lessons"]
 STEPS: tuple[Purpose, ...] = ("work", "delegate")  # the replies that count as steps
 PromptKind = Literal["notice", "nudge", "note", "verdict", "summary", "aside", "rules", "agent"]
 Question = Literal["struggle", "no_alternative", "outcome"]
 EndingLabel = Literal["confident", "uncertain", "gave_up", "no_answer"]
-Scorer = Literal["baseline", "agent", "supervisor", "confirm", "confirm_baseline", "final"]
+Scorer = Literal[
+    "baseline", "agent", "supervisor", "confirm", "confirm_baseline", "final", "rescore"
+]
+Effect = Literal["recheck", "rescore", "restart"]
+"""What a change to the task entails.
+
+With `recheck`, no earlier check is reused for the same files. With `rescore`, the baseline and the
+best are scored again. With `restart`, every sandbox is restarted, which ends its jobs.
+"""
 Occasion = Literal["checkpoint", "strategy"]
 """On equal terms, why a check was made that the agent did not ask for.
 
@@ -109,6 +117,7 @@ class RunCreated(Event, tag="run_created"):
     task: dict[str, Any]
     chat_models: tuple[str, ...] | None = None  # those that began on chat completions; None: all
     equal_terms: bool = False  # in a comparison: it has checkpoints, and its jobs are frozen
+    initial_note: str = ""  # the text of the task's note.initial
 
 
 class SupervisorStarted(Event, tag="supervisor_started"):
@@ -117,6 +126,24 @@ class SupervisorStarted(Event, tag="supervisor_started"):
     version: str
     host: str
     pid: int
+
+
+class Parent(Struct, frozen=True):
+    """The run that this one was branched from. It may have been moved or deleted since."""
+
+    id: str
+    name: str
+    point: str
+    goal: str
+    workspace: str | None  # where its first files came from
+    score: float | None  # of the point, by the parent's scorer
+    note: str = ""
+    warnings: tuple[str, ...] = ()
+    live_lane: int | None = None  # whose workspace was read, since it was ahead of its snapshots
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}@{self.point}"
 
 
 class Inherited(Event, tag="inherited"):
@@ -128,6 +155,8 @@ class Inherited(Event, tag="inherited"):
     best: str | None
     tree: str
     conversation: Conversation | None
+    parent: Parent | None = None  # None for the arms of a comparison
+    is_merged: bool = False  # `tree` is laid over the task's own workspace, and is the baseline
 
     @property
     def trees(self) -> set[str]:
@@ -157,6 +186,13 @@ class TaskChanged(Event, tag="task_changed"):
 
     task: dict[str, Any]
     changes: dict[str, tuple[Any, Any]]
+    effects: tuple[Effect, ...] = ()
+    notice: str = ""  # for a conversation that goes on
+    fresh_notice: str = ""  # for a new instance, whose opening already has the goal and the rules
+
+
+class Rescored(Event, tag="rescored"):
+    """The scorings that followed a change are complete, and replace all earlier scores."""
 
 
 class RunEnding(Event, tag="run_ending"):
@@ -233,6 +269,10 @@ class SandboxSaved(Event, tag="sandbox_saved"):
     image: str
 
 
+class SandboxRestarted(Event, tag="sandbox_restarted"):
+    """The lane's sandbox now has the settings of the changed task."""
+
+
 class Restored(Event, tag="restored"):
     """The lane has a new sandbox, and a workspace written from a snapshot."""
 
@@ -270,6 +310,7 @@ class Scored(Event, tag="scored"):
     seconds: float
     source: ScoreSource | None = None
     occasion: Occasion | None = None
+    rescores: int | None = None  # the seq of the attempt that it repeats, whose `instance` it has
 
 
 class DoneChecked(Event, tag="done_checked"):
@@ -308,6 +349,33 @@ class Remembered(Event, tag="remembered"):
 
     path: str
     text: str | None
+
+
+# Lessons
+
+
+class LessonsRead(Event, tag="lessons_read"):
+    """The lessons that every instance of the run is told, as they stood when it began."""
+
+    lessons: tuple[dict[str, Any], ...]
+
+
+class DroppedLesson(Struct, frozen=True):
+    """A proposed lesson that failed a check."""
+
+    text: str
+    why: str
+
+
+class LessonsProposed(Event, tag="lessons_proposed"):
+    """The run has asked for lessons, and these passed the checks."""
+
+    lessons: tuple[dict[str, Any], ...]
+    dropped: tuple[DroppedLesson, ...] = ()
+
+
+class LessonsSaved(Event, tag="lessons_saved"):
+    """Every lesson proposed so far is in the store."""
 
 
 # Forks
@@ -455,6 +523,21 @@ class Steered(Event, tag="steered"):
     request: str
 
 
+class ShellOpened(Event, tag="shell_opened"):
+    """A person has entered this lane's live sandbox. An empty `command` is a shell."""
+
+    command: str
+    request: str
+
+
+class Unpinned(Event, tag="unpinned"):
+    """A person has removed a pinned rule. `notice` is for the conversations that have heard it."""
+
+    text: str
+    notice: str
+    request: str
+
+
 class Noticed(Event, tag="noticed"):
     """Something to tell the agent before its next request."""
 
@@ -578,6 +661,7 @@ AnyEvent = (
     | WindowOpened
     | ModelChecked
     | TaskChanged
+    | Rescored
     | RunEnding
     | RunEnded
     | Busy
@@ -588,6 +672,7 @@ AnyEvent = (
     | WorkspaceCopied
     | SetupFinished
     | SandboxSaved
+    | SandboxRestarted
     | Restored
     | SnapshotTaken
     | Scored
@@ -595,6 +680,9 @@ AnyEvent = (
     | CheckpointPassed
     | FeaturesListed
     | Remembered
+    | LessonsRead
+    | LessonsProposed
+    | LessonsSaved
     | Forked
     | LaneFinished
     | Picked
@@ -612,6 +700,8 @@ AnyEvent = (
     | InstanceParked
     | InstanceContinued
     | Steered
+    | ShellOpened
+    | Unpinned
     | Noticed
     | ThreadOpened
     | Prompted

@@ -7,9 +7,13 @@ from contextlib import suppress
 
 import msgspec
 
+from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder
 from orchestrator.messages import Record
-from orchestrator.support.files import write_whole
+from orchestrator.support.files import read_regular, write_whole
+from orchestrator.support.text import printable
+
+LONGEST_MESSAGE = 20_000
 
 
 class StopRun(Record, frozen=True, tag="stop"):
@@ -29,6 +33,12 @@ class Steer(Record, frozen=True, tag="steer"):
     pinned: bool
 
 
+class Unpin(Record, frozen=True, tag="unpin"):
+    """Removes the pinned rule that has this text."""
+
+    text: str
+
+
 class EditNote(Record, frozen=True, tag="edit"):
     """With the text unchanged, this only ends the wait for a review."""
 
@@ -36,7 +46,23 @@ class EditNote(Record, frozen=True, tag="edit"):
     text: str
 
 
-Instruction = StopRun | ResetNow | Steer | EditNote
+class OpenShell(Record, frozen=True, tag="shell"):
+    """Asks for nothing but a record that a person has entered the sandbox."""
+
+    lane: int
+    command: str
+
+
+Instruction = StopRun | ResetNow | Steer | Unpin | EditNote | OpenShell
+
+
+def checked_text(text: str) -> str:
+    """A message or a note as a person typed it, fit to be sent. Raises InputError."""
+    if not (text := printable(text).strip()):
+        raise InputError("The text is empty, so nothing was changed.")
+    if len(text) > LONGEST_MESSAGE:
+        raise InputError(f"The text is over {LONGEST_MESSAGE:,} characters. Shorten it.")
+    return text
 
 
 def put(folder: RunFolder, request: Instruction) -> str:
@@ -53,6 +79,13 @@ def left_at(name: str) -> float:
 
 def is_waiting(folder: RunFolder, name: str) -> bool:
     return (folder.inbox / f"{name}.json").exists()
+
+
+def waiting(folder: RunFolder) -> Iterator[Instruction]:
+    """The requests that no supervisor has taken yet. They are left in place."""
+    for path in sorted(folder.inbox.glob("*.json")):
+        with suppress(OSError, msgspec.DecodeError):
+            yield msgspec.json.decode(read_regular(path), type=Instruction)
 
 
 def collect(folder: RunFolder) -> Iterator[tuple[str, Instruction]]:

@@ -2,6 +2,7 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -10,6 +11,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.confirmation import Confirmation, confirmation_of
 from orchestrator.journal.describe import describe_start
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.points import best_name, kept_names
 from orchestrator.journal.reader import JournalReader
 from orchestrator.journal.state.lane import Spent
 from orchestrator.journal.state.run import RunState
@@ -40,6 +42,23 @@ class RefusalStatus:
 
 
 @dataclass(frozen=True)
+class LessonsStatus:
+    """The ids of the lessons that the run read and proposed."""
+
+    store: str | None  # None in a comparison, which reads a frozen copy
+    read: list[str]
+    proposed: list[str]
+
+
+@dataclass(frozen=True)
+class ParentStatus:
+    """The run that this one was branched from, and at which point."""
+
+    name: str
+    point: str
+
+
+@dataclass(frozen=True)
 class DiskStatus:
     """The bytes that the run's snapshots take, and their cap."""
 
@@ -65,8 +84,12 @@ class Status:
     confirmation: Confirmation | None
     answer: str | None
     instances: list[InstanceStatus]
+    lessons: LessonsStatus | None
     refusals: list[RefusalStatus]
     disk: DiskStatus
+    points: list[str]  # those whose files were kept
+    best_point: str | None
+    parent: ParentStatus | None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -109,8 +132,12 @@ def status_of(folder: RunFolder, state: RunState, supervised: bool) -> Status:
             )
             for i in state.instances
         ],
+        lessons=_lessons(state),
         refusals=_refusals(state),
         disk=DiskStatus(_snapshots_size(folder), state.task.snapshots.max_size),
+        points=kept_names(state),
+        best_point=best_name(state),
+        parent=ParentStatus(state.parent.name, state.parent.point) if state.parent else None,
     )
 
 
@@ -119,6 +146,17 @@ def _snapshots_size(folder: RunFolder) -> int:
         return int(folder.snapshots_size.read_text())
     except (OSError, ValueError):
         return size_of_files(folder.snapshots / "objects")
+
+
+def _lessons(state: RunState) -> LessonsStatus | None:
+    if state.task.lessons is None:
+        return None
+    read = state.lessons.read.lessons if state.lessons.read else ()
+    return LessonsStatus(
+        store=None if state.created.equal_terms else str(state.task.lessons.store),
+        read=[lesson["id"] for lesson in read],
+        proposed=[lesson["id"] for lesson in state.lessons.proposed],
+    )
 
 
 def _refusals(state: RunState) -> list[RefusalStatus]:
@@ -132,6 +170,15 @@ def _waiting(state: RunState) -> str | None:
     if start and start > datetime.now(UTC):
         return f"Waiting: {describe_start(start)}"
     return f"Waiting: {state.latest.why}" if isinstance(state.latest, e.Waiting) else None
+
+
+def follow_status(folder: RunFolder, read: Callable[[], RunState]) -> Status:
+    """`read` takes in what the journal has gained. An ended run's lock is left alone."""
+    state = read()
+    supervised = state.ended is None and folder.is_locked()
+    if state.ended is None and not supervised:
+        state = read()  # a run that has ended just now must not read as a crash
+    return status_of(folder, state, supervised)
 
 
 def read_status(folder: RunFolder) -> Status:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 WORKSPACE = "/workspace"  # in an isolated sandbox, unless the task says otherwise
 DEFAULT_TIMEOUT = 120.0  # for a command that is given no other limit
+KILLED = 137  # the exit code of a command whose sandbox ended under it
 
 StartResult = Literal[
     "running",  # as it was left
@@ -50,7 +51,7 @@ class RunIdentity:
 
     @classmethod
     def of(cls, folder: RunFolder, state: RunState) -> Self:
-        secret = (folder.runs_dir, *state.task.hidden_folders.values())
+        secret = (folder.runs_dir, *state.task.private_folders)
         return cls(state.created.id, folder.path, folder.sandboxes, secret)
 
     @property
@@ -89,6 +90,8 @@ class SandboxHooks:
     # With an allow-list: a HOST:PORT was asked for; and the relay did not start, with what it said.
     on_host: Callable[[str, HostOutcome], None] = lambda host, outcome: None
     on_relay_failure: Callable[[str], None] = lambda said: None
+    # A command that takes a while has printed more: the end of it, unmasked. Empty when it is over.
+    on_output: Callable[[str, bytes], None] = lambda command, latest: None
 
 
 @dataclass(frozen=True)
@@ -179,6 +182,24 @@ class ByteStream(Protocol):
         """The two ends of what it has written to standard error."""
 
 
+class InteractiveProcess(Protocol):
+    """A person's shell or command inside a sandbox. Its methods block, so call them in a thread."""
+
+    def feed(self, chunks: Iterator[bytes]) -> None:
+        """Give it this input, and then the end of input. Raises OSError if it is gone."""
+
+    def output(self) -> Iterator[tuple[int, bytes]]:
+        """What it prints until it exits, each piece with 1 or 2 for its stream. None is masked."""
+
+    def exit_code(self) -> int:
+        """Ask once its output has ended."""
+
+    def resize(self, size: os.terminal_size) -> None: ...
+
+    def close(self) -> None:
+        """Hang up on it, if it is still running."""
+
+
 class Sandbox(Protocol):
     """One sandbox. It starts when it is first needed. Any method may raise SandboxDown."""
 
@@ -217,6 +238,12 @@ class Sandbox(Protocol):
         self, command: str, env: Mapping[str, str] | None = None
     ) -> AbstractAsyncContextManager[ByteStream]:
         """Run a command for as long as the block runs, and talk to it. It is not a job."""
+
+    async def attach(self, command: str, size: os.terminal_size | None) -> InteractiveProcess:
+        """Run a person's command, or a shell if it is empty, as the agent's user. It is not a job.
+
+        With a `size` it has a terminal. This never starts the sandbox, so any process may call it.
+        """
 
     def acting_as(self, spec: SandboxSpec) -> AbstractContextManager["Sandbox"]:
         """The same sandbox, with the user and the variables of `spec`."""
@@ -260,7 +287,7 @@ class Sandbox(Protocol):
 
     # Its life
 
-    async def start(self) -> None:
+    async def start(self) -> StartResult:
         """Start it now, without calling `on_start`."""
 
     async def start_early(self) -> None:
@@ -271,6 +298,12 @@ class Sandbox(Protocol):
 
     async def pause(self) -> None:
         """Suspend every process, until the next command. The workspace is left readable."""
+
+    async def stop(self) -> None:
+        """End every process, so that its next start has the settings that the task then has.
+
+        The workspace and `control` stay. In a kind with `images`, other files need `save` first.
+        """
 
     async def remove(self) -> None:
         """End every process, and delete all but a workspace that is the run's or a series'."""

@@ -13,6 +13,7 @@ from structlog.typing import FilteringBoundLogger
 from orchestrator import sandbox
 from orchestrator.errors import InputError, OrchestrateError, Paused
 from orchestrator.journal import events as e
+from orchestrator.journal import live_output
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.status import Status, status_of
@@ -22,11 +23,13 @@ from orchestrator.sandbox.base import RunIdentity, SandboxDown
 from orchestrator.settings import load_settings
 from orchestrator.startup import overrides, preflight, rehearsal
 from orchestrator.startup.create import VERSION
-from orchestrator.supervisor import control
+from orchestrator.supervisor import changes, control
 from orchestrator.supervisor.context import RunContext
 from orchestrator.supervisor.disk_watch import DiskWatch
 from orchestrator.supervisor.lane.sandbox import LaneSandboxes
 from orchestrator.supervisor.lane.wiring import Lanes
+from orchestrator.supervisor.lessons.propose import propose_lessons
+from orchestrator.supervisor.lessons.read import read_lessons
 from orchestrator.supervisor.limits import deadline
 from orchestrator.supervisor.limits.loops import describe_loop
 from orchestrator.supervisor.log import logbook
@@ -37,10 +40,15 @@ from orchestrator.supervisor.prepare import Preparation
 from orchestrator.supervisor.recover import adopt_other_run
 from orchestrator.supervisor.shutdown import shut_down
 from orchestrator.support.aio import CutOff, background, gather_two, in_thread, run_until, when
+from orchestrator.task.schema import Task
 
 _HEARTBEAT = 0.2
 _TICK = 10.0
 _DISK_RESERVE = 64 * 1024  # freed when the disk is full, so that the journal can still say so
+
+
+class _PauseRequested(Exception):
+    """`orchestrate pause` wants what Ctrl-C does."""
 
 
 async def resume_run(
@@ -57,21 +65,28 @@ async def resume_run(
     """
     with await in_thread(Journal, folder) as journal:
         state = journal.state
-        task = overrides.changed_task(state.task, sets) if sets else state.task
+        task = overrides.requested_task(folder, state, sets) if sets else state.task
         if state.ended and state.ended.state == "finished" and task == state.task:
             return status_of(folder, state, supervised=False)
         preflight.check_keys(task, state.created.rehearsal)
         preflight.check_mcp_sdk(task)
         journal.read_secrets(task)
-        backend = await in_thread(sandbox.backend, task.sandbox, RunIdentity.of(folder, state))
-        run = RunContext.of(journal, backend)
+        run = await _context(journal, state.task)
         journal.listeners += listeners
         with logbook(journal, load_settings().log_level) as log:
             await follow_move(run)
             if task != state.task:
+                run = await _context(journal, task)
+                await changes.try_sandboxes(run, task)
                 overrides.record_change(journal, task)
+            overrides.refresh_task_file(journal)
             last_state = await _run_session(run, opened, extendable, log)
         return status_of(folder, last_state, supervised=False)
+
+
+async def _context(journal: Journal, task: Task) -> RunContext:
+    owner = RunIdentity.of(journal.folder, journal.state)
+    return RunContext.of(journal, await in_thread(sandbox.backend, task.sandbox, owner))
 
 
 async def _run_session(
@@ -109,6 +124,7 @@ async def _run_session(
 
 async def _work(run: RunContext, sandboxes: LaneSandboxes) -> e.Ending:
     state = run.state
+    live_output.clear(run.journal.folder)
     control.read_inbox(run.journal)
     if not state.instances:
         for warning in preflight.warnings(state.task, state.created.rehearsal):
@@ -120,7 +136,11 @@ async def _work(run: RunContext, sandboxes: LaneSandboxes) -> e.Ending:
 
     async def get_ready() -> None:
         await deadline.opens(run.journal)
-        await Preparation(sandboxes.leader, run.snapshots).prepare()
+        preparation = Preparation(sandboxes.leader, run.snapshots)
+        if state.changes:
+            await preparation.ensure_setup()
+            await changes.carry_out(run, sandboxes)
+        await preparation.prepare()
 
     disk = DiskWatch(run)
     async with background(_heartbeat(run.journal, disk)), AsyncExitStack() as stack:
@@ -132,10 +152,12 @@ async def _work(run: RunContext, sandboxes: LaneSandboxes) -> e.Ending:
             )
         except CutOff:
             return state.ending or "stop"
+        await read_lessons(run.journal)
         lanes = Lanes(run, meters, sandboxes)
-        if state.inherited:
+        if state.inherited and not state.inherited.is_merged:
             await adopt_other_run(lanes.leader, state.inherited)
         ending = await supervise(lanes)
+        await propose_lessons(run, meters.agent, ending)
     disk.check()
     if state.created.rehearsal and (failures := rehearsal.failures(state)):
         run.journal.append(e.Warned(failures))
@@ -148,6 +170,8 @@ async def _heartbeat(journal: Journal, disk: DiskWatch) -> None:
     while True:
         await asyncio.sleep(_HEARTBEAT)
         control.read_inbox(journal)
+        if journal.folder.is_asked_to_pause():
+            raise _PauseRequested
         disk.check()
         if state.ending is None and deadline.has_reached(state, deadline.CLOSING):
             journal.append(e.RunEnding("until"))
@@ -158,7 +182,7 @@ async def _heartbeat(journal: Journal, disk: DiskWatch) -> None:
 
 def _end_for(error: BaseException, has_spent: bool) -> e.RunEnded:
     match error:
-        case asyncio.CancelledError():
+        case asyncio.CancelledError() | _PauseRequested():
             return e.RunEnded("interrupted", "signal")
         case CutOff():
             return e.RunEnded("stopped", "until")

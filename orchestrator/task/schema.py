@@ -10,13 +10,14 @@ from orchestrator.task.sections.base import Section
 from orchestrator.task.sections.budget import Budget
 from orchestrator.task.sections.checks import Done, Score
 from orchestrator.task.sections.compare import Compare
+from orchestrator.task.sections.lessons import LessonsSpec
 from orchestrator.task.sections.mcp import McpServers
 from orchestrator.task.sections.model import ModelSpec
 from orchestrator.task.sections.sandbox.spec import SandboxSpec, Setup, Workspace, cannot_keep_list
 from orchestrator.task.sections.schedule import Schedule
 from orchestrator.task.sections.signals import SignalName
 from orchestrator.task.sections.snapshots import SnapshotSpec
-from orchestrator.task.sections.strategy import Compact, Fork, NoteSpec, Prompts, Reset
+from orchestrator.task.sections.strategy import Carried, Compact, Fork, NoteSpec, Prompts, Reset
 from orchestrator.task.sections.types import (
     Count,
     Flag,
@@ -71,8 +72,8 @@ class Task(Section):
     """A preset, or the path of a file of your own."""
     reset: Reset = Field(default_factory=Reset)
     """The first trigger reached ends the instance. Default: a quarter of the budget."""
-    carry: Annotated[tuple[Literal["note", "memory"], ...], BeforeValidator(listed)] = ("note",)
-    """What crosses a reset beside the workspace: the note, and the memory tool's files."""
+    carry: Annotated[tuple[Carried, ...], BeforeValidator(listed)] = ("note",)
+    """What crosses a reset: the note, a table of the attempts, and the memory tool's files."""
     restore: Annotated[Literal["none", "best"], choice(false="none")] = "none"
     """With best, each instance starts from the best files in a new sandbox."""
     note: NoteSpec = Field(default_factory=NoteSpec)
@@ -87,6 +88,8 @@ class Task(Section):
     """MCP servers to start in the sandbox, by name. The agent gets their tools."""
     skills: Annotated[tuple[HostPath, ...], BeforeValidator(listed)] = ()
     """Folders that have a SKILL.md, or that hold such folders. The agent can read them."""
+    lessons: LessonsSpec | None = None
+    """Findings of earlier runs that a person has approved. Off unless it names a store."""
     checklist: Words | None = None
     """A Markdown file of `- [ ]` lines in the workspace, which may not shrink."""
     judge: JudgeSpec = Field(default_factory=JudgeSpec)
@@ -116,6 +119,11 @@ class Task(Section):
             raise ValueError(
                 "budget.attempts counts the agent's scorings, so it needs a score that is visible. "
                 "Add one, or limit steps instead"
+            )
+        if "attempts" in self.carry and self.visible_score is None:
+            raise ValueError(
+                "carrying attempts needs a score that is visible. "
+                "Add one, or choose another strategy"
             )
         if "memory" in self.carry and "memory" not in self.tools:
             raise ValueError("carry names memory, which the agent lacks. Add tools: [memory]")
@@ -247,6 +255,11 @@ class Task(Section):
     def hidden_folders(self) -> dict[str, Path]:
         checks = {"score": self.score, "done": self.done}
         return {name: check.hidden for name, check in checks.items() if check and check.hidden}
+
+    @property
+    def private_folders(self) -> list[Path]:
+        """Those that are kept from the agent, even if they lie in the workspace's source."""
+        return [*self.hidden_folders.values(), *([self.lessons.store] if self.lessons else [])]
 
     @property
     def is_reviewed(self) -> bool:

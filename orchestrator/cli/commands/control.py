@@ -1,4 +1,4 @@
-"""`stop`, `reset`, `steer` and `note`: a person steps in."""
+"""`pause`, `stop`, `reset`, `steer` and `note`: a person steps in."""
 
 import os
 import shlex
@@ -9,16 +9,45 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli.options import RunName, RunsDir, locate
+from orchestrator.cli.options import RunName, RunsDir, locate, locate_comparison
 from orchestrator.cli.ui.console import say
 from orchestrator.errors import InputError
-from orchestrator.support.text import printable
 
 if TYPE_CHECKING:
     from orchestrator.journal.folder import RunFolder
     from orchestrator.journal.inbox import Instruction
 
-LONGEST_MESSAGE = 20_000
+
+def pause(run: RunName, runs_dir: RunsDir = None) -> None:
+    """Pause a run or a comparison at once, as Ctrl-C does. Nothing is lost."""
+    from orchestrator.cli.ui.summary import short
+    from orchestrator.journal.describe import describe_state
+    from orchestrator.journal.reader import replay
+    from orchestrator.journal.status import read_status
+    from orchestrator.runner.pause import pause_run
+
+    if comparison := locate_comparison(run, runs_dir):
+        paused = "is paused. The same `orchestrate compare` command resumes it."
+        say(f"{comparison.name} {paused if pause_run(comparison) else 'is not running.'}")
+        return
+    folder = locate(run, runs_dir)
+    if not pause_run(folder):
+        say(f"{folder.name} is not running.")
+        return
+    status = read_status(folder)
+    if status.state != "interrupted":  # it came to an end first
+        say(f"{folder.name} {describe_state(status.state, status.reason)}.")
+    elif folder.comparison:
+        say(
+            f"{folder.name} is paused, and the comparison's other runs go on. "
+            "The same `orchestrate compare` command resumes it.\n"
+            f"To pause them all: orchestrate pause {shlex.quote(short(folder.comparison))}"
+        )
+    else:
+        resume = f"orchestrate resume {shlex.quote(short(folder.path))}"
+        say(f"{folder.name} is paused. To go on: {resume}")
+        if replay(folder.journal).task.schedule:
+            say("A scheduler that is running leaves it alone until the task's next start.")
 
 
 def stop(
@@ -59,19 +88,33 @@ def reset(run: RunName, runs_dir: RunsDir = None) -> None:
 
 def steer(
     run: RunName,
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="What to tell the agent.")],
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="What to tell the agent.")] = "",
     pin: Annotated[
         bool, typer.Option("--pin", help="Make it a rule for every later instance too.")
+    ] = False,
+    unpin: Annotated[
+        bool,
+        typer.Option(
+            "--unpin", help="Remove a pinned rule. TEXT is the rule, a part of it, or its number."
+        ),
     ] = False,
     runs_dir: RunsDir = None,
 ) -> None:
     """Send the agent a message, which it gets before its next step."""
-    from orchestrator.journal.inbox import Steer
+    from orchestrator.journal.inbox import Steer, Unpin, checked_text
+    from orchestrator.journal.reader import JournalReader
+    from orchestrator.supervisor.control import find_pinned_rule
 
     folder = locate(run, runs_dir)
+    if pin and unpin:
+        raise InputError("Give either --pin or --unpin, not both.")
+    if unpin:
+        rule = find_pinned_rule(JournalReader(folder.journal, skim=True).read(), text)
+        _deliver(folder, Unpin(rule), f"This rule is no longer pinned: {rule}")
+        return
     when = "before its next step" if folder.is_locked() else "when the run is resumed"
     later = ", and every later instance will have it as a rule" if pin else ""
-    _deliver(folder, Steer(_checked(text), pin), f"The agent will get it {when}{later}.")
+    _deliver(folder, Steer(checked_text(text), pin), f"The agent will get it {when}{later}.")
 
 
 def note(
@@ -105,21 +148,15 @@ def note(
         say(chosen.text)
 
 
-def _checked(text: str) -> str:
-    if not (text := printable(text).strip()):
-        raise InputError("The text is empty, so nothing was changed.")
-    if len(text) > LONGEST_MESSAGE:
-        raise InputError(f"The text is over {LONGEST_MESSAGE:,} characters. Shorten it.")
-    return text
-
-
 def _edited(text: str, draft: Path) -> str:
+    from orchestrator.journal.inbox import checked_text
+
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     draft.write_text(f"{text}\n", "utf-8")
     try:
         if subprocess.run(f"{editor} {shlex.quote(str(draft))}", shell=True).returncode:
             raise InputError(f"{editor} failed, so the note is unchanged. Check $EDITOR.")
-        return _checked(draft.read_text("utf-8-sig", errors="replace"))
+        return checked_text(draft.read_text("utf-8-sig", errors="replace"))
     except InputError as error:
         raise InputError(f"{error} What you saved is in {draft}.") from None
 

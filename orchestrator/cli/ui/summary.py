@@ -2,13 +2,16 @@
 
 import shlex
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from orchestrator.cli.ui.console import table
 from orchestrator.journal.confirmation import Confirmation, describe_scores
 from orchestrator.journal.describe import describe_refusal, describe_state
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.points import list_points
 from orchestrator.journal.status import Status
+from orchestrator.lessons.review import awaiting_in_words, awaiting_review
 from orchestrator.support.text import one_line, plural
 from orchestrator.support.units import (
     format_score,
@@ -61,24 +64,38 @@ def _disk(status: Status) -> str:
     )
 
 
-def summary(status: Status, folder: RunFolder) -> str:
-    rows = [("spent", f"{spending(status)}, in {plural(len(status.instances), 'instance')}")]
+def summary(status: Status, folder: RunFolder, first: Sequence[tuple[str, str]] = ()) -> str:
+    rows = [
+        *first,
+        ("spent", f"{spending(status)}, in {plural(len(status.instances), 'instance')}"),
+    ]
     if status.best is not None:
         baseline = format_score(status.baseline)
-        rows.append(("best", f"{format_score(status.best)} (baseline {baseline})"))
+        rows.append(
+            ("best", f"{format_score(status.best)} (baseline {baseline}), at {status.best_point}")
+        )
     if status.confirmation:
         rows += _confirmation_rows(status.confirmation)
     if status.answer:
         rows.append(("answer", one_line(status.answer, 300)))
+    if status.lessons and (awaiting := awaiting_review(status)):
+        store = shlex.quote(short(Path(str(status.lessons.store))))
+        show = f"orchestrate lessons show --store {store}"
+        rows.append(("lessons", f"{awaiting_in_words(len(awaiting))}: {show}"))
     for refusal in status.refusals:
         why = describe_refusal(refusal.category, refusal.explanation)
         rows.append(("refused", one_line(plural(refusal.count, "time") + why, 300)))
+    if status.parent:
+        rows.append(("from", f"{status.parent.name}@{status.parent.point}"))
+    if status.points:
+        rows.append(("points", list_points(status.points)))
     rows.append(("disk", _disk(status)))
     paths = {
         "best files": folder.best,
         "workspace": folder.workspace(),
         "notes": folder.note(1).parent,
         "report": folder.report,
+        "output": folder.output,
     }
     rows += [(label, short(path)) for label, path in paths.items() if path.exists()]
     resume = f"orchestrate resume {shlex.quote(short(folder.path))}"

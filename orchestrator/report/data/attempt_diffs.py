@@ -26,11 +26,11 @@ class AttemptDiff:
     why_not: Literal["no room", "unreadable", ""] = ""
 
 
-def diffs_of(folder: RunFolder, history: History) -> dict[int, AttemptDiff]:
+def diffs_of(folder: RunFolder, history: History, rows: list[AttemptRow]) -> dict[int, AttemptDiff]:
     """By attempt. The best comes first and then the latest, so it is the oldest that go without."""
     state = history.state
     kept = state.trees_in_use
-    pairs = {row.number: pair for row in history.attempts if (pair := _trees(history, row, kept))}
+    pairs = {row.number: pair for row in rows if (pair := _trees(history, row, kept))}
     lines = min(max(_ALL_LINES // max(len(pairs), 1), _FEWEST_LINES), _MOST_LINES)
     store = Store(folder.snapshots)
     redactor = Redactor(secrets_of(state.task))
@@ -42,7 +42,11 @@ def diffs_of(folder: RunFolder, history: History) -> dict[int, AttemptDiff]:
             found[number] = AttemptDiff(None, "no room")
             continue
         try:
-            diff = diffs.between(store, *pairs[number], redactor, _MOST_FILES, lines)
+            pair = pairs[number]
+            diff = history.diffs.get(pair) or diffs.between(
+                store, *pair, redactor, _MOST_FILES, lines
+            )
+            history.diffs[pair] = diff
         except (OSError, RecursionError):
             found[number] = AttemptDiff(None, "unreadable")
         else:

@@ -13,8 +13,10 @@ from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reader import JournalReader
 from orchestrator.journal.state.lane import Spent
 from orchestrator.journal.state.run import RunState
-from orchestrator.journal.status import status_of
+from orchestrator.journal.status import follow_status
+from orchestrator.journal.writer import Listener
 from orchestrator.messages import Usage
+from orchestrator.report.data.diffs import Diff
 from orchestrator.report.data.forks import Forks
 from orchestrator.report.data.metrics import MetricTable, metrics_of
 from orchestrator.report.data.transcripts import Transcripts
@@ -22,8 +24,15 @@ from orchestrator.report.data.transcripts import Transcripts
 E = TypeVar("E", bound=e.Event)
 
 _MOST_REMARKS = 200
+_REMARKABLE = (
+    e.Warned,
+    e.RefusalExplained,
+    e.Waiting,
+    e.Steered,
+    e.NoteEdited,
+    e.ShellOpened,
+)
 _UNDESCRIBED = {"baseline": "The baseline", "supervisor": "The workspace, scored by the supervisor"}
-_REMARKABLE = (e.Warned, e.RefusalExplained, e.Waiting, e.Steered, e.NoteEdited)
 
 
 @dataclass(frozen=True)
@@ -89,7 +98,7 @@ class Remark:
 class History:
     """One pass over a journal. Raises InputError if it is damaged."""
 
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, listener: Listener | None = None) -> None:
         self.attempts: list[AttemptRow] = []
         self.steps: list[StepRow] = []
         self.resets: list[ResetRow] = []
@@ -103,17 +112,28 @@ class History:
         self.transcripts = Transcripts(folder.images)
         self._numbers: dict[int, int] = {}  # of the attempts, by seq
         self._lane_bests: dict[int, int] = {}  # the number of each lane's best attempt
+        self.diffs: dict[tuple[str, str], Diff] = {}  # those already made, by their two trees
         self._metrics = 0, MetricTable([], 0)  # and how many attempts they are of
+        self._folder = folder
+        self._listener = listener
+        self._reader = JournalReader(folder.journal)
+        self.update()
 
-        supervised = folder.is_locked()  # first, so that a run ending now does not read as a crash
-        reader = JournalReader(folder.journal)
+    def update(self) -> None:
+        """Read what the journal has gained."""
+        self.status = follow_status(self._folder, self._read)
+
+    def _read(self) -> RunState:
+        reader = self._reader
         for event in reader.events():
             self._apply(event, reader.state)
             self.forks.apply(event, reader.state)
             self.transcripts.apply(event, reader.state)
-        self.state = reader.state
+            if self._listener:
+                self._listener(event, reader.state)
+        self.state: RunState = reader.state
         self.bytes_read = reader.offset
-        self.status = status_of(folder, self.state, supervised)
+        return self.state
 
     @property
     def latest_window(self) -> WindowStart | None:
@@ -132,6 +152,10 @@ class History:
             case e.Replied() if state.spent.steps > len(self.steps):
                 where = state.spent.steps, event.lane, event.instance
                 self.steps.append(StepRow(*where, event.usage, event.purpose == "delegate"))
+            case e.Rescored():
+                self._follow_rescoring(state)
+            case e.Unpinned():
+                self._remark(event, describe_event(event, state) or "")
             case e.ThreadOpened(is_compaction=True):
                 compacted = msgspec.structs.replace(event, messages=())  # they can be megabytes
                 self.compactions.append(Moment(compacted, replace(state.spent)))
@@ -183,6 +207,17 @@ class History:
                 )
                 return
         known.append(Moment(event, replace(state.spent)))
+
+    def _follow_rescoring(self, state: RunState) -> None:
+        """The best is now one of the new scorings, and no night's gain is counted across them."""
+        self.attempts = [
+            replace(row, is_new_best=True) if row.scored is state.best else row
+            for row in self.attempts
+        ]
+        best = state.best.value if state.best else None
+        for due, window in self.windows.items():
+            is_unused = window.spent.steps == state.spent.steps
+            self.windows[due] = replace(window, best=best if is_unused else None)
 
     def _remark(self, event: e.Event, text: str) -> None:
         self.remarks.append(Remark(event.time, event.instance, text))

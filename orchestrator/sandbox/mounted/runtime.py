@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from orchestrator.sandbox.base import RunIdentity, SandboxConfig, StartResult
+from orchestrator.sandbox.base import InteractiveProcess, RunIdentity, SandboxConfig, StartResult
 
 SCRIPTS = Path(__file__).parents[1] / "scripts"
 
@@ -68,6 +68,9 @@ class Runtime(Protocol):
     def connect(self) -> Pipes:
         """Start one more channel script inside. Raises SandboxDown."""
 
+    def attach(self, own: Mapping[str, str], size: os.terminal_size | None) -> InteractiveProcess:
+        """Start RUN_FOR_PERSON inside, with these variables added. Raises SandboxDown."""
+
     @property
     def user(self) -> str | None:
         """Who runs commands, if that is neither root nor the host's user. Raises SandboxDown."""
@@ -86,6 +89,9 @@ class Runtime(Protocol):
 
     def kill(self) -> None:
         """End every process, and keep the files."""
+
+    def stop(self) -> None:
+        """End every process, and drop whatever holds the settings that it was started with."""
 
     def remove(self) -> None:
         """End every process, and delete everything but the workspace."""

@@ -12,12 +12,16 @@ from typing import BinaryIO, TypeVar
 
 from orchestrator.sandbox.base import (
     ExecResult,
+    InteractiveProcess,
     Mailbox,
     RunIdentity,
     Sandbox,
     SandboxConfig,
+    SandboxDown,
     SandboxHooks,
+    StartResult,
 )
+from orchestrator.sandbox.mounted.interactive import persons_variables
 from orchestrator.sandbox.mounted.mailbox import FolderMailbox
 from orchestrator.sandbox.mounted.runtime import Runtime
 from orchestrator.sandbox.mounted.shell import Shell
@@ -101,6 +105,12 @@ class MountedSandbox(Shell):
                 command, stop, limit=limit, stdin=stdin, env=env, spill=spill, masked=masked
             )
         return replace(result, refusals=tuple(refusals))
+
+    async def attach(self, command: str, size: os.terminal_size | None) -> InteractiveProcess:
+        if not self._has_run:
+            raise SandboxDown("The sandbox is not running just now. Try again in a moment.")
+        variables = self._variables | persons_variables(command, size)
+        return await in_thread(self.runtime.attach, variables, size)
 
     def close(self) -> None:
         if self._network:
@@ -217,8 +227,8 @@ class MountedSandbox(Shell):
         await self.chown_to_user()
         return tree, skipped
 
-    async def start(self) -> None:
-        await in_thread(self.runtime.start)
+    async def start(self) -> StartResult:
+        return await in_thread(self.runtime.start)
 
     async def start_early(self) -> None:
         if await in_thread(lambda: self.runtime.can_start_early):
@@ -231,6 +241,10 @@ class MountedSandbox(Shell):
         self.close()
         shell = Shell(self.runtime, SandboxHooks(self._hooks.on_start))  # which never retries
         await _chown_and_then(shell, self.runtime.freeze)
+
+    async def stop(self) -> None:
+        self.close()
+        await in_thread(self.runtime.stop)
 
     async def remove(self) -> None:
         if self.config.workspace is None and self.config.series is None:

@@ -6,9 +6,12 @@ from orchestrator.journal import events as e
 from orchestrator.sandbox.base import DEFAULT_TIMEOUT
 from orchestrator.startup.prompt_values import task_values
 from orchestrator.supervisor.context import RunPrompts
+from orchestrator.supervisor.handoff.attempts import attempts_table
+from orchestrator.supervisor.handoff.given_notes import with_given_notes
 from orchestrator.supervisor.handoff.machine import inspect_machine
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
+from orchestrator.supervisor.lessons.read import with_lessons
 from orchestrator.supervisor.limits import usage
 from orchestrator.support.templates import message
 from orchestrator.support.text import plural, size
@@ -85,6 +88,7 @@ class Opening:
             "direction": branch.direction or "" if branch and self._log.state.limits else "",
             "note": note.text if note else "",
             "note_origin": note.origin if note else "",
+            "attempts": attempts_table(state, self._log.number) if "attempts" in task.carry else "",
             "person_lines": bool(state.person_lines),
         }
         # It is the first if nobody has worked on its files.
@@ -92,9 +96,10 @@ class Opening:
             instance.lane in (1, self._log.number) and instance is not self._log.state.instance
             for instance in state.instances
         )
+        first = self._prompts.render("first" if is_first else "instance", **values)
         return (
             self._prompts.system("system", self._sandbox.current, **values),
-            self._prompts.render("first" if is_first else "instance", **values),
+            with_lessons(with_given_notes(first, state) if is_first else first, state),
         )
 
     def _limits(self) -> str:

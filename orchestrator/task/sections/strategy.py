@@ -38,6 +38,7 @@ def _moments(value: object) -> object:
     return "always" if str(value).strip().lower() == "always" else listed(value)
 
 
+Carried = Literal["note", "attempts", "memory"]
 Share = Annotated[float, BeforeValidator(_share), PlainSerializer(lambda x: f"{x * 100:.10g}%")]
 
 
@@ -89,6 +90,8 @@ class NoteSpec(Section):
     """How long to wait for a person's edit before each new instance."""
     timeout: Duration = 600
     """How long one request for a note may take."""
+    initial: HostPath | None = None
+    """A text file that the first instance gets as its note."""
 
 
 class Compact(Section):
