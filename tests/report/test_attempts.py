@@ -3,6 +3,7 @@
 import re
 
 from orchestrator.journal import events as e
+from orchestrator.report.charts.run import score_charts
 from orchestrator.report.data import attempt_diffs, metrics
 from orchestrator.report.data.history import History
 from orchestrator.snapshots.store import Store
@@ -63,3 +64,20 @@ def test_of_too_many_metrics_the_most_reported_are_shown_and_the_rest_counted(tm
     assert len(names) == metrics.MOST_COLUMNS
     assert {"total", "cut"} <= set(names)
     assert "no room for 82 more metrics" in words(report(folder))
+
+
+def test_after_a_change_to_the_task_diffs_and_the_first_view_follow_the_new_scores(
+    lab, monkeypatch
+):
+    monkeypatch.setenv("ONCE", "a-former-secret")
+    score = SCORE | {"command": "echo $(($(head -1 value) * $SCALE))"}
+    sandbox = {"kind": "host", "env": {"SCALE": "1"}, "secrets": ["ONCE"]}
+    script = in_turn("(echo 900; echo $ONCE) > value; score")
+    lab.run(script, {"value": "1\n"}, score=score, sandbox=sandbox, budget={"steps": 1})
+    lab.serve(in_turn("echo 910 > value; score"))
+    lab.resume("sandbox.env.SCALE=1000", "sandbox.secrets=[]", "budget.steps=2")
+    page = report(lab.folder)
+    assert row(page, 1).endswith("-1+900+[redacted]")
+    assert "Changes since" not in row(page, 3)
+    assert "Changes since attempt:3" in row(page, 4)
+    assert score_charts(History(lab.folder))[0].y.first_view == (900_000, 910_000)

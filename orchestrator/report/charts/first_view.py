@@ -23,11 +23,14 @@ def of_scores(values: Sequence[float], bests: Sequence[ChartPoint], end: float) 
     if not gains:
         return None
     best = gains[-1][1]
-    early = sum(x <= end * _EARLY for x, _ in gains)
+    start = bests[0].x
+    early = sum(x - start <= (end - start) * _EARLY for x, _ in gains)
     later = [y for _, y in gains[max(min(early - 1, (len(gains) - 1) // 2), 0) :]]
     records = {point.y for point in bests}
     misses = sorted((v for v in values if v not in records), key=lambda v: abs(v - best))
-    return _around([*later, *misses[: math.ceil(len(misses) / 3)]], values, may_be_log=True)
+    view = around([*later, *misses[: math.ceil(len(misses) / 3)]], values)
+    # Most attempts may be far off, as when a mistake falls back to the slow path.
+    return view or around(later, values)
 
 
 def of_metric(values: Sequence[float]) -> Range | None:
@@ -36,7 +39,7 @@ def of_metric(values: Sequence[float]) -> Range | None:
         return None
     median = sorted(values)[len(values) // 2]
     nearest = sorted(values, key=lambda value: abs(value - median))
-    return _around(nearest[: math.ceil(len(values) * 0.75)], values, may_be_log=True)
+    return around(nearest[: math.ceil(len(values) * 0.75)], values)
 
 
 def of_curves(series: Sequence[Series]) -> Range | None:
@@ -45,10 +48,11 @@ def of_curves(series: Sequence[Series]) -> Range | None:
     heights += [(band.x, edge) for one in series for band in one.band for edge in band[1:]]
     end = max((x for x, _ in heights), default=0)
     core = [y for x, y in heights if x >= end * _EARLY]
-    return _around(core, [y for _, y in heights], may_be_log=False)
+    return around(core, [y for _, y in heights], may_be_log=False)
 
 
-def _around(core: Sequence[float], values: Sequence[float], may_be_log: bool) -> Range | None:
+def around(core: Sequence[float], values: Sequence[float], may_be_log: bool = True) -> Range | None:
+    """The range of those values that are near the core, if the others would flatten them."""
     if len(set(core)) < 2:
         return None
     reach = (max(core) - min(core)) * _NEAR

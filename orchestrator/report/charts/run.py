@@ -6,7 +6,16 @@ from orchestrator.journal.describe import describe_event
 from orchestrator.journal.state.lane import Spent
 from orchestrator.messages import Usage
 from orchestrator.report.charts import first_view
-from orchestrator.report.charts.figure import COLOURS, Axis, Chart, ChartPoint, Choice, Mark, Series
+from orchestrator.report.charts.figure import (
+    COLOURS,
+    Axis,
+    Chart,
+    ChartPoint,
+    Choice,
+    Mark,
+    Range,
+    Series,
+)
 from orchestrator.report.data.history import AttemptRow, History
 from orchestrator.support.text import one_line
 from orchestrator.task.sections.checks import Score
@@ -84,16 +93,28 @@ def _scores(history: History, score: Score, name: str, axis: Axis, measure: Meas
         Series("", new_bests, "points", colour=0),
     ]
     better = "lower" if score.direction == "minimize" else "higher"
-    view = first_view.of_scores([p.y for p in points if p.y is not None], new_bests, now)
+    marks_name = _ROUNDS if history.forks.rounds else _RESETS
+    is_first = axis is _TIME
+    view = _first_view(history, points, now)
     return Chart(
         f"Score against {name}",
         axis,
         Axis(f"{better} is better", log=True, first_view=view),
         [one for one in series if one.points],
         _marks(history, measure),
-        _ROUNDS if history.forks.rounds else _RESETS,
-        is_wide=axis is _TIME,
+        marks_name if is_first else "",
+        is_wide=is_first,
     )
+
+
+def _first_view(history: History, points: list[ChartPoint], now: float) -> Range | None:
+    """It is chosen for the scores since the last change to the task that could alter them."""
+    state = history.state
+    rows = [row for row in history.attempts if row.scored.seq > state.scores_since]
+    bests = [points[r.number] for r in rows if r.is_new_best or r.scored is state.baseline]
+    values = [row.scored.value for row in rows if row.scored.value is not None]
+    view = first_view.of_scores(values, [best for best in bests if best.y is not None], now)
+    return view or first_view.around(values, [p.y for p in points if p.y is not None])
 
 
 def _marks(history: History, measure: Measure) -> list[Mark]:
@@ -107,7 +128,7 @@ def _marks(history: History, measure: Measure) -> list[Mark]:
     ]
     for change in history.task_changes:
         title = one_line(f"The task was changed: {', '.join(change.event.changes)}", 200)
-        marks.append(Mark(measure(change.spent), "", title, "task changed", "task"))
+        marks.append(Mark(measure(change.spent), "", title, "task changed", "task-changes"))
     for moment in history.compactions:
         title = f"Compaction ({moment.event.why})"
         anchor = f"entry-{moment.event.seq}"

@@ -33,7 +33,7 @@ def diffs_of(folder: RunFolder, history: History, rows: list[AttemptRow]) -> dic
     pairs = {row.number: pair for row in rows if (pair := _trees(history, row, kept))}
     lines = min(max(_ALL_LINES // max(len(pairs), 1), _FEWEST_LINES), _MOST_LINES)
     store = Store(folder.snapshots)
-    redactor = Redactor(secrets_of(state.task))
+    redactor = Redactor(secrets_of(state.with_former_secrets(state.task)))
     deadline = time.monotonic() + _SECONDS
     room = _ALL_CHARACTERS
     found = {}
@@ -41,24 +41,22 @@ def diffs_of(folder: RunFolder, history: History, rows: list[AttemptRow]) -> dic
         if room <= 0 or time.monotonic() > deadline:
             found[number] = AttemptDiff(None, "no room")
             continue
+        pair = pairs[number]
         try:
-            pair = pairs[number]
-            diff = history.diffs.get(pair) or diffs.between(
-                store, *pair, redactor, _MOST_FILES, lines
-            )
-            history.diffs[pair] = diff
+            if pair not in history.diffs:
+                history.diffs[pair] = diffs.between(store, *pair, redactor, _MOST_FILES, lines)
         except (OSError, RecursionError):
             found[number] = AttemptDiff(None, "unreadable")
         else:
-            found[number] = AttemptDiff(diff)
-            room -= diff.characters
+            found[number] = AttemptDiff(history.diffs[pair])
+            room -= history.diffs[pair].characters
     return found
 
 
 def _trees(history: History, row: AttemptRow, kept: set[str]) -> tuple[str, str] | None:
     """The files before and after: as they were graded, or else as the agent left them."""
     snapshots = history.state.snapshots
-    if row.scored.by == "baseline":
+    if row.scored.by == "baseline" or row.scored.rescores:
         return None
     if row.to_beat is None:
         graded = left = snapshots[min(snapshots)].tree

@@ -29,6 +29,7 @@ _REMARKABLE = (
     e.RefusalExplained,
     e.Waiting,
     e.Steered,
+    e.Unpinned,
     e.NoteEdited,
     e.ShellOpened,
 )
@@ -154,8 +155,7 @@ class History:
                 self.steps.append(StepRow(*where, event.usage, event.purpose == "delegate"))
             case e.Rescored():
                 self._follow_rescoring(state)
-            case e.Unpinned():
-                self._remark(event, describe_event(event, state) or "")
+                self._note_lane_bests(state)
             case e.ThreadOpened(is_compaction=True):
                 compacted = msgspec.structs.replace(event, messages=())  # they can be megabytes
                 self.compactions.append(Moment(compacted, replace(state.spent)))
@@ -173,6 +173,7 @@ class History:
                     event.due, WindowStart(event.time, replace(state.spent), best)
                 )
             case e.TaskChanged():
+                self.diffs.clear()  # there may be more secrets to mask
                 self.task_changes.append(Moment(event, replace(state.spent)))
                 self._remark(event, describe_event(event, state) or "")
             case e.RunEnded():
