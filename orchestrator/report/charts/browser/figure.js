@@ -143,7 +143,7 @@ class Figure {
   }
 
   open() {
-    if (this.selected?.anchor) location.hash = this.selected.anchor;
+    if (this.selected?.anchor) location.assign(`#${this.selected.anchor}`);
   }
 }
 
