@@ -78,10 +78,10 @@ async def test_edits_reach_a_begun_run_and_those_that_cannot_are_named(lab, nigh
     nights.task(goal="Another goal.", budget={"steps": 2}, carry=[], model="claude-opus-5-6")
     await nights.at(2, "22:00", scheduler)
     (changed,) = lab.events(e.TaskChanged)
-    assert set(changed.changes) == {"budget.steps", "model.name"}
+    assert set(changed.changes) == {"goal", "budget.steps", "model.name"}
     assert lab.provider.requests[-1].body["model"] == "claude-opus-5-6"
-    assert "Another goal." not in lab.provider.requests[-1].raw
-    assert nights.said("warning: goal cannot change in a run that has begun")
+    assert "Another goal." in lab.provider.requests[-1].raw
+    assert nights.said("warning: carry cannot change in a run that has begun")
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,9 @@ async def test_edits_reach_a_begun_run_and_those_that_cannot_are_named(lab, nigh
         ({"score": SCORE | {"target": 5, "command": "true"}}, ["score.command"]),
         ({"score": None}, ["score.command"]),
         ({"strategy": "continue"}, ["strategy", "reset.enabled"]),
-        ({"rules": ["New."], "schedule": {"cron": "@daily"}}, ["rules"]),
+        ({"rules": ["New."], "schedule": {"cron": "@daily"}}, []),
+        ({"goal": "[1]: a\nb", "sandbox": {"kind": "host", "env": {"A": "1"}}}, []),
+        ({"briefing": "date"}, ["briefing"]),
     ],
 )
 def test_edits_become_sets_that_give_the_written_values(lab, keys, refused):
@@ -131,3 +133,17 @@ async def test_fresh_starts_from_the_source_or_the_best_so_far(lab, nights, orig
     if origin == "best":
         journal = (lab.runs / "run-20910303-2200/journal.jsonl").read_text()
         assert r"7\nSeven\n" in journal
+
+
+@pytest.mark.parametrize("with_note", [True, False])
+async def test_a_night_from_the_best_has_its_note_only_if_asked(lab, nights, with_note):
+    lab.serve(in_turn("echo 7 > value"))
+    schedule = FROM_BEST | {"with_note": with_note}
+    file = nights.task(files=VALUE, schedule=schedule, score=SCORE, budget={"steps": 1})
+    scheduler = nights.scheduler(file)
+    for day in (1, 2):
+        await nights.at(day, "22:00", scheduler)
+    first, second = (seen.raw for seen in lab.provider.requests if not wants_note(seen))
+    assert "another run" not in first
+    assert ("Tried things." in second, "written in that run" in second) == (with_note, with_note)
+    assert lab.status("run-20910302-2200")["parent"]["name"] == "run-20910301-2200"

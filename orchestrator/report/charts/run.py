@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 
-from orchestrator.journal.describe import describe_attempt, describe_event
+from orchestrator.journal.describe import describe_event
 from orchestrator.journal.state.lane import Spent
 from orchestrator.messages import Usage
-from orchestrator.report.charts.svg import COLOURS, Axis, Chart, Mark, Point, Series
+from orchestrator.report.charts import first_view
+from orchestrator.report.charts.figure import COLOURS, Axis, Chart, ChartPoint, Choice, Mark, Series
 from orchestrator.report.data.history import AttemptRow, History
 from orchestrator.support.text import one_line
 from orchestrator.task.sections.checks import Score
 
 Measure = Callable[[Spent], float]
 
+_TIME = Axis("working time", "seconds", zero=True)
+_COST = Axis("cost", "money", zero=True)
+_TOKENS = Axis("tokens", zero=True, whole=True)
 _STEPS = Axis("step", whole=True)
 _MOST_GAPS = 100  # more cannot be seen
 _RESETS = "reset, with the new instance's number"
@@ -21,28 +25,53 @@ _ROUNDS = "fork, with its round's number"
 def charts_of(history: History) -> list[Chart]:
     charts = []
     if (score := history.state.task.score) and history.attempts:
-        axes: list[tuple[str, Axis, Measure]] = [
-            ("time", Axis("working time", "seconds", zero=True), lambda spent: spent.seconds),
-            ("cost", Axis("cost", "money", zero=True), lambda spent: spent.cost or 0)
-            if history.state.spent.cost
-            else ("tokens", Axis("tokens", zero=True, whole=True), lambda spent: spent.tokens),
-        ]
-        charts += [_scores(history, score, *axis) for axis in axes]
+        charts.append(_scores(history, score, "time", _TIME, _seconds))
+        if history.state.spent.cost:
+            charts.append(_scores(history, score, "cost", _COST, lambda spent: spent.cost or 0))
+        else:
+            charts.append(_scores(history, score, "tokens", _TOKENS, lambda spent: spent.tokens))
+        if choices := _metric_choices(history):
+            attempts = Series("", _attempts(history, _seconds), "points", colour=6)
+            marks = _marks(history, _seconds)
+            charts.append(Chart("Metric", _TIME, Axis(), [attempts], marks, choices=choices))
     return [*charts, _context(history), _thinking(history)] if history.steps else charts
 
 
-def _scores(history: History, score: Score, name: str, axis: Axis, measure: Measure) -> Chart:
-    def point(attempt: AttemptRow) -> Point:
-        lane = f" in lane {attempt.scored.lane}" if history.forks.rounds else ""
-        label = one_line(f"Attempt {attempt.number}{lane}: {describe_attempt(attempt.scored)}", 160)
-        anchor = f"attempt-{attempt.number}"
-        return Point(measure(attempt.spent), attempt.scored.value, label, anchor)
+def _seconds(spent: Spent) -> float:
+    return spent.seconds
 
-    points = [point(attempt) for attempt in history.attempts]
+
+def _attempts(history: History, measure: Measure) -> list[ChartPoint]:
+    def point(attempt: AttemptRow) -> ChartPoint:
+        scored = attempt.scored
+        lane = f" in lane {scored.lane}" if history.forks.rounds else ""
+        error = f" ({scored.error})" if scored.error else ""
+        label = one_line(f"attempt:{attempt.number}{lane} · {attempt.description}{error}", 160)
+        return ChartPoint(measure(attempt.spent), scored.value, label, f"attempt-{attempt.number}")
+
+    return [point(attempt) for attempt in history.attempts]
+
+
+def _metric_choices(history: History) -> list[Choice]:
+    """A metric with only one or two values makes a dull chart, so those come last in the menu."""
+    choices = []
+    for column in history.metrics.columns:
+        if numbers := [number for number in column.numbers if number is not None]:
+            is_whole = all(number.is_integer() for number in numbers)
+            view = first_view.of_metric(numbers)
+            axis = Axis(column.unit, log=True, whole=is_whole, first_view=view)
+            choices.append(Choice(column.name, axis, column.numbers))
+    return sorted(choices, key=lambda choice: len(set(choice.heights) - {None}) <= 2)
+
+
+def _scores(history: History, score: Score, name: str, axis: Axis, measure: Measure) -> Chart:
+    points = _attempts(history, measure)
     new_bests = [points[attempt.number] for attempt in history.attempts if attempt.is_new_best]
     now = measure(history.state.spent)
-    best = [*new_bests, *(Point(now, last.y) for last in new_bests[-1:])]
-    target = [] if score.target is None else [Point(0, score.target), Point(now, score.target)]
+    best = [*new_bests, *(ChartPoint(now, last.y) for last in new_bests[-1:])]
+    target = (
+        [] if score.target is None else [ChartPoint(0, score.target), ChartPoint(now, score.target)]
+    )
     series = [
         Series("attempt", [p for p in points if p.y is not None], "points", colour="muted"),
         Series("failed", [p for p in points if p.y is None], "points", colour="bad"),
@@ -51,13 +80,15 @@ def _scores(history: History, score: Score, name: str, axis: Axis, measure: Meas
         Series("", new_bests, "points", colour=0),
     ]
     better = "lower" if score.direction == "minimize" else "higher"
+    view = first_view.of_scores([p.y for p in points if p.y is not None], new_bests, now)
     return Chart(
         f"Score against {name}",
         axis,
-        Axis(f"{better} is better", log=True),
+        Axis(f"{better} is better", log=True, first_view=view),
         [one for one in series if one.points],
         _marks(history, measure),
         _ROUNDS if history.forks.rounds else _RESETS,
+        is_wide=axis is _TIME,
     )
 
 
@@ -70,6 +101,9 @@ def _marks(history: History, measure: Measure) -> list[Mark]:
         Mark(measure(reset.spent), str(reset.instance), f"Instance {reset.instance} starts")
         for reset in history.resets
     ]
+    for change in history.task_changes:
+        title = one_line(f"The task was changed: {', '.join(change.event.changes)}", 200)
+        marks.append(Mark(measure(change.spent), "", title, "task changed", "task"))
     for moment in history.compactions:
         title = f"Compaction ({moment.event.why})"
         anchor = f"entry-{moment.event.seq}"
@@ -88,12 +122,12 @@ def _by_step(history: History, title: str, label: str, series: list[Series]) -> 
 def _context(history: History) -> Chart:
     """A line for each instance, so that a wipe is a gap and not a slope."""
     state = history.state
-    delegated = list[Point]()
-    lines: dict[tuple[int, int | None], list[Point]] = {}
+    delegated = list[ChartPoint]()
+    lines: dict[tuple[int, int | None], list[ChartPoint]] = {}
     for step in history.steps:
         key = step.lane, step.instance if len(state.instances) <= _MOST_GAPS else None
         line = delegated if step.is_delegated else lines.setdefault(key, [])
-        line.append(Point(step.number, step.usage.context))
+        line.append(ChartPoint(step.number, step.usage.context))
     is_named = 1 < len(state.lanes) <= COLOURS  # beyond that, colours come round again
     series = [
         Series(f"lane {lane}" if is_named else "", points, colour=lane - 1)
@@ -104,8 +138,8 @@ def _context(history: History) -> Chart:
 
 
 def _thinking(history: History) -> Chart:
-    def counted(count: Callable[[Usage], int | None]) -> list[Point]:
-        points = (Point(step.number, count(step.usage)) for step in history.steps)
+    def counted(count: Callable[[Usage], int | None]) -> list[ChartPoint]:
+        points = (ChartPoint(step.number, count(step.usage)) for step in history.steps)
         return [point for point in points if point.y is not None]
 
     if thinking := counted(lambda usage: usage.thinking):

@@ -16,6 +16,7 @@ from orchestrator.journal.state.run import RunState
 from orchestrator.journal.status import status_of
 from orchestrator.messages import Usage
 from orchestrator.report.data.forks import Forks
+from orchestrator.report.data.metrics import MetricTable, metrics_of
 from orchestrator.report.data.transcripts import Transcripts
 
 E = TypeVar("E", bound=e.Event)
@@ -27,9 +28,9 @@ _REMARKABLE = (
     e.Waiting,
     e.Steered,
     e.NoteEdited,
-    e.TaskChanged,
     e.ShellOpened,
 )
+_UNDESCRIBED = {"baseline": "The baseline", "supervisor": "The workspace, scored by the supervisor"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class AttemptRow:
     scored: e.Scored
     spent: Spent  # by the whole run, until then
     is_new_best: bool
+    to_beat: int | None  # the number of the attempt that was its lane's best until then
+
+    @property
+    def description(self) -> str:
+        return self.scored.description or _UNDESCRIBED.get(self.scored.by, "No description")
 
 
 @dataclass(frozen=True)
@@ -96,11 +102,15 @@ class History:
         self.resets: list[ResetRow] = []
         self.compactions: list[Moment[e.ThreadOpened]] = []
         self.signals: dict[int | None, list[Moment[e.Signalled]]] = defaultdict(list)  # by instance
+        self.task_changes: list[Moment[e.TaskChanged]] = []
         self.windows: dict[str, WindowStart] = {}  # by when each was due
         self.forks = Forks()
         self.remarks: deque[Remark] = deque(maxlen=_MOST_REMARKS)
         self.remarks_seen = 0
         self.transcripts = Transcripts(folder.images)
+        self._numbers: dict[int, int] = {}  # of the attempts, by seq
+        self._lane_bests: dict[int, int] = {}  # the number of each lane's best attempt
+        self._metrics = 0, MetricTable([], 0)  # and how many attempts they are of
 
         supervised = folder.is_locked()  # first, so that a run ending now does not read as a crash
         reader = JournalReader(folder.journal)
@@ -118,20 +128,30 @@ class History:
         window = self.windows[self.state.window.due] if self.state.window else None
         return window if window and window.spent.steps else None
 
+    @property
+    def metrics(self) -> MetricTable:
+        if self._metrics[0] != len(self.attempts):
+            self._metrics = len(self.attempts), metrics_of(self.state.attempts)
+        return self._metrics[1]
+
     def _apply(self, event: e.Event, state: RunState) -> None:
         match event:
             case e.Replied() if state.spent.steps > len(self.steps):
                 where = state.spent.steps, event.lane, event.instance
                 self.steps.append(StepRow(*where, event.usage, event.purpose == "delegate"))
+            case e.Rescored():
+                self._follow_rescoring(state)
+            case e.Unpinned():
+                self._remark(event, describe_event(event, state) or "")
             case e.ThreadOpened(is_compaction=True):
                 compacted = msgspec.structs.replace(event, messages=())  # they can be megabytes
                 self.compactions.append(Moment(compacted, replace(state.spent)))
             case e.Signalled():
                 self._signal(event, state)
             case e.Scored() if len(state.attempts) > len(self.attempts):
-                spent = replace(state.spent)
-                is_new_best = state.best is event
-                self.attempts.append(AttemptRow(len(self.attempts), event, spent, is_new_best))
+                self._attempt(event, state)
+            case e.Forked():
+                self._note_lane_bests(state)
             case e.InstanceStarted() if state.resets > len(self.resets):
                 self.resets.append(ResetRow(len(state.instances), replace(state.spent)))
             case e.WindowOpened():
@@ -139,12 +159,29 @@ class History:
                 self.windows.setdefault(
                     event.due, WindowStart(event.time, replace(state.spent), best)
                 )
+            case e.TaskChanged():
+                self.task_changes.append(Moment(event, replace(state.spent)))
+                self._remark(event, describe_event(event, state) or "")
             case e.RunEnded():
                 self._remark(event, f"the run {describe_state(event.state, event.reason)}")
             case e.SupervisorStarted() if state.instances:
                 self._remark(event, "the run resumed")
             case _ if isinstance(event, _REMARKABLE):
                 self._remark(event, describe_event(event, state) or "")
+
+    def _attempt(self, event: e.Scored, state: RunState) -> None:
+        number = self._numbers[event.seq] = len(self.attempts)
+        to_beat = self._lane_bests.get(event.lane)
+        is_new_best = state.best is event
+        self.attempts.append(AttemptRow(number, event, replace(state.spent), is_new_best, to_beat))
+        self._note_lane_bests(state)
+
+    def _note_lane_bests(self, state: RunState) -> None:
+        self._lane_bests = {
+            number: self._numbers[lane.best.seq]
+            for number, lane in state.lanes.items()
+            if lane.best
+        }
 
     def _signal(self, event: e.Signalled, state: RunState) -> None:
         """A signal that is journalled again while it lasts is shown once, as it last stood."""
@@ -157,6 +194,17 @@ class History:
                 )
                 return
         known.append(Moment(event, replace(state.spent)))
+
+    def _follow_rescoring(self, state: RunState) -> None:
+        """The best is now one of the new scorings, and no night's gain is counted across them."""
+        self.attempts = [
+            replace(row, is_new_best=True) if row.scored is state.best else row
+            for row in self.attempts
+        ]
+        best = state.best.value if state.best else None
+        for due, window in self.windows.items():
+            is_unused = window.spent.steps == state.spent.steps
+            self.windows[due] = replace(window, best=best if is_unused else None)
 
     def _remark(self, event: e.Event, text: str) -> None:
         self.remarks.append(Remark(event.time, event.instance, text))

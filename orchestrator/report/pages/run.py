@@ -7,11 +7,14 @@ from typing import Literal
 from orchestrator.journal.describe import HOST_OUTCOMES, why_ended
 from orchestrator.journal.events import MOST_HOSTS
 from orchestrator.journal.folder import RunFolder
+from orchestrator.journal.points import list_points
 from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.journal.state.run import RunState
 from orchestrator.lessons.review import awaiting_in_words, awaiting_review
 from orchestrator.report.charts.run import charts_of
 from orchestrator.report.data import diffs
+from orchestrator.report.data.attempt_diffs import diffs_of
+from orchestrator.report.data.family import family_of
 from orchestrator.report.data.history import History
 from orchestrator.report.pages.base import TEMPLATES, render
 from orchestrator.snapshots.store import Store
@@ -39,6 +42,7 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
     output_limit = min(4000, _ALL_OUTPUT // max(len(attempts), 1))
     return render(
         TEMPLATES / "run.html",
+        has_charts=True,
         history=history,
         state=state,
         status=status,
@@ -50,7 +54,10 @@ def run_page(folder: RunFolder, history: History, index: str) -> bytes:
         strip=history.forks.strip(state.task.score),
         in_view={attempt.number for attempt in (in_view or attempts)[-_ROWS:]},
         clipped=lambda output: clip(output, output_limit),
+        attempt_diffs=diffs_of(folder, history),
         changes=_changes(folder, state),
+        family=family_of(folder, state),
+        list_points=list_points,
         why_ended=why_ended,
         awaiting_review=awaiting_review,
         awaiting_in_words=awaiting_in_words,
@@ -68,7 +75,7 @@ def _changes(folder: RunFolder, state: RunState) -> Changes | None:
     best = state.best if state.best is not state.baseline else None
     try:
         store = Store(folder.snapshots)
-        redactor = Redactor(secrets_of(state.task))
+        redactor = Redactor(secrets_of(state.with_former_secrets(state.task)))
         diff = diffs.between(store, start.tree, (best or latest).tree, redactor)
     except (OSError, RecursionError):
         diff = None
