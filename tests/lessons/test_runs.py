@@ -13,7 +13,7 @@ from orchestrator.journal import events as e
 from orchestrator.startup.create import create_run
 from orchestrator.task.load.loader import load_task
 from tests.external.rig import tiny
-from tests.fakes import KEY, bash, http_error, say
+from tests.fakes import KEY, http_error, say
 from tests.harness import SCORE, in_turn, working
 from tests.lessons.rig import (
     TASK,
@@ -99,11 +99,12 @@ def test_a_run_reads_once_and_proposes_three_checked_candidates(lab, hook, monke
     assert len(asked(lab)) == 1
 
 
-@pytest.mark.parametrize(("unit", "limit"), [("tokens", 60_000), ("cost", 0.25)])
+@pytest.mark.parametrize(("unit", "limit"), [("tokens", 30_000), ("cost", 0.1)])
 def test_a_run_that_uses_up_its_budget_can_still_pay_for_its_proposals(lab, unit, limit):
-    work = working(lambda seen: bash(f"echo {'word ' * 1000}"))
-    script = proposing(proposal("Echoing does not help."), work=work)
-    status = lab.run(script, **TASK, budget={unit: limit}, reset={"steps": 1000})
+    # With no note and no cache, the last step leaves less than the request for lessons needs.
+    keys = {"carry": [], "model": {"name": "claude-sonnet-5-6", "cache": "off"}}
+    script = proposing(proposal("Echoing does not help."), work=in_turn(TWO_GAINS[0]))
+    status = lab.run(script, **TASK, **keys, budget={unit: limit}, reset={"steps": 1000})
     assert status["reason"] == f"budget_{unit}"
     assert status["spent"][unit] <= limit
     assert list(stored()) == ["Echoing does not help."]

@@ -61,7 +61,7 @@ class CitationCheck:
         numbers = cited_attempts(proposal)
         if missing := [number for number in numbers if number not in self._attempts]:
             return f"it cites attempt {missing[0]}, which this run does not have"
-        baseline = [attempt for attempt in self._attempts.values() if attempt.by == "baseline"]
+        baseline = [each for each in self._attempts.values() if each is self._state.baseline]
         cited = [*baseline, *(self._attempts[number] for number in numbers)]
         task = self._state.task
         words = [task.goal, *self._state.rules]

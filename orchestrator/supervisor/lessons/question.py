@@ -42,17 +42,10 @@ def question_values(state: RunState, limit: int) -> dict[str, object]:
 def _attempts(state: RunState, room: int) -> list[dict[str, object]]:
     """If not all fit: the baseline and the best, then the gains, then the latest."""
     attempts = citable_attempts(state)
-    score = state.task.visible_score
-    gains = set()
-    best = None
-    for number, attempt in attempts.items():
-        value = attempt.value
-        if score and value is not None and (best is None or score.is_new_best(value, best)):
-            gains.add(number)
-            best = value
 
     def priority(number: int) -> tuple[bool, bool, int]:
-        return attempts[number] in (state.baseline, state.best), number in gains, number
+        attempt = attempts[number]
+        return attempt in (state.baseline, state.best), attempt.seq in state.gains, number
 
     rows: dict[int, dict[str, object]] = {}
     for number in sorted(attempts, key=priority, reverse=True):
@@ -67,7 +60,8 @@ def _row(number: int, attempt: e.Scored, state: RunState) -> dict[str, object]:
     metrics = [f"{key}={value}" for key, value in attempt.metrics.items()][:_MOST_METRICS]
     return {
         "number": number,
-        "by": attempt.by,
+        "is_baseline": attempt is state.baseline,
+        "is_comparable": attempt.seq > state.scores_since,
         "value": format_score(attempt.value),
         "error": one_line(attempt.error or "", 200),
         "is_best": attempt is state.best,
