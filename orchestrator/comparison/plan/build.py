@@ -243,6 +243,6 @@ def _has_moved(key: str, old: object, new: object) -> bool:
         pairs = zip(old, new, strict=False)
         return len(old) == len(new) and all(a == b or not os.path.exists(a) for a, b in pairs)
     is_frozen = re.fullmatch(
-        r"workspace\.source|lessons\.store|note\.initial|prompts\..*|.*\.(hidden|build)", key
+        r"workspace\.source|note\.initial|lessons\.store|prompts\..*|.*\.(hidden|build)", key
     )
     return bool(is_frozen and new and str(old).startswith("/") and not os.path.exists(str(old)))
