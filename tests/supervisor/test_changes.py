@@ -183,6 +183,15 @@ def test_an_external_agent_is_told_and_keeps_its_session(lab):
     assert [text.strip() for text in provider.requests[1].results] == ["remember-me", "SCALE=2"]
 
 
+def test_an_external_agent_that_loses_its_history_is_told_again(lab):
+    paused(lab, "true", rules=["Old rule."], **tiny(resumes=False))
+    provider = lab.serve(in_turn("true", PAUSE, PAUSE))
+    lab.resume("rules=[]")
+    lab.resume()
+    assert provider.requests[-1].turn == 0
+    assert "no longer holds: Old rule." in provider.requests[-1].raw
+
+
 def test_a_new_container_has_the_new_limits_and_what_was_installed(
     lab, busybox_image, docker_client
 ):
