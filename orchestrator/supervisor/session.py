@@ -13,6 +13,7 @@ from structlog.typing import FilteringBoundLogger
 from orchestrator import sandbox
 from orchestrator.errors import InputError, OrchestrateError, Paused
 from orchestrator.journal import events as e
+from orchestrator.journal import live_output
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.status import Status, status_of
@@ -42,6 +43,10 @@ from orchestrator.task.schema import Task
 _HEARTBEAT = 0.2
 _TICK = 10.0
 _DISK_RESERVE = 64 * 1024  # freed when the disk is full, so that the journal can still say so
+
+
+class _PauseRequested(Exception):
+    """`orchestrate pause` wants what Ctrl-C does."""
 
 
 async def resume_run(
@@ -117,6 +122,7 @@ async def _run_session(
 
 async def _work(run: RunContext, sandboxes: LaneSandboxes) -> e.Ending:
     state = run.state
+    live_output.clear(run.journal.folder)
     control.read_inbox(run.journal)
     if not state.instances:
         for warning in preflight.warnings(state.task, state.created.rehearsal):
@@ -145,7 +151,7 @@ async def _work(run: RunContext, sandboxes: LaneSandboxes) -> e.Ending:
         except CutOff:
             return state.ending or "stop"
         lanes = Lanes(run, meters, sandboxes)
-        if state.inherited:
+        if state.inherited and not state.inherited.is_merged:
             await adopt_other_run(lanes.leader, state.inherited)
         ending = await supervise(lanes)
     disk.check()
@@ -160,6 +166,8 @@ async def _heartbeat(journal: Journal, disk: DiskWatch) -> None:
     while True:
         await asyncio.sleep(_HEARTBEAT)
         control.read_inbox(journal)
+        if journal.folder.is_asked_to_pause():
+            raise _PauseRequested
         disk.check()
         if state.ending is None and deadline.has_reached(state, deadline.CLOSING):
             journal.append(e.RunEnding("until"))
@@ -170,7 +178,7 @@ async def _heartbeat(journal: Journal, disk: DiskWatch) -> None:
 
 def _end_for(error: BaseException, has_spent: bool) -> e.RunEnded:
     match error:
-        case asyncio.CancelledError():
+        case asyncio.CancelledError() | _PauseRequested():
             return e.RunEnded("interrupted", "signal")
         case CutOff():
             return e.RunEnded("stopped", "until")

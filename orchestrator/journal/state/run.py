@@ -55,6 +55,21 @@ class RunState(ScoreState):
         self.hosts: dict[tuple[str, e.HostOutcome], list[str]] = {}  # by sandbox and outcome
 
     @property
+    def parent(self) -> e.Parent | None:
+        return self.inherited.parent if self.inherited else None
+
+    @property
+    def starting_snapshot(self) -> e.SnapshotTaken | None:
+        """The files that the first instance gets. See `adopt_parents_files` for a branch's."""
+        return self.snapshots.get(2 if self.inherited and self.inherited.is_merged else 0)
+
+    @property
+    def given_notes(self) -> str:
+        """What it had for a note before any of its own instances wrote one."""
+        notes = (self.parent.note if self.parent else "", self.created.initial_note)
+        return "\n\n".join(filter(None, notes))
+
+    @property
     def budget(self) -> Budget:
         """The task's, lowered to what the present window allows."""
         if self.window is None:
@@ -85,7 +100,7 @@ class RunState(ScoreState):
         lanes = [lane for lane in self.lanes.values() if not lane.closed]
         attempts = [self.baseline, self.best, self.best_of_all, *(lane.best for lane in lanes)]
         attempts += self.former_bests
-        taken = [self.snapshots.get(0), *(lane.snapshot for lane in lanes)]
+        taken = [self.snapshots.get(0), self.starting_snapshot, *(lane.snapshot for lane in lanes)]
         taken += [self.snapshots[attempt.snapshot] for attempt in attempts if attempt]
         if self.created.equal_terms and self.checkpoint < 1:  # even if its lane has lost
             taken.append(self.snapshots.get(max(self.snapshots, default=0)))
@@ -225,7 +240,7 @@ class RunState(ScoreState):
                 lane.image = event.base
             case e.SnapshotTaken():
                 self.snapshots[event.number] = lane.snapshot = event
-                if event.number == 0:
+                if event.number == 0 or event is self.starting_snapshot:
                     self.kept_trees.add(event.tree)
                     lane.streaks.tree = event.tree
             case e.Scored():
@@ -276,6 +291,8 @@ class RunState(ScoreState):
                 for lane in self.lanes.values():
                     lane.notices = [notice for notice in lane.notices if notice != unsent]
                     self._correct(lane, event.notice)
+            case e.ShellOpened():
+                self.requests_seen.add(event.request)
             case e.NoteApproved():
                 self.instances[event.number - 1].reviewed = True
             case e.NoteEdited():
