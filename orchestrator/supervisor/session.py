@@ -23,9 +23,10 @@ from orchestrator.sandbox.base import RunIdentity, SandboxDown
 from orchestrator.settings import load_settings
 from orchestrator.startup import overrides, preflight, rehearsal
 from orchestrator.startup.create import VERSION
-from orchestrator.supervisor import changes, control
+from orchestrator.supervisor import control
 from orchestrator.supervisor.context import RunContext
 from orchestrator.supervisor.disk_watch import DiskWatch
+from orchestrator.supervisor.lane import changes
 from orchestrator.supervisor.lane.sandbox import LaneSandboxes
 from orchestrator.supervisor.lane.wiring import Lanes
 from orchestrator.supervisor.limits import deadline

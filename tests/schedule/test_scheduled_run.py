@@ -75,13 +75,14 @@ async def test_edits_reach_a_begun_run_and_those_that_cannot_are_named(lab, nigh
     lab.serve()
     scheduler = nights.scheduler(nights.task(**ONE_STEP))
     await nights.at(1, "22:00", scheduler)
-    nights.task(goal="Another goal.", budget={"steps": 2}, carry=[], model="claude-opus-5-6")
+    edited = {"goal": "Another goal.", "briefing": "date", "model": "claude-opus-5-6"}
+    nights.task(budget={"steps": 2}, carry=[], **edited)
     await nights.at(2, "22:00", scheduler)
     (changed,) = lab.events(e.TaskChanged)
     assert set(changed.changes) == {"goal", "budget.steps", "model.name"}
     assert lab.provider.requests[-1].body["model"] == "claude-opus-5-6"
     assert "Another goal." in lab.provider.requests[-1].raw
-    assert nights.said("warning: carry cannot change in a run that has begun")
+    assert nights.said("warning: briefing cannot change in a run that has begun")
 
 
 @pytest.mark.parametrize(

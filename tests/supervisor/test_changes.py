@@ -142,20 +142,21 @@ def test_a_round_is_won_on_scores_from_after_the_change(lab):
 @pytest.mark.parametrize(
     ("keys", "change", "said"),
     [
-        ({}, "score.command=echo '9'", "score.command cannot change"),
-        ({"score": SCALED | {"in": "live"}}, "sandbox.env.A=1", "cannot be scored again"),
+        ({}, "score.command=cat 'value'", "score.command cannot change"),
+        ({"score": SCALED | {"in": "live"}}, "sandbox.env.SCALE=1", "cannot be scored again"),
     ],
 )
 def test_a_refusal_gives_the_command_to_use_instead(lab, keys, change, said):
-    paused(lab, **keys)
+    paused(lab, scoring(5), **keys)
     before = lab.folder.journal.read_bytes()
     with pytest.raises(InputError, match=said) as refusal:
         lab.resume(change)
-    command = shlex.split(str(refusal.value).splitlines()[-1])
-    assert command == ["orchestrate", "run", str(lab.folder.task), "--from", "run", "--set", change]
     assert lab.folder.journal.read_bytes() == before
-
     lab.serve(working(lambda seen: PAUSE))
+    _, *command = shlex.split(str(refusal.value).splitlines()[-1])
+    assert exit_code(spawn(*command)) == 3
+    assert scores(lab.status("run-2")) == (5, 5)
+
     lab.resume("score.timeout=1h")
     assert bool(lab.events(e.Rescored)) == (not keys)
 

@@ -125,7 +125,7 @@ def _line(row: _Row, state: RunState, ancestors: set[int]) -> str:
     return message(
         "attempts",
         "row",
-        instance=attempt.instance or "",
+        instance=attempt.instance or state.snapshots[attempt.snapshot].instance or "",
         by=attempt.by,
         description=_cell(attempt.description, _DESCRIPTION),
         result=_cell(attempt.error, _ERROR) if attempt.error else format_score(attempt.value),
