@@ -142,20 +142,21 @@ def test_a_round_is_won_on_scores_from_after_the_change(lab):
 @pytest.mark.parametrize(
     ("keys", "change", "said"),
     [
-        ({}, "score.command=echo '9'", "score.command cannot change"),
-        ({"score": SCALED | {"in": "live"}}, "sandbox.env.A=1", "cannot be scored again"),
+        ({}, "score.command=cat 'value'", "score.command cannot change"),
+        ({"score": SCALED | {"in": "live"}}, "sandbox.env.SCALE=1", "cannot be scored again"),
     ],
 )
 def test_a_refusal_gives_the_command_to_use_instead(lab, keys, change, said):
-    paused(lab, **keys)
+    paused(lab, scoring(5), **keys)
     before = lab.folder.journal.read_bytes()
     with pytest.raises(InputError, match=said) as refusal:
         lab.resume(change)
-    command = shlex.split(str(refusal.value).splitlines()[-1])
-    assert command == ["orchestrate", "run", str(lab.folder.task), "--from", "run", "--set", change]
     assert lab.folder.journal.read_bytes() == before
-
     lab.serve(working(lambda seen: PAUSE))
+    _, *command = shlex.split(str(refusal.value).splitlines()[-1])
+    assert exit_code(spawn(*command)) == 3
+    assert scores(lab.status("run-2")) == (5, 5)
+
     lab.resume("score.timeout=1h")
     assert bool(lab.events(e.Rescored)) == (not keys)
 
@@ -181,6 +182,15 @@ def test_an_external_agent_is_told_and_keeps_its_session(lab):
     lab.resume("goal=Another goal.", "sandbox.env.SCALE=2", "budget.steps=3")
     assert "The goal is now:\n\nAnother goal." in provider.requests[0].last
     assert [text.strip() for text in provider.requests[1].results] == ["remember-me", "SCALE=2"]
+
+
+def test_an_external_agent_that_loses_its_history_is_told_again(lab):
+    paused(lab, "true", rules=["Old rule."], **tiny(resumes=False))
+    provider = lab.serve(in_turn("true", PAUSE, PAUSE))
+    lab.resume("rules=[]")
+    lab.resume()
+    assert provider.requests[-1].turn == 0
+    assert "no longer holds: Old rule." in provider.requests[-1].raw
 
 
 def test_a_new_container_has_the_new_limits_and_what_was_installed(
