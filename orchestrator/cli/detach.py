@@ -9,6 +9,7 @@ import json
 import os
 import shlex
 import signal
+import socket
 import sys
 import time
 from collections.abc import Callable
@@ -29,34 +30,35 @@ class _Report:
 
     name: str
     log: str
-    offset: int  # where this command's output begins in the log
     folder: str | None
 
 
 class Background:
     """The child's side. It writes to the terminal until `leave_terminal` is called."""
 
-    def __init__(self, pipe: int) -> None:
-        self._pipe = pipe
+    def __init__(self, parent: socket.socket) -> None:
+        self._parent = parent
 
     def leave_terminal(self, name: str, log: Path, folder: Path | None = None) -> None:
         """With the `folder` of a run or a comparison, the parent waits until it has started."""
         with log.open("ab") as file:
-            report = _Report(name, str(log), file.tell(), str(folder) if folder else None)
             for stream in (sys.stdout, sys.stderr):
                 os.dup2(file.fileno(), stream.fileno())
-        with suppress(BrokenPipeError), open(self._pipe, "w") as pipe:  # the login may be over
-            json.dump(asdict(report), pipe)
+        report = json.dumps(asdict(_Report(name, str(log), str(folder) if folder else None)))
+        # The log goes over open, since a start that fails may delete it. The parent may be gone.
+        with log.open("rb") as file, self._parent, suppress(OSError):
+            file.seek(0, os.SEEK_END)
+            socket.send_fds(self._parent, [report.encode()], [file.fileno()])
 
 
 def fork_to_background() -> Background:
     """Returns only in the child. Call it before anything starts a thread."""
     began = datetime.now(UTC)
-    source, sink = os.pipe()
+    source, sink = socket.socketpair()
     if child := os.fork():
-        os.close(sink)
+        sink.close()
         _wait_for_start(child, source, began)
-    os.close(source)
+    source.close()
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     os.setsid()
     with open(os.devnull, "rb") as nothing:
@@ -64,7 +66,7 @@ def fork_to_background() -> Background:
     return Background(sink)
 
 
-def _wait_for_start(child: int, source: int, began: datetime) -> NoReturn:
+def _wait_for_start(child: int, source: socket.socket, began: datetime) -> NoReturn:
     is_interrupted = False
 
     def pass_on(number: int, frame: object) -> None:
@@ -73,22 +75,18 @@ def _wait_for_start(child: int, source: int, began: datetime) -> NoReturn:
         os.kill(child, number)
 
     signal.signal(signal.SIGINT, pass_on)
-    with open(source) as pipe:
-        sent = pipe.read()
+    sent, logs, *_ = socket.recv_fds(source, 1 << 16, 1)
     if not sent:
         _exit_with(os.waitpid(child, 0)[1])
     report = _Report(**json.loads(sent))
     has_started = _start_check(report, began)
-    with open(report.log, "rb") as log:
-        log.seek(report.offset)
+    with open(logs[0], "rb") as log:
         while True:
             has_ended, status = os.waitpid(child, os.WNOHANG)
-            text = log.read()  # before the check, so that no later trouble is shown as the start's
+            _show(log.read())
             if not is_interrupted and has_started():
-                _show(text[: text.rfind(b"\n") + 1])
                 say(_farewell(report, child))
                 sys.exit(0)
-            _show(text)
             if has_ended:
                 _exit_with(status)
             time.sleep(_POLL)

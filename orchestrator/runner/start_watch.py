@@ -19,7 +19,8 @@ class StartWatch:
     def __init__(self, folder: Path, since: datetime) -> None:
         self._folder = folder
         self._since = since
-        self._starts: dict[str | None, _Start] = {}  # by id, since a false start is made anew
+        # A run is made under another name and moved, and a false start is made anew in its place.
+        self._starts: dict[tuple[Path, str | None], _Start] = {}
 
     def has_started(self) -> bool:
         """Whether a run is past its key, its setup and its baseline, with no request rejected."""
@@ -27,8 +28,8 @@ class StartWatch:
             run = RunFolder(path)
             with suppress(OSError, InputError):  # the supervisor reports a journal's troubles
                 if run.journal.stat().st_mtime >= self._since.timestamp() - 2:
-                    start = self._starts.setdefault(run.run_id(), _Start(run, self._since))
-                    if start.is_good():
+                    key = path, run.run_id()
+                    if self._starts.setdefault(key, _Start(run, self._since)).is_good():
                         return True
         return False
 

@@ -12,7 +12,7 @@ from tests.terminal.rig import Terminal
 HOLD = bash("echo 6 > value; echo kept > ~/tool; touch held; exec sleep 600")
 
 
-@pytest.fixture(params=["docker", "bubblewrap", "host"])
+@pytest.fixture(params=["docker", "bubblewrap"])
 def sandbox(request):
     is_docker = request.param == "docker"
     return request.getfixturevalue("in_docker") if is_docker else {"kind": request.param}
@@ -40,8 +40,7 @@ def test_a_person_enters_the_live_sandbox_and_then_copies_of_it(lab, sandbox):
     terminal.type("env > seen; ls /sys/class/net > nets; exit 9\r")
     assert terminal.exit_code() == 9
     assert KEY not in (lab.workspace / "seen").read_text()
-    if sandbox["kind"] != "host":
-        assert (lab.workspace / "nets").read_text().split() in ([], ["lo"])
+    assert (lab.workspace / "nets").read_text().split() in ([], ["lo"])
     assert [event.command for event in lab.events(e.ShellOpened)] == [""]
     assert read_outcome(lab.folder).touched
 

@@ -25,7 +25,7 @@ def pause(run: RunName, runs_dir: RunsDir = None) -> None:
     """Pause a run or a comparison at once, as Ctrl-C does. Nothing is lost."""
     from orchestrator.cli.ui.summary import short
     from orchestrator.journal.describe import describe_state
-    from orchestrator.journal.reader import replay
+    from orchestrator.journal.reader import JournalReader
     from orchestrator.journal.status import read_status
     from orchestrator.runner.pause import pause_run
 
@@ -49,7 +49,7 @@ def pause(run: RunName, runs_dir: RunsDir = None) -> None:
     else:
         resume = f"orchestrate resume {shlex.quote(short(folder.path))}"
         say(f"{folder.name} is paused. To go on: {resume}")
-        if replay(folder.journal).task.schedule:
+        if JournalReader(folder.journal, skim=True).read().task.schedule:
             say("A scheduler that is running leaves it alone until the task's next start.")
 
 

@@ -7,7 +7,7 @@ from orchestrator.cli.ui.console import table
 from orchestrator.journal import live_output
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.points import points_of
-from orchestrator.journal.state.lane import InstanceState
+from orchestrator.journal.state.lane import InstanceState, LaneState
 from orchestrator.journal.state.run import RunState
 from orchestrator.supervisor.limits.usage import lane_usage, reset_usage
 from orchestrator.support.text import one_line
@@ -47,19 +47,21 @@ def left_rows(state: RunState, is_running: bool) -> Iterator[tuple[str, str]]:
         instance = lane.instance
         if not instance or instance.ended_by or lane.closed:
             continue
-        usages = reset_usage(state, instance, unrecorded)
-        # A skimmed journal has no threads, but has the length of the last reply's.
-        context = lane.length if instance.spent.steps else 0
-        resets = {
-            x.unit: _of(x.unit, x.limit - (context if x.unit == "context" else x.used), x.limit)
-            for x in sorted(usages, key=lambda x: -x.limit if x.unit == "context" else 0)
-        }
-        if resets:
-            whose = f" (instance {instance.number})"
-            yield "reset in", ", ".join(reversed(resets.values())) + whose
+        if resets := _reset_limits(state, lane, unrecorded):
+            yield "reset in", f"{', '.join(resets)} (instance {instance.number})"
         if shares := lane_usage(state, lane.number, unrecorded):
             parts = [_of(x.unit, x.limit - x.used, x.limit) for x in shares]
             yield f"lane {lane.number} ends in", ", ".join(parts)
+
+
+def _reset_limits(state: RunState, lane: LaneState, unrecorded: float) -> list[str]:
+    usages = reset_usage(state, lane.instance, unrecorded)
+    parts = [_of(x.unit, x.limit - x.used, x.limit) for x in usages if x.unit != "context"]
+    if limits := [x.limit for x in usages if x.unit == "context"]:
+        # A skimmed journal has no threads, but it has the length of the conversation.
+        used = lane.length if lane.instance and lane.instance.spent.steps else 0
+        parts.append(_of("context", min(limits) - used, min(limits)))
+    return parts
 
 
 def _of(unit: str, left: float, limit: float) -> str:
