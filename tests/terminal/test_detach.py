@@ -67,7 +67,7 @@ def test_one_run_of_a_detached_comparison_is_paused_and_then_all_of_it(lab, deta
     assert "runs/trial/output.log" in detached.start(*command)
     wait_for((lab.root / "held").exists)
     (lab.root / "held").unlink()
-    [first] = (lab.runs / "trial/runs").iterdir()
+    [first] = lab.runs.glob("trial/runs/*-1")
     assert "other runs go on" in lab.cli("pause", first)
 
     wait_for((lab.root / "held").exists)
