@@ -71,13 +71,13 @@ def test_signals_and_compactions_are_marked_and_lead_to_the_transcript(lab):
     signs = re.findall(r'"(signal|compaction)","entry-(\d+)"', page)
     assert {kind for kind, _ in signs} == {"signal", "compaction"}
     assert all(rows[int(seq)][1] == kind for kind, seq in signs)
-    assert {row[-1] for row in rows.values()} == {"", "judge", "summary", "note"}
+    assert {row[5] for row in rows.values()} == {"", "judge", "summary", "note"}
 
 
 def test_a_sub_agents_steps_are_counted_and_set_aside(lab):
     folded(lab)
     rows = transcripts(report(lab.folder))["1"]
-    whose = [row[-1] for row in rows if row[1].startswith("step ")]
+    whose = [row[5] for row in rows if row[1].startswith("step ")]
     assert whose == ["", "", "sub-agent", "sub-agent", "", ""]
 
 

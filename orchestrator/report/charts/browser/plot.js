@@ -119,7 +119,7 @@ function drawMarks({ ctx, chartArea: area, scales }, marks, paint) {
     ctx.globalAlpha = isCrowded && !sign ? 0.2 : 0.8;
     ctx.setLineDash(isCrowded || sign ? [] : [3, 4]);
     ctx.beginPath();
-    ctx.moveTo(x, sign ? signHeight : area.top);
+    ctx.moveTo(x, area.top);
     ctx.lineTo(x, area.bottom);
     ctx.stroke();
     ctx.globalAlpha = 1;
