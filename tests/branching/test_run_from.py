@@ -98,6 +98,7 @@ def test_the_scorer_and_setup_are_the_childs_and_never_what_the_parents_agent_le
     assert (child.status["baseline"], child.read("grade.sh")) == (5, "cat value")
 
 
+@pytest.mark.slow
 def test_latest_is_the_workspace_of_a_parent_that_is_still_working(lab):
     def step(seen):
         if "Other" in seen.raw or seen.turn:
