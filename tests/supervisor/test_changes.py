@@ -139,6 +139,30 @@ def test_a_round_is_won_on_scores_from_after_the_change(lab):
     assert [picked.lane for picked in lab.events(e.Picked)] == [3]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", ["sla", "fork-and-flush"])
+def test_no_old_score_outlives_a_change_in_a_later_round(lab, strategy):
+    lanes = {"sla": {"instances": 1}, "fork-and-flush": {"share": "20%", "at": ["0%", "40%"]}}
+    steps = [*map(scoring, (5, 7, 3)), PAUSE, *map(scoring, (6, 2, 8))]
+    work = in_turn(*steps)
+    lab.serve(lambda seen: work(seen) if seen.tools else say("WORKER 1: CONTINUE\nWORKER 2: up"))
+    keys = {"fork": {"lanes": 2} | lanes[strategy], "budget": {"steps": 6}, "reset": {}}
+    status = lab.run(files=VALUE, strategy=strategy, score=SCALED, sandbox=HOST, **keys)
+    assert (status["best"], len(lab.events(e.Picked))) == (70, 1)
+    assert scores(lab.resume("sandbox.env.SCALE=1")) == (1, 8)
+    (change,) = lab.events(e.TaskChanged)
+    bests = [lane.best for lane in replay(lab.folder.journal).lanes.values() if lane.best]
+    assert min(best.seq for best in bests) > change.seq
+
+
+def test_a_run_whose_baseline_failed_can_be_mended(lab):
+    sandbox = {"kind": "host", "env": {"SCALE": "10", "MOST": "0"}}
+    status = lab.run(files=VALUE, score=SCALED, sandbox=sandbox, budget={"steps": 1})
+    assert status["reason"] == "bad_input"
+    assert scores(lab.resume("sandbox.env.MOST=5")) == (10, 10)
+    assert "has changed it" not in lab.provider.requests[0].raw
+
+
 @pytest.mark.parametrize(
     ("keys", "change", "said"),
     [

@@ -149,19 +149,13 @@ class LaneState:
         if self.instance:
             self.instance.apply(event)
         self._count_streaks(event)
+        self._follow_sandbox(event)
         match event:
             case e.Replied(purpose="work"):
                 self.answer = "" if event.reply.calls else event.reply.text
                 self.length = event.usage.tokens
             case e.ShellOpened():  # a person may change as much as a call does
                 self.last_call = event.seq
-            case e.SandboxSaved():
-                self.image = event.image
-            case e.SandboxRestarted():
-                self.needs_restart = False
-            case e.Restored():
-                self.image = event.image
-                self.restored = True
             case e.LaneFinished():
                 self.finished = event.why
             case e.FeaturesListed():
@@ -176,6 +170,16 @@ class LaneState:
                 self.notices.clear()
             case e.NoteWritten() if self.instance:
                 self.note = self.instance.note
+
+    def _follow_sandbox(self, event: e.Event) -> None:
+        match event:
+            case e.SandboxSaved():
+                self.image = event.image
+            case e.SandboxRestarted():
+                self.needs_restart = False
+            case e.Restored():
+                self.image = event.image
+                self.restored = True
 
     def _count_streaks(self, event: e.Event) -> None:
         match event:
