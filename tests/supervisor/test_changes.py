@@ -107,6 +107,7 @@ def test_a_best_that_fails_under_a_change_comes_back_when_it_is_undone(lab):
     assert (lab.folder.best / "value").read_text() == "5\n"
 
 
+@pytest.mark.slow
 def test_files_that_timed_out_are_scored_again_with_more_time(lab):
     slow = SCORE | {"command": "sleep 1; cat value", "timeout": "0.2s", "baseline": "optional"}
     status = lab.run(in_turn(scoring(7)), VALUE, score=slow, budget={"steps": 1})
@@ -115,6 +116,7 @@ def test_files_that_timed_out_are_scored_again_with_more_time(lab):
     assert not lab.events(e.SandboxRestarted)
 
 
+@pytest.mark.slow
 def test_a_new_goal_reopens_a_run_that_a_reviewer_ended(lab):
     done = working(lambda seen: say("VERDICT: DONE"))
     assert lab.run(done)["reason"] == "done"
@@ -122,6 +124,7 @@ def test_a_new_goal_reopens_a_run_that_a_reviewer_ended(lab):
     assert [check.passed for check in lab.events(e.DoneChecked)] == [True, True]
 
 
+@pytest.mark.slow
 def test_an_unseen_score_is_measured_again_and_stays_unseen(lab):
     hidden = SCALED | {"visible": False}
     keys = {"score": hidden, "sandbox": HOST, "budget": {"steps": 1}}
@@ -130,6 +133,7 @@ def test_an_unseen_score_is_measured_again_and_stays_unseen(lab):
     assert "scored again" not in lab.provider.requests[-2].raw
 
 
+@pytest.mark.slow
 def test_a_round_is_won_on_scores_from_after_the_change(lab):
     script = [scoring(5), "true", scoring(4)]
     fork = {"lanes": 2, "share": "50%"}
@@ -155,6 +159,7 @@ def test_no_old_score_outlives_a_change_in_a_later_round(lab, strategy):
     assert min(best.seq for best in bests) > change.seq
 
 
+@pytest.mark.slow
 def test_a_run_whose_baseline_failed_can_be_mended(lab):
     sandbox = {"kind": "host", "env": {"SCALE": "10", "MOST": "0"}}
     status = lab.run(files=VALUE, score=SCALED, sandbox=sandbox, budget={"steps": 1})
@@ -208,6 +213,7 @@ def test_an_external_agent_is_told_and_keeps_its_session(lab):
     assert [text.strip() for text in provider.requests[1].results] == ["remember-me", "SCALE=2"]
 
 
+@pytest.mark.slow
 def test_an_external_agent_that_loses_its_history_is_told_again(lab):
     paused(lab, "true", rules=["Old rule."], **tiny(resumes=False))
     provider = lab.serve(in_turn("true", PAUSE, PAUSE))
@@ -217,6 +223,7 @@ def test_an_external_agent_that_loses_its_history_is_told_again(lab):
     assert "no longer holds: Old rule." in provider.requests[-1].raw
 
 
+@pytest.mark.slow
 def test_a_new_container_has_the_new_limits_and_what_was_installed(
     lab, busybox_image, docker_client
 ):
