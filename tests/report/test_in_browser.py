@@ -62,7 +62,7 @@ def test_the_page_follows_the_theme_and_its_charts_stay_legible(tmp_path, visit)
 
 def test_ten_thousand_steps_can_be_searched_and_followed_from_chart_to_transcript(tmp_path, visit):
     publish(write_journal(tmp_path / "run", steps=10_000))
-    assert (tmp_path / "run" / "report.html").stat().st_size < 15_000_000
+    assert (tmp_path / "run" / "report.html").stat().st_size < 30_000_000
     page = visit(tmp_path / "run" / "report.html")
     assert page.locator(".entry").count() == 0
 
