@@ -36,7 +36,7 @@ def released():
 
 def current():
     yield from _python()
-    yield from _commands()
+    yield from _commands(typer.main.get_command(app))
     yield from _keys("key ", task_shape())
     yield from _json("json status", Status)
     yield from _json("json diagnose", Diagnosis)
@@ -57,9 +57,12 @@ def _python():
             yield from (f"python {name}({p}) at {n}" for n, p in enumerate(placed, 1))
 
 
-def _commands():
-    for name, command in typer.main.get_command(app).commands.items():
+def _commands(group, prefix=""):
+    for word, command in group.commands.items():
+        name = prefix + word
         yield f"command {name}"
+        if hasattr(command, "commands"):
+            yield from _commands(command, f"{name} ")
         flags = (flag for option in command.params for flag in option.opts)
         yield from (f"command {name} {flag}" for flag in flags if flag.startswith("-"))
         placed = [p for p in command.params if p.param_type_name == "argument"]
