@@ -181,5 +181,5 @@ def _problem(request: Request, error: Exception) -> Response:
         text = "There is nothing at this address." if error.detail == "Not Found" else error.detail
     if "text/html" not in request.headers.get("accept", ""):
         return PlainTextResponse(text.encode(errors="replace"), status)
-    page = LivePage(None)
+    page = LivePage(None, has_parts=True)  # it has none, so it follows nothing
     return page.response(page.render(TEMPLATES / "problem.html", text=text), status)

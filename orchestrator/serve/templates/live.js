@@ -173,4 +173,5 @@ addEventListener("hashchange", () => {
 });
 
 prepare(document);
-follow();
+if (document.querySelector("[data-part]")) follow();
+else byId("connection").remove();
