@@ -58,6 +58,13 @@ def test_a_bad_form_says_why_and_asks_nothing_of_the_run(lab, site):
     assert [path.name for path in lab.runs.iterdir()] == ["run"]
 
 
+def test_a_resume_that_would_end_background_jobs_says_so_first(lab, site):
+    journal = write_journal(lab.folder.path, steps=2).journal
+    journal.write_bytes(b"".join(journal.read_bytes().splitlines(keepends=True)[:-4]))
+    said = site.post("/run/resume", 400, settings="sandbox.env.DEBUG=1")
+    assert "background jobs will end" in said
+
+
 @pytest.mark.slow
 def test_what_the_command_refuses_is_shown_in_its_own_words(lab, site):
     write_journal(lab.folder.path, steps=2)

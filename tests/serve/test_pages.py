@@ -8,6 +8,7 @@ from orchestrator.journal.writer import Journal
 from orchestrator.schedule.ledger import Ledger, LedgerEntry
 from tests.comparison.rig import Compared, scoring, write_task
 from tests.report import pages
+from tests.report.forked import race
 from tests.report.journals import TREE, write_journal
 from tests.report.pages import words
 from tests.serve.rig import files_in, versions
@@ -71,6 +72,14 @@ def test_transcripts_are_those_of_the_report_and_a_long_run_lists_fewer_attempts
     assert 'id="attempt-220"' in page
     assert page.count('<tr id="attempt-') <= 20
     assert site.get(REPORT, attempts="all").text.count('<tr id="attempt-') == 221
+
+
+def test_a_run_that_forked_has_the_rounds_of_its_report(lab, site):
+    race(lab)
+    offline = words(pages.report(lab.folder))
+    rounds = offline[offline.index("Rounds 1 fork") : offline.index("Instance 1")]
+    assert "lane 2 won" in rounds
+    assert rounds in words(site.get(REPORT).text)
 
 
 def test_the_first_page_has_running_runs_schedules_and_comparisons(lab, site):
