@@ -48,6 +48,8 @@ class _Start:
                 self._is_ours = event.time >= self._since
             elif self._is_ours and self._is_proof(event):
                 return True
+        if self._reader.state.rescoring:  # after a change, this is as a baseline is to a new run
+            return False
         return self._good_from is not None and datetime.now(UTC) >= self._good_from
 
     def _is_proof(self, event: e.Event) -> bool:

@@ -153,8 +153,6 @@ class LaneState:
             case e.Replied(purpose="work"):
                 self.answer = "" if event.reply.calls else event.reply.text
                 self.length = event.usage.tokens
-            case e.ShellOpened():  # a person may change as much as a call does
-                self.last_call = event.seq
             case e.SandboxSaved():
                 self.image = event.image
             case e.SandboxRestarted():

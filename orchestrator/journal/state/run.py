@@ -298,8 +298,9 @@ class RunState(ScoreState):
                 for lane in self.lanes.values():
                     lane.notices = [notice for notice in lane.notices if notice != unsent]
                     self._correct(lane, event.notice)
-            case e.ShellOpened():
+            case e.ShellOpened():  # a person may change as much as a call does
                 self.requests_seen.add(event.request)
+                self.lanes[event.lane].last_call = event.seq
             case e.NoteApproved():
                 self.instances[event.number - 1].reviewed = True
             case e.NoteEdited():
