@@ -144,7 +144,7 @@ def resume(run: RunView, form: Form) -> Answer:
         if overrides.ends_jobs(run.state, task):
             raise InputError(f"{overrides.JOBS_WILL_END} To accept that, tick the box.")
     flags = [f"--set={each}" for each in sets]
-    has_started = start_detached("resume", folder.runs_dir, flags, folder.path)
+    has_started = start_detached(folder, "resume", flags, folder.path)
     return Answer(f"{folder.name} {'has resumed' if has_started else 'is starting'}.")
 
 
@@ -169,10 +169,9 @@ def branch(run: RunView, form: Form) -> Answer:
         flags.append(f"--set=goal={goal}")
     flags += [f"--set={each}" for each in _settings(form)]
     task = Path(form.task.strip()).expanduser() if form.task.strip() else folder.task
-    has_started = start_detached("run", folder.runs_dir, flags, task)
-    has_page = (folder.runs_dir / name).exists()
+    has_started = start_detached(RunFolder(folder.runs_dir / name), "run", flags, task)
     message = f"{name} {'has started' if has_started else 'is starting'}."
-    return Answer(message, f"/{quote(name)}/{REPORT}" if has_page else "/")
+    return Answer(message, f"/{quote(name)}/{REPORT}")
 
 
 def _settings(form: Form) -> list[str]:

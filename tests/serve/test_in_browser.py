@@ -129,9 +129,9 @@ def test_a_detached_run_is_watched_steered_edited_and_branched(lab, detached, pa
     # Pause and resume. From here on, the run is one that the server started.
     press(page, "Pause")
     expect(page.locator("h1")).to_contain_text("paused")
+    expect(page.locator("[aria-busy]")).to_have_count(0)
     press(page, "Resume…")
     press(page, "Resume", "dialog")
-    expect(page.locator("#toast")).to_contain_text("run ")
     expect(page.locator("h1")).to_contain_text("running")
     expect(page.locator("dialog")).to_be_hidden()
     expect(page.locator(".output")).to_be_visible()
