@@ -51,6 +51,7 @@ def test_the_fourth_instance_hears_of_the_firsts_dead_end(lab, monkeypatch):
         "did not run": ["| 1 | no file | it exited with code 1 |"],
     }
     assert "ANSWER-KEY" not in last.raw
+    assert "noisy" not in last.first
 
 
 def test_a_lane_sees_earlier_rounds_but_not_its_rivals(lab):
@@ -105,6 +106,13 @@ def test_a_thousand_attempts_are_cut_evenly_and_not_from_the_start(lab, instance
     assert {n // 100 for n in shown} == set(range(10))
     assert len(set(shown)) == len(shown)
     assert f"leaves out {1000 - len(shown)} of" in table
+
+
+def test_the_table_says_when_the_same_files_scored_differently(lab):
+    record = Record(lab)
+    for value in (3, 9, 5):
+        record.score("again", value, instance=1)
+    assert "The same files have scored both 3 and 9" in attempts_table(record.state, 1)
 
 
 def test_checkpoints_are_left_out_and_scores_from_before_a_change_are_marked(lab):

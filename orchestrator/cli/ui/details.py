@@ -95,7 +95,10 @@ def _instance_row(
 ) -> tuple[str, ...]:
     score = state.task.score
     best = None
-    for attempt in instance.attempts:
+    # Scores from the two sides of a change that can alter them are never compared.
+    current = [attempt for attempt in instance.attempts if attempt.seq > state.scores_since]
+    outdated = "" if current else ", before the settings changed"
+    for attempt in current or instance.attempts:
         value = attempt.value
         if score and value is not None and (best is None or score.beats(value, best[0])):
             best = value, f"attempt:{numbers[attempt.seq]}"
@@ -108,6 +111,6 @@ def _instance_row(
         f"{instance.spent.steps:,}",
         rough_duration(instance.spent.seconds),
         rough_money(instance.spent.cost),
-        f"{format_score(best[0])} at {best[1]}" if best else "-",
+        f"{format_score(best[0])} at {best[1]}{outdated}" if best else "-",
         ", ".join(point for point in points if point in kept) or "-",
     )

@@ -51,6 +51,7 @@ def attempts_table(state: RunState, lane: int) -> str:
         "attempts",
         "table",
         direction=state.task.score.direction,
+        noise=[format_score(value) for value in _widest_noise(state, attempts)],
         rows={v: [lines[row] for row in in_order if row.verdict == v] for v in get_args(Verdict)},
         left_out=len(attempts) - sum(row.count for row in lines),
     )
@@ -66,6 +67,16 @@ def _visible_attempts(state: RunState, lane: int) -> list[e.Scored]:
         if not (instance and attempt.seq > instance.started.seq)
         if not (state.round and attempt.seq > state.round.seq and attempt.lane != lane)
     ]
+
+
+def _widest_noise(state: RunState, attempts: Sequence[e.Scored]) -> tuple[float, ...]:
+    """The two scores of the same files that are furthest apart, if any differ."""
+    by_tree = defaultdict[str, set[float]](set)
+    for attempt in attempts:
+        if attempt.value is not None and attempt.seq > state.scores_since:
+            by_tree[attempt.tree].add(attempt.value)
+    ranges = [(min(values), max(values)) for values in by_tree.values() if len(values) > 1]
+    return max(ranges, key=lambda ends: ends[1] - ends[0], default=())
 
 
 def _ancestors(state: RunState, lane: int) -> set[int]:
