@@ -62,7 +62,7 @@ class TranscriptEntry:
     def row(self) -> tuple[object, ...]:
         """As plain values that can be written as JSON."""
         parts = [part.shown() for part in self.parts]
-        return self.seq, self.label, self.headline, self.figures, parts, self.instance, self.aside
+        return self.seq, self.label, self.headline, self.figures, parts, self.aside, self.instance
 
     def contains(self, lowered: str) -> bool:
         texts = (self.headline, *(part.text for part in self.parts))

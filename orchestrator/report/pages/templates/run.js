@@ -4,7 +4,7 @@
 const STRETCH = 100; // entries in one fold, and results shown at a time
 const byId = (id) => document.getElementById(id);
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const entryOf = ([seq, label, headline, figures, parts, instance, aside]) =>
+const entryOf = ([seq, label, headline, figures, parts, aside, instance]) =>
   ({ seq, label, headline, figures, parts, aside, instance });
 const texts = (entry) => [...entry.parts.map(([, , text]) => text), entry.headline];
 const patternFor = (query) => new RegExp(`(${query.replace(/[.*+?^${}()|[\]\\]/g, "\\$&")})`, "i");
