@@ -12,6 +12,7 @@ from orchestrator.journal.folder import RunFolder, all_runs
 from orchestrator.journal.reader import JournalReader
 from orchestrator.runner.cleanup import leftovers
 from tests.fakes import Provider, bash, say
+from tests.processes import run_to_end
 
 NOTE = "## Strategies\n- {}\n\n## Failures\n- None.\n\n## Performance\n- Not measured."
 # The workspace's score is the number in the file `value`.
@@ -122,7 +123,7 @@ class Lab:
         return (last.time - since.time).total_seconds() - (last.clock - since.clock)
 
     def start(self, *arguments, env=None, **options):
-        """Start `orchestrate ...` in the background."""
+        """Start `orchestrate ...` in the background, in a new interpreter."""
         streams = {
             "stdin": subprocess.DEVNULL,
             "stdout": subprocess.PIPE,
@@ -139,9 +140,8 @@ class Lab:
 
     def cli(self, *arguments, env=None, code=0):
         """Run `orchestrate ...`, check its exit code, and return all that it printed."""
-        process = self.start(*arguments, env=env)
-        out, err = process.communicate(timeout=170)
-        assert process.returncode == code, out + err
+        exit_code, out, err = run_to_end(*arguments, env=env)
+        assert exit_code == code, out + err
         assert "Traceback" not in err
         return out + err
 
