@@ -140,6 +140,7 @@ class Parent(Struct, frozen=True):
     note: str = ""
     warnings: tuple[str, ...] = ()
     live_lane: int | None = None  # whose workspace was read, since it was ahead of its snapshots
+    exposed: tuple[str, ...] = ()  # folders that its agent could read, and this run's must not
 
     @property
     def label(self) -> str:

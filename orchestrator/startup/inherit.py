@@ -17,9 +17,12 @@ from orchestrator.snapshots.capture import SnapshotCapture
 from orchestrator.snapshots.points import find_whole_point
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.thinning import without_missing
+from orchestrator.snapshots.trees import matches_anything
+from orchestrator.startup.workspace.git import git
 from orchestrator.support.failpoints import crash_point
 from orchestrator.support.text import first_few
 from orchestrator.task.schema import Task
+from orchestrator.task.sections.types import is_url
 
 
 def _moves_on(event: e.Event) -> bool:
@@ -41,6 +44,7 @@ def branch_from(
     refuse_rehearsal(source, state, rehearse)
     point = find_whole_point(source, state, text)
     parent = as_parent(source, state, point, with_note)
+    parent = replace(parent, exposed=_exposed_folders(source, state, task))
     warnings = list(_left_behind(parent, state, task))
     leader = state.lanes[state.leader]
     if point.name == LATEST and state.round:
@@ -85,7 +89,40 @@ def as_parent(source: RunFolder, state: RunState, point: Point, with_note: bool)
     )
 
 
+def _exposed_folders(source: RunFolder, state: RunState, task: Task) -> tuple[str, ...]:
+    """This task's private folders that the parent got, as files or in git. Raises InputError."""
+    top = task.workspace.source or state.task.workspace.source
+    known = _private_paths(state.task, state.task.workspace.source)
+    history = ("--literal-pathspecs", "log", "--no-show-signature", "-n1", "--all", "--format=%H")
+    exposed = tuple(
+        path
+        for path in sorted(_private_paths(task, top) - known)
+        if matches_anything(Store(source.snapshots), state.snapshots[0].tree, path)
+        or (top and shutil.which("git") and git(Path(top), *history, "--", path, check=False))
+    )
+    if exposed and not task.workspace.source:
+        raise InputError(
+            f"The first files of {source.name} hold {first_few(exposed)}, which this task keeps "
+            "from the agent. Give this task a workspace, so that it does not start from those."
+        )
+    return exposed
+
+
+def _private_paths(task: Task, source: str | None) -> set[str]:
+    if source is None or is_url(source):
+        return set()
+    top = Path(source).resolve()
+    folders = (folder.resolve() for folder in task.private_folders)
+    return {str(folder.relative_to(top)) for folder in folders if top in folder.parents}
+
+
 def _left_behind(parent: e.Parent, state: RunState, task: Task) -> Iterator[str]:
+    if parent.exposed:
+        yield (
+            f"The agent of {parent.name} could read {first_few(parent.exposed)}, which this task "
+            "keeps from it, so that run's git history is left behind. Check that its files and "
+            "note give nothing away."
+        )
     if excluded := state.task.snapshots.exclude:
         yield f"The snapshots of {parent.name} leave out {first_few(excluded)}."
     if rules := [rule for rule in state.pinned if rule not in task.rules]:

@@ -63,6 +63,22 @@ def test_a_child_has_the_files_and_note_of_its_point_and_outlives_its_parent(lab
     assert "../run/report.html" not in page
 
 
+@pytest.mark.parametrize("exclude", [[], pytest.param(["grader"], marks=pytest.mark.slow)])
+def test_a_folder_that_only_the_child_hides_does_not_come_with_the_parents_history(lab, exclude):
+    repository(lab.root / "source", VALUE | {"grader/answers": "42\n"})
+    work = in_turn("echo 5 > value; git commit -qam Five")
+    workspace = {"source": "./source", "exclude": exclude}
+    lab.run(work, workspace=workspace, score=SCORE, budget={"steps": 1}, carry=[])
+    hiding = SCORE | {"hidden": "./source/grader"}
+    child = Child(lab, "run", score=hiding)
+    assert child.status["baseline"] == 5
+    assert not (child.workspace / "grader").exists()
+    assert not git(child.workspace, "log", "--all", "--", "grader")
+    assert "could read grader" in child.warnings
+    with pytest.raises(InputError, match="Give this task a workspace"):
+        Child(lab, "run", name="bare", workspace=None, score=hiding)
+
+
 def test_the_scorer_and_setup_are_the_childs_and_never_what_the_parents_agent_left(lab):
     source = lab.root / "source"
     files = {"value": "1\n", "grade.sh": "cat value\n", "old": "", "both": "given\n"}

@@ -1,5 +1,7 @@
 """Gives a run that was started with `run --from` its parent's files."""
 
+from pathlib import PurePath
+
 from orchestrator.journal import events as e
 from orchestrator.sandbox.base import Sandbox
 from orchestrator.snapshots.merge import merge, overlay
@@ -56,6 +58,9 @@ def _merge(
         tree = graft(store, overlay(store, tree, own), work, editable)
     if protected := [pattern for check in checks for pattern in check.protect]:
         tree = graft(store, tree, own, protected)
+    if parent.exposed:
+        histories = [str(up / ".git") for path in parent.exposed for up in PurePath(path).parents]
+        tree = graft(store, tree, own, [*parent.exposed, *histories])
 
     taken = _changed(store, work, tree)
     unused = _changed(store, inherited.start, own, written=True) & _changed(store, own, tree)
