@@ -11,6 +11,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.points import LATEST, Point, find_point, find_run_and_point, lasting_name
 from orchestrator.journal.reader import JournalReader
+from orchestrator.journal.state.lane import Note
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.state.thread import Thread, images_in
 from orchestrator.snapshots.capture import SnapshotCapture
@@ -82,11 +83,21 @@ def as_parent(source: RunFolder, state: RunState, point: Point, with_note: bool)
         id=state.created.id,
         name=source.name,
         point=lasting_name(state, point),
-        goal=state.task.goal,
+        goal=_goal_of(point.note, state),
         workspace=state.task.workspace.source,
         score=point.attempt.value if point.attempt else None,
         note=note if with_note else "",
     )
+
+
+def _goal_of(note: Note | None, state: RunState) -> str:
+    """The goal that the note was written for, which `resume --set` may have changed since."""
+    if note is None and state.parent and state.parent.note:
+        return state.parent.goal
+    own = (x.seq for x in state.snapshots.values() if note and x.instance == note.number)
+    written = max(own, default=state.latest.seq)
+    later = (x.changes["goal"] for x in state.changes if x.seq > written and "goal" in x.changes)
+    return next((before for before, _ in later), state.task.goal)
 
 
 def _exposed_folders(source: RunFolder, state: RunState, task: Task) -> tuple[str, ...]:
@@ -130,7 +141,9 @@ def _left_behind(parent: e.Parent, state: RunState, task: Task) -> Iterator[str]
             f"The rules that were pinned in {parent.name} do not hold here unless you add them to "
             f"this task: {first_few(rules)}"
         )
-    if names := sorted(set(state.task.sandbox.secrets) - set(task.sandbox.secrets)):
+    tasks = (state.created.task, *(change.task for change in state.changes))
+    had = {name for each in tasks for name in Task.model_validate(each).sandbox.secrets}
+    if names := sorted(had - set(task.sandbox.secrets)):
         yield (
             f"The agent of {parent.name} had the secrets {first_few(names)}, which this task does "
             "not name. If it wrote one in a file, it is not masked in this run."

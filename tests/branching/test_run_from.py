@@ -79,6 +79,17 @@ def test_a_folder_that_only_the_child_hides_does_not_come_with_the_parents_histo
         Child(lab, "run", name="bare", workspace=None, score=hiding)
 
 
+def test_a_child_of_a_changed_run_hears_of_its_earlier_goal_and_secrets(lab, monkeypatch):
+    monkeypatch.setenv("TOKEN", "a-long-secret-value")
+    sandbox = {"kind": "host", "secrets": ["TOKEN"]}
+    lab.run(noting(), VALUE, score=SCORE, sandbox=sandbox, budget={"steps": 1})
+    lab.resume("goal=Make it smaller.", "sandbox.secrets=null", "budget.steps=2")
+    child = Child(lab, "run@instance:1", goal="Make it smaller.")
+    assert "<earlier_goal>\nMake it better." in child.openings[0]
+    assert "had the secrets TOKEN" in child.warnings
+    assert "had the same goal" in Child(lab, "run", "late", goal="Make it smaller.").openings[0]
+
+
 def test_the_scorer_and_setup_are_the_childs_and_never_what_the_parents_agent_left(lab):
     source = lab.root / "source"
     files = {"value": "1\n", "grade.sh": "cat value\n", "old": "", "both": "given\n"}
