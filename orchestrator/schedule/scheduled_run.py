@@ -18,6 +18,7 @@ from orchestrator.schedule.load import check_ready, schedule_of
 from orchestrator.schedule.timetable import Window
 from orchestrator.startup.create import create_run
 from orchestrator.startup.inherit import as_parent, inheritance_from
+from orchestrator.startup.overrides import MACHINE_KEYS
 from orchestrator.support.units import format_score
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.types import MAX_NAME_BYTES
@@ -101,7 +102,9 @@ def _best_so_far(task: Task, runs_dir: Path) -> tuple[RunFolder, RunState] | Non
         score = state.task.score
         if not (attempt and score) or state.created.rehearsal:
             continue
-        measure = score.model_dump(include=_WHAT_A_SCORE_MEANS)
+        machine = state.task.sandbox.under(score.sandbox).model_dump(include={*MACHINE_KEYS})
+        # Until it has been scored again, a changed night's best is not of these settings.
+        measure = score.model_dump(include=_WHAT_A_SCORE_MEANS), machine, bool(state.rescoring)
         latest_measure = latest_measure or measure
         comparable = measure == latest_measure
         if best is None or (comparable and score.beats(attempt.value or 0, best_value)):

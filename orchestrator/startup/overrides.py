@@ -19,7 +19,7 @@ from orchestrator.task.load.loader import amend, differences, to_yaml
 from orchestrator.task.schema import Task
 
 _RESCORE: tuple[e.Effect, ...] = ("recheck", "rescore")
-_MACHINE = ("cpus", "memory", "gpus", "network", "env", "secrets")
+MACHINE_KEYS = ("cpus", "memory", "gpus", "network", "env", "secrets")
 
 # A section stands for all of its keys. What the agent is told of each is in prompts/changes.j2.
 CHANGEABLE: dict[str, tuple[e.Effect, ...]] = {
@@ -29,8 +29,8 @@ CHANGEABLE: dict[str, tuple[e.Effect, ...]] = {
     **dict.fromkeys(("sandbox.command_timeout", "sandbox.healthcheck.timeout"), ()),
     "done.timeout": ("recheck",),
     "score.timeout": _RESCORE,
-    **{f"score.sandbox.{key}": _RESCORE for key in _MACHINE},
-    **{f"sandbox.{key}": (*_RESCORE, "restart") for key in (*_MACHINE, "pids")},
+    **{f"score.sandbox.{key}": _RESCORE for key in MACHINE_KEYS},
+    **{f"sandbox.{key}": (*_RESCORE, "restart") for key in (*MACHINE_KEYS, "pids")},
 }
 JOBS_WILL_END = (
     "This change needs a restart of the sandbox, so its background jobs will end. The workspace "

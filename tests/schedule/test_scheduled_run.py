@@ -136,6 +136,18 @@ async def test_fresh_starts_from_the_source_or_the_best_so_far(lab, nights, orig
         assert r"7\nSeven\n" in journal
 
 
+async def test_a_night_measured_under_other_settings_is_not_the_best(lab, nights):
+    lab.serve(in_turn("echo 5 > value", "echo 9 > value"))
+    keys = {"score": SCORE | {"command": "echo $(($(cat value) * SCALE))"}, **ONE_STEP}
+    scheduler = None
+    for day, scale in enumerate(("10", "1", "1"), 1):
+        sandbox = {"kind": "host", "env": {"SCALE": scale}}
+        file = nights.task(files=VALUE, schedule=FROM_BEST, sandbox=sandbox, **keys)
+        scheduler = scheduler or nights.scheduler(file)
+        await nights.at(day, "22:00", scheduler)
+    assert [(run.baseline, run.best) for run in nights.runs.values()] == [(10, 50), (5, 9), (9, 9)]
+
+
 @pytest.mark.parametrize("with_note", [True, False])
 async def test_a_night_from_the_best_has_its_note_only_if_asked(lab, nights, with_note):
     lab.serve(in_turn("echo 7 > value"))
