@@ -235,3 +235,13 @@ def test_three_nights(lab):
     assert len(third) == 2
     assert not any("Earlier findings" in opening for opening in third)
     assert lab.status("three")["lessons"]["read"] == []
+
+
+def test_the_metrics_of_a_scorer_whose_output_is_hidden_reach_no_lesson(lab):
+    command = """echo '{"score": '$(cat value)', "held_out": 7731}'"""
+    score = SCORE | {"command": command, "metric": "score", "show_output": False}
+    leak = proposal("The held-out score is 7731.", [1])
+    lab.run(proposing(GOOD, leak), **TASK | {"score": score}, budget={"steps": 2})
+    assert not any("7731" in seen.raw for seen in lab.provider.requests)
+    assert "attempt 2: 10 (the best)" in lab.provider.requests[-1].last
+    assert [*stored()] == [GOOD["text"]]

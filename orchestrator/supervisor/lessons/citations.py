@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import permutations
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from orchestrator.journal import events as e
 from orchestrator.journal.reader import JournalReader
 from orchestrator.journal.state.run import RunState
@@ -40,7 +42,12 @@ class _Number:
 
 def citable_attempts(state: RunState) -> dict[int, e.Scored]:
     """By their numbers in the report. A score that agents may not see must not reach a lesson."""
-    return dict(enumerate(state.attempts)) if state.task.visible_score else {}
+    score = state.task.visible_score
+    if score is None:
+        return {}
+    # The metrics are read from the scorer's output, and are as secret as that is.
+    attempts = (a if score.shows_output else replace(a, metrics={}) for a in state.attempts)
+    return dict(enumerate(attempts))
 
 
 def cited_attempts(proposal: Proposal) -> list[int]:
@@ -61,10 +68,12 @@ class CitationCheck:
         numbers = cited_attempts(proposal)
         if missing := [number for number in numbers if number not in self._attempts]:
             return f"it cites attempt {missing[0]}, which this run does not have"
-        baseline = [each for each in self._attempts.values() if each is self._state.baseline]
+        state = self._state
+        baseline = [
+            each for n, each in self._attempts.items() if state.attempts[n] is state.baseline
+        ]
         cited = [*baseline, *(self._attempts[number] for number in numbers)]
-        task = self._state.task
-        words = [task.goal, *self._state.rules]
+        words = [state.task.goal, *state.rules]
         words += [f"{attempt.description} {attempt.error or ''}" for attempt in cited]
         written = _values_in(" ; ".join(words))
         scores = {number: a.value for number, a in self._attempts.items() if a.value is not None}

@@ -44,7 +44,7 @@ def _attempts(state: RunState, room: int) -> list[dict[str, object]]:
     attempts = citable_attempts(state)
 
     def priority(number: int) -> tuple[bool, bool, int]:
-        attempt = attempts[number]
+        attempt = state.attempts[number]
         return attempt in (state.baseline, state.best), attempt.seq in state.gains, number
 
     rows: dict[int, dict[str, object]] = {}
@@ -60,11 +60,11 @@ def _row(number: int, attempt: e.Scored, state: RunState) -> dict[str, object]:
     metrics = [f"{key}={value}" for key, value in attempt.metrics.items()][:_MOST_METRICS]
     return {
         "number": number,
-        "is_baseline": attempt is state.baseline,
+        "is_baseline": state.attempts[number] is state.baseline,
         "is_comparable": attempt.seq > state.scores_since,
         "value": format_score(attempt.value),
         "error": one_line(attempt.error or "", 200),
-        "is_best": attempt is state.best,
+        "is_best": state.attempts[number] is state.best,
         "description": one_line(attempt.description, 300),
         "metrics": one_line(", ".join(metrics), 200),
     }
