@@ -8,7 +8,7 @@ from orchestrator.journal.reader import replay
 from orchestrator.supervisor.lessons.answer import Proposal, proposals_in
 from orchestrator.supervisor.lessons.citations import CitationCheck
 from tests.fakes import bash
-from tests.harness import SCORE, note, wants_note
+from tests.harness import SCORE, VALUE, in_turn, note, wants_note
 
 ONE = '{"kind": "dead end", "scope": "all", "attempts": [1, 2], "text": "Use [a, ] {b}."}'
 DRAFT = '[{"kind": "fact", "text": "A draft."}]'
@@ -76,3 +76,13 @@ def test_every_attempt_and_number_must_be_in_the_journal(lab):
     for (text, cited), words in expected.items():
         problem = check.problem(Proposal(text, "fact", False, (cited,) if cited else ()))
         assert words in (problem or "") if words else problem is None, (text, problem)
+
+
+def test_no_gain_is_worked_out_across_a_change_that_alters_scores(lab):
+    score = SCORE | {"command": "echo $(($(cat value) * SCALE))"}
+    keys = {"sandbox": {"kind": "host", "env": {"SCALE": "10"}}, "budget": {"steps": 1}}
+    lab.run(in_turn("echo 5 > value; score"), VALUE, score=score, carry=[], **keys)
+    assert lab.resume("sandbox.env.SCALE=2")["baseline"] == 2
+    check = CitationCheck(replay(lab.folder.journal), lab.folder.journal)
+    assert "number 25x" in check.problem(Proposal("It is 25x better.", "fact", False, (1,)))
+    assert check.problem(Proposal("It is 5x better.", "fact", False, (0, 1))) is None

@@ -138,6 +138,10 @@ class RunState(ScoreState):
     def rules(self) -> list[str]:
         return [*self.task.rules, *self.pinned]
 
+    def rescorings_before(self, attempt: e.Scored) -> int:
+        """Two scores can be compared only if this is the same for both."""
+        return sum(x.seq < attempt.seq and "rescore" in x.effects for x in self.changes)
+
     def with_former_secrets(self, task: Task) -> Task:
         """For masking: a secret that the task no longer passes on may still be in a file."""
         names = self._former_secrets.union(task.sandbox.secrets, *self.task.secret_names.values())

@@ -81,13 +81,12 @@ def _rows(state: RunState, attempts: Sequence[e.Scored]) -> list[_Row]:
     score = state.task.score
     assert score
     # Scores from the two sides of a change that can alter them never share a row.
-    changes = [change.seq for change in state.changes if "rescore" in change.effects]
     groups = defaultdict[tuple[Verdict, str | int | None, int], list[e.Scored]](list)
     for attempt in attempts:
         is_gain = attempt.seq in state.gains
         verdict: Verdict = "failed" if attempt.error else "gain" if is_gain else "no_gain"
         idea = " ".join(attempt.description.casefold().split()) or attempt.instance
-        groups[verdict, idea, sum(seq < attempt.seq for seq in changes)].append(attempt)
+        groups[verdict, idea, state.rescorings_before(attempt)].append(attempt)
     pick = min if score.direction == "minimize" else max
     return [
         _Row(verdict, pick(group, key=lambda attempt: attempt.value or 0), len(group))

@@ -1,6 +1,7 @@
 """Checks the attempts and numbers in a proposed lesson against the journal."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -77,8 +78,13 @@ class CitationCheck:
         words += [f"{attempt.description} {attempt.error or ''}" for attempt in cited]
         written = _values_in(" ; ".join(words))
         scores = {number: a.value for number, a in self._attempts.items() if a.value is not None}
+        comparable = defaultdict[int, list[e.Scored]](list)
+        for attempt in cited:
+            comparable[state.rescorings_before(attempt)].append(attempt)
         for number in _numbers_in(_ATTEMPTS.sub(" ", proposal.text)):
-            if number.value in written or _was_measured(number, cited):
+            if number.value in written or any(
+                _was_measured(number, x) for x in comparable.values()
+            ):
                 continue
             if others := [n for n, score in scores.items() if abs(score) == number.value]:
                 return (
