@@ -112,6 +112,8 @@ def _at_point(folder: RunFolder, state: RunState, store: Store, point: Point) ->
     work.label += (
         ", which failed to score" if value is None else f", which scored {format_score(value)}"
     )
+    if point.attempt.seq < state.scores_since:
+        work.label += " before the settings changed"
     return _as_scored(work)
 
 

@@ -89,6 +89,7 @@ def requested_task(folder: RunFolder, state: RunState, sets: Sequence[str]) -> T
     except NeedsNewRun as error:
         words = ["orchestrate", "run", str(folder.task), "--from", folder.name]
         words += [word for assignment in sets for word in ("--set", assignment)]
+        words += ["--rehearse"] if state.created.rehearsal else []
         if folder.runs_dir.resolve() != load_settings().runs_dir.resolve():
             words += ["--runs-dir", str(folder.runs_dir)]
         raise InputError(

@@ -8,6 +8,7 @@ import pytest
 
 from orchestrator import InputError
 from orchestrator.cli.ui import restart_warning
+from orchestrator.export.select import choose
 from orchestrator.journal import events as e
 from orchestrator.journal.reader import replay
 from orchestrator.startup.overrides import JOBS_WILL_END
@@ -78,6 +79,9 @@ def test_a_paused_run_takes_a_new_goal_rules_and_environment(lab):
     assert "scored 30 before" not in second.last
     assert "Best so far: 12 (instance 1" in status["instances"][0]["note"]
     assert load_task(lab.folder.task).rules == ("Kept rule.", "New rule.")
+
+    old = choose(lab.folder, replay(lab.folder.journal), "attempt:1", lab.root / "scratch")
+    assert old.label.endswith("scored 50 before the settings changed")
 
     page = words(report(lab.folder))
     assert "sandbox.env.SCALE from 10 to 2" in page
