@@ -238,7 +238,7 @@ def test_three_nights(lab):
 
 
 def test_the_metrics_of_a_scorer_whose_output_is_hidden_reach_no_lesson(lab):
-    command = """echo '{"score": '$(cat value)', "held_out": 7731}'"""
+    command = """echo '{"score": '$(cat value)', "held_out": '$((7730 + 1))'}'"""
     score = SCORE | {"command": command, "metric": "score", "show_output": False}
     leak = proposal("The held-out score is 7731.", [1])
     lab.run(proposing(GOOD, leak), **TASK | {"score": score}, budget={"steps": 2})

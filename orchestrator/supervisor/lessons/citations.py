@@ -70,9 +70,7 @@ class CitationCheck:
         if missing := [number for number in numbers if number not in self._attempts]:
             return f"it cites attempt {missing[0]}, which this run does not have"
         state = self._state
-        baseline = [
-            each for n, each in self._attempts.items() if state.attempts[n] is state.baseline
-        ]
+        baseline = [a for n, a in self._attempts.items() if state.attempts[n] is state.baseline]
         cited = [*baseline, *(self._attempts[number] for number in numbers)]
         words = [state.task.goal, *state.rules]
         words += [f"{attempt.description} {attempt.error or ''}" for attempt in cited]
@@ -82,9 +80,8 @@ class CitationCheck:
         for attempt in cited:
             comparable[state.rescorings_before(attempt)].append(attempt)
         for number in _numbers_in(_ATTEMPTS.sub(" ", proposal.text)):
-            if number.value in written or any(
-                _was_measured(number, x) for x in comparable.values()
-            ):
+            is_measured = any(_was_measured(number, each) for each in comparable.values())
+            if is_measured or number.value in written:
                 continue
             if others := [n for n, score in scores.items() if abs(score) == number.value]:
                 return (
