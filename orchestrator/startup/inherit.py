@@ -95,9 +95,7 @@ def _goal_of(note: Note | None, state: RunState) -> str:
     if note is None and state.parent and state.parent.note:
         return state.parent.goal
     own = (x.seq for x in state.snapshots.values() if note and x.instance == note.number)
-    written = max(own, default=state.latest.seq)
-    later = (x.changes["goal"] for x in state.changes if x.seq > written and "goal" in x.changes)
-    return next((before for before, _ in later), state.task.goal)
+    return state.goal_at(max(own, default=state.latest.seq))
 
 
 def _exposed_folders(source: RunFolder, state: RunState, task: Task) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from orchestrator.journal.reader import replay
 from orchestrator.runner.free_disk import free_disk
 from tests.branching.rig import Child, run_parent
 from tests.comparison.rig import Compared, write_task
-from tests.harness import wants_note
+from tests.harness import SCORE, VALUE, wants_note
 from tests.processes import exit_code, spawn
 from tests.report.pages import report, words
 
@@ -107,3 +107,11 @@ def test_a_comparison_starts_from_a_point_and_freezes_an_initial_note(lab):
     (lab.root / "first.md").write_text("Edited since.")
     Compared(lab, name="noted", jobs=2, repeats=2)
     assert ["As it was." in x.raw for x in provider.requests if not wants_note(x)] == [True] * 4
+
+
+def test_a_comparison_does_not_go_on_with_a_conversation_about_an_earlier_goal(lab):
+    lab.run(None, VALUE, score=SCORE, budget={"steps": 1}, carry=[])
+    lab.resume("goal=Make it smaller.")
+    write_task(lab, goal="Make it smaller.")
+    with pytest.raises(InputError, match="goal was changed after this point"):
+        Compared(lab, starts=["run@instance:1"])

@@ -33,12 +33,17 @@ def find_starts(
         refuse_rehearsal(source, state, rehearse)
         snapshot = find_whole_point(source, state, point).snapshot
         inherited = inheritance_from(source, snapshot)
-        misfits = {each.name: _misfit(each.task(), source, state.task) for each in planned_tasks}
+        # An arm may go on with the conversation, which knows only the goal of its time.
+        theirs = state.task.but(goal=state.goal_at(state.snapshots[snapshot].seq))
+        misfits = {each.name: _misfit(each.task(), source, theirs) for each in planned_tasks}
         if all(misfits.values()):
             found = ", ".join(f"{key} in {name}" for name, key in misfits.items())
+            remedy = f"Use the goal and score in {source.task}."
+            if theirs.goal != state.task.goal:
+                remedy = "Its goal was changed after this point: use the goal that it had then."
             raise InputError(
                 f"{source.name} had another goal or score (see {found}), so its results would not "
-                f"be comparable. Use the goal and score in {source.task}."
+                f"be comparable. {remedy}"
             )
         for planned_task in (each for each in planned_tasks if not misfits[each.name]):
             _check_arms_can_take_over(planned_task, inherited.conversation)

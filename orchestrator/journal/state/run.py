@@ -138,6 +138,10 @@ class RunState(ScoreState):
     def rules(self) -> list[str]:
         return [*self.task.rules, *self.pinned]
 
+    def goal_at(self, seq: int) -> str:
+        later = (x.changes["goal"] for x in self.changes if x.seq > seq and "goal" in x.changes)
+        return next((before for before, _ in later), self.task.goal)
+
     def rescorings_before(self, attempt: e.Scored) -> int:
         """Two scores can be compared only if this is the same for both."""
         return sum(x.seq < attempt.seq and "rescore" in x.effects for x in self.changes)
