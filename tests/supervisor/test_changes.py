@@ -11,7 +11,8 @@ from orchestrator.cli.ui import restart_warning
 from orchestrator.export.select import choose
 from orchestrator.journal import events as e
 from orchestrator.journal.reader import replay
-from orchestrator.startup.overrides import JOBS_WILL_END
+from orchestrator.startup.create import create_run
+from orchestrator.startup.overrides import JOBS_WILL_END, requested_task
 from orchestrator.supervisor.control import find_pinned_rule
 from orchestrator.task.load.loader import load_task
 from tests.external.rig import tiny
@@ -324,3 +325,9 @@ def test_an_unpinned_rule_is_withdrawn_from_the_conversation_and_from_later_ones
     lab.serve(working(lambda seen: bash("true")))
     lab.resume("budget.steps=5")
     assert "scipy" not in lab.provider.requests[0].raw
+
+
+def test_the_command_for_a_rehearsal_starts_a_rehearsal(lab):
+    folder = create_run(load_task(lab.task(VALUE, score=SCORE)), lab.runs, "run", rehearse=True)
+    with pytest.raises(InputError, match=r"--from run --set score\.command=true --rehearse$"):
+        requested_task(folder, replay(folder.journal), ["score.command=true"])
