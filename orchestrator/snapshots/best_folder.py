@@ -32,6 +32,12 @@ class BestFolder:
         finally:
             self._remove_drafts()
 
+    def withdraw(self) -> None:
+        self._remove_drafts()
+        if os.path.lexists(self._best):
+            self._best.rename(self._spare)
+            remove(self._spare)
+
     def _remove_drafts(self) -> None:
         remove(self._draft)
         remove(self._spare)

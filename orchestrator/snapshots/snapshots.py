@@ -91,8 +91,11 @@ class Snapshots:
         def publish(store: Store) -> None:
             if state.best:  # which may have changed during the wait for the store
                 self._best.publish(store, state.best.tree)
+            elif state.scores_since:  # a change of settings has left the run with no best
+                self._best.withdraw()
 
-        if state.best and not self._best.shows(state.best.tree):
+        is_outdated = not self._best.shows(state.best.tree) if state.best else state.scores_since
+        if is_outdated:
             await self.use(publish)
 
     async def prune(self, state: RunState, in_passing: bool = False) -> None:

@@ -136,6 +136,11 @@ def test_an_unseen_score_is_measured_again_and_stays_unseen(lab):
     assert scores(lab.run(in_turn("echo -2 > value"), VALUE, **keys)) == (10, -20)
     assert scores(lab.resume("sandbox.env.SCALE=3", "budget.steps=2")) == (3, -6)
     assert "scored again" not in lab.provider.requests[-2].raw
+    assert (lab.folder.best / "value").read_text() == "-2\n"
+    assert scores(lab.resume("sandbox.env.MOST=-9")) == (None, None)
+    assert not lab.folder.best.exists()
+    assert scores(lab.resume("sandbox.env.MOST=null")) == (3, -6)
+    assert (lab.folder.best / "value").read_text() == "-2\n"
 
 
 @pytest.mark.slow
