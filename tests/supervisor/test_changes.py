@@ -136,11 +136,19 @@ def test_an_unseen_score_is_measured_again_and_stays_unseen(lab):
     assert scores(lab.run(in_turn("echo -2 > value"), VALUE, **keys)) == (10, -20)
     assert scores(lab.resume("sandbox.env.SCALE=3", "budget.steps=2")) == (3, -6)
     assert "scored again" not in lab.provider.requests[-2].raw
-    assert (lab.folder.best / "value").read_text() == "-2\n"
-    assert scores(lab.resume("sandbox.env.MOST=-9")) == (None, None)
+
+
+@pytest.mark.slow
+def test_a_change_that_breaks_an_unseen_scorer_spends_nothing_and_leaves_no_false_best(lab):
+    keys = {"score": SCALED | {"visible": False}, "sandbox": HOST, "budget": {"steps": 1}}
+    lab.run(in_turn("echo 5 > value"), VALUE, carry=[], **keys)
+    status = lab.resume("sandbox.env.MOST=0", "budget.steps=2")
+    assert (status["state"], scores(status)) == ("failed", (10, 50))
+    assert len(lab.provider.requests) == 1
+    assert scores(lab.resume("sandbox.env.MOST=4")) == (10, None)
     assert not lab.folder.best.exists()
-    assert scores(lab.resume("sandbox.env.MOST=null")) == (3, -6)
-    assert (lab.folder.best / "value").read_text() == "-2\n"
+    assert scores(lab.resume("sandbox.env.MOST=null")) == (10, 50)
+    assert (lab.folder.best / "value").read_text() == "5\n"
 
 
 @pytest.mark.slow

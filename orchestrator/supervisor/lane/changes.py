@@ -83,9 +83,14 @@ async def _rescore(run: RunContext, sandboxes: LaneSandboxes) -> None:
             by: e.Scorer = "baseline" if old is state.baseline else "rescore"
             scorer = Scorer(sandbox.log, checks, run.snapshots)
             await scorer.score(snapshot, by, old.description, old.occasion, rescores=old)
-    if (best := state.best) and (again := results.get(best.seq)) and again.error:
+    score = state.task.score
+    # With an unseen score, only the baseline can show a broken scorer before the budget is spent.
+    baseline = state.baseline if score.baseline == "required" else None
+    tried = state.best if score.visible else baseline
+    if tried and not tried.error and (again := results.get(tried.seq)) and again.error:
+        files = "best" if score.visible else "baseline's"
         problem = (
-            f"The best files, which scored {format_score(best.value)}, fail under the new "
+            f"The {files} files, which scored {format_score(tried.value)}, fail under the new "
             f"settings: {again.error}."
         )
         if all(result.error for result in results.values()):
