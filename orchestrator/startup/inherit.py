@@ -11,15 +11,19 @@ from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.points import LATEST, Point, find_point, find_run_and_point, lasting_name
 from orchestrator.journal.reader import JournalReader
+from orchestrator.journal.state.lane import Note
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.state.thread import Thread, images_in
 from orchestrator.snapshots.capture import SnapshotCapture
 from orchestrator.snapshots.points import find_whole_point
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.thinning import without_missing
+from orchestrator.snapshots.trees import matches_anything
+from orchestrator.startup.workspace.git import git
 from orchestrator.support.failpoints import crash_point
 from orchestrator.support.text import first_few
 from orchestrator.task.schema import Task
+from orchestrator.task.sections.types import is_url
 
 
 def _moves_on(event: e.Event) -> bool:
@@ -41,6 +45,7 @@ def branch_from(
     refuse_rehearsal(source, state, rehearse)
     point = find_whole_point(source, state, text)
     parent = as_parent(source, state, point, with_note)
+    parent = replace(parent, exposed=_exposed_folders(source, state, task))
     warnings = list(_left_behind(parent, state, task))
     leader = state.lanes[state.leader]
     if point.name == LATEST and state.round:
@@ -78,14 +83,55 @@ def as_parent(source: RunFolder, state: RunState, point: Point, with_note: bool)
         id=state.created.id,
         name=source.name,
         point=lasting_name(state, point),
-        goal=state.task.goal,
+        goal=_goal_of(point.note, state),
         workspace=state.task.workspace.source,
         score=point.attempt.value if point.attempt else None,
         note=note if with_note else "",
     )
 
 
+def _goal_of(note: Note | None, state: RunState) -> str:
+    """The goal that the note was written for, which `resume --set` may have changed since."""
+    if note is None and state.parent and state.parent.note:
+        return state.parent.goal
+    own = (x.seq for x in state.snapshots.values() if note and x.instance == note.number)
+    return state.goal_at(max(own, default=state.latest.seq))
+
+
+def _exposed_folders(source: RunFolder, state: RunState, task: Task) -> tuple[str, ...]:
+    """This task's private folders that the parent got, as files or in git. Raises InputError."""
+    top = task.workspace.source or state.task.workspace.source
+    known = _private_paths(state.task, state.task.workspace.source)
+    history = ("--literal-pathspecs", "log", "--no-show-signature", "-n1", "--all", "--format=%H")
+    exposed = tuple(
+        path
+        for path in sorted(_private_paths(task, top) - known)
+        if matches_anything(Store(source.snapshots), state.snapshots[0].tree, path)
+        or (top and shutil.which("git") and git(Path(top), *history, "--", path, check=False))
+    )
+    if exposed and not task.workspace.source:
+        raise InputError(
+            f"The first files of {source.name} hold {first_few(exposed)}, which this task keeps "
+            "from the agent. Give this task a workspace, so that it does not start from those."
+        )
+    return exposed
+
+
+def _private_paths(task: Task, source: str | None) -> set[str]:
+    if source is None or is_url(source):
+        return set()
+    top = Path(source).resolve()
+    folders = (folder.resolve() for folder in task.private_folders)
+    return {str(folder.relative_to(top)) for folder in folders if top in folder.parents}
+
+
 def _left_behind(parent: e.Parent, state: RunState, task: Task) -> Iterator[str]:
+    if parent.exposed:
+        yield (
+            f"The agent of {parent.name} could read {first_few(parent.exposed)}, which this task "
+            "keeps from it, so that run's git history is left behind. Check that its files and "
+            "note give nothing away."
+        )
     if excluded := state.task.snapshots.exclude:
         yield f"The snapshots of {parent.name} leave out {first_few(excluded)}."
     if rules := [rule for rule in state.pinned if rule not in task.rules]:
@@ -93,7 +139,9 @@ def _left_behind(parent: e.Parent, state: RunState, task: Task) -> Iterator[str]
             f"The rules that were pinned in {parent.name} do not hold here unless you add them to "
             f"this task: {first_few(rules)}"
         )
-    if names := sorted(set(state.task.sandbox.secrets) - set(task.sandbox.secrets)):
+    tasks = (state.created.task, *(change.task for change in state.changes))
+    had = {name for each in tasks for name in Task.model_validate(each).sandbox.secrets}
+    if names := sorted(had - set(task.sandbox.secrets)):
         yield (
             f"The agent of {parent.name} had the secrets {first_few(names)}, which this task does "
             "not name. If it wrote one in a file, it is not masked in this run."

@@ -8,9 +8,11 @@ import pytest
 
 from orchestrator import InputError
 from orchestrator.cli.ui import restart_warning
+from orchestrator.export.select import choose
 from orchestrator.journal import events as e
 from orchestrator.journal.reader import replay
-from orchestrator.startup.overrides import JOBS_WILL_END
+from orchestrator.startup.create import create_run
+from orchestrator.startup.overrides import JOBS_WILL_END, requested_task
 from orchestrator.supervisor.control import find_pinned_rule
 from orchestrator.task.load.loader import load_task
 from tests.external.rig import tiny
@@ -79,6 +81,9 @@ def test_a_paused_run_takes_a_new_goal_rules_and_environment(lab):
     assert "Best so far: 12 (instance 1" in status["instances"][0]["note"]
     assert load_task(lab.folder.task).rules == ("Kept rule.", "New rule.")
 
+    old = choose(lab.folder, replay(lab.folder.journal), "attempt:1", lab.root / "scratch")
+    assert old.label.endswith("scored 50 before the settings changed")
+
     page = words(report(lab.folder))
     assert "sandbox.env.SCALE from 10 to 2" in page
     assert "The best files of attempt:1 had scored 50, and now scored 10." in page
@@ -131,6 +136,19 @@ def test_an_unseen_score_is_measured_again_and_stays_unseen(lab):
     assert scores(lab.run(in_turn("echo -2 > value"), VALUE, **keys)) == (10, -20)
     assert scores(lab.resume("sandbox.env.SCALE=3", "budget.steps=2")) == (3, -6)
     assert "scored again" not in lab.provider.requests[-2].raw
+
+
+@pytest.mark.slow
+def test_a_change_that_breaks_an_unseen_scorer_spends_nothing_and_leaves_no_false_best(lab):
+    keys = {"score": SCALED | {"visible": False}, "sandbox": HOST, "budget": {"steps": 1}}
+    lab.run(in_turn("echo 5 > value"), VALUE, carry=[], **keys)
+    status = lab.resume("sandbox.env.MOST=0", "budget.steps=2")
+    assert (status["state"], scores(status)) == ("failed", (10, 50))
+    assert len(lab.provider.requests) == 1
+    assert scores(lab.resume("sandbox.env.MOST=4")) == (10, None)
+    assert not lab.folder.best.exists()
+    assert scores(lab.resume("sandbox.env.MOST=null")) == (10, 50)
+    assert (lab.folder.best / "value").read_text() == "5\n"
 
 
 @pytest.mark.slow
@@ -320,3 +338,9 @@ def test_an_unpinned_rule_is_withdrawn_from_the_conversation_and_from_later_ones
     lab.serve(working(lambda seen: bash("true")))
     lab.resume("budget.steps=5")
     assert "scipy" not in lab.provider.requests[0].raw
+
+
+def test_the_command_for_a_rehearsal_starts_a_rehearsal(lab):
+    folder = create_run(load_task(lab.task(VALUE, score=SCORE)), lab.runs, "run", rehearse=True)
+    with pytest.raises(InputError, match=r"--from run --set score\.command=true --rehearse$"):
+        requested_task(folder, replay(folder.journal), ["score.command=true"])
