@@ -4,7 +4,7 @@ import posixpath
 import re
 import shlex
 from contextlib import suppress
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -167,6 +167,8 @@ class SandboxSpec(Machine):
 
     kind: Annotated[SandboxKind, choice()] = "docker"
     """host isolates nothing."""
+    transport: Annotated[Literal["auto", "mount", "stream"], choice()] = "auto"
+    """How files reach the sandbox: in a shared folder, or over a stream. auto tries the folder."""
     network: Network = False
     """For the agent and the scorer: true, false, or the hosts that they may reach."""
     pids: Count | None = None
