@@ -29,7 +29,7 @@ class Settings(BaseSettings):
     )
 
     runs_dir: Path = Path("runs")
-    sandbox: Literal["docker", "bubblewrap", "host"] = "docker"
+    sandbox: Literal["docker", "bubblewrap", "host", "kubernetes"] = "docker"
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     webhook: str | None = Field(None, repr=False)
     webhook_format: WebhookFormat | None = None  # None: by the URL

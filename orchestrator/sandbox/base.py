@@ -92,6 +92,8 @@ class SandboxHooks:
     on_relay_failure: Callable[[str], None] = lambda said: None
     # A command that takes a while has printed more: the end of it, unmasked. Empty when it is over.
     on_output: Callable[[str, bytes], None] = lambda command, latest: None
+    # It has to wait for a place in a cluster, and why. This is called in another thread.
+    on_wait: Callable[[str], None] = lambda why: None
 
 
 @dataclass(frozen=True)

@@ -159,6 +159,14 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
             "The host sandbox isolates nothing: an agent that goes looking can reach the network, "
             "your files and keys, the grader, and earlier transcripts."
         )
+    networks = [sandbox.network, sandbox.under(score.sandbox if score else None).network]
+    networks += [task.setup.network] if task.setup else []
+    if sandbox.capabilities.in_cluster and any(network is not True for network in networks):
+        found.append(
+            "A NetworkPolicy keeps this run's pods off the network, but orchestrate cannot know "
+            "that the cluster enforces it. If its network plug-in ignores policies, or another "
+            "policy allows the traffic, the agent can reach the network."
+        )
     if not sandbox.capabilities.images and (sandbox.image or sandbox.build):
         found.append(
             f"A {sandbox.kind} sandbox uses this machine's programs, not the task's image."

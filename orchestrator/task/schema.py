@@ -13,6 +13,7 @@ from orchestrator.task.sections.compare import Compare
 from orchestrator.task.sections.lessons import LessonsSpec
 from orchestrator.task.sections.mcp import McpServers
 from orchestrator.task.sections.model import ModelSpec
+from orchestrator.task.sections.sandbox.cluster import refuse_what_needs_this_machine
 from orchestrator.task.sections.sandbox.spec import SandboxSpec, Setup, Workspace, cannot_keep_list
 from orchestrator.task.sections.schedule import Schedule
 from orchestrator.task.sections.signals import SignalName
@@ -181,6 +182,8 @@ class Task(Section):
         if (apart or self.workspace.from_image) and not self.sandbox.capabilities.images:
             key = "a scorer's own sandbox" if apart else "workspace.from_image"
             raise ValueError(f"{key} needs sandbox.kind: docker")
+        if own and self.sandbox.capabilities.in_cluster:
+            refuse_what_needs_this_machine(dict(own), "score.sandbox.")
         return self
 
     @model_validator(mode="after")

@@ -137,6 +137,8 @@ def _check_flags(request: CompareRequest, task: Task) -> None:
             "--repeats makes exactly that many, and --max-repeats stops once the answer is clear. "
             "Keep one of the two."
         )
+    if request.gpus and task.sandbox.capabilities.in_cluster:
+        raise InputError("The cluster chooses the GPUs. Drop --gpus, and --set sandbox.gpus=1.")
     if request.gpus and not task.sandbox.capabilities.gpus:
         raise InputError(f"A {task.sandbox.kind} sandbox cannot apply --gpus. Use kind: docker.")
     if request.gpus and not request.cluster and (request.jobs or 0) > len(request.gpus):

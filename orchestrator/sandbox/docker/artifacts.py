@@ -4,6 +4,7 @@ import posixpath
 import tarfile
 import tempfile
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from docker import APIClient
 from docker.errors import NotFound
@@ -17,21 +18,26 @@ def copy(api: APIClient, source: str, target: str, path: str, scratch: Path) -> 
         return
     with tempfile.TemporaryFile(dir=scratch) as raw, tempfile.TemporaryFile(dir=scratch) as clean:
         raw.writelines(chunks)
-        raw.seek(0)
-        with tarfile.open(fileobj=raw) as given, tarfile.open(fileobj=clean, mode="w") as kept:
-            parent = posixpath.dirname(path).lstrip("/")
-            files = {member.name for member in given if member.isreg()}
-            for member in (member for member in given if _is_harmless(member, files)):
-                data = given.extractfile(member) if member.isreg() else None
-                member.name = posixpath.join(parent, member.name)
-                if member.islnk():
-                    member.linkname = posixpath.join(parent, member.linkname)
-                member.mode = member.mode & 0o755 | (0o555 if member.isdir() else 0o444)
-                member.uid = member.gid = 0
-                member.pax_headers = {}
-                kept.addfile(member, data)
-        clean.seek(0)
+        keep_harmless(raw, clean, path)
         api.put_archive(target, "/", clean)
+
+
+def keep_harmless(raw: IO[bytes], clean: IO[bytes], path: str) -> None:
+    """From a tar of `path`, write one to unpack at /, and rewind that."""
+    raw.seek(0)
+    with tarfile.open(fileobj=raw) as given, tarfile.open(fileobj=clean, mode="w") as kept:
+        parent = posixpath.dirname(path).lstrip("/")
+        files = {member.name for member in given if member.isreg()}
+        for member in (member for member in given if _is_harmless(member, files)):
+            data = given.extractfile(member) if member.isreg() else None
+            member.name = posixpath.join(parent, member.name)
+            if member.islnk():
+                member.linkname = posixpath.join(parent, member.linkname)
+            member.mode = member.mode & 0o755 | (0o555 if member.isdir() else 0o444)
+            member.uid = member.gid = 0
+            member.pax_headers = {}
+            kept.addfile(member, data)
+    clean.seek(0)
 
 
 def _is_harmless(member: tarfile.TarInfo, files: set[str]) -> bool:

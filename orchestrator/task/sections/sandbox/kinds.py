@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-SandboxKind = Literal["docker", "bubblewrap", "host"]
+SandboxKind = Literal["docker", "bubblewrap", "host", "kubernetes"]
+CLUSTER_KEYS = ("context", "namespace", "pod", "storage", "storage_class", "start_timeout")
 
 
 @dataclass(frozen=True)
@@ -15,21 +16,24 @@ class Capabilities:
     images: bool = False  # it starts from the task's image, with any workdir and user
     limits: bool = False  # on cores, memory and processes
     gpus: bool = False
+    # It runs on a cluster's nodes, which have none of this machine's files, images or devices.
+    in_cluster: bool = False
 
     @property
     def unsupported_keys(self) -> list[str]:
         keys = {
             "cpus": self.limits,
             "memory": self.limits,
-            "pids": self.limits,
+            "pids": self.limits and not self.in_cluster,
             "gpus": self.gpus,
             "workdir": self.images,
             "user": self.images,
             "entrypoint": self.images,
             "healthcheck": self.images,
             "skills_dir": self.images,
-            "mounts": self.isolated,
-            "rehearsal_mounts": self.isolated,
+            "mounts": self.isolated and not self.in_cluster,
+            "rehearsal_mounts": self.isolated and not self.in_cluster,
+            **dict.fromkeys(CLUSTER_KEYS, self.in_cluster),
         }
         return [key for key, is_supported in keys.items() if not is_supported]
 
@@ -46,4 +50,12 @@ KINDS: dict[SandboxKind, Capabilities] = {
         "orchestrator.sandbox.local.bubblewrap:BubblewrapBackend", isolated=True
     ),
     "host": Capabilities("orchestrator.sandbox.local.host:HostBackend"),
+    "kubernetes": Capabilities(
+        "orchestrator.sandbox.kubernetes.backend:KubernetesBackend",
+        isolated=True,
+        images=True,
+        limits=True,
+        gpus=True,
+        in_cluster=True,
+    ),
 }

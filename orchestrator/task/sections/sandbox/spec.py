@@ -15,7 +15,12 @@ from pydantic import (
 )
 
 from orchestrator.task.sections.base import Section, adapter_for
-from orchestrator.task.sections.sandbox.kinds import KINDS, Capabilities, SandboxKind
+from orchestrator.task.sections.sandbox.cluster import (
+    Namespace,
+    PodPatch,
+    refuse_what_needs_this_machine,
+)
+from orchestrator.task.sections.sandbox.kinds import CLUSTER_KEYS, KINDS, Capabilities, SandboxKind
 from orchestrator.task.sections.sandbox.network import Network
 from orchestrator.task.sections.sandbox.secrets import SecretNames
 from orchestrator.task.sections.types import (
@@ -183,6 +188,18 @@ class SandboxSpec(Machine):
     """A folder of skills in the image, which the agent gets like those of `skills`."""
     command_timeout: Duration = 600
     """How long one command of the agent's may take."""
+    context: Words | None = None
+    """For Kubernetes: a context of your kubeconfig. Default: the current one."""
+    namespace: Namespace | None = None
+    """For Kubernetes. Default: that of the context."""
+    pod: PodPatch | None = None
+    """For Kubernetes: a patch for each pod, such as {spec: {nodeSelector: {pool: gpu}}}."""
+    storage: Size | None = None
+    """For Kubernetes: the size of the workspace's volume. Default: 10g."""
+    storage_class: Words | None = None
+    """For Kubernetes: the class of that volume. Default: the cluster's."""
+    start_timeout: Duration | None = None
+    """For Kubernetes: how long a pod may wait for a node and for its image. Default: 15m."""
 
     @property
     def capabilities(self) -> Capabilities:
@@ -197,10 +214,13 @@ class SandboxSpec(Machine):
 
     @model_validator(mode="after")
     def _can_be_honoured(self) -> Self:
+        if self.capabilities.in_cluster:
+            refuse_what_needs_this_machine(dict(self))
         for key in self.capabilities.unsupported_keys:
             if getattr(self, key):
+                other = "kubernetes" if key in CLUSTER_KEYS else "docker"
                 raise ValueError(
-                    f"a {self.kind} sandbox cannot apply {key}; remove it, or use kind: docker"
+                    f"a {self.kind} sandbox cannot apply {key}; remove it, or use kind: {other}"
                 )
         if isinstance(self.network, tuple) and not self.capabilities.isolated:
             raise ValueError(cannot_keep_list(self.kind, "network"))

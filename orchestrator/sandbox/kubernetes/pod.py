@@ -1,0 +1,130 @@
+"""Starts and deletes a pod, and says in plain words why one does not start."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from orchestrator.sandbox.base import SandboxDown
+from orchestrator.sandbox.kubernetes.cluster import Cluster, Manifest, Resource
+from orchestrator.sandbox.kubernetes.manifests import SANDBOX, SIDECAR
+from orchestrator.support.text import one_line
+from orchestrator.support.units import format_duration
+
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_START_FAILURES = ("CrashLoopBackOff", "CreateContainerConfigError", "RunContainerError")
+_LONGEST_DELETION = 90  # seconds
+_QUIET_WAIT = 5  # seconds before a wait is worth a message
+
+
+class PodCannotStart(SandboxDown):
+    """The cluster answers, but this pod will not run."""
+
+
+def claims_of(pod: Manifest) -> list[str]:
+    sources = (volume.get("persistentVolumeClaim") for volume in pod["spec"].get("volumes", []))
+    return [source["claimName"] for source in sources if source]
+
+
+def is_running(pod: Manifest) -> bool:
+    return all("running" in container_status(pod, x).get("state", {}) for x in (SANDBOX, SIDECAR))
+
+
+def is_over(pod: Manifest) -> bool:
+    """Whether it has been evicted or deleted, and so will not run again."""
+    has_ended = pod["status"].get("phase") in ("Failed", "Succeeded")
+    return has_ended or "deletionTimestamp" in pod["metadata"]
+
+
+def container_status(pod: Manifest, name: str) -> Manifest:
+    statuses = pod["status"].get("containerStatuses", [])
+    return next((status for status in statuses if status["name"] == name), {})
+
+
+def failure(pod: Manifest) -> str | None:
+    """Why waiting for it to run would be of no use, with the remedy."""
+    status = pod["status"]
+    if is_over(pod):
+        said = status.get("message") or "it was deleted"
+        return f"The pod {pod['metadata']['name']} has ended ({one_line(said, 300)})."
+    for each in [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]:
+        waiting = each.get("state", {}).get("waiting", {})
+        last = each.get("lastState", {}).get("terminated", {})
+        said = one_line(last.get("message") or waiting.get("message", ""), 500)
+        if waiting.get("reason") in _PULL_FAILURES:
+            return (
+                f"The cluster cannot pull the image {each['image']} ({said}). Check sandbox.image. "
+                "An image of your own must be pushed to a registry, and a private one needs "
+                "imagePullSecrets in sandbox.pod."
+            )
+        if waiting.get("reason") in _START_FAILURES:
+            return (
+                f"The pod's {each['name']} container does not start ({said}). "
+                "The image needs /bin/sh and python3, and must be allowed to run as root."
+            )
+    return None
+
+
+def wait_until_running(
+    cluster: Cluster, name: str, timeout: float, tell: Callable[[str], None]
+) -> Manifest:
+    """Raises PodCannotStart, or another SandboxDown."""
+    told = None
+    why = "it is Pending"
+    for waited in _polls(timeout):
+        pod = cluster.get("pods", name)
+        if pod is None:
+            raise PodCannotStart(f"The pod {name} has been deleted.")
+        if is_running(pod) and not is_over(pod):
+            return pod
+        if problem := failure(pod):
+            raise PodCannotStart(problem)
+        if waited >= min(_QUIET_WAIT, timeout) and (why := _why_pending(cluster, pod)) != told:
+            told = why
+            tell(f"waiting for the pod {name}: {why}")
+    raise PodCannotStart(
+        f"The pod {name} did not start within {format_duration(timeout)}: {why}. "
+        "Ask for less in sandbox.cpus, memory or gpus, check sandbox.pod and "
+        "sandbox.storage_class, or raise sandbox.start_timeout to wait longer."
+    )
+
+
+def _why_pending(cluster: Cluster, pod: Manifest) -> str:
+    reasons = [
+        condition["message"]
+        for condition in pod["status"].get("conditions", [])
+        if condition["type"] == "PodScheduled" and condition.get("message")
+    ] or _latest_event(cluster, pod)
+    for name in claims_of(pod):
+        claim = cluster.get("persistentvolumeclaims", name)
+        if claim and claim["status"].get("phase") == "Pending":
+            reasons += _latest_event(cluster, claim)
+    return one_line("; ".join(x.rstrip(". ") for x in reasons), 700) or "it is Pending"
+
+
+def _latest_event(cluster: Cluster, subject: Manifest) -> list[str]:
+    with suppress(SandboxDown):  # we may not be allowed to read events
+        about = f"involvedObject.uid={subject['metadata']['uid']}"
+        events = cluster.find("events", fieldSelector=about)
+        events.sort(key=lambda event: event.get("lastTimestamp") or "")
+        return [event.get("message", "") for event in events[-1:]]
+    return []
+
+
+def delete_pod(cluster: Cluster, name: str) -> None:
+    """Return once its processes have ended, or its node has stopped answering."""
+    cluster.delete("pods", name)
+    if not wait_until_gone(cluster, "pods", name):
+        cluster.delete("pods", name, force=True)
+
+
+def wait_until_gone(cluster: Cluster, resource: Resource, name: str) -> bool:
+    return any(cluster.get(resource, name) is None for _ in _polls(_LONGEST_DELETION))
+
+
+def _polls(timeout: float) -> Iterator[float]:
+    """The seconds waited so far. The pauses grow, since many runs may wait at once."""
+    began = time.monotonic()
+    while (waited := time.monotonic() - began) < timeout:
+        yield waited
+        time.sleep(min(0.1 + waited / 10, 5))
+    yield waited
