@@ -60,14 +60,15 @@ def locate(context: str | None, namespace: str | None) -> Location:
 
     with _reading_config():
         merged = KubeConfigMerger(files).config.value
-        known = {each["name"]: each["context"] for each in merged.get("contexts") or []}
+        contexts = merged.get("contexts") or []
+        known = {each["name"]: each["context"].safe_get("namespace") for each in contexts}
         context = context or merged.get("current-context")
     if context not in known:
         lacks = f"no context {context!r}" if context else "no current context"
         raise InputError(
             f"{files} has {lacks}. Set sandbox.context to one of: {', '.join(known) or '(none)'}."
         )
-    return Location(context, namespace or known[context].get("namespace") or "default")
+    return Location(context, namespace or known[context] or "default")
 
 
 def _kubeconfig() -> str:

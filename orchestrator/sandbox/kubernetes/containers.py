@@ -35,7 +35,7 @@ _PROGRESS = "orchestrate/progress"  # an annotation, which nothing in the pod ca
 
 # A cluster can change a pod as it admits it. Signal no process that is not the sandbox's own.
 _OWN_PROCESSES = (
-    'read -r first </proc/1/cmdline; case $first in *"${0%/*}"*) ;; *) exit 1 ;; esac; '
+    'read -r init </proc/1/cmdline; case $init in *"${0%/*}"*) ;; *) exit 1 ;; esac; '
 )
 # It first prints the processes that were stopped already, and so must stay stopped afterwards.
 _FREEZE = (

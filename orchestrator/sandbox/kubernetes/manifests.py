@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from orchestrator.sandbox.base import RunIdentity
-from orchestrator.sandbox.docker.container import CONFINED
 from orchestrator.sandbox.kubernetes.cluster import Manifest
 from orchestrator.sandbox.streamed.containers import SANDBOX_COMMAND, SIDECAR_COMMAND, Volume
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
@@ -22,6 +21,7 @@ RUN_FOLDER = "orchestrate/folder"
 MADE_BY = "orchestrate/made-by"
 _OFFLINE = "orchestrate/offline"  # the label by which a policy selects its pod
 
+_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"]
 _DEFAULT_STORAGE = 10 << 30
 _SHARED_MEMORY = 8 << 30
 
@@ -132,7 +132,7 @@ def _container(name: str, image: str, command: Sequence[str], has_gpus: bool) ->
             "runAsUser": 0,
             "runAsGroup": 0,
             "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": CONFINED["cap_drop"], "add": CONFINED["cap_add"]},
+            "capabilities": {"drop": ["ALL"], "add": _CAPABILITIES},
         },
     }
 
