@@ -12,7 +12,7 @@ from orchestrator.signals import Finding, Trajectory, read
 from orchestrator.signals.parse.shell import is_log
 from orchestrator.snapshots.differences import Difference, differences
 from orchestrator.snapshots.store import Store
-from orchestrator.snapshots.trees import descend, split
+from orchestrator.support.patterns import descend, split
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.signals import JUDGED
 

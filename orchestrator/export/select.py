@@ -20,7 +20,8 @@ from orchestrator.snapshots.overlay import Overlay
 from orchestrator.snapshots.points import find_whole_point
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.thinning import without_missing
-from orchestrator.snapshots.trees import descend, guard, split
+from orchestrator.snapshots.trees import guard
+from orchestrator.support.patterns import descend, split
 from orchestrator.support.units import format_score
 from orchestrator.task.sections.types import is_url
 

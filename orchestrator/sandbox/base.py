@@ -77,6 +77,7 @@ class SandboxConfig:
     spec: SandboxSpec | None = None  # where it is not the task's
     bare: bool = False  # no workspace is mounted, so the workdir holds the image's own files
     series: str | None = None  # sandboxes of one series pass their workspace on to each other
+    exclude: Sequence[str] = field(default=(), compare=False)  # what snapshots leave out
     # All of the run's, by name. It masks each of them, and is given only those that its spec names.
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
 
@@ -151,17 +152,18 @@ class MovedSandbox:
 class Mailbox(Protocol):
     """The supervisor's end of the agent's `score` and `wait-for` commands."""
 
-    def waiting(self) -> list[str]:
-        """The names of the unanswered `score` requests, oldest first."""
+    async def waiting(self) -> list[str]:
+        """The names of the unanswered `score` requests, oldest first, once there is one."""
 
-    def read(self, name: str) -> str: ...
+    async def read(self, name: str) -> str:
+        """Raises SandboxDown."""
 
     def answer(self, name: str, ok: bool, text: str) -> None: ...
 
-    def is_collected(self) -> bool:
+    async def is_collected(self) -> bool:
         """Whether `score` has printed the latest answer."""
 
-    def seconds_since_wait(self) -> float:
+    async def seconds_since_wait(self) -> float:
         """How long ago a `wait-for` was last seen waiting."""
 
     def set_wake_reason(self, why: str | None) -> None:
@@ -179,7 +181,7 @@ class ByteStream(Protocol):
 
     @property
     def errors(self) -> str:
-        """The two ends of what it has written to standard error."""
+        """The two ends of its standard error. Until it has ended, they may be a moment old."""
 
 
 class InteractiveProcess(Protocol):
@@ -259,8 +261,8 @@ class Sandbox(Protocol):
     async def delete_file(self, path: str) -> None:
         """Delete what `put_file` wrote."""
 
-    def open_log(self, name: str) -> BinaryIO:
-        """Create control/io/NAME. Each read returns what has been appended to it inside."""
+    async def open_log(self, name: str) -> Callable[[int], Awaitable[bytes]]:
+        """Create control/io/NAME. The result reads up to so many bytes of what has been added."""
 
     def lend_folder(self, folder: Path) -> AbstractAsyncContextManager[str]:
         """Put a read-only copy of a folder inside for a while. Yields its path."""

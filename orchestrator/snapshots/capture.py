@@ -11,17 +11,16 @@ from pathlib import Path
 import msgspec
 
 from orchestrator.snapshots import stamps
-from orchestrator.snapshots.stamps import CLOCK_TICK_NS, UNKNOWN, Stamps
+from orchestrator.snapshots.stamps import UNKNOWN, Stamps
 from orchestrator.snapshots.store import Entry, Listing, Store
-from orchestrator.snapshots.trees import Pattern, descend, split_exclusions
+from orchestrator.support import file_times
 from orchestrator.support.failpoints import crash_point
+from orchestrator.support.file_times import CLOCK_TICK_NS, WRITTEN_BACK_NS
 from orchestrator.support.files import open_folder, open_regular, permitted
+from orchestrator.support.patterns import Pattern, descend_exclusions, split_exclusions
 
 DEEPEST = 100
 
-# A write through an open mmap changes no stamp until the kernel has written the page back. It does
-# that within this time, or when it is asked to.
-_WRITTEN_BACK_NS = 35 * 10**9
 _WORTH_A_SYNC = 1 << 20  # bytes in one file
 _MANY_FILES = 200  # worth a sync together
 
@@ -128,11 +127,9 @@ class SnapshotCapture:
         self, folder: int, name: bytes, path: bytes, exclude: list[Pattern]
     ) -> tuple[Entry | None, bool]:
         """The entry, and whether its next change is sure to show in its stamp."""
-        below = descend(exclude, os.fsdecode(name))
-        if () in below:
+        below = descend_exclusions(exclude, os.fsdecode(name))
+        if below is None:
             return None, True
-        if name == b".git":  # whoever excludes `logs` does not mean git's
-            below = [pattern for pattern in below if pattern[0] != "**"]
         try:
             return self._read(folder, name, path + name, below)
         except FileNotFoundError:
@@ -154,7 +151,7 @@ class SnapshotCapture:
             if path.count(b"/") >= DEEPEST:
                 raise OSError(errno.ELOOP, "nested too deeply")
             return Entry(mode, self._read_folder(folder, name, path + b"/", exclude)), False
-        is_settled = info.st_ctime_ns + _WRITTEN_BACK_NS < time.time_ns()
+        is_settled = info.st_ctime_ns + WRITTEN_BACK_NS < time.time_ns()
         if stat.S_ISLNK(mode):
             return Entry(mode, os.readlink(name, dir_fd=folder)), is_settled
         return Entry(mode) if stat.S_ISFIFO(mode) else None, is_settled  # a socket holds nothing
@@ -173,12 +170,13 @@ class SnapshotCapture:
         """Make sure that a write from now on changes the stamp, unless a second read is cheaper."""
         next_tick = info.st_ctime_ns + CLOCK_TICK_NS
         now = time.time_ns()
-        if max(next_tick, info.st_mtime_ns + _WRITTEN_BACK_NS) < now or next_tick < self._synced_at:
+        is_old = file_times.is_settled(info.st_ctime_ns, info.st_mtime_ns, now)
+        if is_old or next_tick < self._synced_at:
             return True
         self._recent_files += 1
         is_large = info.st_size >= _WORTH_A_SYNC
         is_one_of_many = self._recent_files == _MANY_FILES
-        if not ((is_large or is_one_of_many) and stamps.are_reliable(self._store.root)):
+        if not ((is_large or is_one_of_many) and file_times.are_reliable(self._store.root)):
             return False
         time.sleep(min(max(next_tick - now, 0), CLOCK_TICK_NS) / 10**9)
         now = time.time_ns()

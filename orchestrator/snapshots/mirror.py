@@ -9,7 +9,6 @@ import fcntl
 import os
 import stat
 import sys
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +17,7 @@ from orchestrator.snapshots import stamps
 from orchestrator.snapshots.store import Entry, Listing, Store, decode_listing, encode_listing
 from orchestrator.snapshots.trees import create
 from orchestrator.support.failpoints import crash_point
+from orchestrator.support.file_times import are_reliable, wait_for_tick
 from orchestrator.support.files import open_folder, remove
 
 Copies = dict[Entry, Path]  # files that were written ahead of time, to be moved into place
@@ -56,7 +56,9 @@ class _Place:
 class Mirror:
     """One such folder. No process may write in it while a method runs."""
 
-    def __init__(self, owner: tuple[int, int] | None = None) -> None:
+    def __init__(self, owner: tuple[int, int] | None = None, hides_reads: bool = True) -> None:
+        """With `hides_reads`, the next user cannot tell which files the last one read."""
+        self._stamp = stamps.stamp_with_atime if hides_reads else stamps.stamp_of
         self._owner = owner  # the user and group of its files, if they are not ours
         self._top: _Folder | None = None
         self._is_clean = False
@@ -84,12 +86,12 @@ class Mirror:
             remove(path)
             path.mkdir(parents=True)
             self._give_away(place)
-            self._trusts_stamps = stamps.are_reliable(path.parent)
+            self._trusts_stamps = are_reliable(path.parent)
         top = kept or _Folder()
         self._update(top, place, store, bytes.fromhex(tree), copies or {})
         _note_attributes(top, place)
         if self._trusts_stamps:
-            _wait_for_tick(path)
+            wait_for_tick(path)
         self._top = top
         return kept is not None
 
@@ -99,7 +101,7 @@ class Mirror:
         with open_folder(place.parent, place.name, stat.S_IRWXU) as folder:
             if _attributes(mode, folder) != known.attributes:
                 return False
-            found, names = stamps.scan(folder, stamps.stamp_with_atime)
+            found, names = stamps.scan(folder, self._stamp)
             subfolders = {}
             for name in map(os.fsencode, names):
                 child = place.child(folder, name)
@@ -132,7 +134,7 @@ class Mirror:
                 kept[name] = entries[name]
             elif was and stamp[:-1] == was[:-1] and entries[name].is_file:  # it has been read
                 kept[name] = entries[name]
-                found[text] = _set_times(place.child(folder, name), entries[name])
+                found[text] = self._set_times(place.child(folder, name), entries[name])
             else:
                 remove(place.path / text)
                 del found[text]
@@ -167,18 +169,22 @@ class Mirror:
                     os.chmod(name, stat.S_IMODE(entry.mode), dir_fd=folder)
                     _note_attributes(below, child)
                 elif was:
-                    found[os.fsdecode(name)] = _set_times(child, entry)
+                    found[os.fsdecode(name)] = self._set_times(child, entry)
                 else:
                     if copy := copies.pop(entry, None):
                         os.rename(copy, name, dst_dir_fd=folder)
                     else:
                         create(store, entry, folder, name)
                     self._give_away(child)
-                    found[os.fsdecode(name)] = stamps.stamp_with_atime(child.stat())
+                    found[os.fsdecode(name)] = self._stamp(child.stat())
             # In the order in which `_clean` will find them.
             known.stamps = stamps.pack({x: found[x] for x in os.listdir(folder) if x in found})
         known.entries = encode_listing(wanted)
         known.digest = digest
+
+    def _set_times(self, file: _Place, entry: Entry) -> stamps.Stamp:
+        os.utime(file.name, ns=(entry.mtime_ns, entry.mtime_ns), dir_fd=file.parent)
+        return self._stamp(file.stat())
 
     def _give_away(self, place: _Place) -> None:
         if self._owner:
@@ -200,11 +206,6 @@ def _delete_unwanted(
             known.subfolders.pop(name, None)
 
 
-def _set_times(file: _Place, entry: Entry) -> stamps.Stamp:
-    os.utime(file.name, ns=(entry.mtime_ns, entry.mtime_ns), dir_fd=file.parent)
-    return stamps.stamp_with_atime(file.stat())
-
-
 def _note_attributes(known: _Folder, place: _Place) -> None:
     mode = place.stat().st_mode
     with open_folder(place.parent, place.name, stat.S_IRWXU) as folder:
@@ -224,13 +225,3 @@ def _attributes(mode: int, folder: int) -> tuple[object, ...]:
         with suppress(OSError):
             extended = {name: os.getxattr(folder, name) for name in os.listxattr(folder)}
     return mode, info.st_uid, info.st_gid, flags, extended
-
-
-def _wait_for_tick(folder: Path) -> None:
-    """Return once any further change would get a later ctime than all that has been written."""
-    os.utime(folder)
-    written = folder.stat().st_ctime_ns
-    os.utime(folder)
-    while folder.stat().st_ctime_ns == written:
-        time.sleep(0.001)
-        os.utime(folder)

@@ -3,12 +3,10 @@
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from orchestrator.snapshots.store import Entry, Listing, Store
-
-Pattern = tuple[str, ...]  # what is left of a pattern, below the folder at hand
+from orchestrator.support.patterns import Pattern, descend, split
 
 
 def check_out(store: Store, tree: str, target: Path) -> None:
@@ -76,26 +74,6 @@ def changes(
             yield from walk(path + b"/" + name, were.get(name), are.get(name))
 
     return walk(b"", _top(old), _top(new))
-
-
-def descend(patterns: Sequence[Pattern], name: str) -> list[Pattern]:
-    """The patterns that go on below `name`. An empty one among them means that `name` matches."""
-    below: list[Pattern] = []
-    for pattern in patterns:
-        if pattern[:1] == ("**",):
-            below += [pattern, *descend([pattern[1:]], name)]
-        elif not pattern or name == pattern[0] or fnmatchcase(name, pattern[0]):
-            below.append(pattern[1:])
-    return below
-
-
-def split(patterns: Sequence[str]) -> list[Pattern]:
-    return [tuple(pattern.split("/")) for pattern in patterns]
-
-
-def split_exclusions(patterns: Sequence[str]) -> list[Pattern]:
-    """As in .gitignore, a pattern without a slash applies at any depth."""
-    return split([pattern if "/" in pattern else f"**/{pattern}" for pattern in patterns])
 
 
 def graft(store: Store, onto: str, source: str, patterns: Sequence[str]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import reduce
 
 from orchestrator.errors import InputError
-from orchestrator.snapshots.trees import descend, split_exclusions
+from orchestrator.support.patterns import descend, split_exclusions
 from orchestrator.task.schema import Task
 
 

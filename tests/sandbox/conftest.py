@@ -1,14 +1,18 @@
+import os
 import uuid
+from pathlib import Path
 
 import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.sandbox import backend
 from orchestrator.sandbox.base import RunIdentity, SandboxConfig, SandboxHooks
+from orchestrator.sandbox.streamed.containers import workspace_name
+from orchestrator.sandbox.streamed.sandbox import StreamedSandbox
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
 from tests.images import lacking
 
-CONTAINERS = ["debian", "busybox"]
+CONTAINERS = ["debian", "busybox", "streamed"]
 ISOLATED = [*CONTAINERS, "bubblewrap"]
 EVERY = [*ISOLATED, "host"]
 
@@ -19,10 +23,12 @@ class Yard:
     def __init__(self, request, folder):
         self.kind, self.folder = request.param, folder
         self.spec = {"kind": self.kind}
-        if self.kind in CONTAINERS:
+        if self.kind == "streamed":
+            self.spec = {"image": request.getfixturevalue("debian_image"), "transport": "stream"}
+        elif self.kind in CONTAINERS:
             self.spec = {"image": request.getfixturevalue(f"{self.kind}_image")}
         self.owner = RunIdentity(uuid.uuid4().hex[:8], folder, folder / "sandboxes")
-        self.workspace = folder / "work space"
+        self.host_workspace = folder / "work space"
         self.shells, self.starts = [], []
         self.hosts = []
         self.relay_failures = []
@@ -35,7 +41,7 @@ class Yard:
         image = start_from or self.backend.image(print)
         network = self.backend.spec.network
         plan = SandboxConfig(
-            name, image, self.workspace, network, grader, resident=True, secrets=values or {}
+            name, image, self.host_workspace, network, grader, resident=True, secrets=values or {}
         )
         hooks = SandboxHooks(
             self.starts.append,
@@ -44,6 +50,25 @@ class Yard:
         )
         self.shells.append(self.backend.sandbox(plan, hooks))
         return self.shells[-1]
+
+    @property
+    def workspace(self):
+        """Where the files really are. Looking there does not involve the sandbox."""
+        return self.volume("workspace") or self.host_workspace
+
+    @property
+    def io(self):
+        return self.volume("io") or self.shells[0].runtime.folder / "io"
+
+    def volume(self, name):
+        shell = self.shells[0]
+        if not isinstance(shell, StreamedSandbox):
+            return None
+        if os.geteuid():
+            lacking("needs root, to look into the engine's volumes")
+        name = workspace_name(shell.config, self.owner) if name == "workspace" else f"lane-{name}"
+        volumes = Path(self.backend.client.info()["DockerRootDir"], "volumes")
+        return volumes / self.owner.marker(name) / "_data"
 
 
 @pytest.fixture(params=EVERY)
@@ -55,6 +80,9 @@ async def yard(request, tmp_path):
             await shell.chown_to_host()
         shell.close()
         shell.runtime.remove()
+    for shell in yard.shells:
+        if isinstance(shell, StreamedSandbox):
+            shell.runtime.containers.delete_workspace()
 
 
 @pytest.fixture

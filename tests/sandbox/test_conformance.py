@@ -43,7 +43,9 @@ async def until(condition):
 
 
 def disk_use(folder):
-    return sum(path.lstat().st_size for path in folder.rglob("*"))
+    with suppress(FileNotFoundError):
+        return sum(path.lstat().st_size for path in folder.rglob("*"))
+    return disk_use(folder)
 
 
 async def test_commands_of_every_shape_give_their_output_and_code(shell):
@@ -148,14 +150,14 @@ async def test_a_flood_is_bounded_on_disk_from_a_command_and_from_a_job(yard, sh
     flood = await shell.run(command, when((yard.workspace / "flooded").exists), limit=1000)
     assert flood.text.startswith("first\ny\n")
     assert len(flood.text) < 1100
-    assert disk_use(shell.runtime.folder) < 100_000
+    await until(lambda: disk_use(yard.io) < 100_000)
 
     job = "until [ -e go ]; do sleep 0.05; done; head -c 30000000 /dev/zero; touch wrote; sleep 600"
     await shell.run(f"({job}) &")
     shell.close()  # with no supervisor at all
     (yard.workspace / "go").touch()
     await until((yard.workspace / "wrote").exists)
-    await until(lambda: disk_use(shell.runtime.folder) < 100_000)
+    await until(lambda: disk_use(yard.io) < 100_000)
 
 
 async def test_a_wipe_leaves_no_command_or_output_to_read(yard, shell):
@@ -168,15 +170,14 @@ async def test_a_wipe_leaves_no_command_or_output_to_read(yard, shell):
     assert (await shell.run(search)).text == "MARK-3\n"
     await shell.wipe()
     assert (await shell.run(search)).text == ""
-    assert len(list((shell.runtime.folder / "io").glob("*.bg"))) <= 3
+    assert len(list(yard.io.glob("*.bg"))) <= 3
 
 
 async def test_score_waits_for_its_own_answer_while_another_command_runs(shell):
     mailbox = shell.mailbox
     asking = asyncio.create_task(shell.run("score 'two  words' '$(x)'"))
-    await until(mailbox.waiting)
-    (name,) = mailbox.waiting()
-    assert mailbox.read(name) == "two words $(x)"
+    (name,) = await mailbox.waiting()
+    assert await mailbox.read(name) == "two words $(x)"
     assert (await shell.run("echo meanwhile")).text == "meanwhile\n"
     mailbox.answer(name, False, "it failed")
     assert ((await asking).code, (await asking).text) == (1, "it failed\n")

@@ -7,16 +7,17 @@ import pytest
 
 from orchestrator.sandbox.jobs import list_jobs
 from tests.sandbox.conftest import only
-from tests.sandbox.test_conformance import until
 
 UNTIL_GO = "until [ -e go ]; do sleep 0.05; done"
 
 
 async def start_waiting(shell, command):
     mailbox = shell.mailbox
-    assert mailbox.seconds_since_wait() == math.inf
+    assert await mailbox.seconds_since_wait() == math.inf
     waiting = asyncio.create_task(shell.run(command))
-    await until(lambda: mailbox.seconds_since_wait() < math.inf)
+    async with asyncio.timeout(60):
+        while await mailbox.seconds_since_wait() == math.inf:
+            await asyncio.sleep(0.02)
     assert not waiting.done()
     return waiting
 

@@ -8,8 +8,10 @@ import pytest
 
 from orchestrator.journal.redaction import REDACTED, Redactor, spellings
 from orchestrator.sandbox.mounted import output
-from orchestrator.sandbox.mounted.output import Output
+from orchestrator.sandbox.mounted.access import LocalFolder
+from orchestrator.sandbox.mounted.command import CommandFiles
 from tests.sandbox.conftest import only
+from tests.sandbox.test_conformance import until
 
 TOKEN = "QWERTY-UIOP-ASDFGH-JKLZ"  # no character of it is in the text around it
 AWKWARD = 'it\'s "$(touch ran)" `x` \\n %s é\n  second line of the same secret\n'
@@ -23,10 +25,11 @@ async def test_a_secret_arrives_as_it_is_and_is_in_no_file(yard):
     assert result.text == f"{digest}  -\n{REDACTED},,{REDACTED}\n"
     async with shell.stream('echo "$TOKEN" >&2; echo "${#TOKEN}"; cat') as stream:
         assert await stream.read() == b"%d\n" % len(TOKEN)
+        await until(lambda: stream.errors)
         assert stream.errors == REDACTED
     spilled = await shell.run('yes "$TOKEN" | head -n 999', limit=100, spill=True)
     assert (await shell.run(f"sort -u '{spilled.spill}'", masked=False)).text == f"{REDACTED}\n"
-    files = [path for path in yard.folder.rglob("*") if path.is_file()]
+    files = [path for path in [*yard.folder.rglob("*"), *yard.io.iterdir()] if path.is_file()]
     assert [path for path in files if TOKEN.encode() in path.read_bytes()] == []
 
 
@@ -41,16 +44,20 @@ async def test_a_sandbox_that_is_still_running_gets_the_new_value(yard):
 
 
 @pytest.mark.parametrize("is_trimmed", [False, True])
-def test_no_part_of_a_secret_is_left_wherever_the_output_is_cut(tmp_path, monkeypatch, is_trimmed):
+async def test_no_part_of_a_secret_is_left_wherever_the_output_is_cut(
+    tmp_path, monkeypatch, is_trimmed
+):
     monkeypatch.setattr(output, "LARGEST_FILE", 100)
     for shift in range(70):
-        file = Output(tmp_path / "out", 100, Redactor([TOKEN]))
-        with (tmp_path / "out").open("ab", buffering=0) as command:
+        folder = LocalFolder(tmp_path)
+        file = CommandFiles(folder, 100, Redactor([TOKEN]))
+        await file.create("", b"", shared=False)
+        with (tmp_path / "io" / f"{file.name}.out").open("ab", buffering=0) as command:
             command.write(f"{'.' * shift}{TOKEN}{'.' * 200}{TOKEN[:9]}".encode())
             if is_trimmed:
-                file.trim()
+                folder.trim()
             command.write(f"{TOKEN[9:]}{'.' * shift}".encode())
-        head, cut, tail = file.ends()
+        head, cut, tail = await file.ends()
         file.destroy()
         kept = (head + tail).decode()
         assert set(kept.replace(REDACTED, "")) == {"."}

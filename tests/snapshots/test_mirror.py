@@ -15,11 +15,11 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from orchestrator.journal.folder import RunFolder
-from orchestrator.snapshots import stamps
 from orchestrator.snapshots.best_folder import BestFolder
 from orchestrator.snapshots.mirror import Mirror
 from orchestrator.snapshots.store import Entry, Store
 from orchestrator.snapshots.trees import check_out
+from orchestrator.support.file_times import are_reliable
 from orchestrator.support.files import remove
 
 SOME_DAY = 10**18
@@ -165,7 +165,7 @@ def test_nothing_that_one_use_leaves_reaches_the_next(scratch):
 
 @pytest.fixture
 def store(tmp_path):
-    if not stamps.are_reliable(tmp_path):
+    if not are_reliable(tmp_path):
         pytest.skip("this file system gets a whole new copy each time")
     return Store(tmp_path / "store")
 

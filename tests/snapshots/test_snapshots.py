@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from orchestrator.snapshots.capture import SnapshotCapture
-from orchestrator.snapshots.stamps import are_reliable
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import changes, check_out, graft
+from orchestrator.support.file_times import are_reliable
 
 
 @pytest.fixture

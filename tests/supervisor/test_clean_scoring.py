@@ -10,8 +10,8 @@ import pytest
 import orchestrator
 from orchestrator.journal import events as e
 from orchestrator.runner.cleanup import leftovers
-from orchestrator.snapshots.stamps import are_reliable
 from orchestrator.startup.create import create_run
+from orchestrator.support.file_times import are_reliable
 from orchestrator.task.load.loader import load_task
 from tests.harness import SCORE, VALUE, in_turn
 from tests.processes import exit_code, spawn

@@ -4,8 +4,8 @@ import asyncio
 import json
 import re
 from collections import deque
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import BinaryIO
 
 from orchestrator.agents.base import StepControl
 from orchestrator.agents.external.base import ExternalAgent, ExternalAgentContext
@@ -80,7 +80,7 @@ class DirectAgent(ExternalAgent):
         """Return when a reply's calls are all answered, or the program is gone."""
         thread = self.thread
         before = self.thread.replies
-        following = self._following or self._start()
+        following = self._following or await self._start()
         while True:
             while self._unread:
                 self._journal_news(self._unread.popleft())
@@ -95,29 +95,32 @@ class DirectAgent(ExternalAgent):
             if not await self._wait_for_news(control):
                 return await self._stop_for_silence(self._has_replied)
 
-    def _start(self) -> asyncio.Task[None]:
+    async def _start(self) -> asyncio.Task[None]:
         assert self._program.log_parser
-        file = self._context.sandbox.open_log(FEED)
+        read = await self._context.sandbox.open_log(FEED)
         self._has_replied = False
         self._complaint = ""
         key = login(self._task.agent)
         self._launch(self._invocation(key, has_session=bool(self.thread.replies)))
-        self._following = asyncio.create_task(self._follow(file, self._program.log_parser()))
+        self._following = asyncio.create_task(self._follow(read, self._program.log_parser()))
         self._following.add_done_callback(lambda _: self._news.set())
         return self._following
 
-    async def _follow(self, file: BinaryIO, feed: LogParser) -> None:
+    async def _follow(self, read: Callable[[int], Awaitable[bytes]], feed: LogParser) -> None:
         assert self._process
         ended = self._process.ended
         pending = b""
-        with file:
-            while (data := file.read(_MOST_READ)) or not ended.done():
-                *lines, pending = (pending[-_MOST_READ:] + data).split(b"\n")
-                for name, _, line in (line.partition(b" ") for line in lines):
-                    with suppress(ValueError, LookupError, TypeError, AttributeError):
-                        self._unread += feed.take(name.decode(), well_formed(json.loads(line)))
-                    self._news.set()
-                await asyncio.sleep(_POLL)
+        while True:
+            had_ended = ended.done()
+            data = await read(_MOST_READ)
+            if had_ended and not data:
+                return
+            *lines, pending = (pending[-_MOST_READ:] + data).split(b"\n")
+            for name, _, line in (line.partition(b" ") for line in lines):
+                with suppress(ValueError, LookupError, TypeError, AttributeError):
+                    self._unread += feed.take(name.decode(), well_formed(json.loads(line)))
+                self._news.set()
+            await asyncio.sleep(_POLL)
 
     def _journal_news(self, news: LogEntry) -> None:
         thread = self.thread

@@ -89,18 +89,14 @@ class McpConnection:
         self._transport = LineTransport(stream, self._redactor)
         self._read_errors = lambda: stream.errors
         streams: Any = self._transport.streams()
-        try:
-            async with mcp.Client(streams, mode=mode, validate_tool_results=False) as client:
-                page = await client.list_tools()
+        async with mcp.Client(streams, mode=mode, validate_tool_results=False) as client:
+            page = await client.list_tools()
+            self.tools += page.tools
+            while page.next_cursor:
+                page = await client.list_tools(cursor=page.next_cursor)
                 self.tools += page.tools
-                while page.next_cursor:
-                    page = await client.list_tools(cursor=page.next_cursor)
-                    self.tools += page.tools
-                self._client.set_result(client)
-                await asyncio.Event().wait()
-        finally:
-            errors = stream.errors  # which cannot be read once the stream has closed
-            self._read_errors = lambda: errors
+            self._client.set_result(client)
+            await asyncio.Event().wait()
 
     async def _answer(self, request: Awaitable[T], timeout: float) -> T:
         try:

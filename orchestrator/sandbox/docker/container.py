@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 from docker.errors import APIError, NotFound
@@ -18,6 +18,7 @@ from orchestrator.sandbox.base import (
     MovedSandbox,
     RunIdentity,
     SandboxConfig,
+    SandboxHooks,
     StartResult,
 )
 from orchestrator.sandbox.docker import artifacts, client, gpus, images
@@ -25,7 +26,7 @@ from orchestrator.sandbox.docker.client import reaching_engine
 from orchestrator.sandbox.docker.interactive import ContainerProcess
 from orchestrator.sandbox.mounted import runtime
 from orchestrator.sandbox.mounted.runtime import Pipes, Runtime, workspace_on_host
-from orchestrator.sandbox.mounted.sandbox import MountedBackend
+from orchestrator.sandbox.mounted.sandbox import MountedBackend, MountedSandbox
 from orchestrator.support.files import remove
 from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE, SandboxSpec
 from orchestrator.task.sections.types import split_mount
@@ -39,18 +40,13 @@ CONFINED: dict[str, Any] = {
     "security_opt": ["no-new-privileges"],
     "use_config_proxy": False,  # proxy addresses can hold passwords
 }
-_OPEN_TO_ALL = ("/tmp", "/var/tmp")
 _DEFAULT_PIDS = 8192
 _SHARED_MEMORY = 8 << 30  # Docker's 64 MB breaks data loaders
 SAVED = "orchestrate-saved"
-# An external agent keeps its own files in io/agent.
-_CHOWN_TO_USER = (
-    'find "$WORKSPACE" "$ORCHESTRATE_DIR/io/agent" ! -user "${0%:*}" -exec chown -h "$0" {} +'
-)
 
 
 class DockerBackend(MountedBackend):
-    """Makes containers on a Docker engine that can see this machine's files."""
+    """Makes containers on a Docker engine."""
 
     def __init__(self, spec: SandboxSpec, owner: RunIdentity) -> None:
         super().__init__(spec, owner)
@@ -84,6 +80,18 @@ class DockerBackend(MountedBackend):
 
     def runtime(self, config: SandboxConfig) -> "Container":
         return Container(self, config)
+
+    def sandbox(self, config: SandboxConfig, hooks: SandboxHooks | None = None) -> MountedSandbox:
+        if self.spec.transport == "stream":
+            return self._streamed.sandbox(config, hooks)
+        return super().sandbox(config, hooks)
+
+    @cached_property
+    def _streamed(self) -> MountedBackend:
+        from orchestrator.sandbox.docker.streamed import DockerContainers  # which imports this
+        from orchestrator.sandbox.streamed.sandbox import StreamedBackend
+
+        return StreamedBackend(self.spec, self.owner, partial(DockerContainers, self))
 
     def take_over(self) -> list[MovedSandbox]:
         from orchestrator.sandbox.docker.moves import take_over  # which imports this module
@@ -144,14 +152,17 @@ class Container:
         except NotFound:
             return None
 
-    def start(self) -> StartResult:
+    def _prepare_folders(self) -> None:
         runtime.install_scripts(self)
         if self.user:  # open to that user inside, but to no other on the host
             self.folder.chmod(0o700)
             for name in ("io", "mail"):
                 (self.folder / name).chmod(0o777)
-        if self.workdir in _OPEN_TO_ALL and not self.config.bare:
+        if self.workdir in runtime.OPEN_TO_ALL and not self.config.bare:
             self._open_workspace()
+
+    def start(self) -> StartResult:
+        self._prepare_folders()
         with reaching_engine():
             status = self._status()
             if status == "paused":
@@ -216,10 +227,7 @@ class Container:
     @property
     def _variables(self) -> dict[str, str]:
         # Variables go to the channel, not the container, so that no saved image holds them.
-        own = {"PIP_BREAK_SYSTEM_PACKAGES": "1", **self._spec.env}
-        if self.config.grader:
-            own["GRADER"] = runtime.GRADER
-        return runtime.variables(self, self.name, own)
+        return runtime.container_variables(self, self.name, self._spec.env)
 
     def connect(self) -> Pipes:
         self.chown("user")
@@ -240,7 +248,8 @@ class Container:
     def chown(self, to: Literal["host", "user"]) -> None:
         if self.user is None or self.config.bare:
             return
-        command = ["sh", "-c", runtime.CHOWN_TO_HOST if to == "host" else _CHOWN_TO_USER, self.user]
+        script = runtime.CHOWN_TO_HOST if to == "host" else runtime.CHOWN_TO_USER
+        command = ["sh", "-c", script, self.user]
         places = {"WORKSPACE": self.workdir, "ORCHESTRATE_DIR": self.control}
         with reaching_engine():
             made = self._api.exec_create(self.name, command, environment=places)

@@ -1,57 +1,43 @@
-"""The supervisor's side of `score` and `wait-for`. The agent can write anything in this folder."""
+"""The supervisor's side of `score` and `wait-for`."""
 
 import math
-import os
-import time
-from contextlib import suppress
-from pathlib import Path
 
-from orchestrator.support.files import create_anew, open_regular, remove, write_whole
+from orchestrator.sandbox.base import SandboxDown
+from orchestrator.sandbox.mounted.access import FolderAccess
+from orchestrator.sandbox.mounted.control_folder import ControlFolder
 from orchestrator.support.text import one_line
 
 
 class FolderMailbox:
-    """Implements `Mailbox` with files in the shared folder."""
+    """Implements `Mailbox` with files in mail/."""
 
-    def __init__(self, sandbox_folder: Path) -> None:
-        self._folder = sandbox_folder / "mail"
-        self._answered: Path | None = None
+    def __init__(self, files: FolderAccess) -> None:
+        self._files = files
+        self._answered: str | None = None
 
-    def waiting(self) -> list[str]:
-        try:
-            with os.scandir(self._folder) as entries:
-                requests = [entry for entry in entries if entry.name.endswith(".req")]
-                requests.sort(key=lambda entry: entry.stat(follow_symlinks=False).st_mtime_ns)
-        except OSError:
-            return []
-        return [entry.name.removesuffix(".req") for entry in requests]
+    async def waiting(self) -> list[str]:
+        return await self._files.wait_for(ControlFolder.requests)
 
-    def read(self, name: str) -> str:
-        try:
-            with open(open_regular(self._folder / f"{name}.req", os.O_RDONLY), "rb") as file:
-                return one_line(file.read(2000).decode(errors="replace"), 300)
-        except OSError:
-            return ""
+    async def read(self, name: str) -> str:
+        data = await self._files.ask(ControlFolder.read, f"mail/{name}.req", 0, 2000)
+        return one_line(data.decode(errors="replace"), 300)
 
     def answer(self, name: str, ok: bool, text: str) -> None:
-        self._answered = self._folder / f"{name}.res"
-        with suppress(OSError):
-            os.close(create_anew(self._answered, f"{0 if ok else 1}\n{text}\n".encode()))
-        with suppress(OSError):
-            remove(self._folder / f"{name}.req")
+        self._answered = name
+        self._files.tell(ControlFolder.answer, name, f"{0 if ok else 1}\n{text}\n".encode())
 
-    def is_collected(self) -> bool:
-        return not (self._answered and os.path.lexists(self._answered))
+    async def is_collected(self) -> bool:
+        return not self._answered or await self._age(f"{self._answered}.res") == math.inf
 
-    def seconds_since_wait(self) -> float:
-        try:
-            return max(time.time() - (self._folder / "waiting").lstat().st_mtime, 0)
-        except OSError:
-            return math.inf
+    async def seconds_since_wait(self) -> float:
+        return await self._age("waiting")
 
     def set_wake_reason(self, why: str | None) -> None:
-        with suppress(OSError):
-            if why is None:
-                remove(self._folder / "wake")
-            else:
-                write_whole(self._folder / "wake", why.encode())
+        self._files.tell(ControlFolder.set_wake_reason, None if why is None else why.encode())
+
+    async def _age(self, file: str) -> float:
+        try:
+            age = await self._files.ask(ControlFolder.age, f"mail/{file}")
+        except SandboxDown:
+            return math.inf
+        return math.inf if age is None else age

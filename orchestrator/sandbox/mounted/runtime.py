@@ -15,6 +15,7 @@ SCRIPTS = Path(__file__).parents[1] / "scripts"
 CONTROL = "/.orchestrate"
 GRADER = "/grader"
 SHARED = ("bin", "io", "mail")  # under CONTROL; bin is read-only
+OPEN_TO_ALL = ("/tmp", "/var/tmp")  # as a workspace, too
 AGENT_COMMANDS = ("score", "wait-for")  # the scripts that an agent is told about
 
 
@@ -26,6 +27,10 @@ def chown_script(owned: str, paths: str) -> str:
     return f'set -- $(ls -nd {owned}); find {paths} ! -user "$3" -exec chown -h "$3:$4" {{}} +'
 
 
+# Gives the files to the user in $0. An external agent keeps its own files in io/agent.
+CHOWN_TO_USER = (
+    'find "$WORKSPACE" "$ORCHESTRATE_DIR/io/agent" ! -user "${0%:*}" -exec chown -h "$0" {} +'
+)
 # Gives the user the files that root made. bin/ shows who the user is, inside.
 CHOWN_TO_HOST = chown_script(
     '"$ORCHESTRATE_DIR/bin"', '"$WORKSPACE" "$ORCHESTRATE_DIR/io" "$ORCHESTRATE_DIR/mail"'
@@ -101,14 +106,17 @@ def workspace_on_host(config: SandboxConfig, owner: RunIdentity) -> Path:
     return config.workspace or owner.store / f"{config.series or config.name}-files"
 
 
+def scripts_of(config: SandboxConfig) -> tuple[str, ...]:
+    return ("channel", "run-command", "list-jobs", *(AGENT_COMMANDS if config.resident else ()))
+
+
 def install_scripts(runtime: Runtime, *more_scripts: str) -> None:
     """Lay out the folder that a sandbox shares with its supervisor."""
     folder = runtime.folder
     for name in SHARED:
         (folder / name).mkdir(parents=True, exist_ok=True)
     runtime.workspace.mkdir(parents=True, exist_ok=True)
-    commands = AGENT_COMMANDS if runtime.config.resident else ()
-    for name in ("channel", "run-command", "list-jobs", *commands, *more_scripts):
+    for name in (*scripts_of(runtime.config), *more_scripts):
         script = folder / "bin" / name
         if not script.exists() or script.read_bytes() != (SCRIPTS / name).read_bytes():
             shutil.copyfile(SCRIPTS / name, script)
@@ -137,3 +145,8 @@ def variables(runtime: Runtime, marker: str, own: Mapping[str, str]) -> dict[str
         "ORCHESTRATE_DIR": runtime.control,
         "ORCHESTRATE_SANDBOX": marker,
     }
+
+
+def container_variables(runtime: Runtime, marker: str, env: Mapping[str, str]) -> dict[str, str]:
+    grader = {"GRADER": GRADER} if runtime.config.grader else {}
+    return variables(runtime, marker, {"PIP_BREAK_SYSTEM_PACKAGES": "1", **env, **grader})

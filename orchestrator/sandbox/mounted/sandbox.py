@@ -4,7 +4,7 @@ import os
 import shutil
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -21,6 +21,8 @@ from orchestrator.sandbox.base import (
     SandboxHooks,
     StartResult,
 )
+from orchestrator.sandbox.mounted.access import FolderAccess, LocalFolder
+from orchestrator.sandbox.mounted.control_folder import ControlFolder
 from orchestrator.sandbox.mounted.interactive import persons_variables
 from orchestrator.sandbox.mounted.mailbox import FolderMailbox
 from orchestrator.sandbox.mounted.runtime import Runtime
@@ -32,12 +34,13 @@ from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import check_out
 from orchestrator.support.aio import StopCondition, in_thread
-from orchestrator.support.files import create_anew, remove, write_whole
+from orchestrator.support.files import remove
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 T = TypeVar("T")
 
-_LENT = "grader"
+LENT = "grader"  # in bin/
+_PIECE = 1 << 20  # bytes of a large file
 
 
 class MountedBackend(ABC):
@@ -53,10 +56,13 @@ class MountedBackend(ABC):
     @abstractmethod
     def runtime(self, config: SandboxConfig) -> Runtime: ...
 
+    def files(self, runtime: Runtime) -> FolderAccess:
+        return LocalFolder(runtime.folder)
+
     def sandbox(self, config: SandboxConfig, hooks: SandboxHooks | None = None) -> "MountedSandbox":
         sandbox = MountedSandbox(self, config, hooks)
         if config.resident:
-            remove(sandbox.runtime.folder / "bin" / _LENT)  # a crash may have left it
+            remove(sandbox.runtime.folder / "bin" / LENT)  # a crash may have left it
         return sandbox
 
 
@@ -66,10 +72,11 @@ class MountedSandbox(Shell):
     def __init__(
         self, backend: MountedBackend, config: SandboxConfig, hooks: SandboxHooks | None
     ) -> None:
-        super().__init__(backend.runtime(config), hooks)
+        runtime = backend.runtime(config)
+        super().__init__(runtime, hooks, backend.files(runtime))
         self.config = config
         self.control = self.runtime.control
-        self.mailbox: Mailbox = FolderMailbox(self.runtime.folder)
+        self.mailbox: Mailbox = FolderMailbox(self._files)
         self._backend = backend
         self._capture: SnapshotCapture | None = None
         named = (config.spec or backend.spec).secret_variables.items()
@@ -122,7 +129,7 @@ class MountedSandbox(Shell):
         if spec == (self.config.spec or self._backend.spec):
             yield self
             return
-        view = MountedSandbox(self._backend, replace(self.config, spec=spec), self._hooks)
+        view = type(self)(self._backend, replace(self.config, spec=spec), self._hooks)
         view._running = self._running  # or it would end this one's commands as orphans
         view._network = self._network  # only one relay can have the port
         try:
@@ -131,17 +138,14 @@ class MountedSandbox(Shell):
             Shell.close(view)
 
     async def put_file(self, name: str, data: bytes | BinaryIO, protected: bool = False) -> str:
-        relative = f"{'bin' if protected else 'io'}/{name}"
-        path = self.runtime.folder / relative
-        if protected:
-            write_whole(path, data if isinstance(data, bytes) else data.read())
-            path.chmod(0o644)
-        elif isinstance(data, bytes):
-            os.close(create_anew(path, data))
+        path = f"{'bin' if protected else 'io'}/{name}"
+        if isinstance(data, bytes):
+            await self._files.ask(ControlFolder.put, path, data)
         else:
-            with open(create_anew(path), "wb") as file:
-                await in_thread(lambda: shutil.copyfileobj(data, file))
-        return f"{self.control}/{relative}"
+            await self._files.ask(ControlFolder.put, path, b"")
+            while piece := await in_thread(data.read, _PIECE):
+                await self._files.ask(ControlFolder.append, path, piece)
+        return f"{self.control}/{path}"
 
     async def put_folder(self, name: str, folder: Path) -> str:
         copy = self.runtime.folder / "bin" / name
@@ -150,19 +154,30 @@ class MountedSandbox(Shell):
         return f"{self.control}/bin/{name}"
 
     async def delete_file(self, path: str) -> None:
-        remove(self.runtime.folder / PurePosixPath(path).relative_to(self.control))
+        self._files.tell(ControlFolder.delete, str(PurePosixPath(path).relative_to(self.control)))
 
-    def open_log(self, name: str) -> BinaryIO:
-        descriptor = create_anew(self._io / name)
-        os.fchmod(descriptor, 0o666)  # the sandbox's user need not be ours
-        return open(descriptor, "rb", buffering=0)
+    async def open_log(self, name: str) -> Callable[[int], Awaitable[bytes]]:
+        path = f"io/{name}"
+        await self._files.ask(ControlFolder.put, path, b"", 0o666)  # its user need not be ours
+        offset = 0
+
+        async def read(most: int) -> bytes:
+            nonlocal offset
+            try:
+                data = await self._files.ask(ControlFolder.read, path, offset, most)
+            except SandboxDown:
+                return b""
+            offset += len(data)
+            return data
+
+        return read
 
     @asynccontextmanager
     async def lend_folder(self, folder: Path) -> AsyncIterator[str]:
         try:
-            yield await self.put_folder(_LENT, folder)
+            yield await self.put_folder(LENT, folder)
         finally:
-            remove(self.runtime.folder / "bin" / _LENT)
+            self._files.tell(ControlFolder.delete, f"bin/{LENT}")
 
     async def receive(self, source: Sandbox, paths: Sequence[str]) -> None:
         assert isinstance(source, MountedSandbox)
@@ -189,7 +204,7 @@ class MountedSandbox(Shell):
     async def _update_mirror(self, snapshots: Snapshots, tree: str) -> None:
         mirrors = self._backend.mirrors
         if self.config.series not in mirrors:
-            mirrors[self.config.series] = Mirror(await in_thread(self._ids_of_user))
+            mirrors[self.config.series] = await in_thread(self._new_mirror)
         mirror = mirrors[self.config.series]
 
         def update(folder: Path) -> None:
@@ -200,14 +215,14 @@ class MountedSandbox(Shell):
 
         await self._change_workspace(update)
 
-    def _ids_of_user(self) -> tuple[int, int] | None:
+    def _new_mirror(self) -> Mirror:
         """Files that are the user's from the start keep their stamps when the sandbox opens."""
         if self.runtime.foreign_owner or not self.runtime.user:
-            return None
+            return Mirror()
         self.runtime.start()
         self.runtime.chown("user")
         info = self.runtime.workspace.stat()
-        return info.st_uid, info.st_gid
+        return Mirror((info.st_uid, info.st_gid))
 
     async def snapshot(self, snapshots: Snapshots) -> tuple[str, list[str]]:
         skipped: list[str] = []

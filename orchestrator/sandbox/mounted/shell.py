@@ -1,14 +1,11 @@
 """Runs commands in a sandbox, each in a fresh shell, over resident channels."""
 
 import asyncio
-import os
 import re
 import shlex
 import time
-import uuid
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
-from pathlib import Path
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import Any, Literal
 
 from orchestrator.journal.redaction import Redactor, spellings
@@ -20,31 +17,33 @@ from orchestrator.sandbox.base import (
     SandboxDown,
     SandboxHooks,
 )
+from orchestrator.sandbox.mounted.access import FolderAccess, LocalFolder
 from orchestrator.sandbox.mounted.channel import Channel
-from orchestrator.sandbox.mounted.output import Output
+from orchestrator.sandbox.mounted.command import CommandFiles
+from orchestrator.sandbox.mounted.control_folder import ControlFolder
 from orchestrator.sandbox.mounted.runtime import CHOWN_TO_HOST, Pipes, Runtime
 from orchestrator.sandbox.mounted.stream import PipeStream, write_all
 from orchestrator.support.aio import StopCondition, after, in_thread
-from orchestrator.support.files import create_anew, open_regular, remove
 
 _POLL = 0.05
 _SHOW_EVERY = 0.25
 _SHOWN = 32_000  # bytes: far more than a page shows, so that its cut splits no secret unseen
 _ANSWER_WAIT = 30.0
 _KILL_WAIT = 3.0
-_SPILLS_KEPT = 16
 _ERRORS_KEPT = 2000  # bytes of a stream's standard error
 
 
 class Shell:
-    """Passes commands to a channel as files in the shared folder, and reads their output there."""
+    """Passes commands to a channel as files in the control folder, and reads their output there."""
 
-    def __init__(self, runtime: Runtime, hooks: SandboxHooks | None = None) -> None:
+    def __init__(
+        self, runtime: Runtime, hooks: SandboxHooks | None = None, files: FolderAccess | None = None
+    ) -> None:
         self.runtime = runtime
         self._hooks = hooks or SandboxHooks()
         self.redactor = Redactor(spellings(runtime.config.secrets.values()))
         self._variables: dict[str, str] = {}  # for every command, and in no file or setting
-        self._io = runtime.folder / "io"
+        self._files = files or LocalFolder(runtime.folder)
         self._idle: list[Channel] = []
         self._running: set[str] = set()
         self._opening = asyncio.Lock()
@@ -68,75 +67,95 @@ class Shell:
         masked: bool = True,
     ) -> ExecResult:
         """Run a command once, until it exits or `stop` returns. Keeps `limit` bytes of output."""
-        await self.ready()
-        with self._files(_exports(env) + command, stdin, limit, masked) as (name, output):
+        redactor = self.redactor if masked else Redactor()
+        async with self._command(_exports(env) + command, stdin, limit, redactor) as files:
+            await Shell.ready(self)  # another command may have taken the channel meanwhile
             channel = self._idle.pop()
             began = time.monotonic()
-            answer = channel.ask("run", name)
-            showing = asyncio.create_task(self._show(name, output)) if masked else None
+            answer = channel.ask("run", files.name)
+            showing = asyncio.create_task(self._show(files.name)) if masked else None
             try:
-                stopped = await _watch(answer, stop or after(DEFAULT_TIMEOUT), output)
+                stopped = await self._watch(answer, stop or after(DEFAULT_TIMEOUT))
             finally:
                 if showing:
                     showing.cancel()
                 if not answer.done():
                     channel.interrupt()
-                    await asyncio.wait([answer], timeout=_KILL_WAIT)
-                if answer.done() and channel.is_open:
-                    self._idle.append(channel)
-                    remove(self._io / f"{name}.pid")
-                else:
-                    channel.close()
+                files.has_ended = await self._take_back(channel, answer)
             code = None if stopped else answer.result()
-            head, cut, tail = output.ends()
+            try:
+                head, cut, tail = await files.ends()
+            except SandboxDown:  # without its output, its exit code would mislead
+                code, head, cut, tail = None, b"", 0, b""
             if code != 0 and b"fork" in head + tail:
                 channel.close()  # the next one checks that processes have not run out
-            kept = self._spill(name, output) if cut and spill else None
+            is_kept = cut and spill and await files.spill()
         ended: Literal["exited", "stopped", "lost"]
         ended = "stopped" if stopped else "lost" if code is None else "exited"
+        kept = f"{self.runtime.control}/io/{files.name}.txt" if is_kept else None
         return ExecResult(ended, code, head, cut, tail, time.monotonic() - began, kept)
 
-    async def _show(self, name: str, output: Output) -> None:
-        """Pass on a command's output as it grows, until cancelled."""
-        shown = b""
+    async def _watch(self, answer: asyncio.Future[int | None], stop: StopCondition) -> bool:
+        """Keep the output small until the command ends. True if `stop` came first."""
+        stopping = asyncio.ensure_future(stop())
+        either: list[asyncio.Future[Any]] = [answer, stopping]
         try:
-            while True:
-                await asyncio.sleep(_SHOW_EVERY)
-                if (latest := output.latest(_SHOWN)) != shown:
-                    self._hooks.on_output(name, shown := latest)
+            while not (answer.done() or stopping.done()):
+                await asyncio.wait(either, timeout=_POLL, return_when=asyncio.FIRST_COMPLETED)
+                self._files.trim()
         finally:
-            if shown:
+            stopping.cancel()
+        return not answer.done()
+
+    async def _take_back(self, channel: Channel, answer: asyncio.Future[int | None]) -> bool:
+        """Keep the channel for the next command, if it answers soon. Returns whether it did."""
+        try:
+            if not answer.done():
+                await asyncio.wait([answer], timeout=_KILL_WAIT)
+        finally:
+            if answer.done() and channel.is_open:
+                self._idle.append(channel)
+            else:
+                channel.close()
+        return channel.is_open
+
+    async def _show(self, name: str) -> None:
+        """Pass on a command's output as it grows, until cancelled."""
+        size = 0
+        try:
+            with suppress(SandboxDown):
+                while True:
+                    await asyncio.sleep(_SHOW_EVERY)
+                    if news := await self._files.ask(ControlFolder.latest, name, _SHOWN, size):
+                        size, latest = news
+                        self._hooks.on_output(name, latest)
+        finally:
+            if size:
                 self._hooks.on_output(name, b"")
 
     @asynccontextmanager
     async def stream(
         self, command: str, env: Mapping[str, str] | None = None
     ) -> AsyncIterator[ByteStream]:
-        await self.ready()
-        with self._files(_exports(env) + command, b"", _ERRORS_KEPT) as (name, errors):
-            stream = PipeStream(await self._start_channel(), errors)
-            trimming = asyncio.create_task(_keep_small(errors))
+        script = _exports(env) + command
+        async with self._command(script, b"", _ERRORS_KEPT, self.redactor) as files:
+            stream = PipeStream(await self._start_channel(), files)
+            following = asyncio.create_task(self._follow_errors(stream))
             try:
-                await stream.write(f"stream {name}\n".encode())
+                await stream.write(f"stream {files.name}\n".encode())
                 yield stream
             finally:
-                trimming.cancel()
+                following.cancel()
                 stream.close()
-                await self._end(name)
+                if self._idle:  # with none, the next channel to open ends it
+                    channel = self._idle.pop()
+                    files.has_ended = await self._take_back(channel, channel.ask("end", files.name))
 
-    async def _end(self, name: str) -> None:
-        """End a command through an idle channel. With none, the next one to open does it."""
-        if self._idle:
-            channel = self._idle.pop()
-            answer = channel.ask("end", name)
-            try:
-                await asyncio.wait([answer], timeout=_KILL_WAIT)
-            finally:
-                if answer.done() and channel.is_open:
-                    self._idle.append(channel)
-                    remove(self._io / f"{name}.pid")
-                else:
-                    channel.close()
+    async def _follow_errors(self, stream: PipeStream) -> None:
+        while True:
+            await asyncio.sleep(_SHOW_EVERY)
+            self._files.trim()
+            await stream.read_errors()
 
     async def chown_to_host(self) -> None:
         """Give the user the files that root made, so that the host can read and delete them."""
@@ -156,14 +175,8 @@ class Shell:
     async def wipe(self) -> None:
         """Destroy every trace of past commands that the supervisor itself left in the sandbox."""
         holders = await self.run("ls -l /proc/[0-9]*/fd | grep -o '[0-9a-f]*\\.bg'", limit=1 << 20)
-        held = set(re.findall(r"\w+\.bg", holders.text))
         await self.chown_to_host()  # an agent in direct mode has written files since the snapshot
-        for path in [*self._io.iterdir(), *(self.runtime.folder / "mail").glob("*")]:
-            if path.name != "sweeper":
-                _empty(path)
-                if path.name not in held:
-                    with suppress(OSError):
-                        remove(path)
+        await self._files.ask(ControlFolder.wipe, re.findall(r"\w+\.bg", holders.text))
         await self.chown_to_user()
 
     def close(self) -> None:
@@ -188,16 +201,14 @@ class Shell:
             raise
         except SandboxDown as error:
             raise _Unresponsive(str(error)) from None
-        orphans = {path.stem for path in self._io.glob("*.pid")} - self._running
-        for verb, name in [("ping", "0"), *(("end", n) for n in orphans if n.isalnum())]:
-            answer = channel.ask(verb, name)
-            await asyncio.wait([answer], timeout=_ANSWER_WAIT)
-            if not answer.done() or answer.result() != 0:
-                channel.close()
-                raise _Unresponsive("The sandbox's shell does not answer. It needs a POSIX `sh`.")
-            remove(self._io / f"{name}.pid")
-            _empty(self._io / f"{name}.out")  # nobody has masked it
-            self._retire(name)
+        try:
+            await _insist(channel, "ping", "0")
+            for name in set(await self._files.ask(ControlFolder.started)) - self._running:
+                await _insist(channel, "end", name)
+                self._files.tell(ControlFolder.finish, name, True)
+        except BaseException:
+            channel.close()
+            raise
         return channel
 
     async def _start_channel(self) -> Pipes:
@@ -210,61 +221,36 @@ class Shell:
             raise
         return pipes
 
-    @contextmanager
-    def _files(
-        self, script: str, stdin: bytes, limit: int, masked: bool = True
-    ) -> Iterator[tuple[str, Output]]:
-        name = uuid.uuid4().hex[:12]
-        self.runtime.workspace.mkdir(exist_ok=True)  # on the host, it can be deleted
-        for suffix, data in [("sh", script.encode(errors="replace") + b"\n"), ("in", stdin)]:
-            os.close(create_anew(self._io / f"{name}.{suffix}", data))
-        redactor = self.redactor if masked else Redactor()
-        output = Output(self._io / f"{name}.out", limit, redactor, shared=bool(self.runtime.user))
-        self._running.add(name)
+    @asynccontextmanager
+    async def _command(
+        self, script: str, stdin: bytes, limit: int, redactor: Redactor
+    ) -> AsyncIterator[CommandFiles]:
+        files = CommandFiles(self._files, limit, redactor)
+        self._running.add(files.name)
         try:
-            yield name, output
+            while True:
+                await self.ready()
+                self.runtime.workspace.mkdir(exist_ok=True)  # on the host, it can be deleted
+                try:
+                    await files.create(script, stdin, shared=bool(self.runtime.user))
+                    break
+                except SandboxDown:  # nothing has run yet, so `ready` may wait for it
+                    Shell.close(self)
+            yield files
         finally:
-            self._running.remove(name)
-            output.destroy()
-            self._retire(name)
-
-    def _retire(self, name: str) -> None:
-        for suffix in ("sh", "in"):
-            _empty(self._io / f"{name}.{suffix}")
-            remove(self._io / f"{name}.{suffix}")
-        with suppress(OSError):
-            (self._io / f"{name}.out").rename(self._io / f"{name}.bg")  # for the sweeper
-
-    def _spill(self, name: str, output: Output) -> str | None:
-        if (data := output.whole()) is None:
-            return None
-        for old in sorted(self._io.glob("*.txt"), key=lambda p: -p.lstat().st_mtime)[_SPILLS_KEPT:]:
-            remove(old)
-        os.close(create_anew(self._io / f"{name}.txt", data))
-        return f"{self.runtime.control}/io/{name}.txt"
+            self._running.remove(files.name)
+            files.destroy()
 
 
 class _Unresponsive(SandboxDown):
     """The sandbox runs, but no channel can be had."""
 
 
-async def _watch(answer: asyncio.Future[int | None], stop: StopCondition, output: Output) -> bool:
-    """Keep the output small until the command ends. True if `stop` came first."""
-    stopping = asyncio.ensure_future(stop())
-    either: list[asyncio.Future[Any]] = [answer, stopping]
-    try:
-        while not (answer.done() or stopping.done()):
-            await asyncio.wait(either, timeout=_POLL, return_when=asyncio.FIRST_COMPLETED)
-            output.trim()
-    finally:
-        stopping.cancel()
-    return not answer.done()
-
-
-async def _keep_small(output: Output) -> None:
-    while True:
-        await asyncio.sleep(_POLL)
-        output.trim()
+async def _insist(channel: Channel, verb: str, name: str) -> None:
+    answer = channel.ask(verb, name)
+    await asyncio.wait([answer], timeout=_ANSWER_WAIT)
+    if not answer.done() or answer.result() != 0:
+        raise _Unresponsive("The sandbox's shell does not answer. It needs a POSIX `sh`.")
 
 
 def _exports(env: Mapping[str, str] | None) -> str:
@@ -276,8 +262,3 @@ def first_line(variables: Mapping[str, str], script: str = "") -> bytes:
     words = (f"{name}={shlex.quote(value)}" for name, value in variables.items())
     line = "".join(f"export {word};" for word in words).replace("\n", "'\"$newline\"'")
     return f"{line}{script}\n".encode(errors="surrogateescape")
-
-
-def _empty(path: Path) -> None:
-    with suppress(OSError):
-        os.close(open_regular(path, os.O_WRONLY | os.O_TRUNC))

@@ -3,8 +3,10 @@
 import asyncio
 import os
 from collections.abc import Callable
+from contextlib import suppress
 
-from orchestrator.sandbox.mounted.output import Output
+from orchestrator.sandbox.base import SandboxDown
+from orchestrator.sandbox.mounted.command import CommandFiles
 from orchestrator.sandbox.mounted.runtime import Pipes
 from orchestrator.support.text import printable
 
@@ -12,9 +14,10 @@ from orchestrator.support.text import printable
 class PipeStream:
     """Implements `ByteStream`. It reads only when asked, so a process cannot fill our memory."""
 
-    def __init__(self, pipes: Pipes, errors: Output) -> None:
+    def __init__(self, pipes: Pipes, files: CommandFiles) -> None:
         self._pipes = pipes
-        self._errors = errors
+        self._files = files
+        self.errors = ""
         self._loop = asyncio.get_running_loop()
         os.set_blocking(pipes.source, False)
 
@@ -27,17 +30,24 @@ class PipeStream:
             except BlockingIOError:
                 continue
             except OSError:
-                return b""
+                data = b""
+            if not data:
+                await self.read_errors()
             if not data or (data := self._pipes.decode(data)):
                 return data
 
     async def write(self, data: bytes) -> None:
-        await write_all(self._pipes.sink, data)
+        try:
+            await write_all(self._pipes.sink, data)
+        except OSError:
+            await self.read_errors()
+            raise
 
-    @property
-    def errors(self) -> str:
-        head, cut, tail = self._errors.ends()
-        return printable((head + b"\n...\n" * bool(cut) + tail).decode(errors="replace")).strip()
+    async def read_errors(self) -> None:
+        with suppress(SandboxDown):
+            head, cut, tail = await self._files.ends()
+            text = (head + b"\n...\n" * bool(cut) + tail).decode(errors="replace")
+            self.errors = printable(text).strip()
 
     def close(self) -> None:
         self._pipes.close()

@@ -4,26 +4,28 @@ Commands run in the first. The second is a sidecar, in which `server.py` reads a
 volumes for us. Nothing that runs in the first can end the sidecar or change its python3.
 """
 
+import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from orchestrator.sandbox.base import InteractiveProcess, RunIdentity, SandboxConfig, StartResult
-from orchestrator.sandbox.mounted.runtime import CONTROL, GRADER, Pipes, workspace_on_host
+from orchestrator.sandbox.mounted.runtime import CONTROL, GRADER, SHARED, Pipes, workspace_on_host
 
 # Where the sidecar sees the volumes. It has bin, io and mail under CONTROL, as the sandbox does.
 SIDECAR_WORKSPACE = f"{CONTROL}/workspace"
 SIDECAR_GRADER = f"{CONTROL}/grader"
+PRIVATE_VOLUMES = (*SHARED, "grader")  # all that go with their sandbox
 
 # The first process of each container, as root. The sandbox's waits until we have written its
 # script. Both reap orphans, and outlive `kill -9 -1`, SIGINT and a failed fork.
 SANDBOX_COMMAND = (
     "/bin/sh",
     "-c",
-    f'trap : INT; trap exit TERM; while :; do command eval \'/bin/sh "$0" listen {CONTROL}/bin '
-    "|| command -p sleep 0.05'; done 2>/dev/null",
-    f"{CONTROL}/bin/exec-server",
+    "trap : INT; trap exit TERM; while :; do "
+    """command eval '/bin/sh "$0" || command -p sleep 0.05'; done 2>/dev/null""",
+    f"{CONTROL}/bin/start-channels",
 )
 SIDECAR_COMMAND = ("/bin/sh", "-c", "trap exit TERM; while :; do sleep 99999 & wait; done")
 
@@ -40,7 +42,7 @@ class Volume:
 
 def volumes(config: SandboxConfig, workdir: str) -> list[Volume]:
     """Each starts empty, whatever the image has at that path."""
-    needed = [Volume(x, f"{CONTROL}/{x}", f"{CONTROL}/{x}", x != "bin") for x in _CONTROL_FOLDERS]
+    needed = [Volume(x, f"{CONTROL}/{x}", f"{CONTROL}/{x}", x != "bin") for x in SHARED]
     if not config.bare:
         needed.append(Volume("workspace", SIDECAR_WORKSPACE, workdir, True))
     if config.grader:
@@ -48,14 +50,12 @@ def volumes(config: SandboxConfig, workdir: str) -> list[Volume]:
     return needed
 
 
-_CONTROL_FOLDERS = ("bin", "io", "mail")
-
-
 def workspace_name(config: SandboxConfig, owner: RunIdentity) -> str:
     """The same for all sandboxes that share a workspace, as a lane's and its setup's do."""
     if config.workspace is None:
         return workspace_on_host(config, owner).name
-    return f"lane-{config.name.rpartition('-')[2]}-files"
+    place = config.workspace.relative_to(owner.folder)
+    return f"workspace-{hashlib.sha256(os.fsencode(place)).hexdigest()[:6]}"
 
 
 class Containers(Protocol):

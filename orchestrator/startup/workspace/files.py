@@ -11,7 +11,6 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import COMPARISON, SETUPS
-from orchestrator.snapshots.trees import descend, split_exclusions
 from orchestrator.startup.workspace import git_config
 from orchestrator.startup.workspace.git import git
 from orchestrator.startup.workspace.repositories import (
@@ -21,6 +20,7 @@ from orchestrator.startup.workspace.repositories import (
     is_git_dir,
 )
 from orchestrator.support.files import remove
+from orchestrator.support.patterns import descend, split_exclusions
 
 _KEY_FILE = re.compile(
     r"\.env(\.(?!example$|sample$|template$).+)?|\.git-credentials|\.gitcookies|[._]netrc"

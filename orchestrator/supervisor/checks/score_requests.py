@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 
 from orchestrator.journal import events as e
+from orchestrator.sandbox.base import SandboxDown
 from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.supervisor.checks.best_files import BestFiles
 from orchestrator.supervisor.checks.completion import CompletionCheck
@@ -13,7 +14,7 @@ from orchestrator.supervisor.context import RunPrompts
 from orchestrator.supervisor.lane.log import LaneLog
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
 from orchestrator.supervisor.limits import deadline, usage
-from orchestrator.support.aio import CutOff, after, run_until, when
+from orchestrator.support.aio import CutOff, run_until
 from orchestrator.support.templates import message
 from orchestrator.support.units import format_score
 
@@ -50,34 +51,41 @@ class ScoreRequests:
 
     async def serve(self) -> None:
         while True:
-            waiting = self._mailbox.waiting()
+            waiting = await self._mailbox.waiting()
             for name in waiting[QUEUE:]:
                 self._mailbox.answer(name, False, _say("too_many"))
-            if waiting:
-                async with self._busy:
-                    ok = False
-                    text = _say("over")
-                    with suppress(CutOff):
-                        closing = deadline.reaches(self._log.run_state, deadline.CLOSING)
-                        ok, text = await run_until(
-                            closing, self._answer(self._mailbox.read(waiting[0]))
-                        )
-                    self._mailbox.answer(waiting[0], ok, self._log.journal.redact(text))
-                await self._scorer.publish_best()
+            async with self._busy:
+                await self._serve(waiting[0])
+            await self._scorer.publish_best()
             await asyncio.sleep(_POLL)
+
+    async def _serve(self, name: str) -> None:
+        try:
+            description = await self._mailbox.read(name)
+        except SandboxDown:
+            return  # it will still be waiting when the sandbox is back
+        ok = False
+        text = _say("over")
+        with suppress(CutOff):
+            closing = deadline.reaches(self._log.run_state, deadline.CLOSING)
+            ok, text = await run_until(closing, self._answer(description))
+        self._mailbox.answer(name, ok, self._log.journal.redact(text))
 
     async def wait_idle(self) -> None:
         """Wait out the scoring under way, if there is one, and let `score` print its result."""
         if self._busy.locked():
             async with self._busy:
-                with suppress(CutOff):
-                    await run_until(after(_TIME_TO_COLLECT), when(self._mailbox.is_collected)())
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_TIME_TO_COLLECT):
+                        while not await self._mailbox.is_collected():
+                            await asyncio.sleep(_POLL)
                 await asyncio.sleep(_TIME_TO_EXIT)
 
     async def time_out(self, seconds: float) -> None:
         """Return when a command has had `seconds`, counted afresh after any `wait-for` in it."""
         await asyncio.sleep(seconds)
-        while (left := max(seconds, _WAIT_HEARTBEAT) - self._mailbox.seconds_since_wait()) > 0:
+        patience = max(seconds, _WAIT_HEARTBEAT)
+        while (left := patience - await self._mailbox.seconds_since_wait()) > 0:
             await asyncio.sleep(left)
         await self.wait_idle()
 

@@ -82,7 +82,8 @@ class SandboxFactory:
             on_start, self.retry_while_down, network.on_host, network.on_relay_failure, on_output
         )
         secrets = self._log.journal.secret_values
-        return self._backend.sandbox(replace(config, secrets=secrets), hooks)
+        exclude = self._log.task.snapshots.exclude
+        return self._backend.sandbox(replace(config, secrets=secrets, exclude=exclude), hooks)
 
     def temporary_config(self, name: str, image: str, network: Network) -> SandboxConfig:
         return SandboxConfig(f"{name}-{self._log.number}", image, None, network)

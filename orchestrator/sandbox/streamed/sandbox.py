@@ -1,0 +1,151 @@
+"""The operations of a sandbox that differ when it shares no folder with this machine."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+from weakref import WeakValueDictionary
+
+from orchestrator.sandbox.base import RunIdentity, SandboxConfig, SandboxHooks
+from orchestrator.sandbox.mounted.runtime import Runtime, workspace_on_host
+from orchestrator.sandbox.mounted.sandbox import MountedBackend, MountedSandbox
+from orchestrator.sandbox.streamed.containers import Containers, workspace_name
+from orchestrator.sandbox.streamed.remote_folder import RemoteFolder
+from orchestrator.sandbox.streamed.runtime import SidecarLink, StreamedRuntime
+from orchestrator.sandbox.streamed.workspace import WorkspaceCopy
+from orchestrator.snapshots.mirror import Mirror
+from orchestrator.snapshots.snapshots import Snapshots
+from orchestrator.support.aio import in_thread
+from orchestrator.task.sections.sandbox.spec import SandboxSpec
+
+T = TypeVar("T")
+
+
+class StreamedBackend(MountedBackend):
+    """Makes streamed sandboxes on any engine that can provide `Containers`."""
+
+    def __init__(
+        self,
+        spec: SandboxSpec,
+        owner: RunIdentity,
+        containers: Callable[[SandboxConfig], Containers],
+    ) -> None:
+        super().__init__(spec, owner)
+        self._containers = containers
+        self._links: defaultdict[str, SidecarLink] = defaultdict(SidecarLink)  # by sandbox
+        self._copies: dict[str, WorkspaceCopy] = {}  # by workspace
+        # The agent's sandbox on each workspace.
+        self.residents: WeakValueDictionary[Path, StreamedRuntime] = WeakValueDictionary()
+
+    def runtime(self, config: SandboxConfig) -> StreamedRuntime:
+        owner = self.owner
+        name = workspace_name(config, owner)
+        if name not in self._copies:
+            folder = workspace_on_host(config, owner)
+            self._copies[name] = WorkspaceCopy(folder, owner.store / f"{name}.volume")
+        link = self._links[config.name]
+        spec = config.spec or self.spec
+        containers = self._containers(config)
+        return StreamedRuntime(config, spec, owner, containers, link, self._copies[name])
+
+    def files(self, runtime: Runtime) -> RemoteFolder:
+        return RemoteFolder(self._links[runtime.config.name].current)
+
+    def sandbox(
+        self, config: SandboxConfig, hooks: SandboxHooks | None = None
+    ) -> "StreamedSandbox":
+        sandbox = StreamedSandbox(self, config, hooks)
+        if config.resident:
+            self.residents[sandbox.runtime.workspace] = sandbox.runtime
+        return sandbox
+
+
+class StreamedSandbox(MountedSandbox):
+    """Implements `Sandbox`. An operation that needs the link waits for it, as `ready` does."""
+
+    runtime: StreamedRuntime
+    _backend: StreamedBackend
+
+    async def put_file(self, name: str, data: bytes | BinaryIO, protected: bool = False) -> str:
+        put = super().put_file
+        start = 0 if isinstance(data, bytes) else data.tell()
+
+        def attempt() -> Awaitable[str]:
+            if not isinstance(data, bytes):
+                data.seek(start)
+            return put(name, data, protected)
+
+        return await self._when_linked(attempt)
+
+    async def put_folder(self, name: str, folder: Path) -> str:
+        await self._hooks.retry(partial(in_thread, self.runtime.put_folder, f"bin/{name}", folder))
+        return f"{self.control}/bin/{name}"
+
+    async def open_log(self, name: str) -> Callable[[int], Awaitable[bytes]]:
+        return await self._when_linked(partial(super().open_log, name))
+
+    async def wipe(self) -> None:
+        await self._when_linked(super().wipe)
+
+    async def snapshot(self, snapshots: Snapshots) -> tuple[str, list[str]]:
+        on_workspace = [self._backend.residents.get(self.runtime.workspace), self.runtime]
+        skipped = []
+        # With none that has started, the last one to be removed brought the copy up to date.
+        if runtime := next((x for x in on_workspace if x and x.folder.exists()), None):
+            skipped = await self._hooks.retry(partial(in_thread, runtime.pull, snapshots.exclude))
+        tree, unreadable = await super().snapshot(snapshots)
+        return tree, [*skipped, *unreadable]
+
+    async def start_early(self) -> None:
+        if await in_thread(lambda: self.runtime.can_start_early):
+            await in_thread(self.runtime.start_without_files)
+
+    async def pause(self) -> None:
+        self.close()
+        await in_thread(self._pause)
+
+    def _pause(self) -> None:
+        runtime = self.runtime
+        try:
+            runtime.freeze()
+            if self._has_run:
+                runtime.pull(self.config.exclude)
+                runtime.copy.note_pause()
+        finally:
+            runtime.link.close()
+
+    async def remove(self) -> None:
+        runtime = self.runtime
+        is_the_runs = self.config.workspace is not None
+        if is_the_runs and self._has_run:
+            self.close()
+            await in_thread(runtime.freeze)  # or its jobs could write more files
+            await in_thread(runtime.pull, () if self.config.resident else self.config.exclude)
+        await super().remove()
+        if is_the_runs and self.config.resident:  # after a setup, the agent's sandbox needs it
+            await in_thread(self._delete_volume)
+
+    async def destroy(self) -> None:
+        await super().destroy()
+        await in_thread(self._delete_volume)
+
+    def _delete_volume(self) -> None:
+        self.runtime.copy.forget()
+        self.runtime.containers.delete_workspace()
+
+    async def _change_workspace(self, change: Callable[[Path], T]) -> T:
+        self.close()  # the next channel starts by pushing the change
+        await in_thread(self.runtime.copy.become_original)
+        return await super()._change_workspace(change)
+
+    def _new_mirror(self) -> Mirror:
+        return Mirror(hides_reads=False)  # only we read it, and the sidecar resets the volume
+
+    async def _when_linked(self, operation: Callable[[], Awaitable[T]]) -> T:
+        async def attempt() -> T:
+            await in_thread(self.runtime.reach_sidecar)
+            return await operation()
+
+        result: T = await self._hooks.retry(attempt)
+        return result
