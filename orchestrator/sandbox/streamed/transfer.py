@@ -6,7 +6,6 @@ file's come its pieces, and then their length and hash. A file gets its name onl
 
 import errno
 import hashlib
-import io
 import os
 import stat
 import struct
@@ -15,14 +14,14 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from orchestrator.sandbox.streamed import messages
 from orchestrator.sandbox.streamed.tree import UNREADABLE, Stamp, stamp_of, visit
 from orchestrator.support.file_times import is_settled
 from orchestrator.support.files import open_regular, permitted
 
-Stream = io.IOBase
+Stream = Any  # a socket's makefile, which reads all that it is asked for
 
 _PIECE_HEADER = struct.Struct("!QI")  # offset, length; the last has the whole length, and 0
 _PIECE = 1 << 20
@@ -31,7 +30,7 @@ _OUT_OF_SPACE = (errno.ENOSPC, errno.EDQUOT)
 _PARTIAL = b".orchestrate-partial-"
 
 
-class Copied(NamedTuple):
+class ReceivedEntry(NamedTuple):
     """What is known of one entry that both trees have."""
 
     sender: Stamp | None  # None if it could change without that showing
@@ -129,7 +128,7 @@ def receive(
     known: Mapping[str, str],
     stream: Stream,
     owner: tuple[int, int] | None = None,
-) -> Iterator[tuple[str, Copied | None]]:
+) -> Iterator[tuple[str, ReceivedEntry | None]]:
     """Yields each path once it is written; with None, if it could not be read or written.
 
     One that has gone meanwhile is deleted, and not yielded. Raises DamagedStream, OSError.
@@ -160,7 +159,7 @@ def receive(
             yield path, None
         else:
             digest = known[path] if is_same else content.digest
-            yield path, Copied(stamp if is_sure else None, own, digest)
+            yield path, ReceivedEntry(stamp if is_sure else None, own, digest)
 
 
 class _Content:
@@ -192,7 +191,7 @@ class _Content:
     def _read(self, size: int) -> bytes:
         with suppress(OSError):
             if len(data := self._stream.read(size)) == size:
-                return data
+                return bytes(data)
         raise DamagedStream(f"it ended in the middle of {self._path!r}")
 
 
