@@ -11,7 +11,7 @@ from tests.servers import kubernetes as server
 
 NAMESPACE = "research"
 MANUAL = Path(__file__).parents[2] / "docs" / "kubernetes.md"
-ON_POD = {"kind": "kubernetes", "image": server.IMAGE}
+ON_POD = {"kind": "kubernetes", "image": server.IMAGE, "start_timeout": "2m"}
 
 
 def manuals_yaml(containing):
@@ -67,7 +67,7 @@ def evict(cluster, pod):
 class PodYard(Yard):
     def __init__(self, cluster, folder):
         super().__init__(SimpleNamespace(param="kubernetes"), folder)
-        self.spec = ON_POD
+        self.spec = dict(ON_POD)
         self.cluster = cluster
         self._volumes = {}
 

@@ -148,7 +148,7 @@ def cluster(docker, debian_image, busybox_image):
         stack.enter_context(_cgroup(folder.name))
         stack.enter_context(_namespaces(made, script))
         eventually(made.ctr, "version")
-        made.load(docker, busybox_image, _PAUSE, 'CMD ["sleep", "999999"]')
+        made.load(docker, busybox_image, _PAUSE, 'CMD ["/bin/sleep", "999999"]')
         made.load(docker, debian_image, IMAGE)
         eventually(made.kubectl, "wait", "--for=condition=Ready", "node/localhost", "--timeout=5s")
         eventually(made.kubectl, "get", "serviceaccount", "default")

@@ -130,7 +130,9 @@ class PodContainers:
         return str(claim["metadata"]["uid"])
 
     def exec_in_sidecar(self, command: Sequence[str]) -> Pipes:
-        return self._pods.cluster.exec(self.name, SIDECAR, command).pipes()
+        # containerd ends a program's input once its standard error is closed, so keep a copy open.
+        holding = ["/bin/sh", "-c", 'exec "$@" 9>&2', "sh", *command]
+        return self._pods.cluster.exec(self.name, SIDECAR, holding).pipes()
 
     def start(self) -> StartResult:
         # A new pod is never made here, since its sidecar would have none of our scripts.

@@ -93,20 +93,20 @@ def _why_pending(cluster: Cluster, pod: Manifest) -> str:
         condition["message"]
         for condition in pod["status"].get("conditions", [])
         if condition["type"] == "PodScheduled" and condition.get("message")
-    ] or _latest_event(cluster, pod)
+    ] or _latest_events(cluster, pod)
     for name in claims_of(pod):
         claim = cluster.get("persistentvolumeclaims", name)
         if claim and claim["status"].get("phase") == "Pending":
-            reasons += _latest_event(cluster, claim)
+            reasons += _latest_events(cluster, claim)
     return one_line("; ".join(x.rstrip(". ") for x in reasons), 700) or "it is Pending"
 
 
-def _latest_event(cluster: Cluster, subject: Manifest) -> list[str]:
+def _latest_events(cluster: Cluster, subject: Manifest) -> list[str]:
     with suppress(SandboxDown):  # we may not be allowed to read events
         about = f"involvedObject.uid={subject['metadata']['uid']}"
         events = cluster.find("events", fieldSelector=about)
         events.sort(key=lambda event: event.get("lastTimestamp") or "")
-        return [event.get("message", "") for event in events[-1:]]
+        return [event.get("message", "") for event in events[-2:]]
     return []
 
 

@@ -39,6 +39,11 @@ _RUN_AS = (
 )
 
 
+def as_user(user: str | None) -> str:
+    """The start of a command line, after which root runs the rest as that user."""
+    return _RUN_AS.format(shlex.quote(user), control=CONTROL) if user else ""
+
+
 class SidecarLink:
     """The one connection that all views of a sandbox share."""
 
@@ -158,8 +163,7 @@ class StreamedRuntime:
             script += "".join(map(_LINK_COMMAND.format, runtime.AGENT_COMMANDS))
         if self.user and not self.config.bare:
             script += f"{shlex.join(['sh', '-c', runtime.CHOWN_TO_USER, self.user])}; "
-        as_user = _RUN_AS.format(shlex.quote(self.user), control=CONTROL) if self.user else ""
-        script += f"exec {as_user}/bin/sh {CONTROL}/bin/channel"
+        script += f"exec {as_user(self.user)}/bin/sh {CONTROL}/bin/channel"
         _, stream = self.link.current().open_stream(Sidecar.connect)
         with stream:
             try:

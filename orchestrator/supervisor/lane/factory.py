@@ -40,12 +40,16 @@ class SandboxFactory:
 
     async def find_image(self, spec: SandboxSpec | None = None) -> str:
         """Find, pull or build it, saying so as it goes. By default it is the task's."""
+        return await in_thread(self._backend.image, self._teller(), spec)
+
+    def _teller(self) -> Callable[[str], None]:
+        """Journals what another thread is busy with."""
         loop = asyncio.get_running_loop()
 
         def tell(what: str) -> None:
             loop.call_soon_threadsafe(self._log.record, e.Busy(what))
 
-        return await in_thread(self._backend.image, tell, spec)
+        return tell
 
     async def scorers_image(self) -> str | None:
         """Its own, if it has one. Pinned, or an edited Dockerfile would change the grader."""
@@ -79,7 +83,7 @@ class SandboxFactory:
             live_output.publish(self._log.folder, config.name, command, latest, mask)
 
         hooks = SandboxHooks(
-            on_start, self.retry_while_down, network.on_host, network.on_relay_failure, on_output
+            on_start, self.retry_while_down, network.on_host, network.on_relay_failure, on_output, self._teller()
         )
         secrets = self._log.journal.secret_values
         exclude = self._log.task.snapshots.exclude
