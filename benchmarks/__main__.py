@@ -8,6 +8,7 @@ from benchmarks.rig import rig
 PARTS = {
     "side_by_side": "side_by_side",
     "resets": "scale",
+    "streamed": "streamed",
     "small_things": "scale",
     "many_runs": "scale",
     "long_night": "scale",

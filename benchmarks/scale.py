@@ -11,6 +11,8 @@ from pathlib import Path
 
 from benchmarks.rig import HERE, LINES, ORCHESTRATE, Rig, heading, row
 
+CHANGE_ONE_FILE = "head -c 4096 /dev/urandom > 7/700.txt"
+
 
 def _events(run: Path, *types: str) -> list[dict]:
     with (run / "journal.jsonl").open() as journal:
@@ -25,7 +27,8 @@ def _store_mb(folder: Path) -> float:
     )
 
 
-def resets(rig: Rig) -> None:
+def many_files(rig: Rig) -> Path:
+    """A repository of 20,000 files of 4 kB."""
     source = rig.folder()
     for n in range(20_000):
         (source / str(n // 100)).mkdir(exist_ok=True)
@@ -45,12 +48,15 @@ def resets(rig: Rig) -> None:
     ]
     for words in (["init"], ["add", "-A"], ["commit", "-m", "b"], ["gc"]):
         subprocess.run([*git, *words], capture_output=True, check=True)
-    task = {"workspace": str(source), "reset": {"steps": 2}}
-    change = "head -c 4096 /dev/urandom > 7/700.txt"
-    short = rig.run(rig.script(change), budget={"steps": 2}, **task)
-    long = rig.run(rig.script(change, note_delay=2), budget={"steps": 22}, **task)
+    return source
+
+
+def resets(rig: Rig) -> None:
+    task = {"workspace": str(many_files(rig)), "reset": {"steps": 2}}
+    short = rig.run(rig.script(CHANGE_ONE_FILE), budget={"steps": 2}, **task)
+    long = rig.run(rig.script(CHANGE_ONE_FILE, note_delay=2), budget={"steps": 22}, **task)
     gaps = long.gaps("note")
-    instant = rig.run(rig.script(change), budget={"steps": 22}, **task).gaps("note")
+    instant = rig.run(rig.script(CHANGE_ONE_FILE), budget={"steps": 22}, **task).gaps("note")
     heading("20,000 files of 4 kB", "measured")
     row(
         "a reset after a note of 2 s: median, and slowest of 10",

@@ -43,3 +43,9 @@ def lab(tmp_path, monkeypatch):
 def in_docker(debian_image):
     """The `sandbox` of a task."""
     return {"kind": "docker", "image": debian_image}
+
+
+@pytest.fixture
+def streamed(in_docker):
+    """The `sandbox` of a task that shares no folder with its container."""
+    return in_docker | {"transport": "stream"}

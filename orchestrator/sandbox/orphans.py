@@ -1,4 +1,4 @@
-"""Finds what runs have left on this machine: containers, saved images and local processes."""
+"""Finds what runs have left on this machine: containers, volumes, images and local processes."""
 
 import os
 import tempfile
@@ -18,6 +18,7 @@ from orchestrator.journal.reader import replay
 from orchestrator.sandbox.base import RunIdentity
 from orchestrator.sandbox.docker import client as docker_client
 from orchestrator.sandbox.docker.container import CONFINED, SAVED
+from orchestrator.sandbox.docker.volumes import fetch_and_remove
 from orchestrator.sandbox.local.moves import end_marked, former_markers, list_local
 from orchestrator.sandbox.mounted.runtime import chown_script
 from orchestrator.sandbox.origins import Origin, find_folder, mounted_from
@@ -28,12 +29,12 @@ _LONGEST_CHOWN = 600  # seconds
 
 @dataclass(frozen=True)
 class Orphan:
-    """One container, saved image or local sandbox."""
+    """One container, volume, saved image or local sandbox."""
 
     run: Path  # the folder of the run that made it: where that is now, or else where it was
     what: str
     remove: Callable[[], None]
-    is_stranded: bool = False  # a container whose run is no longer in the folder that made it
+    is_stranded: bool = False  # its run is no longer in the folder that made it
 
 
 def find_orphans(runs: Sequence[RunFolder]) -> list[Orphan]:
@@ -67,6 +68,7 @@ def _in_docker(nearby: Sequence[RunFolder] = ()) -> list[Orphan]:
         return []
     with docker_client.reaching_engine():
         containers, images = list_docker(client)
+        volumes = list_volumes(client)
     left = []
     for found, origin in containers:
         folder = find_folder(origin, nearby)
@@ -74,6 +76,11 @@ def _in_docker(nearby: Sequence[RunFolder] = ()) -> list[Orphan]:
         removal = partial(remove_container, client, found, run)
         is_stranded = folder != origin.made_in
         left.append(Orphan(run, f"container ({found['State']})", removal, is_stranded))
+    for found, origin in volumes:
+        folder = find_folder(origin, nearby)
+        run = folder or origin.made_in
+        removal = partial(fetch_and_remove, client, found, run)
+        left.append(Orphan(run, "volume", removal, folder != origin.made_in))
     for tag, origin in images:
         run = find_folder(origin, nearby) or origin.made_in
         left.append(Orphan(run, "saved image", partial(_remove_image, client, tag)))
@@ -103,6 +110,11 @@ def list_docker(
         if tag.startswith(f"{SAVED}:")
     ]
     return containers, images
+
+
+def list_volumes(client: Any, run_id: str | None = None) -> list[tuple[Any, Origin]]:
+    listed = client.api.volumes(filters={"label": docker_client.FOLDER_LABEL})["Volumes"] or []
+    return [(found, _origin(found)) for found in listed if run_id in (None, _origin(found).run_id)]
 
 
 def _origin(found: Any) -> Origin:

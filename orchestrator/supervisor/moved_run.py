@@ -15,6 +15,7 @@ async def follow_move(run: RunContext) -> None:
     moved = await in_thread(run.backend.take_over)
     in_use = {f"lane-{sandbox.log.number}": sandbox for sandbox in LaneSandboxes(run).in_use}
     is_finished = state.ended and state.ended.state == "finished"
+    replaced = []
     for old in moved:
         sandbox = in_use.get(old.name)
         if sandbox is None or old.is_replaced or is_finished:
@@ -26,6 +27,8 @@ async def follow_move(run: RunContext) -> None:
             log.record(e.SandboxSaved(await in_thread(old.save)))
         _tell_agent(sandbox)
         await in_thread(old.remove)
+        replaced.append((sandbox, earlier))
+    for sandbox, earlier in replaced:
         # Started here, since the lane would report a new sandbox as a loss of files.
         await sandbox.current.start()
         await sandbox.delete_if_unused(earlier)

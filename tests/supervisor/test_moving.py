@@ -18,7 +18,7 @@ SETUP = {"command": "echo from-setup > ~/setup", "network": False}
 LOOK = "cat ~/setup ~/later file; echo here > new"
 ALL_KEPT = "from-setup\nlater\nmine"
 NO_CREDIT = http_error(402, "No credit")
-KINDS = ["docker", "bubblewrap", "host"]
+KINDS = ["in_docker", "streamed", "bubblewrap", "host"]
 
 
 class Paused:
@@ -58,8 +58,8 @@ class Paused:
 
 @pytest.fixture
 def paused(request, lab, tmp_path):
-    kind = getattr(request, "param", "docker")
-    sandbox = request.getfixturevalue("in_docker") if kind == "docker" else {"kind": kind}
+    kind = getattr(request, "param", "in_docker")
+    sandbox = request.getfixturevalue(kind) if kind in KINDS[:2] else {"kind": kind}
     paused = Paused(lab, sandbox, f"job-in-{tmp_path}")
     assert paused.has_job
     yield paused
@@ -93,8 +93,12 @@ def test_a_moved_run_keeps_what_it_installed_and_is_told_of_its_jobs(lab, paused
     assert paused.left() == {}
 
 
-@pytest.mark.parametrize("paused", KINDS, indirect=True)
-@pytest.mark.parametrize("original_moves", [False, True])
+@pytest.mark.parametrize(
+    ("paused", "original_moves"),
+    # Only a shared folder can show where an original went.
+    [(kind, False) for kind in KINDS] + [(kind, True) for kind in KINDS if kind != "streamed"],
+    indirect=["paused"],
+)
 def test_a_copy_takes_nothing_from_the_original(lab, paused, original_moves):
     copy = paused.copy(paused.elsewhere / "copy")
     original = lab.folder.path

@@ -124,7 +124,7 @@ async def _sandbox(task: Task, runs_dir: Path, tell: Callable[[str], None]) -> s
         try:
             outcome = await shell.run("; ".join(f"command -v {t} >&- || echo {t}" for t in _TOOLS))
         finally:
-            await shell.remove()
+            await shell.destroy()
     if not outcome.ok:
         raise InputError(f"A command could not run. The image needs sh and setsid. {outcome.text}")
     lacks = f"; it lacks {', '.join(outcome.text.split())}" if outcome.text.strip() else ""

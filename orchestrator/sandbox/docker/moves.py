@@ -11,11 +11,12 @@ from orchestrator.sandbox.base import MovedSandbox, RunIdentity
 from orchestrator.sandbox.docker import client as docker_client
 from orchestrator.sandbox.docker.container import SAVED
 from orchestrator.sandbox.docker.images import label_as_own, owner_labels
+from orchestrator.sandbox.docker.volumes import fetch_and_remove
 from orchestrator.sandbox.origins import find_folder
 
 
 def take_over(client: Any, owner: RunIdentity) -> list[MovedSandbox]:
-    """Label the saved images with the run's present folder, and return its old containers."""
+    """Label the saved images with the run's present folder, and return what else it left."""
     nearby = all_runs(RunFolder(owner.folder).runs_dir)
     containers, images = orphans.list_docker(client, owner.id)
     for _, origin in containers:
@@ -44,4 +45,8 @@ def take_over(client: Any, owner: RunIdentity) -> list[MovedSandbox]:
             remove = partial(orphans.remove_container, client, found, owner.folder)
             is_replaced = f"/{owner.marker(name)}" in names
             moved.append(MovedSandbox(name, partial(save, found["Id"]), remove, is_replaced))
+    for found, origin in orphans.list_volumes(client, owner.id):
+        if origin.key != owner.key and find_folder(origin, nearby) == owner.folder:
+            fetch = partial(fetch_and_remove, client, found, owner.folder)
+            moved.append(MovedSandbox(found["Name"], None, fetch))
     return moved

@@ -1,20 +1,24 @@
 """A streamed sandbox on a Docker engine: two containers, and the volumes that they share."""
 
 import os
-import uuid
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from docker.errors import APIError, NotFound
 from docker.types import Mount
 
 from orchestrator.sandbox.base import InteractiveProcess, SandboxConfig, StartResult
-from orchestrator.sandbox.docker import client, images
+from orchestrator.sandbox.docker import images
 from orchestrator.sandbox.docker.client import reaching_engine
 from orchestrator.sandbox.docker.container import Container, DockerBackend
+from orchestrator.sandbox.docker.volumes import (
+    FIRST_IMAGE_LABEL,
+    PLACE_LABEL,
+    exec_with_pipes,
+    provide_volume,
+    remove_volume,
+)
 from orchestrator.sandbox.mounted.runtime import Pipes
 from orchestrator.sandbox.streamed import containers
 from orchestrator.sandbox.streamed.containers import Containers, Volume
@@ -22,10 +26,6 @@ from orchestrator.task.sections.sandbox.spec import SandboxSpec
 from orchestrator.task.sections.types import split_mount
 
 SIDECAR = "-sidecar"  # ends the name of its container
-# Of an image or a workspace's volume: the image in which no agent has worked.
-FIRST_IMAGE_LABEL = "orchestrate.first-image"
-_VOLUME_ID_LABEL = "orchestrate.volume-id"
-_IN_USE = 409
 
 
 class _VolumeContainer(Container):
@@ -90,27 +90,22 @@ class DockerContainers:
     def start_sidecar(self) -> str:
         volumes = containers.volumes(self._config, self.workdir)
         with reaching_engine():
-            ids = {volume.name: self._create_volume(self._name(volume)) for volume in volumes}
+            ids = {volume.name: self._provide(volume) for volume in volumes}
             config = replace(self._sidecar, image=self._first_image)
         mounts = [Mount(x.in_sidecar, self._name(x), no_copy=True) for x in volumes]
         _VolumeContainer(self._backend, config, containers.SIDECAR_COMMAND, mounts, {}).start()
         return ids.get("workspace", "")
 
-    def _create_volume(self, name: str) -> str:
-        try:
-            volume = self._api.inspect_volume(name)
-        except NotFound:
-            own = {_VOLUME_ID_LABEL: uuid.uuid4().hex, FIRST_IMAGE_LABEL: self._first_image}
-            volume = self._api.create_volume(
-                name, labels=images.owner_labels(self._backend.owner) | own
-            )
-        return volume_id(volume)
+    def _provide(self, volume: Volume) -> str:
+        owner = self._backend.owner
+        labels = images.owner_labels(owner) | {FIRST_IMAGE_LABEL: self._first_image}
+        if volume.name == "workspace" and self._config.workspace:
+            labels[PLACE_LABEL] = str(self._config.workspace.relative_to(owner.folder))
+        return provide_volume(self._api, self._name(volume), labels)
 
     def exec_in_sidecar(self, command: Sequence[str]) -> Pipes:
         with reaching_engine():
-            made = self._api.exec_create(self._plain.name + SIDECAR, list(command), stdin=True)
-            socket = client.start_exec(self._api, made["Id"])
-        return Pipes(socket, socket, client.FrameDecoder())
+            return exec_with_pipes(self._api, self._plain.name + SIDECAR, tuple(command))
 
     def start(self) -> StartResult:
         mounts = [
@@ -151,17 +146,3 @@ class DockerContainers:
 
     def delete_workspace(self) -> None:
         remove_volume(self._api, self._workspace)
-
-
-def volume_id(volume: Mapping[str, Any]) -> str:
-    return str((volume["Labels"] or {}).get(_VOLUME_ID_LABEL, ""))
-
-
-def remove_volume(api: Any, name: str) -> None:
-    """Unless it is missing, or a container has it."""
-    with reaching_engine(), suppress(NotFound):
-        try:
-            api.remove_volume(name)
-        except APIError as error:
-            if error.status_code != _IN_USE:
-                raise

@@ -43,7 +43,8 @@ module.main("{CONTROL}")
 _START = f'command -v python3 >/dev/null && exec python3 -IS -c "$0"; echo {_NO_PYTHON}'
 SERVER_COMMAND = ("/bin/sh", "-c", _START, _LOADER)
 
-PATIENCE = 30  # seconds of silence, after which the link counts as lost
+SILENCE = 30  # seconds of it, and the link counts as lost
+_LONGEST_START = 60  # seconds
 _LOST = "The connection to the sandbox was lost."
 
 
@@ -61,7 +62,7 @@ class Connection:
         self._awaited: dict[int, Future[Any]] = {}
         self._is_closing = False
         self._link = Link(
-            pipes.source, pipes.sink, pipes.decode, self._on_answer, self._on_close, PATIENCE
+            pipes.source, pipes.sink, pipes.decode, self._on_answer, self._on_close, SILENCE
         )
         self._link.start()
         self.listed: dict[str, tuple[int, ...]] = {}  # the result of the sidecar's last scan
@@ -136,7 +137,7 @@ def _load_server(pipes: Pipes) -> None:
             poll.register(pipes.sink, select.POLLOUT)
         both = select.POLLOUT if unsent and pipes.sink == pipes.source else 0
         poll.register(pipes.source, select.POLLIN | both)
-        if not (events := dict(poll.poll(PATIENCE * 1000))):
+        if not (events := dict(poll.poll(_LONGEST_START * 1000))):
             raise SandboxDown("The sandbox's sidecar does not answer.")
         if events.get(pipes.source, 0) & ~select.POLLOUT:
             try:

@@ -43,7 +43,7 @@ class StreamedBackend(MountedBackend):
         name = workspace_name(config, owner)
         if name not in self._copies:
             folder = workspace_on_host(config, owner)
-            self._copies[name] = WorkspaceCopy(folder, owner.store / f"{name}.volume")
+            self._copies[name] = WorkspaceCopy(folder, owner.store, name)
         link = self._links[config.name]
         spec = config.spec or self.spec
         containers = self._containers(config)

@@ -39,8 +39,9 @@ class _Pair(msgspec.Struct, array_like=True, gc=False):
 class WorkspaceCopy:
     """Its methods block, one at a time, and raise SandboxDown and OSError."""
 
-    def __init__(self, folder: Path, records: Path) -> None:
-        """`records` is a folder for what must outlast the supervisor."""
+    def __init__(self, folder: Path, store: Path, name: str) -> None:
+        """What must outlast the supervisor is kept in `store`, under the workspace's `name`."""
+        records = store / f"{name}.volume"
         self._folder = folder
         self._volume_file = records / "volume"  # names the one that the copy was last pushed to
         self._pairs_file = records / "pairs"  # only a cache
