@@ -31,6 +31,7 @@ def busybox_image(docker_client):
 @pytest.fixture
 def lab(tmp_path, monkeypatch):
     forget_real_providers(monkeypatch, tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))  # or `list` asks real clusters
     for name in list(os.environ):
         if name.startswith("ORCHESTRATE_"):
             monkeypatch.delenv(name)

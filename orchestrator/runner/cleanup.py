@@ -1,6 +1,6 @@
 """Which containers, images and processes belong to which run, and whether it still needs them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -13,9 +13,11 @@ from orchestrator.startup.setup_cache import SetupCache, cached_setups
 Need = Literal["running", "resumable", "moved", "cached", "none"]
 
 
-def leftovers(runs_dir: Path, anywhere: bool = False) -> dict[Path, list[Orphan]]:
+def leftovers(
+    runs_dir: Path, anywhere: bool = False, warn: Callable[[str], None] = lambda text: None
+) -> dict[Path, list[Orphan]]:
     """By the folder of a run or a cached setup in `runs_dir`, deleted and moved ones included."""
-    found = find_orphans(all_runs(runs_dir))
+    found = find_orphans(all_runs(runs_dir), warn)
     found = [orphan for orphan in found if anywhere or orphan.run.is_relative_to(runs_dir)]
     holders = [runs_dir, *(plan.parent for plan in runs_dir.glob(f"*/{COMPARISON}"))]
     setups = [setup for holder in holders for setup in cached_setups(holder)]

@@ -37,9 +37,11 @@ class Orphan:
     is_stranded: bool = False  # its run is no longer in the folder that made it
 
 
-def find_orphans(runs: Sequence[RunFolder]) -> list[Orphan]:
-    """The local sandboxes of these runs, and all that any run has left in Docker."""
-    found = _in_docker(runs)
+def find_orphans(runs: Sequence[RunFolder], warn: Callable[[str], None]) -> list[Orphan]:
+    """The local sandboxes of these runs, and all that any run has left in Docker or a cluster."""
+    from orchestrator.sandbox.kubernetes.leftovers import in_clusters  # which imports this module
+
+    found = _in_docker(runs) + in_clusters(runs, warn)
     for run in runs:
         with suppress(InputError):
             found += _on_host(run)
@@ -47,8 +49,13 @@ def find_orphans(runs: Sequence[RunFolder]) -> list[Orphan]:
 
 
 def orphans_of(run: RunFolder) -> list[Orphan]:
-    uses_images = replay(run.journal).task.sandbox.capabilities.images
-    found = _in_docker() if uses_images else _on_host(run)
+    from orchestrator.sandbox.kubernetes.leftovers import in_cluster_of
+
+    capabilities = replay(run.journal).task.sandbox.capabilities
+    if capabilities.in_cluster:
+        found = in_cluster_of(run)
+    else:
+        found = _in_docker() if capabilities.images else _on_host(run)
     return [orphan for orphan in found if orphan.run == run.path]
 
 

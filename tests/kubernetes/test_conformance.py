@@ -14,9 +14,18 @@ LEFT_OUT = {
     "test_five_gigabytes_of_output_take_little_disk",  # it looks into a mounted folder
 }
 
-for module in (test_conformance, test_jobs):
-    for name, test in vars(module).items():
-        if name.startswith("test_") and name not in LEFT_OUT:
-            # A copy has none of the marks that choose other kinds.
-            globals()[name] = FunctionType(test.__code__, test.__globals__, name)
-del test
+
+def on_pod(test):
+    """A copy without the marks that choose other kinds, or `make test-slow`."""
+    copy = FunctionType(test.__code__, test.__globals__, test.__name__)
+    marks = getattr(test, "pytestmark", [])
+    copy.pytestmark = [x for x in marks if x.name == "parametrize" and x.args[0] != "yard"]
+    return copy
+
+
+globals().update(
+    (name, on_pod(test))
+    for module in (test_conformance, test_jobs)
+    for name, test in vars(module).items()
+    if name.startswith("test_") and name not in LEFT_OUT
+)

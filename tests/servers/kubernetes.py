@@ -23,7 +23,7 @@ PROGRAMS = CACHE / "conda" / "bin"
 LOOPBACK_PLUGIN = CACHE / "debian" / "usr" / "lib" / "cni" / "loopback"
 VERSION = "1.34"
 IMAGE = "localhost/orchestrate-test:1"
-_PAUSE = "localhost/orchestrate-test-pause:1"
+PAUSE = "localhost/orchestrate-test-pause:1"
 _VOLUMES = Path("/tmp/hostpath_pv")  # where the controller's own provisioner makes them
 
 # It reports an address that it never makes.
@@ -148,7 +148,7 @@ def cluster(docker, debian_image, busybox_image):
         stack.enter_context(_cgroup(folder.name))
         stack.enter_context(_namespaces(made, script))
         eventually(made.ctr, "version")
-        made.load(docker, busybox_image, _PAUSE, 'CMD ["/bin/sleep", "999999"]')
+        made.load(docker, busybox_image, PAUSE, 'CMD ["/bin/sleep", "999999"]')
         made.load(docker, debian_image, IMAGE)
         eventually(made.kubectl, "wait", "--for=condition=Ready", "node/localhost", "--timeout=5s")
         eventually(made.kubectl, "get", "serviceaccount", "default")
@@ -214,7 +214,7 @@ def _configure(made):
     }
     for name, content in files.items():
         (folder / name).write_text(json.dumps(content))
-    (folder / "containerd.toml").write_text(_CONTAINERD.format(folder=folder, pause=_PAUSE))
+    (folder / "containerd.toml").write_text(_CONTAINERD.format(folder=folder, pause=PAUSE))
     shutil.copy(LOOPBACK_PLUGIN, folder / "cni")
     (folder / "cni" / "none").write_text(_NO_NETWORK)
     (folder / "cni" / "none").chmod(0o755)

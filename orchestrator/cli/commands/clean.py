@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.options import RunsDir, locate
-from orchestrator.cli.ui.console import complain, say
+from orchestrator.cli.ui.console import complain, say, warn
 from orchestrator.errors import InputError
 from orchestrator.support.text import one_line
 
@@ -38,9 +38,9 @@ def clean(
         return
     if run:
         only = locate(run, runs_dir).path
-        found = {path: xs for path, xs in leftovers(only.parent).items() if path == only}
+        found = {path: xs for path, xs in leftovers(only.parent, warn=warn).items() if path == only}
     else:
-        found = leftovers(load_settings(runs_dir).runs_dir.resolve(), everywhere)
+        found = leftovers(load_settings(runs_dir).runs_dir.resolve(), everywhere, warn)
     for path, items in found.items():
         needed = need(path, items)
         name = one_line(setup_name(path) or path.name)

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from orchestrator.cli.options import AsJson, RunName, RunsDir, locate
-from orchestrator.cli.ui.console import complain, say, say_json, table
+from orchestrator.cli.ui.console import complain, say, say_json, table, warn
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def list_runs(as_json: AsJson = False, runs_dir: RunsDir = None) -> None:
         say_json([found.to_dict() for found in statuses.values()])
         return
 
-    kept = leftovers(root)
+    kept = leftovers(root, warn=warn)
     rows: list[tuple[str, ...]] = [
         ("run", "state", "reason", "instances", "time", "cost", "best", "keeps")
     ]

@@ -23,6 +23,10 @@ def complain(text: str) -> None:
     say(text, sys.stderr)
 
 
+def warn(text: str) -> None:
+    complain(f"warning: {text}")
+
+
 def end_with_reader() -> None:
     """For a command that only prints, unlike a run: exit quietly once the pipe is closed."""
     signal.signal(signal.SIGPIPE, lambda *_: os._exit(0))

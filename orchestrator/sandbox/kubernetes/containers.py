@@ -3,7 +3,7 @@
 import os
 import posixpath
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -22,11 +22,10 @@ from orchestrator.sandbox.kubernetes.interactive import PodProcess
 from orchestrator.sandbox.kubernetes.manifests import (
     OURS,
     SANDBOX,
-    SIDECAR,
     claim_manifest,
     pod_manifest,
 )
-from orchestrator.sandbox.kubernetes.run_pods import RunPods
+from orchestrator.sandbox.kubernetes.run_pods import RunPods, Tell, ignore
 from orchestrator.sandbox.mounted.runtime import Pipes
 from orchestrator.sandbox.streamed.containers import Containers, volumes, workspace_name
 from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE
@@ -34,9 +33,7 @@ from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE
 _PROGRESS = "orchestrate/progress"  # an annotation, which nothing in the pod can change
 
 # A cluster can change a pod as it admits it. Signal no process that is not the sandbox's own.
-_OWN_PROCESSES = (
-    'read -r init </proc/1/cmdline; case $init in *"${0%/*}"*) ;; *) exit 1 ;; esac; '
-)
+_OWN_PROCESSES = 'read -r init </proc/1/cmdline; case $init in *"${0%/*}"*) ;; *) exit 1 ;; esac; '
 # It first prints the processes that were stopped already, and so must stay stopped afterwards.
 _FREEZE = (
     'for file in /proc/[0-9]*/stat; do read -r line <"$file" && '
@@ -74,7 +71,7 @@ class PodContainers:
     def __init__(self, pods: RunPods, config: SandboxConfig) -> None:
         self.name = pods.owner.marker(config.name)
         self.claim = pods.owner.marker(workspace_name(config, pods.owner))
-        self.on_wait: Callable[[str], None] = lambda why: None
+        self.on_wait: Tell = ignore
         self._pods = pods
         self._config = config
         self._spec = config.spec or pods.spec
@@ -125,14 +122,14 @@ class PodContainers:
                 raise SandboxDown(f"The volume claim {self.claim} is still being deleted.")
             claim = None
         if claim is None:
-            wanted = claim_manifest(self.claim, self._pods.owner, self._spec)
+            wanted = claim_manifest(
+                self.claim, self._pods.owner, self._spec, self._base, self._config.workspace
+            )
             claim = self._pods.create("persistentvolumeclaims", wanted)
         return str(claim["metadata"]["uid"])
 
     def exec_in_sidecar(self, command: Sequence[str]) -> Pipes:
-        # containerd ends a program's input once its standard error is closed, so keep a copy open.
-        holding = ["/bin/sh", "-c", 'exec "$@" 9>&2', "sh", *command]
-        return self._pods.cluster.exec(self.name, SIDECAR, holding).pipes()
+        return self._pods.exec_in_sidecar(self.name, command)
 
     def start(self) -> StartResult:
         # A new pod is never made here, since its sidecar would have none of our scripts.

@@ -1,20 +1,23 @@
 """Finds the pods, claims, policies and layers that runs have left, and nothing else."""
 
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder, all_runs
-from orchestrator.sandbox.base import MovedSandbox, SandboxDown
+from orchestrator.journal.reader import replay
+from orchestrator.sandbox.base import MovedSandbox, RunIdentity, SandboxDown
 from orchestrator.sandbox.kubernetes import layers, locations
 from orchestrator.sandbox.kubernetes.cluster import Cluster, Location, Manifest, Resource, locate
 from orchestrator.sandbox.kubernetes.containers import has_files
 from orchestrator.sandbox.kubernetes.manifests import (
+    COPY_PLACE,
     MADE_BY,
     OURS,
+    READER_IMAGE,
     RUN_FOLDER,
     RUN_KEY,
     SANDBOX,
@@ -24,6 +27,8 @@ from orchestrator.sandbox.kubernetes.pod import delete_pod
 from orchestrator.sandbox.kubernetes.run_pods import RunPods
 from orchestrator.sandbox.origins import Origin, find_folder
 from orchestrator.sandbox.orphans import Orphan
+from orchestrator.sandbox.streamed.connection import SERVER_COMMAND, Connection
+from orchestrator.sandbox.streamed.workspace import WorkspaceCopy
 from orchestrator.support.files import remove
 
 # In the order in which they can be deleted.
@@ -49,8 +54,25 @@ class _Found:
     def delete(self) -> None:
         if self.resource == "pods":
             delete_pod(self.cluster, self.name)
-        else:
-            self.cluster.delete(self.resource, self.name)
+            return
+        if self.folder and COPY_PLACE in self.manifest["metadata"]["annotations"]:
+            self._fetch_workspace(RunFolder(self.folder))
+        self.cluster.delete(self.resource, self.name)
+
+    def _fetch_workspace(self, run: RunFolder) -> None:
+        """After a crash, a claim has work that the run's folder lacks."""
+        notes = self.manifest["metadata"]["annotations"]
+        volume = self.manifest["metadata"]["uid"]
+        name = self.name.removeprefix(f"orchestrate-{self.origin.key}-")
+        copy = WorkspaceCopy(run.path / notes[COPY_PLACE], run.sandboxes, name)
+        if copy.is_older_than(volume):
+            state = replay(run.journal)
+            pods = RunPods(state.task.sandbox, RunIdentity.of(run, state))
+            with pods.small_pod(notes[READER_IMAGE], self.name) as reader:
+                pipes = pods.exec_in_sidecar(reader["metadata"]["name"], SERVER_COMMAND)
+                with closing(Connection(pipes)) as connection:
+                    copy.pull(connection, volume)
+            copy.forget()
 
     def as_orphan(self) -> Orphan:
         what = _WORDS[self.resource]
@@ -60,7 +82,7 @@ class _Found:
         return Orphan(self.folder or self.origin.made_in, what, self.delete, is_stranded)
 
 
-def in_clusters(runs: Sequence[RunFolder]) -> list[Orphan]:
+def in_clusters(runs: Sequence[RunFolder], warn: Callable[[str], None]) -> list[Orphan]:
     """All that any run of this user's has left, and the layers of these runs."""
     known = [*locations.of_user(), *(locations.of_run(run.sandboxes) for run in runs)]
     left = []
@@ -68,7 +90,7 @@ def in_clusters(runs: Sequence[RunFolder]) -> list[Orphan]:
         try:
             found = list(_find(Cluster(location), runs))
         except SandboxDown as error:
-            warnings.warn(f"What is left in {location} is not known. {error}", stacklevel=1)
+            warn(f"pods in {location} cannot be listed. {error}")
             continue
         if not found:
             locations.forget_if_unused(location)

@@ -4,6 +4,7 @@ import hashlib
 import os
 import socket
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from orchestrator.sandbox.base import RunIdentity
@@ -19,6 +20,9 @@ OURS = "app.kubernetes.io/managed-by=orchestrate"
 RUN_KEY = "orchestrate/key"
 RUN_FOLDER = "orchestrate/folder"
 MADE_BY = "orchestrate/made-by"
+# Of a claim: where in the run's folder its files have their copy, and an image that can fetch them.
+COPY_PLACE = "orchestrate/workspace"
+READER_IMAGE = "orchestrate/image"
 _OFFLINE = "orchestrate/offline"  # the label by which a policy selects its pod
 
 _CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"]
@@ -31,13 +35,16 @@ def this_user() -> str:
     return f"{os.getuid()}@{socket.gethostname()}"
 
 
-def claim_manifest(name: str, owner: RunIdentity, spec: SandboxSpec) -> Manifest:
+def claim_manifest(
+    name: str, owner: RunIdentity, spec: SandboxSpec, image: str, copy: Path | None
+) -> Manifest:
     wanted = {
         "accessModes": ["ReadWriteOnce"],
         "resources": {"requests": {"storage": str(spec.storage or _DEFAULT_STORAGE)}},
         **({"storageClassName": spec.storage_class} if spec.storage_class else {}),
     }
-    return {"metadata": _metadata(name, owner), "spec": wanted}
+    notes = {READER_IMAGE: image, COPY_PLACE: copy and str(copy.relative_to(owner.folder))}
+    return {"metadata": patched(_metadata(name, owner), {"annotations": notes}), "spec": wanted}
 
 
 def policy_manifest(name: str, owner: RunIdentity) -> Manifest:
@@ -106,9 +113,9 @@ def patched(original: Any, patch: Any) -> Any:
         return {key: value for key, value in merged.items() if value is not None}
     if _has_names(original) and _has_names(patch):
         items = {item["name"]: item for item in original}
-        changed = [patched(items.get(item["name"]), item) for item in patch]
-        names = {item["name"] for item in patch}
-        return [item for item in original if item["name"] not in names] + changed
+        changes = {item["name"]: item for item in patch}
+        kept = [patched(item, changes.get(name, {})) for name, item in items.items()]
+        return kept + [item for item in patch if item["name"] not in items]
     return patch
 
 

@@ -1,12 +1,13 @@
 """Makes and deletes the pods of one run, all in the namespace in which it began."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 from orchestrator.errors import InputError
-from orchestrator.sandbox.base import RunIdentity, SandboxDown
+from orchestrator.sandbox.base import WORKSPACE, RunIdentity, SandboxDown
 from orchestrator.sandbox.kubernetes import locations, pod
 from orchestrator.sandbox.kubernetes.cluster import Cluster, Manifest, Resource, locate
 from orchestrator.sandbox.kubernetes.manifests import (
@@ -16,12 +17,18 @@ from orchestrator.sandbox.kubernetes.manifests import (
     pod_manifest,
     policy_manifest,
 )
+from orchestrator.sandbox.mounted.runtime import Pipes
+from orchestrator.sandbox.streamed.containers import SIDECAR_WORKSPACE, Volume
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 Tell = Callable[[str], None]
 
 _START_TIMEOUT = 900  # seconds
 _DESCRIBE = 'echo "$(id -u):$(id -g)"; pwd; command -v python3 || :'
+
+
+def ignore(why: str) -> None:
+    """For a wait that nobody is told of."""
 
 
 @dataclass(frozen=True)
@@ -78,20 +85,35 @@ class RunPods:
         pod.delete_pod(self.cluster, name)
         self.cluster.delete("networkpolicies", name)
 
-    def inspect_image(self, image: str, tell: Tell = lambda why: None) -> ImageFacts:
-        """Have the cluster pull it, and run it for a moment in a pod that asks for nothing."""
-        if image in self._images:
-            return self._images[image]
-        name = self.owner.marker(f"image-{uuid.uuid4().hex[:8]}")
+    def exec_in_sidecar(self, name: str, command: Sequence[str]) -> Pipes:
+        # containerd ends a program's input once its standard error is closed, so keep a copy open.
+        holding = ["/bin/sh", "-c", 'exec "$@" 9>&2', "sh", *command]
+        return self.cluster.exec(name, SIDECAR, holding).pipes()
+
+    @contextmanager
+    def small_pod(
+        self, image: str, claim: str | None, tell: Tell = ignore, patch: Manifest | None = None
+    ) -> Iterator[Manifest]:
+        """One that runs for as long as the block does, without the task's resources."""
+        name = self.owner.marker(f"brief-{uuid.uuid4().hex[:8]}")
         spec = self.spec.but(cpus=None, memory=None, gpus=None)
-        manifest = pod_manifest(name, self.owner, spec, image, [], None, is_online=False)
-        as_in_image = {"name": SIDECAR, "securityContext": {"runAsUser": None, "runAsGroup": None}}
-        found = self.start(patched(manifest, {"spec": {"containers": [as_in_image]}}), tell)
+        shared = [Volume("workspace", SIDECAR_WORKSPACE, WORKSPACE, False)] if claim else []
+        manifest = pod_manifest(name, self.owner, spec, image, shared, claim, is_online=False)
+        found = self.start(patched(manifest, patch or {}), tell)
         try:
-            describing = self.cluster.exec(name, SIDECAR, ["/bin/sh", "-c", _DESCRIBE])
-            user, workdir, *python = describing.finish("run a command").splitlines()
+            yield found
         finally:
             self.delete(name)
+
+    def inspect_image(self, image: str, tell: Tell = ignore) -> ImageFacts:
+        """Have the cluster pull it, and run it for a moment."""
+        if image in self._images:
+            return self._images[image]
+        as_in_image = {"name": SIDECAR, "securityContext": {"runAsUser": None, "runAsGroup": None}}
+        with self.small_pod(image, None, tell, {"spec": {"containers": [as_in_image]}}) as found:
+            command = ["/bin/sh", "-c", _DESCRIBE]
+            describing = self.cluster.exec(found["metadata"]["name"], SIDECAR, command)
+            user, workdir, *python = describing.finish("run a command").splitlines()
         if not python:
             raise InputError(
                 f"The image {image} has no python3, which a sandbox in a cluster needs. "

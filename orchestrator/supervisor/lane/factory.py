@@ -83,7 +83,12 @@ class SandboxFactory:
             live_output.publish(self._log.folder, config.name, command, latest, mask)
 
         hooks = SandboxHooks(
-            on_start, self.retry_while_down, network.on_host, network.on_relay_failure, on_output, self._teller()
+            on_start,
+            self.retry_while_down,
+            network.on_host,
+            network.on_relay_failure,
+            on_output,
+            self._teller(),
         )
         secrets = self._log.journal.secret_values
         exclude = self._log.task.snapshots.exclude

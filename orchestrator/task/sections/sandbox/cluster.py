@@ -45,6 +45,10 @@ def _namespace(name: str) -> str:
     return name
 
 
+def _has_name(item: object) -> bool:
+    return isinstance(item, dict) and isinstance(item.get("name"), str)
+
+
 def _pod_patch(patch: dict[str, Any]) -> dict[str, Any]:
     for key, value in patch.items():
         if key not in ("metadata", "spec") or not isinstance(value, dict):
@@ -52,6 +56,9 @@ def _pod_patch(patch: dict[str, Any]) -> dict[str, Any]:
                 "this is part of a pod, so it holds only the maps `metadata` and `spec`, "
                 "as in {spec: {nodeSelector: {pool: gpu}}}"
             )
+    containers = patch.get("spec", {}).get("containers", [])
+    if not (isinstance(containers, list) and all(map(_has_name, containers))):
+        raise ValueError("spec.containers must be a list, such as [{name: sandbox}]")
     for key, why in _SHARED_WITH_OTHERS.items():
         if patch.get("spec", {}).get(key):
             raise ValueError(f"{key} is not allowed, since {why}; remove it")
