@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -65,17 +66,18 @@ async def test_a_damaged_layer_is_never_half_used_and_a_lost_pod_is_never_saved(
         await copy.save()
 
 
-async def test_a_container_that_is_restarted_gets_its_layer_again(yard, shell):
+async def test_no_command_runs_without_the_layer_after_the_container_has_died(yard, shell):
     await text_of(shell, "echo from-setup > /opt/a")
     copy = yard.shell("copy", await shell.save())
-    await text_of(copy, "echo later > /opt/b; echo kept > file; touch /dev/shm/.stale")
+    await text_of(copy, "echo later > /opt/b; echo kept > file")
     pod = json.loads(yard.cluster.kubectl("get", "pod", copy.runtime.containers.name, "-o", "json"))
     status = next(x for x in pod["status"]["containerStatuses"] if x["name"] == "sandbox")
     yard.cluster.ctr("tasks", "kill", "-s", "KILL", status["containerID"].partition("//")[2])
     await until(lambda: not any(channel.is_open for channel in copy._idle))
-    assert (
-        await text_of(copy, "ls -A /opt /dev/shm | xargs; cat file") == "/dev/shm: /opt: a\nkept\n"
-    )
+    for _ in range(5):  # as a supervisor would
+        with suppress(SandboxDown):
+            await copy.ready()
+    assert await text_of(copy, "ls /opt; cat file") == "a\nkept\n"
     assert yard.starts == ["created"] * 3
 
 

@@ -138,6 +138,7 @@ def test_the_cluster_is_found_as_kubectl_finds_it(kubeconfig, monkeypatch):
     assert locate(None, "mine") == Location(None, "mine")
 
 
+@pytest.mark.slow
 def test_a_cluster_that_is_down_fails_a_run_and_only_warns_a_list(lab, kubeconfig):
     owner = RunIdentity("1234abcd", lab.root, lab.root / "store")
     with pytest.raises(InputError, match="does not answer for namespace team of lab"):

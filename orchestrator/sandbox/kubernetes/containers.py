@@ -40,14 +40,12 @@ _FREEZE = (
     'case ${line##*) } in T*) echo "${line%% *}" ;; esac; done; kill -STOP -1; exit 0'
 )
 _THAW = 'kill -CONT -1; [ $# -eq 0 ] || kill -STOP "$@"; exit 0'
-# /dev/shm is a volume, so it outlasts the container. It records that the entrypoint has run.
-_EMPTY_SHARED_MEMORY = "rm -rf /dev/shm/* /dev/shm/.[!.]*; exit 0"
+_KILL = "kill -9 -1; rm -rf /dev/shm/* /dev/shm/.[!.]*; exit 0"  # as a restart would
 
 
 class _Progress(msgspec.Struct):
-    """What we have done to the sandbox's container since it started."""
+    """What we have done to the sandbox since it was given its layer."""
 
-    container: str  # its id. It has the image's layer, which a restart of it loses.
     frozen: list[str] | None = None  # if it is frozen: the processes that were stopped before
     was_killed: bool = False
 
@@ -56,9 +54,7 @@ def _progress_of(found: Manifest | None) -> _Progress | None:
     """None unless the sandbox runs, and has all its files."""
     if not (found and pod.is_running(found) and _PROGRESS in found["metadata"]["annotations"]):
         return None
-    progress = msgspec.json.decode(found["metadata"]["annotations"][_PROGRESS], type=_Progress)
-    is_current = progress.container == pod.container_status(found, SANDBOX)["containerID"]
-    return progress if is_current else None
+    return msgspec.json.decode(found["metadata"]["annotations"][_PROGRESS], type=_Progress)
 
 
 def has_files(found: Manifest | None) -> bool:
@@ -136,18 +132,17 @@ class PodContainers:
         found = self._pods.wait_until_running(self.name, self.on_wait)
         progress = _progress_of(found)
         if progress is None:
-            self._lay_out_files()
-            self._record(_Progress(pod.container_status(found, SANDBOX)["containerID"]))
+            self._apply_layer()
+            self._record(_Progress())
             return "created"
         if progress.frozen is not None:
             self._run("continue its jobs", _OWN_PROCESSES + _THAW, *progress.frozen)
-        if progress != (running := _Progress(progress.container)):
-            self._record(running)
+        if progress != _Progress():
+            self._record(_Progress())
         return "restarted" if progress.was_killed else "running"
 
-    def _lay_out_files(self) -> None:
+    def _apply_layer(self) -> None:
         try:
-            self._run("start", _EMPTY_SHARED_MEMORY)
             if layer := layers.layer_of(self._config.image, self._pods.owner):
                 layers.apply_layer(self._pods.cluster, self.name, layer)
         except SandboxDown:
@@ -188,10 +183,10 @@ class PodContainers:
                 self._record(msgspec.structs.replace(progress, frozen=stopped))
 
     def kill(self) -> None:
-        if progress := _progress_of(self._pods.cluster.get("pods", self.name)):
-            self._record(_Progress(progress.container, was_killed=True))
+        if has_files(self._pods.cluster.get("pods", self.name)):
+            self._record(_Progress(was_killed=True))
             try:
-                self._run("end its jobs", f"{_OWN_PROCESSES}kill -9 -1; {_EMPTY_SHARED_MEMORY}")
+                self._run("end its jobs", _OWN_PROCESSES + _KILL)
             except SandboxDown:  # it has no room for even that
                 self.stop()
 

@@ -98,7 +98,12 @@ def pod_manifest(
     stays = {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}}
     pod = patched({"metadata": stays, "spec": wanted}, spec.pod or {})
     offline = {"labels": {_OFFLINE: None if is_online else _label_for(name)}}
-    return dict(patched(pod, {"metadata": patched(_metadata(name, owner), offline)}))
+    # A restarted container would lack its layer, while the pod's status still showed the old one.
+    fixed = {
+        "metadata": patched(_metadata(name, owner), offline),
+        "spec": {"restartPolicy": "Never"},
+    }
+    return dict(patched(pod, fixed))
 
 
 def is_offline(pod: Manifest) -> bool:

@@ -11,7 +11,12 @@ from orchestrator.support.text import one_line
 from orchestrator.support.units import format_duration
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
-_START_FAILURES = ("CrashLoopBackOff", "CreateContainerConfigError", "RunContainerError")
+_START_FAILURES = (
+    "CreateContainerConfigError",
+    "RunContainerError",
+    "StartError",
+    "ContainerCannotRun",
+)
 _LONGEST_DELETION = 90  # seconds
 _QUIET_WAIT = 5  # seconds before a wait is worth a message
 
@@ -29,38 +34,38 @@ def is_running(pod: Manifest) -> bool:
     return all("running" in container_status(pod, x).get("state", {}) for x in (SANDBOX, SIDECAR))
 
 
-def is_over(pod: Manifest) -> bool:
-    """Whether it has been evicted or deleted, and so will not run again."""
-    has_ended = pod["status"].get("phase") in ("Failed", "Succeeded")
-    return has_ended or "deletionTimestamp" in pod["metadata"]
-
-
 def container_status(pod: Manifest, name: str) -> Manifest:
     statuses = pod["status"].get("containerStatuses", [])
     return next((status for status in statuses if status["name"] == name), {})
 
 
 def failure(pod: Manifest) -> str | None:
-    """Why waiting for it to run would be of no use, with the remedy."""
+    """Why it will not run, or not run again, with any remedy."""
+    name = pod["metadata"]["name"]
     status = pod["status"]
-    if is_over(pod):
-        said = status.get("message") or "it was deleted"
-        return f"The pod {pod['metadata']['name']} has ended ({one_line(said, 300)})."
+    if "deletionTimestamp" in pod["metadata"]:
+        return f"The pod {name} has been evicted or deleted."
+    ended = []
     for each in [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]:
-        waiting = each.get("state", {}).get("waiting", {})
-        last = each.get("lastState", {}).get("terminated", {})
-        said = one_line(last.get("message") or waiting.get("message", ""), 500)
-        if waiting.get("reason") in _PULL_FAILURES:
+        state = each.get("state", {})
+        details = state.get("waiting") or state.get("terminated") or {}
+        said = one_line(details.get("message", ""), 500)
+        if details.get("reason") in _PULL_FAILURES:
             return (
                 f"The cluster cannot pull the image {each['image']} ({said}). Check sandbox.image. "
                 "An image of your own must be pushed to a registry, and a private one needs "
                 "imagePullSecrets in sandbox.pod."
             )
-        if waiting.get("reason") in _START_FAILURES:
+        if details.get("reason") in _START_FAILURES:
             return (
                 f"The pod's {each['name']} container does not start ({said}). "
                 "The image needs /bin/sh and python3, and must be allowed to run as root."
             )
+        if "terminated" in state and each["name"] in (SANDBOX, SIDECAR):
+            ended.append(f"{each['name']}: {details.get('reason')} {said}".strip())
+    if ended or status.get("phase") == "Failed":
+        why = one_line(status.get("message") or "; ".join(ended), 500)
+        return f"The pod {name} has ended ({why or 'it failed'})."
     return None
 
 
@@ -74,10 +79,10 @@ def wait_until_running(
         pod = cluster.get("pods", name)
         if pod is None:
             raise PodCannotStart(f"The pod {name} has been deleted.")
-        if is_running(pod) and not is_over(pod):
-            return pod
         if problem := failure(pod):
             raise PodCannotStart(problem)
+        if is_running(pod):
+            return pod
         if waited >= min(_QUIET_WAIT, timeout) and (why := _why_pending(cluster, pod)) != told:
             told = why
             tell(f"waiting for the pod {name}: {why}")

@@ -1,13 +1,12 @@
 """Checks the keys of a sandbox that runs in a Kubernetes cluster."""
 
-import json
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from orchestrator.task.sections.types import Words
+from orchestrator.task.sections.types import Json, Words
 
 _USE_A_VOLUME = (
     "a pod cannot see this machine's files; put them in the workspace or the image, "
@@ -62,8 +61,8 @@ def _pod_patch(patch: dict[str, Any]) -> dict[str, Any]:
     for key, why in _SHARED_WITH_OTHERS.items():
         if patch.get("spec", {}).get(key):
             raise ValueError(f"{key} is not allowed, since {why}; remove it")
-    return dict(json.loads(json.dumps(patch, default=str)))
+    return patch
 
 
 Namespace = Annotated[Words, AfterValidator(_namespace)]
-PodPatch = Annotated[dict[str, Any], AfterValidator(_pod_patch)]
+PodPatch = Annotated[dict[str, Json], AfterValidator(_pod_patch)]
