@@ -11,7 +11,14 @@ from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.redaction import secret_values
 from orchestrator.journal.state.run import RunState
-from orchestrator.sandbox.base import Backend, RunIdentity, Sandbox, SandboxConfig, SandboxDown
+from orchestrator.sandbox.base import (
+    Backend,
+    RunIdentity,
+    Sandbox,
+    SandboxConfig,
+    SandboxDown,
+    SandboxHooks,
+)
 from orchestrator.snapshots.capture import SnapshotCapture
 from orchestrator.snapshots.overlay import Overlay
 from orchestrator.snapshots.points import find_whole_point
@@ -109,7 +116,10 @@ class RunSandboxes:
                 remove(scratch)
 
         image = await in_thread(self._image_at_hand, config.image)
-        copy = self._backend.sandbox(replace(config, name=name, image=image, workspace=None))
+        copy = self._backend.sandbox(
+            replace(config, name=name, image=image, workspace=None),
+            SandboxHooks(on_wait=self._warn),
+        )
         try:
             await copy.fill_workspace(write)
             await copy.ready()

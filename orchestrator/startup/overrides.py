@@ -27,6 +27,7 @@ CHANGEABLE: dict[str, tuple[e.Effect, ...]] = {
     **dict.fromkeys(("score.target", "score.confirm", "snapshots.max_size"), ()),
     **dict.fromkeys(("setup.timeout", "setup.network", "setup.secrets"), ()),
     **dict.fromkeys(("sandbox.command_timeout", "sandbox.healthcheck.timeout"), ()),
+    "sandbox.start_timeout": (),
     "done.timeout": ("recheck",),
     "score.timeout": _RESCORE,
     **{f"score.sandbox.{key}": _RESCORE for key in MACHINE_KEYS},

@@ -127,6 +127,7 @@ class SetupReuse:
             self._setup.model_dump(mode="json", exclude={"timeout"}),
             spec.model_dump(mode="json", include={"kind", "workdir", "env", "mounts"}),
             bool(spec.gpus),
+            *([spec.pod] if spec.pod else []),
         ]
 
     async def _watched_files(self, tree: str) -> object:

@@ -7,6 +7,8 @@ import pytest
 
 import orchestrator
 from orchestrator.journal import events as e
+from orchestrator.journal.folder import RunFolder
+from orchestrator.sandbox.kubernetes import locations
 from tests.fakes import bash, http_error
 from tests.harness import SCORE, VALUE, in_turn, wait_for, working
 from tests.kubernetes.conftest import ON_POD, evict, objects
@@ -74,6 +76,7 @@ def test_a_comparison_runs_setup_once_and_its_runs_side_by_side(lab, cluster):
     comparing = lab.start("compare", task, "--jobs", 2)
     said = "".join(comparing.communicate(timeout=500))
     assert comparing.returncode == 0, said
+    assert locations.of_run(RunFolder(next(lab.runs.glob("*/runs")).parent).sandboxes)
     first, second = (path.read_text() for path in lab.runs.glob("*/runs/*/workspace/stamp"))
     assert first == second != ""
     assert objects(cluster) == []

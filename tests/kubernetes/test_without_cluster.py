@@ -1,7 +1,9 @@
 """The keys, the manifests and the errors that need no cluster."""
 
+import io
 import json
 import socket
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ from orchestrator.sandbox import backend
 from orchestrator.sandbox.base import RunIdentity
 from orchestrator.sandbox.kubernetes import locations
 from orchestrator.sandbox.kubernetes.cluster import Location, locate
+from orchestrator.sandbox.kubernetes.layers import holds_only
 from orchestrator.sandbox.kubernetes.manifests import is_offline, pod_manifest
 from orchestrator.sandbox.kubernetes.run_pods import pin
 from orchestrator.startup.preflight import warnings
@@ -119,6 +122,28 @@ def test_a_patch_keeps_its_types_and_adds_to_the_pod_without_renaming_it(lab):
 )
 def test_only_an_image_from_a_registry_is_pinned(image, pulled, pinned):
     assert pin(image, pulled) == pinned
+
+
+@pytest.mark.parametrize(
+    ("names", "is_taken"),
+    [
+        (["out/", "out/a/", "out/a/file", "out/link@"], True),
+        ([], False),
+        (["other"], False),
+        (["out/", "out/../file"], False),
+        (["out/", "/out/file"], False),
+        (["out/", "out/link@", "out/link/file"], False),
+        (["out/", "out/a/", "out/a@"], False),
+    ],
+)
+def test_an_artifact_is_taken_only_if_it_is_the_tree_that_was_asked_for(names, is_taken):
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w:gz") as tar:
+        for name in names:
+            member = tarfile.TarInfo(name.rstrip("/@"))
+            member.type = {"/": tarfile.DIRTYPE, "@": tarfile.SYMTYPE}.get(name[-1], member.type)
+            tar.addfile(member)
+    assert holds_only(data, "out") is is_taken
 
 
 def test_the_cluster_is_found_as_kubectl_finds_it(kubeconfig, monkeypatch):

@@ -167,8 +167,9 @@ class PodContainers:
                 tempfile.TemporaryFile(dir=scratch) as kept,
             ):
                 layers.download_path(cluster, source.name, whole, given)
-                keep_harmless(given, kept, whole)
-                layers.upload_tar(cluster, self.name, kept)
+                if layers.holds_only(given, posixpath.basename(whole)):
+                    keep_harmless(given, kept, whole)
+                    layers.upload_tar(cluster, self.name, kept)
 
     def save(self) -> str:
         self._require_files()

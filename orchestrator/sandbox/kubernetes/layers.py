@@ -5,6 +5,7 @@ A layer holds all that differs from the task's image, so layers are never stacke
 
 import os
 import shutil
+import tarfile
 import tempfile
 import uuid
 import zlib
@@ -76,6 +77,23 @@ def apply_layer(cluster: Cluster, pod: str, layer: Path) -> None:
 
 def download_path(cluster: Cluster, pod: str, path: str, tar: IO[bytes]) -> None:
     _download(_run_script(cluster, pod, SANDBOX, "send", path), tar, f"send {path}")
+
+
+def holds_only(tar: IO[bytes], top: str) -> bool:
+    """Whether it is a plain tree of that name. The agent's own python3 wrote it."""
+    tar.seek(0)
+    is_folder: dict[str, bool] = {}
+    try:
+        with tarfile.open(fileobj=tar) as opened:
+            for member in opened:
+                parent, _, last = member.name.rpartition("/")
+                is_inside = is_folder.get(parent) and last not in ("", ".", "..")
+                if member.name in is_folder or not (is_inside or member.name == top):
+                    return False
+                is_folder[member.name] = member.isdir()
+    except tarfile.TarError:
+        return False
+    return top in is_folder
 
 
 def upload_tar(cluster: Cluster, pod: str, tar: IO[bytes]) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 
+from orchestrator.journal.folder import RunFolder
 from orchestrator.sandbox.base import RunIdentity
 from orchestrator.sandbox.kubernetes.cluster import Location
 from orchestrator.support.files import write_whole
@@ -22,6 +23,12 @@ _KEPT_WHILE_EMPTY = 3600  # seconds; a run may be between two pods
 
 def of_run(store: Path) -> Location | None:
     return _read(store / _OF_RUN)
+
+
+def chosen_for(owner: RunIdentity) -> Location | None:
+    """Where the run began, or else the comparison that it is part of."""
+    comparison = RunFolder(owner.folder).comparison
+    return of_run(owner.store) or (of_run(RunFolder(comparison).sandboxes) if comparison else None)
 
 
 def of_user() -> list[Location]:

@@ -51,7 +51,7 @@ class RunPods:
     @cached_property
     def cluster(self) -> Cluster:
         try:
-            location = locations.of_run(self.owner.store)
+            location = locations.chosen_for(self.owner)
             return Cluster(location or locate(self.spec.context, self.spec.namespace))
         except InputError as error:
             raise SandboxDown(str(error)) from None
