@@ -1,18 +1,23 @@
-"""Reaches the Docker engine, and explains why when it cannot."""
+"""Reaches a Docker or Podman engine, and explains why when it cannot."""
 
 import os
+import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import docker
-from docker.context import ContextAPI
-from docker.errors import DockerException
+import urllib3
+from docker.constants import DEFAULT_DOCKER_API_VERSION
+from docker.errors import APIError, DockerException
 
 from orchestrator.errors import InputError
 from orchestrator.sandbox.base import SandboxDiskFull, SandboxDown
+from orchestrator.sandbox.docker.connection import EngineAdapter
+from orchestrator.support.docker_host import DockerHost, chosen_docker_host
 
 KEY_LABEL = "orchestrate.key"
 FOLDER_LABEL = "orchestrate.folder"
@@ -21,39 +26,87 @@ USER_LABEL = "orchestrate.image-user"
 WORKDIR_LABEL = "orchestrate.image-workdir"
 
 _SLOWEST_CALL = 3600  # committing a large container is one silent call
-_OTHER_SOCKETS = (
+_FIRST_CALL = 45  # longer than ssh tries to connect, so that it can say what went wrong
+# Where an engine is looked for, if the user has chosen none. Docker's come first.
+USUAL_SOCKETS = (
+    "/var/run/docker.sock",
     "$XDG_RUNTIME_DIR/docker.sock",
     "$HOME/.docker/run/docker.sock",
     "$HOME/.docker/desktop/docker.sock",
     "$XDG_RUNTIME_DIR/podman/podman.sock",
+    "/run/user/{uid}/podman/podman.sock",  # cron sets no XDG_RUNTIME_DIR
+    "/run/podman/podman.sock",
+    "$TMPDIR/podman/podman-machine-default-api.sock",
 )
 _WITHOUT_DOCKER = "To go without Docker, add --set sandbox.kind=bubblewrap (or host: no isolation)."
 
 
-def connect() -> docker.DockerClient:
-    """Raises InputError unless there is an engine that can see this machine's files."""
-    try:
-        _refuse_remote(os.environ.get("DOCKER_HOST") or _context_host())
-        client = docker.from_env(timeout=20)
-    except (DockerException, OSError) as error:
-        raise InputError(f"{_advice(error)} {_WITHOUT_DOCKER}") from None
-    client.api.timeout = _SLOWEST_CALL
-    return client
+class Engine(docker.DockerClient):
+    """A client of one engine, which also knows what kind of engine that is."""
+
+    def __init__(self, host: DockerHost) -> None:
+        # With a version it makes no request yet, so nothing goes to this address.
+        super().__init__("unix:///unused", version=DEFAULT_DOCKER_API_VERSION, timeout=_FIRST_CALL)
+        api: Any = self.api
+        api._custom_adapter = EngineAdapter(host)
+        api.mount("http+docker://", api._custom_adapter)
+        self.host = host
+        self.about: dict[str, Any] = api.version(api_version=False)
+        api._version = self.about["ApiVersion"]
+        api.timeout = _SLOWEST_CALL
+
+    @property
+    def is_podman(self) -> bool:
+        return any("Podman" in part["Name"] for part in self.about.get("Components") or ())
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """What `docker info` prints."""
+        with reaching_engine():
+            return dict(self.api.info())
+
+    @property
+    def is_rootless(self) -> bool:
+        return self._has_security_option("rootless")
+
+    @property
+    def has_selinux(self) -> bool:
+        return self._has_security_option("selinux")
+
+    @property
+    def has_cgroups(self) -> bool:
+        """Without them it can neither limit a container nor pause one."""
+        is_old = str(self.facts.get("CgroupVersion")) != "2"
+        return self.facts.get("CgroupDriver") != "none" and not (self.is_rootless and is_old)
+
+    def _has_security_option(self, name: str) -> bool:
+        options = self.facts.get("SecurityOptions") or ()
+        return any(f"name={name}" in option.split(",") for option in options)
+
+    @property
+    def description(self) -> str:
+        """Such as "rootless Podman 5.2.1 at unix:///run/user/1000/podman/podman.sock"."""
+        name = "Podman" if self.is_podman else "Docker"
+        return f"{'rootless ' * self.is_rootless}{name} {self.about['Version']} at {self.host.url}"
 
 
-def _context_host() -> str:
-    context = ContextAPI.get_context(os.environ.get("DOCKER_CONTEXT"))
-    return str(context.Host or "") if context else ""
+def connect() -> Engine:
+    """The engine that the user has chosen, or else the first that answers. Raises InputError."""
+    chosen = chosen_docker_host()
+    errors = []
+    for host in [chosen] if chosen else _usual_hosts():
+        try:
+            return Engine(host)
+        except SandboxDown as error:
+            raise InputError(str(error)) from None
+        except (DockerException, OSError, KeyError) as error:
+            errors.append(error)
+    raise InputError(f"{_advice(chosen, errors)} {_WITHOUT_DOCKER}")
 
 
-def _refuse_remote(address: str) -> None:
-    url = urlsplit(address if "://" in address else f"tcp://{address}")
-    local = url.scheme != "ssh" and url.hostname in (None, "localhost", "127.0.0.1", "::1")
-    if "unix" not in url.scheme and (not local or os.environ.get("DOCKER_TLS_VERIFY")):
-        raise InputError(
-            f"The Docker engine at {address} is remote, so it cannot mount the run's workspace. "
-            "Run orchestrate on that machine, or unset DOCKER_HOST to use a local engine."
-        )
+def _usual_hosts() -> list[DockerHost]:
+    paths = (os.path.expandvars(path.format(uid=os.getuid())) for path in USUAL_SOCKETS)
+    return [DockerHost(f"unix://{Path(path)}") for path in paths if os.path.exists(path)]
 
 
 def _is_denied(error: BaseException | None) -> bool:
@@ -62,18 +115,29 @@ def _is_denied(error: BaseException | None) -> bool:
     )
 
 
-def _advice(error: Exception) -> str:
-    if _is_denied(error):
+def _advice(chosen: DockerHost | None, errors: list[Any]) -> str:
+    if chosen and isinstance(errors[0], APIError):
+        return f"The engine at {chosen.url} refuses us: {explain(errors[0]).rstrip('.')}."
+    if not chosen and shutil.which("podman"):
+        return f"No Docker engine answers, and Podman's service is not running. {_start_podman()}"
+    if any(map(_is_denied, errors)):
         return (
             "This user may not use the Docker engine. "
             "Join the docker group and log in again, or use rootless Docker."
         )
-    sockets = [path for path in map(os.path.expandvars, _OTHER_SOCKETS) if Path(path).is_socket()]
-    if address := os.environ.get("DOCKER_HOST"):
-        return f"No Docker engine answers at DOCKER_HOST={address}. Start it, or unset that."
-    if sockets:
-        return f"No Docker engine answers at the usual place. Try DOCKER_HOST=unix://{sockets[0]}."
-    return "No Docker engine answers. Install Docker and start it."
+    if chosen:
+        return f"No Docker engine answers at {chosen.chosen_by}. Start it, or choose another."
+    return "No Docker engine answers. Install Docker or Podman, and start it."
+
+
+def _start_podman() -> str:
+    if sys.platform == "darwin":
+        return "Start it with `podman machine start`."
+    user = " --user" if os.geteuid() else ""
+    return (
+        f"Start it with `systemctl{user} enable --now podman.socket` or, without systemd, "
+        "`podman system service --time=0 &`."
+    )
 
 
 def explain(error: Exception) -> str:
@@ -94,6 +158,8 @@ def reaching_engine() -> Iterator[None]:
         if error.errno:
             raise
         raise SandboxDown("The Docker engine does not answer.") from None
+    except urllib3.exceptions.HTTPError:
+        raise SandboxDown("The Docker engine broke off its answer.") from None
 
 
 def start_exec(api: Any, exec_id: str, terminal: bool = False) -> int:
