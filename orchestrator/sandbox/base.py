@@ -321,6 +321,9 @@ class Backend(Protocol):
     def image(self, tell: Callable[[str], None], spec: SandboxSpec | None = None) -> str:
         """Find, pull or build the image of `spec`, by default the task's. Raises InputError."""
 
+    def describe(self) -> str:
+        """The engine's name, version and address, for `doctor`. Empty if there is no engine."""
+
     def has(self, image: str) -> bool: ...
 
     def entrypoint_of(self, image: str) -> ImageEntrypoint: ...

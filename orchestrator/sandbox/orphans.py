@@ -17,7 +17,8 @@ from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reader import replay
 from orchestrator.sandbox.base import RunIdentity
 from orchestrator.sandbox.docker import client as docker_client
-from orchestrator.sandbox.docker.container import CONFINED, SAVED
+from orchestrator.sandbox.docker.container import SAVED
+from orchestrator.sandbox.docker.create import CONFINED
 from orchestrator.sandbox.local.moves import end_marked, former_markers, list_local
 from orchestrator.sandbox.mounted.runtime import chown_script
 from orchestrator.sandbox.origins import Origin, find_folder, mounted_from

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.task.schema import Task
-from orchestrator.task.sections.types import is_url, split_mount
+from orchestrator.task.sections.types import is_url
 
 
 def check_lesson_store(task: Task) -> None:
@@ -19,8 +19,7 @@ def check_lesson_store(task: Task) -> None:
         raise InputError(
             f"lessons.store ({store}) holds the workspace. Give it its own folder, as in ./lessons."
         )
-    mounts = [Path(split_mount(mount)[0]) for mount in task.sandbox.mounts]
-    for key, folders in (("sandbox.mounts", mounts), ("skills", task.skills)):
+    for key, folders in (("sandbox.mounts", task.sandbox.mounted_here), ("skills", task.skills)):
         if shared := next((f for f in folders if store.is_relative_to(f.resolve())), None):
             raise InputError(
                 f"lessons.store is inside {shared}, which {key} gives to the agent, so it could "

@@ -23,7 +23,6 @@ from orchestrator.support.units import limits_in_words
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.model import ModelSpec
 from orchestrator.task.sections.signals import JUDGED
-from orchestrator.task.sections.types import split_mount
 
 UNKNOWN_WINDOW = (
     "The model's context window is unknown, so an instance may overflow it and lose its own note. "
@@ -174,7 +173,7 @@ def warnings(task: Task, rehearsal: bool = False) -> list[str]:
         for name, check in (("score", score), ("done", done))
         if check and check.command and check.where == "live"
     ]
-    mounted = [Path(split_mount(mount)[0]).resolve() for mount in sandbox.mounts]
+    mounted = [source.resolve() for source in sandbox.mounted_here]
     found += [
         f"{name}.hidden lies in a mounted folder, so the agent can read it."
         for name, folder in task.hidden_folders.items()

@@ -81,13 +81,11 @@ def test_doctor_takes_its_own_advice_without_a_task(lab):
     assert "ok    host" in lab.cli("doctor", "--set", "sandbox.kind=host", env=missing)
 
 
-def test_a_missing_or_remote_engine_is_explained_and_never_replaced(lab):
+def test_a_missing_engine_is_explained_and_never_replaced(lab):
     lab.task(sandbox="docker")
     missing = {"DOCKER_HOST": f"unix://{lab.root}/none.sock"}
     assert "No Docker engine answers" in lab.cli("run", ".", "--rehearse", env=missing, code=2)
     assert "FAIL  docker" in lab.cli("doctor", env=missing, code=2)
-    remote = {"DOCKER_HOST": "ssh://builder.invalid"}  # refused by its name, with no contact
-    assert "cannot mount" in lab.cli("run", ".", "--rehearse", env=remote, code=2)
 
 
 def test_a_missing_image_is_explained(lab, docker_client):

@@ -62,7 +62,6 @@ class PodmanServer:
         become = ["setpriv", f"--reuid={self._uid}", f"--regid={self._uid}", "--clear-groups"]
         isolate = ["unshare", "--mount", "--net", "--pid", "--mount-proc", "--kill-child"]
         podman = [shutil.which("podman"), f"--root={folder}/storage"]
-        podman += ["--storage-opt=overlay.mount_program=/usr/bin/fuse-overlayfs"]
         podman += ["--storage-driver=overlay", "system", "service", "--time=0"]
         variables = {
             "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",

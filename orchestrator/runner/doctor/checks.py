@@ -1,6 +1,7 @@
 """Tries each thing that a run depends on, and says what to do about those that fail."""
 
 import os
+import shlex
 import shutil
 import tempfile
 import uuid
@@ -22,6 +23,7 @@ from orchestrator.startup.secrets import check_secrets
 from orchestrator.support.aio import in_thread, run_interruptibly
 from orchestrator.task.load.loader import amend
 from orchestrator.task.schema import Task
+from orchestrator.task.sections.types import split_mount
 
 _TOOLS = ("setsid", "bash", "git", "python3")
 
@@ -121,11 +123,20 @@ async def _sandbox(task: Task, runs_dir: Path, tell: Callable[[str], None]) -> s
         backend = sandbox.backend(task.sandbox, owner)
         image = await in_thread(backend.image, tell)
         shell = backend.sandbox(SandboxConfig("doctor", image, folder / "workspace", network=False))
+        targets = [split_mount(mount)[1] for mount in task.sandbox.mounts]
         try:
             outcome = await shell.run("; ".join(f"command -v {t} >&- || echo {t}" for t in _TOOLS))
+            shut = [x for x in targets if not (await shell.run(f"test -r {shlex.quote(x)}")).ok]
         finally:
             await shell.remove()
     if not outcome.ok:
         raise InputError(f"A command could not run. The image needs sh and setsid. {outcome.text}")
+    if shut:
+        raise InputError(
+            f"The sandbox may not read the mount at {shut[0]}. Check its source's permissions. "
+            "Under SELinux, label that with `chcon -R -t container_file_t SOURCE`."
+        )
+    engine = await in_thread(backend.describe)
+    where = f", on {engine}" if engine else ""
     lacks = f"; it lacks {', '.join(outcome.text.split())}" if outcome.text.strip() else ""
-    return f"a command ran in the sandbox{lacks}"
+    return f"a command ran in the sandbox{where}{lacks}"

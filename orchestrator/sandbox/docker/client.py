@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ from docker.errors import APIError, DockerException
 
 from orchestrator.errors import InputError
 from orchestrator.sandbox.base import SandboxDiskFull, SandboxDown
-from orchestrator.sandbox.docker.connection import EngineAdapter
+from orchestrator.sandbox.docker import podman
+from orchestrator.sandbox.docker.connection.adapter import EngineAdapter
 from orchestrator.support.docker_host import DockerHost, chosen_docker_host
 
 KEY_LABEL = "orchestrate.key"
@@ -41,6 +43,15 @@ USUAL_SOCKETS = (
 _WITHOUT_DOCKER = "To go without Docker, add --set sandbox.kind=bubblewrap (or host: no isolation)."
 
 
+@dataclass(frozen=True)
+class EngineFacts:
+    """How an engine is set up."""
+
+    is_rootless: bool
+    has_selinux: bool
+    has_cgroups: bool  # without them it can neither limit a container nor pause one
+
+
 class Engine(docker.DockerClient):
     """A client of one engine, which also knows what kind of engine that is."""
 
@@ -60,34 +71,24 @@ class Engine(docker.DockerClient):
         return any("Podman" in part["Name"] for part in self.about.get("Components") or ())
 
     @cached_property
-    def facts(self) -> dict[str, Any]:
-        """What `docker info` prints."""
+    def facts(self) -> EngineFacts:
+        """Asked for only when needed, since Podman takes a second to answer."""
         with reaching_engine():
-            return dict(self.api.info())
-
-    @property
-    def is_rootless(self) -> bool:
-        return self._has_security_option("rootless")
-
-    @property
-    def has_selinux(self) -> bool:
-        return self._has_security_option("selinux")
-
-    @property
-    def has_cgroups(self) -> bool:
-        """Without them it can neither limit a container nor pause one."""
-        is_old = str(self.facts.get("CgroupVersion")) != "2"
-        return self.facts.get("CgroupDriver") != "none" and not (self.is_rootless and is_old)
-
-    def _has_security_option(self, name: str) -> bool:
-        options = self.facts.get("SecurityOptions") or ()
-        return any(f"name={name}" in option.split(",") for option in options)
+            if self.is_podman:
+                host = podman.info(self.api)
+                is_rootless = host["security"]["rootless"]
+                has_cgroups = host["cgroupVersion"] != "v1" or not is_rootless
+                return EngineFacts(is_rootless, host["security"]["selinuxEnabled"], has_cgroups)
+            info = self.api.info()
+        names = [option.partition(",")[0] for option in info.get("SecurityOptions") or ()]
+        has_cgroups = info.get("CgroupDriver") != "none"
+        return EngineFacts("name=rootless" in names, "name=selinux" in names, has_cgroups)
 
     @property
     def description(self) -> str:
         """Such as "rootless Podman 5.2.1 at unix:///run/user/1000/podman/podman.sock"."""
-        name = "Podman" if self.is_podman else "Docker"
-        return f"{'rootless ' * self.is_rootless}{name} {self.about['Version']} at {self.host.url}"
+        name = "rootless " * self.facts.is_rootless + ("Podman" if self.is_podman else "Docker")
+        return f"{name} {self.about['Version']} at {self.host.url}"
 
 
 def connect() -> Engine:

@@ -20,8 +20,9 @@ from orchestrator.sandbox.base import (
     SandboxConfig,
     StartResult,
 )
-from orchestrator.sandbox.docker import artifacts, client, gpus, images
+from orchestrator.sandbox.docker import artifacts, client, gpus, images, pause
 from orchestrator.sandbox.docker.client import reaching_engine
+from orchestrator.sandbox.docker.create import CONFINED, create_container
 from orchestrator.sandbox.docker.interactive import ContainerProcess
 from orchestrator.sandbox.mounted import runtime
 from orchestrator.sandbox.mounted.runtime import Pipes, Runtime, workspace_on_host
@@ -32,13 +33,6 @@ from orchestrator.task.sections.types import split_mount
 
 # As the first process this reaps orphans, and outlives `kill -9 -1`, SIGINT and a failed fork.
 _INIT = "trap '' INT; while :; do command eval 'sleep 99999 & wait'; done 2>/dev/null"
-CONFINED: dict[str, Any] = {
-    "cap_drop": ["ALL"],
-    # The fewest with which a package manager works, and root can end other users' processes.
-    "cap_add": ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETUID", "SETGID", "KILL"],
-    "security_opt": ["no-new-privileges"],
-    "use_config_proxy": False,  # proxy addresses can hold passwords
-}
 _OPEN_TO_ALL = ("/tmp", "/var/tmp")
 _DEFAULT_PIDS = 8192
 _SHARED_MEMORY = 8 << 30  # Docker's 64 MB breaks data loaders
@@ -59,6 +53,9 @@ class DockerBackend(MountedBackend):
     def image(self, tell: Callable[[str], None], spec: SandboxSpec | None = None) -> str:
         with reaching_engine():
             return images.provide(self.client, spec or self.spec, self.owner.secret_paths, tell)
+
+    def describe(self) -> str:
+        return self.client.description
 
     def has(self, image: str) -> bool:
         with reaching_engine():
@@ -154,16 +151,15 @@ class Container:
             self._open_workspace()
         with reaching_engine():
             status = self._status()
-            if status == "paused":
-                self._api.unpause(self.name)
             if status in ("running", "paused"):
+                pause.unpause(self._client, self.name, status)
                 return "running"
             if status == "dead":
                 self._api.remove_container(self.name, v=True, force=True)
             if status in (None, "dead"):
-                self._client.containers.create(self.config.image, **self.options())
+                create_container(self._client, self.config.image, self.options(), self._spec)
             if self._spec.gpus:
-                gpus.start_with_gpus(self._api, self.name)
+                gpus.start_with_gpus(self._client, self.name)
             else:
                 self._api.start(self.name)
             return "restarted" if status == "exited" else "created"
@@ -261,7 +257,7 @@ class Container:
 
     def freeze(self) -> None:
         with reaching_engine(), suppress(APIError):
-            self._api.pause(self.name)
+            pause.pause(self._client, self.name)
 
     def kill(self) -> None:
         with reaching_engine(), suppress(APIError):

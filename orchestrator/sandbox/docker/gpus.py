@@ -1,19 +1,23 @@
 """Asks the engine for a sandbox's GPUs, and makes sure that it got them."""
 
 import re
-from typing import Any
 
 from docker.errors import APIError
 from docker.types import DeviceRequest
 
 from orchestrator.sandbox.base import SandboxDown
-from orchestrator.sandbox.docker.client import explain
+from orchestrator.sandbox.docker.client import Engine, explain
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
+_FOR_DOCKER = "`docker run --rm --gpus all IMAGE nvidia-smi` works"
+_FOR_PODMAN = (
+    "`podman run --rm --device nvidia.com/gpu=all IMAGE nvidia-smi` works (it needs "
+    "`sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`)"
+)
 _REMEDY = (
     "Check the count or ids with `nvidia-smi -L`, and install the NVIDIA Container Toolkit, so "
-    "that `docker run --rm --gpus all IMAGE nvidia-smi` works. To run without a GPU, add "
-    "--set sandbox.gpus=null, or score.sandbox.gpus=null if the scorer has its own."
+    "that {}. To run without a GPU, add --set sandbox.gpus=null, or score.sandbox.gpus=null if "
+    "the scorer has its own."
 )
 _LIST_DEVICES = "ls -d /dev/nvidia[0-9]* /dev/dxg /dev/kfd /dev/nvhost-gpu 2>/dev/null"
 
@@ -25,17 +29,19 @@ def device_requests(spec: SandboxSpec) -> list[DeviceRequest]:
     return [DeviceRequest(count=count, capabilities=[["gpu"]])] if count else []
 
 
-def start_with_gpus(api: Any, container: str) -> None:
+def start_with_gpus(engine: Engine, container: str) -> None:
     """Raises SandboxDown, and then leaves the container stopped."""
+    api = engine.api
+    remedy = _REMEDY.format(_FOR_PODMAN if engine.is_podman else _FOR_DOCKER)
     try:
         api.start(container)
     except APIError as error:
         if not re.search("gpu|nvidia|device", explain(error), re.IGNORECASE):
             raise
         raise SandboxDown(
-            f"The engine cannot give this sandbox a GPU ({explain(error)}). {_REMEDY}"
+            f"The engine cannot give this sandbox a GPU ({explain(error)}). {remedy}"
         ) from None
-    # Podman accepts the request and ignores it.
+    # An engine may accept the request and ignore it.
     if not api.exec_start(api.exec_create(container, ["sh", "-c", _LIST_DEVICES])["Id"]):
         api.kill(container)
-        raise SandboxDown(f"The engine started this sandbox without its GPU. {_REMEDY}")
+        raise SandboxDown(f"The engine started this sandbox without its GPU. {remedy}")

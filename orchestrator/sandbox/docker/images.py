@@ -86,7 +86,7 @@ def _named(client: docker.DockerClient, name: str, tell: Tell) -> str:
         return str(client.images.pull(name).id)
     except APIError as error:
         raise InputError(
-            f"The image {name} is not on this machine and could not be pulled ({explain(error)}). "
+            f"The image {name} is not in the engine and could not be pulled ({explain(error)}). "
             "Check sandbox.image, `docker pull` or `docker load` it, or use sandbox.build."
         ) from None
 
@@ -135,8 +135,9 @@ def _build(
                 decode=True,
                 **options,
             ):
-                log = clip(log + step.get("stream", "") + step.get("error", ""), 4000)
-                if "error" in step:
+                failure = (step.get("errorDetail") or {}).get("message") or step.get("error", "")
+                log = clip(log + step.get("stream", "") + failure, 4000)
+                if failure:
                     raise InputError(f"{dockerfile} did not build:\n{log}")
     except APIError as error:
         raise InputError(

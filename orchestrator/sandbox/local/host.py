@@ -43,6 +43,9 @@ class HostBackend(MountedBackend):
     def image(self, tell: Callable[[str], None], spec: SandboxSpec | None = None) -> str:
         return BARE
 
+    def describe(self) -> str:
+        return ""
+
     def has(self, image: str) -> bool:
         return image == BARE or self.saved(image).is_dir()
 

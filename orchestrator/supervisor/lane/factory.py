@@ -67,7 +67,8 @@ class SandboxFactory:
         return await in_thread(self._backend.copy_image, image, source)
 
     async def delete_image(self, image: str) -> None:
-        await in_thread(self._backend.forget, image)
+        with suppress(SandboxDown):  # `clean` gets it
+            await in_thread(self._backend.forget, image)
 
     def create(
         self, config: SandboxConfig, on_start: Callable[[StartResult], None] = lambda result: None

@@ -8,10 +8,13 @@ from typing import Any
 
 from orchestrator.task.load.introspect import task_shape
 from orchestrator.task.load.problems import KeyPath, Problems
+from orchestrator.task.sections.sandbox.kinds import remote_engine
 from orchestrator.task.sections.types import Scalar, is_url, resolve_path, split_mount
 from orchestrator.task.yaml.encoding import read_text
 from orchestrator.task.yaml.limits import MAX_GOAL_FILE_BYTES
 from orchestrator.task.yaml.read import Tree
+
+_MOUNTS = (("sandbox", "mounts"), ("sandbox", "rehearsal_mounts"))
 
 
 def inline_goal(tree: Tree, problems: Problems) -> None:
@@ -33,8 +36,21 @@ def check_paths(tree: Tree, problems: Problems) -> None:
         wanted = _wanted(key, written)
         if wanted and not problems.explain(key):
             text, kind = wanted
-            if fault := _fault(resolve_path(text, written), text, kind):
+            if key[:2] in _MOUNTS and (host := remote_engine(str(tree["sandbox"]["kind"]))):
+                fault = _fault_on_remote(text, host) if key[1] == "mounts" else None
+            else:
+                fault = _fault(resolve_path(text, written), text, kind)
+            if fault:
                 problems.add(written.origin.label, key, fault)
+
+
+def _fault_on_remote(written: str, host: str) -> str | None:
+    if os.path.isabs(written):
+        return None
+    return (
+        f"{written} is on this machine, but the engine at {host} mounts its own files; copy it "
+        "there and write its full path, or put it in the workspace"
+    )
 
 
 def _scalars(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Scalar]]:
@@ -51,7 +67,7 @@ def _wanted(key: KeyPath, written: Scalar) -> tuple[str, str] | None:
         return None if is_url(written) else (written, "folder")
     if key == ("lessons", "store"):
         return (written, "folder") if os.path.exists(resolve_path(written, written)) else None
-    if key[:2] in (("sandbox", "mounts"), ("sandbox", "rehearsal_mounts")):
+    if key[:2] in _MOUNTS:
         with suppress(ValueError):  # validation says what is wrong with it
             return split_mount(written)[0], "file or folder"
     shape = task_shape().at(key)

@@ -1,7 +1,11 @@
 """The kinds of sandbox, and what each can do. Other code asks for a capability, never a kind."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
+
+from orchestrator.errors import InputError
+from orchestrator.support.docker_host import chosen_docker_host
 
 SandboxKind = Literal["docker", "bubblewrap", "host"]
 
@@ -47,3 +51,11 @@ KINDS: dict[SandboxKind, Capabilities] = {
     ),
     "host": Capabilities("orchestrator.sandbox.local.host:HostBackend"),
 }
+
+
+def remote_engine(kind: str) -> str | None:
+    """Its address, if sandboxes of this kind run on another machine and mount that one's files."""
+    with suppress(InputError):  # connecting says what is wrong with the address
+        if kind.strip().lower() == "docker" and (host := chosen_docker_host()) and host.is_remote:
+            return host.url
+    return None

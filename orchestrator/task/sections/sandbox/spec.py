@@ -4,6 +4,7 @@ import posixpath
 import re
 import shlex
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -15,7 +16,7 @@ from pydantic import (
 )
 
 from orchestrator.task.sections.base import Section, adapter_for
-from orchestrator.task.sections.sandbox.kinds import KINDS, Capabilities, SandboxKind
+from orchestrator.task.sections.sandbox.kinds import KINDS, Capabilities, SandboxKind, remote_engine
 from orchestrator.task.sections.sandbox.network import Network
 from orchestrator.task.sections.sandbox.secrets import SecretNames
 from orchestrator.task.sections.types import (
@@ -33,6 +34,7 @@ from orchestrator.task.sections.types import (
     Words,
     choice,
     listed,
+    split_mount,
 )
 
 AS_IN_IMAGE = "image"  # as a workdir, a user or an entrypoint: the image's own
@@ -187,6 +189,12 @@ class SandboxSpec(Machine):
     @property
     def capabilities(self) -> Capabilities:
         return KINDS[self.kind]
+
+    @property
+    def mounted_here(self) -> list[Path]:
+        """The sources of `mounts`, unless they are on a remote engine's machine."""
+        sources = [Path(split_mount(mount)[0]) for mount in self.mounts]
+        return [] if sources and remote_engine(self.kind) else sources
 
     @property
     def secret_variables(self) -> dict[str, str]:

@@ -15,8 +15,8 @@ from urllib3 import HTTPConnectionPool
 from urllib3.connection import HTTPConnection
 
 from orchestrator.sandbox.base import SandboxDown
-from orchestrator.sandbox.docker.ssh import SshDialer
-from orchestrator.sandbox.docker.tcp import dial_tcp
+from orchestrator.sandbox.docker.connection.ssh import SshDialer
+from orchestrator.sandbox.docker.connection.tcp import dial_tcp
 from orchestrator.support.docker_host import DockerHost
 
 _KEPT_OPEN = 4  # idle connections; over ssh each is one of the ten sessions that a login may have

@@ -1,0 +1,1 @@
+"""The ways to reach an engine: a Unix socket, ssh, or TCP."""

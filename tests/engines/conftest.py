@@ -1,0 +1,37 @@
+import uuid
+from contextlib import contextmanager
+
+import pytest
+
+from orchestrator.sandbox.base import RunIdentity
+from tests.servers.podman import podman_server
+from tests.servers.ssh import ssh_server
+
+
+@contextmanager
+def chosen(server):
+    """Make it the engine of every supervisor that the test starts."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in server.env.items():
+            patch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def ssh(lab, docker_client):
+    with ssh_server(docker_client) as server, chosen(server):
+        yield server
+
+
+@pytest.fixture
+def podman(request, lab, docker_client, busybox_image):
+    """Rootful, unless its parameter is "rootless". It has the busybox image."""
+    is_rootless = getattr(request, "param", None) == "rootless"
+    with podman_server(is_rootless) as server, chosen(server):
+        server.load(docker_client, busybox_image)
+        yield server
+
+
+@pytest.fixture
+def owner(tmp_path):
+    return RunIdentity(uuid.uuid4().hex[:8], tmp_path, tmp_path / "sandboxes")
