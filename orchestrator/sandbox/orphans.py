@@ -100,8 +100,8 @@ def list_docker(
         (tag, traced.get(origin.key, origin))
         for found in client.api.images(name=SAVED, filters=dict(ours))
         if run_id in (None, (origin := _origin(found)).run_id)
-        for tag in found["RepoTags"] or []
-        if tag.startswith(f"{SAVED}:")
+        for in_full in found["RepoTags"] or []  # Podman writes the registry in front
+        if (tag := in_full.removeprefix("docker.io/library/")).startswith(f"{SAVED}:")
     ]
     return containers, images
 

@@ -40,7 +40,7 @@ def chosen_docker_host() -> DockerHost | None:
     from docker.utils import kwargs_from_env
 
     url = os.environ.get("DOCKER_HOST")
-    name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()  # type: ignore[no-untyped-call]
+    name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
     if not url and name == "default":
         return None
     chosen_by = f"DOCKER_HOST={url}" if url else f"the Docker context {name}"

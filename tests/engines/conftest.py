@@ -1,3 +1,4 @@
+import os
 import uuid
 from contextlib import contextmanager
 
@@ -9,25 +10,26 @@ from tests.servers.ssh import ssh_server
 
 
 @contextmanager
-def chosen(server):
+def chosen(server, monkeypatch):
     """Make it the engine of every supervisor that the test starts."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in server.env.items():
-            patch.setenv(name, value)
+    before = os.environ.get("DOCKER_HOST", "")
+    for name, value in server.env.items():
+        monkeypatch.setenv(name, value)
+    yield server
+    monkeypatch.setenv("DOCKER_HOST", before)  # where `lab` then looks for what was left
+
+
+@pytest.fixture
+def ssh(lab, docker_client, monkeypatch):
+    with ssh_server(docker_client) as server, chosen(server, monkeypatch):
         yield server
 
 
 @pytest.fixture
-def ssh(lab, docker_client):
-    with ssh_server(docker_client) as server, chosen(server):
-        yield server
-
-
-@pytest.fixture
-def podman(request, lab, docker_client, busybox_image):
+def podman(request, lab, docker_client, busybox_image, monkeypatch):
     """Rootful, unless its parameter is "rootless". It has the busybox image."""
     is_rootless = getattr(request, "param", None) == "rootless"
-    with podman_server(is_rootless) as server, chosen(server):
+    with podman_server(is_rootless) as server, chosen(server, monkeypatch):
         server.load(docker_client, busybox_image)
         yield server
 

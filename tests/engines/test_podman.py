@@ -1,18 +1,15 @@
 """Podman in place of Docker, with a real service."""
 
-import os
-import sys
-
 import pytest
 
 from orchestrator.errors import InputError
 from orchestrator.sandbox import backend
 from orchestrator.sandbox.base import SandboxConfig, SandboxDown
 from orchestrator.sandbox.docker import client
+from orchestrator.sandbox.docker.create import create_container
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
 from tests.fakes import http_error
-from tests.harness import SCORE, VALUE, changes, in_turn
-from tests.servers.podman import ROOTLESS_UID
+from tests.harness import SCORE, VALUE, changes, in_turn, wait_for
 
 pytestmark = pytest.mark.slow
 rootless = pytest.mark.parametrize("podman", ["rootless"], indirect=True)
@@ -21,7 +18,6 @@ rootless = pytest.mark.parametrize("podman", ["rootless"], indirect=True)
 @pytest.fixture
 def container(podman, owner, busybox_image):
     """Makes a container as a run does, and returns its runtime."""
-    os.chmod(owner.folder, 0o755)
 
     def make(name="lane", **spec):
         made = backend(SandboxSpec(transport="mount", **spec), owner)
@@ -31,7 +27,9 @@ def container(podman, owner, busybox_image):
 
 
 def output_of(podman, runtime, command):
-    return podman.client.containers.get(runtime.name).exec_run(["sh", "-c", command]).output.decode()
+    return (
+        podman.client.containers.get(runtime.name).exec_run(["sh", "-c", command]).output.decode()
+    )
 
 
 @rootless
@@ -63,7 +61,7 @@ def test_a_run_pauses_resumes_and_is_cleaned_away(lab, podman, busybox_image):
     lab.run(script, VALUE, sandbox=sandbox, setup=setup, score=SCORE, budget={"steps": 2})
     assert "container (paused)" in lab.cli("list")
     assert lab.resume()["best"] == 7
-    assert "removed 2 saved images" in lab.cli("clean", "--yes")
+    assert "removed a saved image" in lab.cli("clean", "--yes")
     assert not podman.client.api.containers(all=True)
     assert len(podman.client.api.images()) == 1
 
@@ -71,10 +69,14 @@ def test_a_run_pauses_resumes_and_is_cleaned_away(lab, podman, busybox_image):
 def test_it_gets_the_limits_and_the_gpus_that_were_asked_for(podman, container):
     runtime = container(cpus=0.5, memory="256m", pids=99, gpus=["1"])
     runtime.start()
-    assert output_of(podman, runtime, "echo /dev/nvidia* /sys/class/net/*").split() == [
-        *("/dev/nvidia1", "/sys/class/net/lo")
-    ]
-    files = "cpu/cpu.cfs_quota_us cpu.max memory/memory.limit_in_bytes memory.max */pids.max pids.max"
+    assert (
+        output_of(podman, runtime, "echo /dev/nvidia*; ls /sys/class/net") == "/dev/nvidia1\nlo\n"
+    )
+    confinement = output_of(podman, runtime, "grep -E 'CapEff|NoNewPrivs' /proc/self/status")
+    assert confinement.split() == ["CapEff:", "00000000000000fb", "NoNewPrivs:", "1"]
+    files = (
+        "cpu/cpu.cfs_quota_us cpu.max memory/memory.limit_in_bytes memory.max */pids.max pids.max"
+    )
     limits = output_of(podman, runtime, f"cd /sys/fs/cgroup; cat {files} 2>/dev/null")
     assert [line.split()[0] for line in limits.splitlines()] == ["50000", str(256 << 20), "99"]
     # Or each removal would wait for a first process that ignores SIGTERM.
@@ -85,3 +87,30 @@ def test_it_gets_the_limits_and_the_gpus_that_were_asked_for(podman, container):
         assert output_of(podman, runtime, "echo /dev/nvidia*") == "/dev/nvidia0 /dev/nvidia1\n"
     with pytest.raises(SandboxDown, match=r"cannot give this sandbox a GPU.*nvidia-ctk cdi"):
         container("three", gpus=3).start()
+
+
+@rootless
+def test_without_cgroups_a_limit_is_refused_and_a_pause_still_holds(podman, container):
+    engine = podman.client
+    if engine.facts.has_cgroups:
+        pytest.skip("this machine has cgroup v2")
+    runtime = container(memory="256m")
+    options = runtime.options() | {"mounts": []}  # the service's user may not enter our folders
+    with pytest.raises(SandboxDown, match=r"ignore the limit on memory.*sandbox\.memory=null"):
+        create_container(engine, runtime.config.image, options, SandboxSpec(memory="256m"))
+    assert not engine.api.containers(all=True)
+
+    create_container(engine, runtime.config.image, options)
+    runtime.start()
+    for command in ("sleep 777", "kill -STOP $$ # 888"):
+        engine.containers.get(runtime.name).exec_run(["sh", "-c", command], detach=True)
+
+    def states():
+        listing = output_of(podman, runtime, "ps -o stat,args | grep -E '77[7]|88[8]' | sort -k2")
+        return [line[0] for line in listing.splitlines()]
+
+    wait_for(lambda: sorted(states()) == ["S", "T"])
+    runtime.freeze()
+    wait_for(lambda: states() == ["T", "T"])
+    assert runtime.start() == "running"
+    wait_for(lambda: sorted(states()) == ["S", "T"])  # what was stopped before stays so

@@ -124,7 +124,9 @@ def podman_server(rootless=False):
         pytest.skip("only root can give Podman namespaces of its own")
     if not all(map(shutil.which, ("podman", "fuse-overlayfs", "newuidmap"))):
         lacking("needs podman, fuse-overlayfs and uidmap")
-    with tempfile.TemporaryDirectory(prefix="podman-", dir="/tmp", ignore_cleanup_errors=True) as at:
+    with tempfile.TemporaryDirectory(
+        prefix="podman-", dir="/tmp", ignore_cleanup_errors=True
+    ) as at:
         server = PodmanServer(Path(at), rootless)
         try:
             wait_for(server.answers)

@@ -20,7 +20,7 @@ from orchestrator.sandbox.base import (
     SandboxConfig,
     StartResult,
 )
-from orchestrator.sandbox.docker import artifacts, client, gpus, images, pause
+from orchestrator.sandbox.docker import artifacts, client, gpus, images, pause, transport
 from orchestrator.sandbox.docker.client import reaching_engine
 from orchestrator.sandbox.docker.create import CONFINED, create_container
 from orchestrator.sandbox.docker.interactive import ContainerProcess
@@ -49,6 +49,7 @@ class DockerBackend(MountedBackend):
     def __init__(self, spec: SandboxSpec, owner: RunIdentity) -> None:
         super().__init__(spec, owner)
         self.client = client.connect()
+        transport.check_transport(self.client, spec)
 
     def image(self, tell: Callable[[str], None], spec: SandboxSpec | None = None) -> str:
         with reaching_engine():

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from docker.errors import APIError
+from docker.models.containers import RUN_HOST_CONFIG_KWARGS
 
 from orchestrator.sandbox.base import SandboxDown
 from orchestrator.sandbox.docker import podman
@@ -34,7 +35,7 @@ def create_container(
         if engine.is_podman:
             podman.create_container(engine.api, image, options, [x["Source"] for x in to_relabel])
         else:
-            engine.containers.create(image, **_with_labels(options, to_relabel))
+            _create_in_docker(engine.api, image, options, to_relabel)
     except APIError as error:
         if missing := next((x for x in users if explain(error).endswith(f"exist: {x}")), None):
             raise SandboxDown(
@@ -45,20 +46,26 @@ def create_container(
     _check_limits(engine, options["name"], spec)
 
 
-def _with_labels(options: Mapping[str, Any], to_relabel: list[Any]) -> dict[str, Any]:
-    """Docker takes an SELinux label only in its older notation for mounts."""
-    if odd := next((path for x in to_relabel if ":" in (path := x["Source"] + x["Target"])), None):
+def _create_in_docker(
+    api: Any, image: str, options: Mapping[str, Any], to_relabel: list[Any]
+) -> None:
+    """Not `containers.create`, which would make each labelled mount a volume of a saved image."""
+    host = {key: value for key, value in options.items() if key in RUN_HOST_CONFIG_KWARGS}
+    rest = {key: value for key, value in options.items() if key not in host}
+    host["mounts"] = [mount for mount in host["mounts"] if mount not in to_relabel]
+    binds = [_labelled(mount) for mount in to_relabel]
+    api.create_container(image, host_config=api.create_host_config(binds=binds, **host), **rest)
+
+
+def _labelled(mount: Any) -> str:
+    """Docker takes an SELinux label only in this older notation."""
+    words = [mount["Source"], mount["Target"], "ro,z" if mount["ReadOnly"] else "rw,z"]
+    if odd := next((path for path in words if ":" in path), None):
         raise SandboxDown(
-            f"Docker cannot label a path with a colon for SELinux ({odd}). Rename the folder, "
+            f"Docker cannot label {odd} for SELinux, because it has a colon. Rename the folder, "
             "or add --set sandbox.transport=stream."
         )
-    return {
-        **options,
-        "mounts": [mount for mount in options["mounts"] if mount not in to_relabel],
-        "volumes": [
-            f"{x['Source']}:{x['Target']}:{'ro' if x['ReadOnly'] else 'rw'},z" for x in to_relabel
-        ],
-    }
+    return ":".join(words)
 
 
 def _check_limits(engine: Engine, container: str, spec: SandboxSpec) -> None:

@@ -59,7 +59,7 @@ class _Connection(HTTPConnection):
                 raise SandboxDown(self._explain_tcp(str(error))) from None
         self.sock.settimeout(self.timeout)
 
-    def putheader(self, header: str, *values: str) -> None:  # type: ignore[override]
+    def putheader(self, header: str, *values: str) -> None:
         if header == "Upgrade":
             self.response_class = _UnbufferedResponse
         super().putheader(header, *values)
@@ -76,7 +76,9 @@ class _Connection(HTTPConnection):
             raise
 
     def _explain_tcp(self, why: str) -> str:
-        certificates = ", and that each side trusts the other's certificate" * bool(self._engine.tls)
+        certificates = ", and that each side trusts the other's certificate" * bool(
+            self._engine.tls
+        )
         return (
             f"The engine at {self._engine.url} cannot be reached ({why}). "
             f"Check that it listens there{certificates}."

@@ -32,6 +32,7 @@ _REMEDIES = {
     ),
     "permission denied": "That user must join the docker group there.",
     "not found": "Install Docker there, on the PATH of a command that is run over ssh.",
+    "dial unix": "Start Docker there.",
     "Is the docker daemon running": "Start Docker there.",
 }
 _OTHERWISE = "Check that `{ssh} docker version` works."

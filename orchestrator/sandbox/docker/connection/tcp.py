@@ -1,17 +1,14 @@
 """Reaches an engine over TCP, with or without TLS."""
 
-import selectors
 import socket
 import ssl
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from functools import partial
 from urllib.parse import urlsplit
 
 from docker.tls import TLSConfig
-
-T = TypeVar("T")
 
 _CONNECT_WAIT = 15
 _CHUNK = 1 << 16
@@ -37,10 +34,14 @@ def dial_tcp(url: str, tls: TLSConfig | None) -> socket.socket:
             link.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
     if tls is None:
         return link
-    with link:
-        encrypted = _context(tls).wrap_socket(link, server_hostname=host)
+    try:
+        relay = _TlsRelay(link, _context(tls), host)
+        relay.shake_hands()
+    except OSError:
+        link.close()
+        raise
     ours, theirs = socket.socketpair()
-    threading.Thread(target=_TlsRelay(theirs, encrypted).run, daemon=True).start()
+    threading.Thread(target=relay.run, args=[theirs], daemon=True).start()
     return ours
 
 
@@ -57,46 +58,63 @@ def _context(tls: TLSConfig) -> ssl.SSLContext:
 
 
 class _TlsRelay:
-    """Copies both ways between a plain socket and an encrypted one, and then closes them."""
+    """Copies both ways between a plain socket and an encrypted link, and then closes them.
 
-    def __init__(self, plain: socket.socket, encrypted: ssl.SSLSocket) -> None:
-        self._plain = plain
-        self._encrypted = encrypted
-        self._lock = threading.Lock()  # OpenSSL allows one call at a time
-        encrypted.setblocking(False)
+    An SSLSocket would not do: it cannot be half closed, or shared by two threads.
+    """
 
-    def run(self) -> None:
-        sending = threading.Thread(target=self._send, daemon=True)
-        sending.start()
-        with self._plain, self._encrypted:
-            with suppress(OSError):
-                while data := self._when_ready(self._encrypted.recv, _CHUNK):
-                    self._plain.sendall(data)
-            with suppress(OSError):
-                self._plain.shutdown(socket.SHUT_RDWR)
-            self._shut_down(socket.SHUT_RDWR)
-            sending.join()
+    def __init__(self, link: socket.socket, context: ssl.SSLContext, host: str) -> None:
+        self._link = link
+        self._incoming = ssl.MemoryBIO()
+        self._outgoing = ssl.MemoryBIO()
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
+        self._lock = threading.Lock()
 
-    def _send(self) -> None:
-        with suppress(OSError):
-            while data := self._plain.recv(_CHUNK):
-                while data:
-                    data = data[self._when_ready(self._encrypted.send, data) :]
-        self._shut_down(socket.SHUT_WR)
-
-    def _shut_down(self, how: int) -> None:
-        with suppress(OSError):  # SSLSocket's own method would stop decrypting what still comes
-            socket.socket.shutdown(self._encrypted, how)
-
-    def _when_ready(self, call: Callable[..., T], argument: object) -> T:
+    def shake_hands(self) -> None:
         while True:
             try:
-                with self._lock:
-                    return call(argument)
+                self._tls.do_handshake()
+                break
             except ssl.SSLWantReadError:
-                awaited = selectors.EVENT_READ
-            except ssl.SSLWantWriteError:
-                awaited = selectors.EVENT_WRITE
-            with selectors.DefaultSelector() as selector:
-                selector.register(self._encrypted, awaited)
-                selector.select()
+                self._link.sendall(self._outgoing.read())
+                if not self._incoming.write(self._link.recv(_CHUNK)):
+                    self._incoming.write_eof()
+        self._link.sendall(self._outgoing.read())
+        self._link.settimeout(None)
+
+    def run(self, plain: socket.socket) -> None:
+        sending = threading.Thread(target=self._send, args=[plain], daemon=True)
+        sending.start()
+        with plain, self._link:
+            with suppress(OSError):
+                self._receive(plain)
+            for each in (plain, self._link):
+                with suppress(OSError):
+                    each.shutdown(socket.SHUT_RDWR)
+            sending.join()
+
+    def _receive(self, plain: socket.socket) -> None:
+        is_open = True
+        while is_open and (encrypted := self._link.recv(_CHUNK)):
+            data = b""
+            with self._lock, suppress(ssl.SSLWantReadError):
+                self._incoming.write(encrypted)
+                with suppress(ssl.SSLZeroReturnError):
+                    while piece := self._tls.read(_CHUNK):
+                        data += piece
+                is_open = False
+            plain.sendall(data)
+
+    def _send(self, plain: socket.socket) -> None:
+        with suppress(OSError):
+            while data := plain.recv(_CHUNK):
+                self._send_after(partial(self._tls.write, data))
+        with suppress(OSError):
+            self._send_after(self._tls.unwrap)  # says that we send no more
+
+    def _send_after(self, call: Callable[[], object]) -> None:
+        with self._lock:
+            with suppress(ssl.SSLWantReadError):
+                call()
+            encrypted = self._outgoing.read()
+        self._link.sendall(encrypted)
