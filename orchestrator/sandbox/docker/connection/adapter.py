@@ -59,12 +59,12 @@ class _Connection(HTTPConnection):
                 raise SandboxDown(self._explain_tcp(str(error))) from None
         self.sock.settimeout(self.timeout)
 
-    def putheader(self, header: str, *values: str) -> None:
+    def putheader(self, header: str, *values: str) -> None:  # type: ignore[override]
         if header == "Upgrade":
             self.response_class = _UnbufferedResponse
         super().putheader(header, *values)
 
-    def getresponse(self) -> Any:  # type: ignore[override]
+    def getresponse(self) -> Any:
         try:
             return super().getresponse()
         except ConnectionError:
