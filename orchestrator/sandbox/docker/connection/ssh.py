@@ -21,7 +21,7 @@ _ALWAYS = ("BatchMode=yes", "RemoteCommand=none", "ClearAllForwardings=yes", "Re
 # Each is set only where `ssh -G` prints the first value, which means that the user has no other.
 _UNLESS_SET = {
     "connecttimeout": ("none", "15"),
-    "serveraliveinterval": ("0", "15"),  # with three tries, a dead link is noticed in a minute
+    "serveraliveinterval": ("0", "10"),  # three unanswered ones end the connection
     "controlpersist": ("no", "20"),
 }
 _REMEDIES = {
