@@ -26,10 +26,15 @@ def ssh(lab, docker_client, monkeypatch):
 
 
 @pytest.fixture
-def podman(request, lab, docker_client, busybox_image, monkeypatch):
-    """Rootful, unless its parameter is "rootless". It has the busybox image."""
-    is_rootless = getattr(request, "param", None) == "rootless"
-    with podman_server(is_rootless) as server, chosen(server, monkeypatch):
+def podman(lab, docker_client, busybox_image, monkeypatch):
+    with podman_server() as server, chosen(server, monkeypatch):
+        server.load(docker_client, busybox_image)
+        yield server
+
+
+@pytest.fixture
+def rootless_podman(lab, docker_client, busybox_image, monkeypatch):
+    with podman_server(rootless=True) as server, chosen(server, monkeypatch):
         server.load(docker_client, busybox_image)
         yield server
 

@@ -12,11 +12,10 @@ from tests.fakes import http_error
 from tests.harness import SCORE, VALUE, changes, in_turn, wait_for
 
 pytestmark = pytest.mark.slow
-rootless = pytest.mark.parametrize("podman", ["rootless"], indirect=True)
 
 
 @pytest.fixture
-def container(podman, owner, busybox_image):
+def container(owner, busybox_image):
     """Makes a container as a run does, and returns its runtime."""
 
     def make(name="lane", **spec):
@@ -32,13 +31,12 @@ def output_of(podman, runtime, command):
     )
 
 
-@rootless
-def test_it_is_found_where_there_is_no_docker(podman, monkeypatch, tmp_path):
+def test_it_is_found_where_there_is_no_docker(rootless_podman, monkeypatch, tmp_path):
     monkeypatch.delenv("DOCKER_HOST")
     monkeypatch.setenv("DOCKER_CONTEXT", "default")
     of_user = [path for path in client.USUAL_SOCKETS if path.startswith("$XDG_RUNTIME_DIR")]
     monkeypatch.setattr(client, "USUAL_SOCKETS", of_user)
-    monkeypatch.setenv("XDG_RUNTIME_DIR", str(podman.runtime_dir))
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(rootless_podman.runtime_dir))
     assert client.connect().description.startswith("rootless Podman ")
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path))
     with pytest.raises(InputError, match=r"systemctl enable --now podman\.socket"):
@@ -89,8 +87,8 @@ def test_it_gets_the_limits_and_the_gpus_that_were_asked_for(podman, container):
         container("three", gpus=3).start()
 
 
-@rootless
-def test_without_cgroups_a_limit_is_refused_and_a_pause_still_holds(podman, container):
+def test_without_cgroups_a_limit_is_refused_and_a_pause_still_holds(rootless_podman, container):
+    podman = rootless_podman
     engine = podman.client
     if engine.facts.has_cgroups:
         pytest.skip("this machine has cgroup v2")

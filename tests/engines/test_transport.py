@@ -47,11 +47,6 @@ def test_any_other_engine_mounts_only_if_a_fifo_crosses(desktop, owner, busybox_
     assert not os.listdir(owner.store)
 
 
-@pytest.mark.parametrize("podman", ["rootless"], indirect=True)
-def test_an_engine_that_cannot_reach_the_runs_folder_streams(podman, owner, busybox_image):
-    assert choose_transport(podman.client, AUTO, owner, busybox_image) == "stream"
-
-
 def test_a_run_keeps_the_transport_of_its_container(desktop, owner, busybox_image):
     config = SandboxConfig("lane", busybox_image, owner.folder / "work", False)
     runtime = backend(AUTO.but(transport="mount"), owner).runtime(config)

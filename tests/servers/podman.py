@@ -102,10 +102,8 @@ class PodmanServer:
         return self.client is not None
 
     def load(self, docker_client, image):
-        """Copy an image from Docker, unless it is here already. Its id is the same in both."""
-        found = docker_client.images.get(image)
-        if found.id not in {each.id for each in self.client.images.list()}:
-            self.client.images.load(found.save(named=True))
+        """Copy an image from Docker. Its id is the same in both."""
+        self.client.images.load(docker_client.images.get(image).save(named=True))
         return image
 
     def stop(self):

@@ -1,0 +1,65 @@
+"""A run on a remote engine, whose link drops."""
+
+import pytest
+
+from orchestrator.journal import events as e
+from tests.fakes import bash
+from tests.harness import SCORE, VALUE, changes, wait_for, wants_note, working
+from tests.processes import exit_code, spawn
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.timeout(400)
+def test_jobs_go_on_nothing_is_paid_for_and_the_run_carries_on(lab, ssh, in_docker, docker_client):
+    commands = [
+        "(while :; do echo $((n += 1)) > /tmp/n; sleep 0.05; done) & echo 5 > value",
+        "touch /tmp/begun; sleep 999",
+        "echo back",
+        f"{changes('/tmp/n')} && echo the job goes on",
+    ]
+    work = working(lambda seen: bash(commands.pop(0)))
+
+    def script(seen):
+        if wants_note(seen) and commands:
+            ssh.go_down()  # a second time, in the middle of a reset
+        return work(seen)
+
+    def succeeds_there(command):
+        ours = {"label": f"orchestrate.folder={lab.folder.path}", "name": "lane-1$"}
+        found = docker_client.containers.list(filters=ours, ignore_removed=True)
+        return found and found[0].exec_run(["sh", "-c", command]).exit_code == 0
+
+    def wait_for_two_tries():
+        before = len(lab.events(e.Waiting))
+        wait_for(lambda: len(lab.events(e.Waiting)) >= before + 2 or not process.is_alive())
+        assert process.is_alive(), (lab.root / "output.txt").read_text()
+
+    lab.serve(script)
+    keys = {"budget": {"steps": 4}, "reset": {"steps": 3}}
+    process = spawn("run", lab.task(VALUE, sandbox=in_docker, score=SCORE, **keys))
+    wait_for(lambda: len(lab.provider.requests) == 2, timeout=200)
+    wait_for(lambda: succeeds_there("test -e /tmp/begun"))
+    ssh.go_down()
+    wait_for_two_tries()
+    assert succeeds_there(changes("/tmp/n"))
+    assert len(lab.provider.requests) == 2
+    assert "ssh says" in lab.events(e.Waiting)[-1].why
+    ssh.is_up = True
+
+    wait_for(lambda: len(lab.provider.requests) == 4 and not ssh.is_up, timeout=200)
+    wait_for_two_tries()
+    assert len(lab.provider.requests) == 4
+    ssh.is_up = True
+
+    assert exit_code(process) == 0, (lab.root / "output.txt").read_text()
+    assert "The shell died" in lab.provider.requests[2].last
+    assert lab.provider.requests[5].last.startswith("the job goes on")
+    assert lab.status()["best"] == 5
+
+
+def test_a_mount_that_the_remote_machine_lacks_stops_the_run_at_its_start(lab, ssh, in_docker):
+    status = lab.run(sandbox=in_docker | {"mounts": ["/no/such/data:/data"]})
+    assert status["reason"] == "bad_input"
+    assert "finds no /no/such/data on its machine" in status["message"]
+    assert not lab.provider.requests
