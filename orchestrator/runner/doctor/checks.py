@@ -128,7 +128,7 @@ async def _sandbox(task: Task, runs_dir: Path, tell: Callable[[str], None]) -> s
             outcome = await shell.run("; ".join(f"command -v {t} >&- || echo {t}" for t in _TOOLS))
             shut = [x for x in targets if not (await shell.run(f"test -r {shlex.quote(x)}")).ok]
         finally:
-            await shell.remove()
+            await shell.destroy()
     if not outcome.ok:
         raise InputError(f"A command could not run. The image needs sh and setsid. {outcome.text}")
     if shut:
