@@ -7,7 +7,7 @@ BIN := .venv/bin
 # Tests start many interpreters, which should not each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint test test-slow test-live soak placebo bench simulation
+.PHONY: install demo lint test test-slow test-engines test-live soak placebo bench simulation
 
 install: .venv/.installed
 
@@ -33,6 +33,10 @@ test: install
 
 test-slow: install
 	$(BIN)/pytest -q -n $(JOBS) -m slow
+
+test-engines: install
+	ALL_ENGINES=1 $(BIN)/pytest -q -m 'slow or not slow' -k 'over_ssh or on_podman or on_rootless' \
+		tests/sandbox tests/network tests/terminal
 
 test-live: install
 	$(BIN)/python tests/live/server.py

@@ -6,6 +6,8 @@ import pytest
 from tests import images
 from tests.fakes.environment import forget_real_providers
 from tests.harness import Lab
+from tests.servers.podman import podman_server
+from tests.servers.ssh import ssh_server
 
 # Under `nohup` or `&` these are ignored, and every process that a test signals would inherit that.
 for number in (signal.SIGINT, signal.SIGHUP):
@@ -49,3 +51,23 @@ def in_docker(debian_image):
 def streamed(in_docker):
     """The `sandbox` of a task that shares no folder with its container."""
     return in_docker | {"transport": "stream"}
+
+
+@pytest.fixture(scope="session")
+def over_ssh(docker_client):
+    with ssh_server(docker_client) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def on_podman(docker_client, debian_image):
+    with podman_server() as server:
+        server.load(docker_client, debian_image)
+        yield server
+
+
+@pytest.fixture(scope="session")
+def on_rootless_podman(docker_client, debian_image):
+    with podman_server(rootless=True) as server:
+        server.load(docker_client, debian_image)
+        yield server

@@ -6,6 +6,7 @@ folder has the same id, so the id alone does not say.
 
 import os
 import re
+import socket
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,11 @@ class Origin:
     key: str  # the owner's
     made_in: Path  # the run's folder at that time
     in_use: tuple[Path, ...] = ()  # present paths of folders that its processes have open
+    machine: str | None = None  # the supervisor's host name, if that is known
+
+    @property
+    def is_from_here(self) -> bool:
+        return self.machine in (None, socket.gethostname())
 
     @property
     def run_id(self) -> str:

@@ -18,7 +18,7 @@ from orchestrator.journal.reader import replay
 from orchestrator.sandbox.base import RunIdentity
 from orchestrator.sandbox.docker import client as docker_client
 from orchestrator.sandbox.docker.container import SAVED
-from orchestrator.sandbox.docker.create import CONFINED
+from orchestrator.sandbox.docker.create import CONFINED, create_container
 from orchestrator.sandbox.docker.volumes import fetch_and_remove
 from orchestrator.sandbox.local.moves import end_marked, former_markers, list_local
 from orchestrator.sandbox.mounted.runtime import chown_script
@@ -70,20 +70,26 @@ def _in_docker(nearby: Sequence[RunFolder] = ()) -> list[Orphan]:
     with docker_client.reaching_engine():
         containers, images = list_docker(client)
         volumes = list_volumes(client)
+
+    def only_ours(listed: list[tuple[Any, Origin]]) -> list[tuple[Any, Origin, Path | None]]:
+        """Other machines may use this engine too, and their runs are not gone but elsewhere."""
+        placed = [(found, origin, find_folder(origin, nearby)) for found, origin in listed]
+        return [
+            (x, origin, folder) for x, origin, folder in placed if folder or origin.is_from_here
+        ]
+
     left = []
-    for found, origin in containers:
-        folder = find_folder(origin, nearby)
+    for found, origin, folder in only_ours(containers):
         run = folder or origin.made_in
         removal = partial(remove_container, client, found, run)
         is_stranded = folder != origin.made_in
         left.append(Orphan(run, f"container ({found['State']})", removal, is_stranded))
-    for found, origin in volumes:
-        folder = find_folder(origin, nearby)
+    for found, origin, folder in only_ours(volumes):
         run = folder or origin.made_in
         removal = partial(fetch_and_remove, client, found, run)
         left.append(Orphan(run, "volume", removal, folder != origin.made_in))
-    for tag, origin in images:
-        run = find_folder(origin, nearby) or origin.made_in
+    for tag, origin, folder in only_ours(images):
+        run = folder or origin.made_in
         left.append(Orphan(run, "saved image", partial(_remove_image, client, tag)))
     return left
 
@@ -120,7 +126,9 @@ def list_volumes(client: Any, run_id: str | None = None) -> list[tuple[Any, Orig
 
 def _origin(found: Any) -> Origin:
     labels = found["Labels"]
-    return Origin(labels.get(docker_client.KEY_LABEL, ""), Path(labels[docker_client.FOLDER_LABEL]))
+    key = labels.get(docker_client.KEY_LABEL, "")
+    folder = Path(labels[docker_client.FOLDER_LABEL])
+    return Origin(key, folder, machine=labels.get(docker_client.MACHINE_LABEL))
 
 
 def remove_container(client: Any, found: Any, run: Path) -> None:
@@ -145,15 +153,18 @@ def _chown_to_host(client: Any, found: Any, run: Path) -> None:
         return
     with tempfile.TemporaryDirectory(dir=run) as owned:  # it shows who the user is, inside
         mounts = [Mount(f"/.files/{n}", str(path), type="bind") for n, path in enumerate(left)]
-        helper = client.containers.create(
-            found["ImageID"],
-            entrypoint=["sh", "-c", chown_script("/.owner", "/.files/*")],
-            command=[],
-            user="0:0",
-            mounts=[*mounts, Mount("/.owner", owned, type="bind", read_only=True)],
-            network_mode="none",
+        name = f"orchestrate-chown-{Path(owned).name}"
+        options = {
+            "name": name,
+            "entrypoint": ["sh", "-c", chown_script("/.owner", "/.files/*")],
+            "command": [],
+            "user": "0:0",
+            "mounts": [*mounts, Mount("/.owner", owned, type="bind", read_only=True)],
+            "network_mode": "none",
             **CONFINED,
-        )
+        }
+        create_container(client, found["ImageID"], options)
+        helper = client.containers.get(name)
         try:
             helper.start()
             helper.wait(timeout=_LONGEST_CHOWN)

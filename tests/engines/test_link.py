@@ -1,8 +1,15 @@
-"""A run on a remote engine, whose link drops."""
+"""Runs on a remote engine."""
+
+import socket
+import uuid
 
 import pytest
 
 from orchestrator.journal import events as e
+from orchestrator.sandbox.base import RunIdentity
+from orchestrator.sandbox.docker.client import MACHINE_LABEL
+from orchestrator.sandbox.docker.images import owner_labels
+from orchestrator.sandbox.orphans import find_orphans
 from tests.fakes import bash
 from tests.harness import SCORE, VALUE, changes, wait_for, wants_note, working
 from tests.processes import exit_code, spawn
@@ -63,3 +70,19 @@ def test_a_mount_that_the_remote_machine_lacks_stops_the_run_at_its_start(lab, s
     assert status["reason"] == "bad_input"
     assert "finds no /no/such/data on its machine" in status["message"]
     assert not lab.provider.requests
+
+
+def test_clean_leaves_alone_what_another_machine_runs_there(lab, ssh, docker_client, busybox_image):
+    made = {}
+    for machine in (socket.gethostname(), "a-colleagues-laptop"):
+        owner = RunIdentity(uuid.uuid4().hex[:8], lab.runs / machine, lab.root)
+        labels = owner_labels(owner) | {MACHINE_LABEL: machine}
+        made[machine] = docker_client.containers.create(
+            busybox_image, ["true"], name=owner.marker("lane-1"), labels=labels, network_mode="none"
+        )
+    try:
+        found = [x.run.name for x in find_orphans([]) if x.run.parent == lab.runs]
+        assert found == [socket.gethostname()]
+    finally:
+        for container in made.values():
+            container.remove()

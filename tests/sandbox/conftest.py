@@ -12,7 +12,9 @@ from orchestrator.sandbox.streamed.sandbox import StreamedSandbox
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
 from tests.images import lacking
 
-CONTAINERS = ["debian", "busybox", "streamed"]
+# These take minutes, so only `make test-engines` adds them.
+ENGINES = ["over_ssh", "on_podman", "on_rootless_podman"] if os.environ.get("ALL_ENGINES") else []
+CONTAINERS = ["debian", "busybox", "streamed", *ENGINES]
 ISOLATED = [*CONTAINERS, "bubblewrap"]
 EVERY = [*ISOLATED, "host"]
 
@@ -25,6 +27,10 @@ class Yard:
         self.spec = {"kind": self.kind}
         if self.kind == "streamed":
             self.spec = {"image": request.getfixturevalue("debian_image"), "transport": "stream"}
+        elif self.kind in ENGINES:
+            self.spec = {"image": request.getfixturevalue("debian_image")}
+            for name, value in request.getfixturevalue(self.kind).env.items():
+                request.getfixturevalue("monkeypatch").setenv(name, value)
         elif self.kind in CONTAINERS:
             self.spec = {"image": request.getfixturevalue(f"{self.kind}_image")}
         self.owner = RunIdentity(uuid.uuid4().hex[:8], folder, folder / "sandboxes")
@@ -67,7 +73,11 @@ class Yard:
         if os.geteuid():
             lacking("needs root, to look into the engine's volumes")
         name = workspace_name(shell.config, self.owner) if name == "workspace" else f"lane-{name}"
-        volumes = Path(self.backend.client.info()["DockerRootDir"], "volumes")
+        engine = self.backend.client
+        if engine.is_podman:
+            volumes = Path(engine.host.socket_path).parents[2] / "volumes"
+        else:
+            volumes = Path(engine.info()["DockerRootDir"], "volumes")
         return volumes / self.owner.marker(name) / "_data"
 
 

@@ -28,12 +28,14 @@ runtime = "runc"
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 lock_type = "file"
+volume_path = "{folder}/volumes"
 """
 _START = """
 set -e
 for private in /run /var/lib/cni /var/lib/containers; do
     if [ -d $private ]; then mount -t tmpfs none $private; fi
 done
+mount -t tmpfs -o "mode=711,uid=$(stat -c %u .),gid=$(stat -c %g .)" none storage
 cp -r cdi /run/cdi
 for file in passwd subuid subgid; do mount --bind $file /etc/$file; done
 "$@" &
@@ -84,9 +86,10 @@ class PodmanServer:
     def _write_files(self):
         folder = self.folder
         self.socket.parent.mkdir(parents=True)
-        (folder / "cdi").mkdir()
+        for name in ("cdi", "storage"):
+            (folder / name).mkdir()
         (folder / "cdi" / "nvidia.json").write_text(json.dumps(_gpus()))
-        (folder / "containers.conf").write_text(_CONFIG)
+        (folder / "containers.conf").write_text(_CONFIG.format(folder=folder))
         accounts = f"root:x:0:0::/root:/bin/sh\nme:x:{ROOTLESS_UID}:{ROOTLESS_UID}::{folder}:\n"
         (folder / "passwd").write_text(accounts)
         for name in ("subuid", "subgid"):

@@ -23,6 +23,7 @@ from orchestrator.support.docker_host import DockerHost, chosen_docker_host
 
 KEY_LABEL = "orchestrate.key"
 FOLDER_LABEL = "orchestrate.folder"
+MACHINE_LABEL = "orchestrate.machine"  # the supervisor's, which need not be the engine's
 # A saved image has our user and workdir, so these keep the first image's.
 USER_LABEL = "orchestrate.image-user"
 WORKDIR_LABEL = "orchestrate.image-workdir"

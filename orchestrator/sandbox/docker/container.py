@@ -266,7 +266,7 @@ class Container:
     def save(self) -> str:
         tag = f"{self._owner.key}-{uuid.uuid4().hex[:8]}"
         with reaching_engine():
-            self._api.commit(self.name, repository=SAVED, tag=tag)
+            self._api.commit(self.name, SAVED, tag, pause=self._client.facts.has_cgroups)
         return f"{SAVED}:{tag}"
 
     def freeze(self) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from socket import gethostname
 from typing import Any
 
 import docker
@@ -12,7 +13,7 @@ from docker.utils.build import tar
 
 from orchestrator.errors import InputError
 from orchestrator.sandbox.base import RunIdentity
-from orchestrator.sandbox.docker.client import FOLDER_LABEL, KEY_LABEL, explain
+from orchestrator.sandbox.docker.client import FOLDER_LABEL, KEY_LABEL, MACHINE_LABEL, explain
 from orchestrator.support.resources import shipped
 from orchestrator.support.text import clip
 from orchestrator.task.importers import harbor
@@ -51,7 +52,7 @@ def provide(
 
 
 def owner_labels(owner: RunIdentity) -> dict[str, str]:
-    return {KEY_LABEL: owner.key, FOLDER_LABEL: str(owner.folder)}
+    return {KEY_LABEL: owner.key, FOLDER_LABEL: str(owner.folder), MACHINE_LABEL: gethostname()}
 
 
 def label_as_own(client: docker.DockerClient, image: str, name: str, owner: RunIdentity) -> None:
@@ -65,7 +66,7 @@ def label_as_own(client: docker.DockerClient, image: str, name: str, owner: RunI
     )
     try:
         repository, _, tag = name.partition(":")
-        unstarted.commit(repository, tag)
+        unstarted.commit(repository, tag, pause=False)
     finally:
         unstarted.remove(v=True)
 

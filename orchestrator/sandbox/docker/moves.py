@@ -34,7 +34,8 @@ def take_over(client: Any, owner: RunIdentity) -> list[MovedSandbox]:
     def save(container: str) -> str:
         tag = f"{owner.key}-{uuid.uuid4().hex[:8]}"
         with docker_client.reaching_engine():
-            client.api.commit(container, repository=SAVED, tag=tag, conf={"Labels": labels})
+            can_pause = client.facts.has_cgroups
+            client.api.commit(container, SAVED, tag, pause=can_pause, conf={"Labels": labels})
         return f"{SAVED}:{tag}"
 
     names = {found["Names"][0] for found, _ in containers}
