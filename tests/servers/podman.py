@@ -28,7 +28,6 @@ runtime = "runc"
 cgroup_manager = "cgroupfs"
 events_logger = "file"
 lock_type = "file"
-volume_path = "{folder}/volumes"
 """
 _START = """
 set -e
@@ -62,8 +61,10 @@ class PodmanServer:
         self._uid = ROOTLESS_UID if rootless else 0
         self._write_files()
         become = ["setpriv", f"--reuid={self._uid}", f"--regid={self._uid}", "--clear-groups"]
-        isolate = ["unshare", "--mount", "--net", "--pid", "--mount-proc", "--kill-child"]
+        isolate = ["setpriv", "--pdeathsig=KILL", "unshare", "--kill-child"]
+        isolate += ["--mount", "--net", "--pid", "--mount-proc"]
         podman = [shutil.which("podman"), f"--root={folder}/storage"]
+        podman += [f"--volumepath={folder}/volumes"]  # where a test can look
         podman += ["--storage-driver=overlay", "system", "service", "--time=0"]
         variables = {
             "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
@@ -89,7 +90,7 @@ class PodmanServer:
         for name in ("cdi", "storage"):
             (folder / name).mkdir()
         (folder / "cdi" / "nvidia.json").write_text(json.dumps(_gpus()))
-        (folder / "containers.conf").write_text(_CONFIG.format(folder=folder))
+        (folder / "containers.conf").write_text(_CONFIG)
         accounts = f"root:x:0:0::/root:/bin/sh\nme:x:{ROOTLESS_UID}:{ROOTLESS_UID}::{folder}:\n"
         (folder / "passwd").write_text(accounts)
         for name in ("subuid", "subgid"):
