@@ -6,6 +6,7 @@ import json
 import os
 import time
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -13,7 +14,7 @@ from orchestrator.errors import InputError
 from orchestrator.sandbox.base import SandboxDown
 from orchestrator.sandbox.jobs import list_jobs
 from orchestrator.support.aio import in_thread
-from tests.kubernetes.conftest import manuals_yaml, objects
+from tests.kubernetes.conftest import NAMESPACE, manuals_yaml, objects
 from tests.network.rig import serving
 from tests.sandbox.test_conformance import until
 from tests.servers.kubernetes import IMAGE, PAUSE
@@ -99,6 +100,22 @@ async def test_the_pod_has_its_limits_its_patch_and_its_policy_but_no_token(yard
     assert policy["spec"] == {"policyTypes": ["Ingress", "Egress"]}
     selected = yard.cluster.kubectl("get", "pods", "-o", "name", "-l", f"{label}={value}")
     assert selected == f"pod/{shell.runtime.containers.name}\n"
+
+
+async def test_inside_a_cluster_the_service_account_is_used(
+    yard, researchers_kubeconfig, monkeypatch
+):
+    (token := yard.folder / "token").write_text(researchers_kubeconfig["users"][0]["user"]["token"])
+    files = {"TOKEN": token, "CERT": yard.cluster.folder / "crt"}
+    for name, file in files.items():
+        monkeypatch.setattr(
+            f"kubernetes.config.incluster_config.SERVICE_{name}_FILENAME", str(file)
+        )
+    address = urlsplit(researchers_kubeconfig["clusters"][0]["cluster"]["server"])
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", address.hostname)
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(address.port))
+    (yard.folder / "kubeconfig").unlink()
+    assert await text_of(yard.shell(namespace=NAMESPACE), "echo ran") == "ran\n"
 
 
 async def test_an_allow_list_goes_through_the_supervisor(yard, tmp_path):

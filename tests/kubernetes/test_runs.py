@@ -9,6 +9,7 @@ import orchestrator
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.sandbox.kubernetes import locations
+from tests.engines import test_same_result as same_result
 from tests.fakes import bash, http_error
 from tests.harness import SCORE, VALUE, in_turn, wait_for, working
 from tests.kubernetes.conftest import ON_POD, evict, objects
@@ -37,6 +38,16 @@ def lanes_pod(cluster):
 
 def wait_for_file(cluster, name):
     wait_for(lambda: list(cluster.folder.glob(f"volumes/*/files/{name}")), timeout=300)
+
+
+@pytest.fixture
+def pod():
+    return same_result.Place(ON_POD, False, None)
+
+
+def test_the_same_task_gives_the_same_result_as_on_docker(request, lab, cluster):
+    same_result.test_the_same_task_gives_the_same_result(request, lab, "pod")
+    assert objects(cluster) == []
 
 
 def test_a_run_carries_on_after_its_pod_is_evicted(lab, cluster):
@@ -140,7 +151,7 @@ def test_what_a_deleted_run_left_is_still_found(lab, cluster):
 
 def test_doctor_tries_a_pod_and_a_run_shows_why_it_waits(lab, cluster):
     said = lab.cli("doctor", *(f"--set=sandbox.{key}={value}" for key, value in ON_POD.items()))
-    assert "a command ran in the sandbox" in said
+    assert "ran in the sandbox, on Kubernetes, in namespace research" in " ".join(said.split())
     lab.serve()
     task = lab.task(sandbox=ON_POD | {"gpus": 1, "start_timeout": "40s"})
     assert "did not start within 40s" in " ".join(lab.cli("run", task, code=2).split())

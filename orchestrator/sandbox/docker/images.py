@@ -4,6 +4,7 @@ import hashlib
 import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from socket import gethostname
 from typing import Any
 
 import docker
@@ -12,7 +13,7 @@ from docker.utils.build import tar
 
 from orchestrator.errors import InputError
 from orchestrator.sandbox.base import RunIdentity
-from orchestrator.sandbox.docker.client import FOLDER_LABEL, KEY_LABEL, explain
+from orchestrator.sandbox.docker.client import FOLDER_LABEL, KEY_LABEL, MACHINE_LABEL, explain
 from orchestrator.support.resources import shipped
 from orchestrator.support.text import clip
 from orchestrator.task.importers import harbor
@@ -51,7 +52,7 @@ def provide(
 
 
 def owner_labels(owner: RunIdentity) -> dict[str, str]:
-    return {KEY_LABEL: owner.key, FOLDER_LABEL: str(owner.folder)}
+    return {KEY_LABEL: owner.key, FOLDER_LABEL: str(owner.folder), MACHINE_LABEL: gethostname()}
 
 
 def label_as_own(client: docker.DockerClient, image: str, name: str, owner: RunIdentity) -> None:
@@ -65,7 +66,7 @@ def label_as_own(client: docker.DockerClient, image: str, name: str, owner: RunI
     )
     try:
         repository, _, tag = name.partition(":")
-        unstarted.commit(repository, tag)
+        unstarted.commit(repository, tag, pause=False)
     finally:
         unstarted.remove(v=True)
 
@@ -86,7 +87,7 @@ def _named(client: docker.DockerClient, name: str, tell: Tell) -> str:
         return str(client.images.pull(name).id)
     except APIError as error:
         raise InputError(
-            f"The image {name} is not on this machine and could not be pulled ({explain(error)}). "
+            f"The image {name} is not in the engine and could not be pulled ({explain(error)}). "
             "Check sandbox.image, `docker pull` or `docker load` it, or use sandbox.build."
         ) from None
 
@@ -135,8 +136,9 @@ def _build(
                 decode=True,
                 **options,
             ):
-                log = clip(log + step.get("stream", "") + step.get("error", ""), 4000)
-                if "error" in step:
+                failure = (step.get("errorDetail") or {}).get("message") or step.get("error", "")
+                log = clip(log + step.get("stream", "") + failure, 4000)
+                if failure:
                     raise InputError(f"{dockerfile} did not build:\n{log}")
     except APIError as error:
         raise InputError(

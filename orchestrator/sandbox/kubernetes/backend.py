@@ -44,6 +44,9 @@ class KubernetesBackend(StreamedBackend):
         except SandboxDown as error:
             raise InputError(str(error)) from None
 
+    def describe(self) -> str:
+        return f"Kubernetes, in {self.pods.cluster.location}"
+
     def has(self, image: str) -> bool:
         layer = layers.layer_of(image, self.owner)
         return layer is None or layer.is_file()
