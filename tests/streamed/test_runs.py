@@ -49,8 +49,7 @@ def test_a_user_who_is_not_root_works_scores_and_leaves_nothing_behind(lab, stre
         reset={"steps": 9},
     )
     results = lab.provider.requests[-1].results
-    assert results[0].split()[:3] == ["65534", "/nonexistent", "y"]
-    assert results[0].endswith("/score")
+    assert results[0].split()[:4] == ["65534", "/nonexistent", "y", "/usr/local/bin/score"]
     assert status["best"] == 5
     assert (lab.workspace / "by-setup").read_text() == "made\n"
     assert (lab.workspace / "logs/a").read_text() == "text\n"
@@ -71,7 +70,7 @@ def test_a_paused_run_can_be_read_edited_and_cleaned_without_loss(lab, streamed,
     assert leftovers(lab.runs) == {}
     lab.resume()
     results = lab.provider.requests[-1].results
-    assert [text.partition("\n\n")[0] for text in results[1:]] == ["edited", "kept\nmore"]
+    assert [text.partition("\n[")[0] for text in results[1:]] == ["edited", "kept\nmore"]
 
 
 def test_losing_the_sidecar_costs_the_command_but_no_job_or_file(lab, streamed, docker_client):
