@@ -1,5 +1,9 @@
 """Podman in place of Docker, with a real service."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 
 from orchestrator.errors import InputError
@@ -10,6 +14,7 @@ from orchestrator.sandbox.docker.create import create_container
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
 from tests.fakes import http_error
 from tests.harness import SCORE, VALUE, changes, in_turn, wait_for
+from tests.users import as_ordinary_user
 
 pytestmark = pytest.mark.slow
 
@@ -43,8 +48,9 @@ def test_it_is_found_where_there_is_no_docker(rootless_podman, monkeypatch, tmp_
         client.connect()
 
 
-def test_doctor_names_it(lab, podman, busybox_image):
-    said = " ".join(lab.cli("doctor", "--set", f"sandbox.image={busybox_image}").split())
+def test_doctor_builds_an_image_and_names_it(lab, podman, busybox_image):
+    (lab.root / "Dockerfile").write_text(f"FROM {busybox_image}\nCOPY Dockerfile /\n")
+    said = " ".join(lab.cli("doctor", "--set", "sandbox.build=Dockerfile").split())
     assert f"a command ran in the sandbox, on Podman {podman.client.about['Version']}" in said
 
 
@@ -54,7 +60,7 @@ def test_a_run_pauses_resumes_and_is_cleaned_away(lab, podman, busybox_image):
         http_error(402, "No credit"),
         f"{changes('/tmp/n')} && cat /installed > value; score",
     )
-    setup = {"command": "echo 7 > /installed", "network": False}
+    setup = {"command": "test -e /sys/class/net/eth0 && echo 7 > /installed"}
     sandbox = {"image": busybox_image}
     lab.run(script, VALUE, sandbox=sandbox, setup=setup, score=SCORE, budget={"steps": 2})
     assert "container (paused)" in lab.cli("list")
@@ -62,6 +68,20 @@ def test_a_run_pauses_resumes_and_is_cleaned_away(lab, podman, busybox_image):
     assert "removed a saved image" in lab.cli("clean", "--yes")
     assert not podman.client.api.containers(all=True)
     assert len(podman.client.api.images()) == 1
+
+
+def test_a_user_shares_folders_with_their_own_rootless_service(
+    lab, rootless_podman, docker_client, busybox_image
+):
+    lab.serve(in_turn("mkdir made; echo 5 > value; score"))
+    sandbox = {"image": busybox_image, "user": "1000"}  # which has no python3 to stream with
+    lab.task(VALUE, sandbox=sandbox, score=SCORE, budget={"steps": 1})
+    runs = rootless_podman.folder / "runs"
+    with as_ordinary_user(lab.root, docker_client) as (uid, prefix):
+        command = [*prefix, sys.executable, "-m", "orchestrator", "run", "."]
+        subprocess.run(command, env=os.environ | {"ORCHESTRATE_RUNS_DIR": str(runs)}, check=True)
+    assert (runs / "run/best/value").read_text() == "5\n"
+    assert {path.lstat().st_uid for path in runs.rglob("*")} == {uid}
 
 
 def test_it_gets_the_limits_and_the_gpus_that_were_asked_for(podman, container):

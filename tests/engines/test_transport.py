@@ -1,4 +1,4 @@
-"""What `sandbox.transport: auto` chooses, and how our own mounts are labelled."""
+"""What `sandbox.transport: auto` chooses, and how mounts are labelled and checked."""
 
 import os
 from dataclasses import replace
@@ -78,3 +78,10 @@ def test_under_selinux_only_our_own_mounts_are_labelled(request, engine, owner, 
         "/.orchestrate/mail": (True, True),
         "/data": (False, False),
     }
+
+
+def test_doctor_fails_on_a_mount_that_the_sandbox_may_not_read(lab, busybox_image):
+    (lab.root / "data").mkdir(mode=0o700)
+    sandbox = {"image": busybox_image, "user": "12345", "mounts": ["./data:/data"]}
+    said = " ".join(lab.cli("doctor", lab.task(sandbox=sandbox), code=2).split())
+    assert "may not read the mount at /data" in said

@@ -40,6 +40,8 @@ class Yard:
         self.relay_failures = []
 
     def shell(self, name="lane", start_from=None, grader=None, values=None, **spec):
+        if self.kind == "on_rootless_podman" and spec.keys() & {"mounts", "memory", "pids"}:
+            pytest.skip("its user may not enter our folders, and may have no cgroups")
         try:
             self.backend = backend(SandboxSpec(**self.spec, **spec), self.owner)
         except InputError as error:

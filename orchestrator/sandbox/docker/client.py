@@ -154,7 +154,7 @@ def reaching_engine() -> Iterator[None]:
         # The engine has no status code for a full disk.
         is_full = "no space left" in explain(error).lower()
         raise (SandboxDiskFull if is_full else SandboxDown)(
-            f"Docker says: {explain(error)}"
+            f"The engine says: {explain(error)}"
         ) from None
     except OSError as error:  # requests' errors are among these
         if error.errno:
