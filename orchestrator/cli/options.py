@@ -25,13 +25,13 @@ RunsDir = Annotated[
     typer.Option(metavar="DIR", help="The runs folder. Default: ORCHESTRATE_RUNS_DIR, or ./runs."),
 ]
 NoCache = Annotated[
-    bool, typer.Option("--no-cache", help="Discard what setup.cache has kept, and run setup anew.")
+    bool, typer.Option("--no-cache", help="Run setup again, even if setup.cache has its result.")
 ]
 Detach = Annotated[
     bool,
-    typer.Option("--detach", help="Go on in the background, once the start is known to be good."),
+    typer.Option("--detach", help="Move to the background once the work has started well."),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def locate(run: str, runs_dir: Path | None) -> "RunFolder":

@@ -65,7 +65,7 @@ class ComparisonFolder:
         if self.plan.exists() or not self.path.exists():
             return
         if not self.path.is_dir() or set(self.path.iterdir()) - {self.inner, self.path / OUTPUT}:
-            raise InputError(f"{self.path} exists, and is no comparison. Choose another --name.")
+            raise InputError(f"{self.path} exists, and is not a comparison. Choose another --name.")
 
     @contextmanager
     def held(self) -> Iterator[None]:

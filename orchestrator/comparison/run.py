@@ -88,7 +88,7 @@ async def run_comparison(request: CompareRequest, announce: Announce, tell: Tell
             else:
                 tell(f"Going on, with {_frozen_in_words(plan)}.")
                 if request.no_cache:
-                    tell("--no-cache leaves a begun comparison's setup alone. Give a new --name.")
+                    tell("--no-cache has no effect once a comparison has begun. Give a new --name.")
             folder.write(plan)
             publish(plan, outcomes, folder)
             try:

@@ -127,7 +127,7 @@ class RunFolder:
             if time.monotonic() > deadline:
                 os.close(descriptor)
                 raise Occupied(
-                    f"{self.name} already has a supervisor. "
+                    f"{self.name} is already running. "
                     f"Look with `orchestrate status {self.name}`, or end it with `stop`."
                 )
             time.sleep(0.02)

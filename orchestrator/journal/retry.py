@@ -28,7 +28,7 @@ class OutageRetry:
         if left <= (at_least or 0):
             asked = f" It asks for a wait of {rough_duration(at_least)}." if at_least else ""
             limit = rough_duration(state.task.patience)
-            raise Paused(reason, f"{why}{asked} That outlasts this task's patience of {limit}.")
+            raise Paused(reason, f"{why}{asked} That is longer than `patience`, which is {limit}.")
         seconds = min(max(backoff(self._failures), at_least or 0), left)
         self._journal.append(e.Waiting(why, round(seconds, 1), lane=self._lane))
         # By the wall clock, so that a wait for a quota goes on while a laptop sleeps.

@@ -31,7 +31,7 @@ def check_extra(spec: ModelSpec) -> None:
         if name in OUTPUT_LIMITS or (is_responses and name == "max_output_tokens"):
             raise InputError(f"model.extra.{name} would defeat the budget. Use model.max_tokens.")
         if name in _RESERVED or (is_responses and name in _RESERVED_IN_RESPONSES):
-            raise InputError(f"model.extra.{name} is the supervisor's to set. Remove it.")
+            raise InputError(f"model.extra.{name} is set by orchestrate. Remove it.")
 
 
 def suits_responses(extra: Json) -> bool:

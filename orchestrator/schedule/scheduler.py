@@ -114,7 +114,7 @@ class Scheduler:
                 entry.starts_after = self._starts_after(entry, entry.task, task)
         except Exception as error:
             if (problem := _explained(error)) != entry.load_error and entry.task:
-                self._tell(entry.name, f"warning: it cannot start until this is mended: {problem}")
+                self._tell(entry.name, f"warning: it cannot start until this is fixed: {problem}")
             entry.load_error = problem
             return
         is_news = entry.load_error or not entry.task or task.schedule != entry.task.schedule

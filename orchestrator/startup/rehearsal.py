@@ -39,7 +39,7 @@ def failures(state: RunState) -> str | None:
     counts = {"command": state.failed_calls, "scoring": scorings}
     failed = " and ".join(plural(count, noun) for noun, count in counts.items() if count)
     return (
-        f"{failed} failed in this rehearsal. Unless you meant that, mend it first."
+        f"{failed} failed in this rehearsal. Unless you meant that, fix it first."
         if failed
         else None
     )

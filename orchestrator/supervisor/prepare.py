@@ -27,7 +27,7 @@ from orchestrator.task.sections.sandbox.spec import Setup
 
 _SEED = "/.orchestrate-seed"
 _REPEATABLE = (
-    "It ran on files that it has set up before, to make the image anew, so it must be safe to "
+    "It ran on files that it has set up before, to rebuild the image, so it must be safe to "
     "repeat (`mkdir -p`, not `mkdir`)."
 )
 _SEED_TIMEOUT = 3600
@@ -169,7 +169,7 @@ class Preparation:
             result = await sandbox.run(setup.command, after(setup.timeout), limit=4000)
             if error := result.failure(setup.timeout):
                 is_again = log.run_state.setup or self._inherited_start()
-                remedy = _REPEATABLE if is_again else "Mend `setup`, and `run` again."
+                remedy = _REPEATABLE if is_again else "Fix `setup`, and `run` again."
                 raise InputError(f"setup failed: {error}. {remedy} Its output:\n{result.text}")
             if reuse:
                 await reuse.check_paths(sandbox)

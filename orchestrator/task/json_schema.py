@@ -20,7 +20,9 @@ def json_schema() -> Schema:
     """It knows the keys and their forms. Whether a value is right is for `check` to say."""
     schema = _section(task_shape(), ())
     schema["properties"]["strategy"]["examples"] = list(presets())
-    schema["properties"]["goal_file"]["description"] = "A file that holds the goal."
+    schema["properties"]["goal_file"]["description"] = (
+        "A file that holds the goal, in place of `goal`."
+    )
     arms = schema["properties"]["compare"]["properties"]["arms"]
     arms["additionalProperties"] = {"anyOf": [{"$ref": "#"}, {"type": ["string", "null"]}]}
     draft = "http://json-schema.org/draft-07/schema#"
@@ -73,5 +75,5 @@ def _descriptions(section: type[BaseModel]) -> dict[str, str]:
         for pair in pairwise(definition.body):
             match pair:
                 case ast.AnnAssign(target=ast.Name(field)), ast.Expr(ast.Constant(str(text))):
-                    found[field] = text
+                    found[field] = " ".join(text.split())
     return found

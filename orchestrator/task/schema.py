@@ -34,80 +34,89 @@ class JudgeSpec(Section):
     """Which model judges the agent's work, and how often."""
 
     model: ModelSpec | None = None
-    """For judges and the advisor. Default: the task's model."""
+    """The model for judges and the advisor. Default: the task's model."""
     every: Count = 10
-    """Steps between two looks at a judged signal."""
+    """How many steps pass between two questions about `struggle` or `no_alternative`."""
     outcome: Flag = False
-    """Have a model label how each instance ended."""
+    """Have a judge label how each instance ended, such as `confident` or `gave_up`."""
     votes: Count = 5
-    """How often that label is asked for."""
+    """How many times the judge is asked for that label. The commonest answer counts."""
 
 
 class Task(Section):
     """A validated task: what to do, with which model, where, for how long, and how it is scored."""
 
     name: Name
-    """Names the run. Default: the folder's name."""
+    """The name of the run. Default: the name of the task's folder."""
     goal: Words
-    """What the agent is to achieve."""
+    """What the agent is to achieve. It is plain text, so `{{ }}` and `$VAR` are not expanded."""
     rules: Annotated[tuple[Words, ...], BeforeValidator(listed)] = ()
-    """Sent word for word in every conversation."""
+    """Rules that the agent gets word for word in every conversation."""
     workspace: Workspace = Field(default_factory=Workspace)
-    """A folder or git URL. It is copied, never changed."""
+    """The folder or git URL whose files the agent starts with. It works on a copy."""
     setup: Setup | None = None
-    """A command that runs before the first instance. Make it safe to repeat."""
+    """A command that prepares the sandbox before the first instance. Make it safe to repeat."""
     briefing: Words | None = None
-    """A command whose output opens every instance."""
+    """A command whose output, up to 4 kB, is shown to each new instance. It gets two minutes."""
     model: ModelSpec
-    """The model's name, or a map."""
+    """The model that the agent uses, such as `claude-sonnet-5-6`."""
     agent: AgentChoice = Field(default_factory=lambda: AgentSpec(name="builtin"))
-    """Who does the work: builtin, pi, claude-code, codex, or a command of yours."""
+    """The program that does the work: `builtin` (the default), `claude-code`, `codex`, `pi`, or a
+    command of yours."""
     sandbox: SandboxSpec = Field(default_factory=SandboxSpec)
     """Where the agent's commands run."""
     budget: Budget
-    """The first limit reached ends the run."""
+    """What the whole run may spend. The first limit that is reached ends the run. At least one of
+    `time`, `tokens`, `cost`, `steps` and `attempts` is needed."""
     patience: Pause = 6 * 3600
-    """How long to wait out an outage before the run stops, resumably."""
+    """How long to wait for a provider that is down. After that the run stops, and can be
+    resumed."""
     strategy: Words = "memento"
-    """A preset, or the path of a file of your own."""
+    """When to reset and what to keep: the name of a preset, or the path of a file of yours."""
     reset: Reset = Field(default_factory=Reset)
-    """The first trigger reached ends the instance. Default: a quarter of the budget."""
+    """When an instance ends and its context is wiped. The first limit that is reached counts. With
+    none, that is at a quarter of each budget limit, or at 200k tokens of context."""
     carry: Annotated[tuple[Carried, ...], BeforeValidator(listed)] = ("note",)
-    """What crosses a reset: the note, a table of the attempts, and the memory tool's files."""
+    """What the next instance gets besides the sandbox: the note, a table of the attempts, or the
+    memory tool's files. Write `[]` for nothing."""
     restore: Annotated[Literal["none", "best"], choice(false="none")] = "none"
-    """With best, each instance starts from the best files in a new sandbox."""
+    """With `best`, each instance starts in a new sandbox, with the best files (only the editable
+    ones, if you name them) and the git history as it was at the start."""
     note: NoteSpec = Field(default_factory=NoteSpec)
-    """What an instance leaves for the next."""
+    """The note that each instance leaves for the next."""
     compact: Compact = Field(default_factory=Compact)
-    """Shortens the conversation within an instance."""
+    """When and how to shorten the conversation without ending the instance."""
     fork: Fork | None = None
-    """Splits the run into lanes, of which the best goes on."""
+    """Splits the run into several lanes that work apart, and goes on with the best."""
     tools: Annotated[tuple[Literal["delegate", "memory"], ...], BeforeValidator(listed)] = ()
-    """More tools for the built-in agent."""
+    """More tools for the built-in agent. `delegate` hands a sub-task to a sub-agent, and `memory`
+    keeps files outside the workspace."""
     mcp: McpServers = {}
     """MCP servers to start in the sandbox, by name. The agent gets their tools."""
     skills: Annotated[tuple[HostPath, ...], BeforeValidator(listed)] = ()
     """Folders that have a SKILL.md, or that hold such folders. The agent can read them."""
     lessons: LessonsSpec | None = None
-    """Findings of earlier runs that a person has approved. Off unless it names a store."""
+    """A store of findings that runs propose, you approve, and later runs are told."""
     checklist: Words | None = None
-    """A Markdown file of `- [ ]` lines in the workspace, which may not shrink."""
+    """A Markdown file of `- [ ]` lines in the workspace. The task is not done while a line has been
+    removed or is unchecked."""
     judge: JudgeSpec = Field(default_factory=JudgeSpec)
-    """Questions put to a model about the agent's work."""
+    """How a model is asked to assess the agent's work. The budget pays for this."""
     prompts: Prompts = Field(default_factory=Prompts)
-    """Jinja files of yours, in place of the shipped prompts."""
+    """Jinja templates of yours, in place of the built-in prompts."""
     score: Score | None = None
-    """Measures the workspace."""
+    """How to measure the agent's work with a number."""
     done: Done | None = None
-    """A command whose exit code 0 ends the run."""
+    """A command that exits with 0 once the task is finished, which ends the run."""
     snapshots: SnapshotSpec = Field(default_factory=SnapshotSpec)
     """How much disk the stored copies of the workspace may take."""
     schedule: Schedule | None = None
-    """For `orchestrate schedule`."""
+    """When `orchestrate schedule` starts and stops this task."""
     compare: Compare = Field(default_factory=Compare)
-    """For `orchestrate compare`."""
+    """What `orchestrate compare` compares on this task."""
     rehearsal: Annotated[tuple[Words, ...], BeforeValidator(listed)] = ()
-    """The commands that --rehearse runs in place of a model."""
+    """The commands that `--rehearse` runs in place of a model, spread over three instances.
+    Default: it looks around, and scores the workspace if it can."""
 
     @model_validator(mode="after")
     def _has_what_its_strategy_needs(self) -> Self:

@@ -100,9 +100,9 @@ def arm(**keys):
         (arm(done="true"), {}, "odd changes done"),
         (arm(setup="true"), {}, "odd changes setup"),
         (arm(reset={"every": "soon"}), {}, r"In the arm odd: .*task.yaml:\d+: reset.every"),
-        (arm(strategy="continue", reset={"steps": 5}), {}, "resolve alike"),
-        ({}, {"arms": "continue,no-forget"}, "resolve alike"),
-        ({"carry": []}, {"arms": "memento,blank"}, "resolve alike"),
+        (arm(strategy="continue", reset={"steps": 5}), {}, "are the same in"),
+        ({}, {"arms": "continue,no-forget"}, "are the same in"),
+        ({"carry": []}, {"arms": "memento,blank"}, "are the same in"),
         ({"budget": {"steps": 4, "instances": 2}}, {}, "budget.instances"),
         ({}, {"arms": "mement,continue"}, "did you mean memento"),
         ({}, {"arms": "blank"}, "two or more"),
@@ -208,7 +208,7 @@ async def test_a_missing_key_or_a_taken_name_leaves_things_as_they_were(lab):
 
     (lab.runs / "trial").mkdir()
     (lab.runs / "trial" / "mine.json").write_text(json.dumps("kept"))
-    with pytest.raises(InputError, match="is no comparison"):
+    with pytest.raises(InputError, match="is not a comparison"):
         await run.run_comparison(request(lab), print, print)
     assert [path.name for path in (lab.runs / "trial").iterdir()] == ["mine.json"]
 

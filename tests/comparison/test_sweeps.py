@@ -62,7 +62,7 @@ def test_a_value_may_be_a_list(lab):
     [
         ({"sweeps": ["reset.every"]}, "two or more different values"),
         ({"sweeps": ["reset.every=1h,1h"]}, "two or more different values"),
-        ({"sweeps": ["reset.every=1h,60m"]}, "resolve alike"),
+        ({"sweeps": ["reset.every=1h,60m"]}, "are the same in"),
         ({"sweeps": ["reset.evry=1h,2h"]}, "--sweep reset.evry.*every"),
         ({"sweeps": ["reset.every=1h,soon"]}, "--sweep reset.every"),
         ({"sweeps": ["budget.steps=2,3"]}, "every arm must share"),

@@ -115,7 +115,7 @@ async def test_a_failure_or_a_bad_edit_costs_only_its_own_task(lab, nights, hook
     await nights.at(1, "12:00", scheduler)
     spoilt.write_text("goal: [")
     await nights.at(1, "13:00", scheduler)
-    assert nights.said("spoilt: warning: it cannot start until this is mended")
+    assert nights.said("spoilt: warning: it cannot start until this is fixed")
     await nights.at(1, "22:00", scheduler)
     await nights.at(1, "22:01", scheduler)
     assert {n: run.state for n, run in nights.runs.items()} == {

@@ -104,7 +104,7 @@ def test_a_best_that_fails_under_a_change_comes_back_when_it_is_undone(lab):
 
     status = lab.resume("sandbox.env.MOST=0")
     assert (status["state"], scores(status)) == ("failed", (10, 10))
-    assert "Mend or undo the change" in status["message"]
+    assert "Fix or undo the change" in status["message"]
     assert "are from before the change" in words(report(lab.folder))
     assert len(lab.provider.requests) == 1
 

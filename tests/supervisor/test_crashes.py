@@ -145,7 +145,7 @@ def test_a_second_supervisor_is_refused(lab):
     lab.serve(in_turn("touch begun; sleep 600"))
     process = spawn("run", lab.task())
     wait_for((lab.workspace / "begun").exists)
-    assert "already has a supervisor" in lab.cli("resume", "run", code=2)
+    assert "is already running" in lab.cli("resume", "run", code=2)
     assert "kept, because it is running" in lab.cli("clean", "--yes")
     assert len(lab.events(e.SupervisorStarted)) == 1
     process.terminate()

@@ -29,7 +29,7 @@ def test_a_detached_run_outlives_a_hangup_pauses_and_resumes(lab, detached):
     assert os.getsid(supervisor.pid) == supervisor.pid
     supervisor.send_signal(signal.SIGHUP)
     wait_for((lab.root / "held").exists)
-    assert "already has a supervisor" in lab.cli("resume", "run", "--detach", code=2)
+    assert "is already running" in lab.cli("resume", "run", "--detach", code=2)
     assert lab.status()["state"] == "running"
 
     assert "run is paused" in lab.cli("pause", "run")

@@ -13,23 +13,27 @@ from orchestrator.support.text import one_line
 
 
 def clean(
-    run: Annotated[str | None, typer.Argument(metavar="RUN", help="Only this run's.")] = None,
+    run: Annotated[
+        str | None,
+        typer.Argument(metavar="RUN", help="Clean up only after this run. Default: every run."),
+    ] = None,
     yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Also those that a run could still use, unasked.")
+        bool,
+        typer.Option("--yes", "-y", help="Do not ask before removing what a run could still use."),
     ] = False,
     everywhere: Annotated[
-        bool, typer.Option("--all", help="Also those of runs outside the runs folder.")
+        bool, typer.Option("--all", help="Include runs that are outside the runs folder.")
     ] = False,
     snapshots: Annotated[
         bool,
         typer.Option(
             "--snapshots",
-            help="Instead, thin every snapshot but the start, the best and the latest.",
+            help="Instead, delete the files of all snapshots but the first, best and latest.",
         ),
     ] = False,
     runs_dir: RunsDir = None,
 ) -> None:
-    """Remove our containers, saved images and cached setups. Results are never touched."""
+    """Remove the containers, images and cached setups that runs left. Results are kept."""
     from orchestrator.runner.cleanup import leftovers, need, setup_name
     from orchestrator.settings import load_settings
 

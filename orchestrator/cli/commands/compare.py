@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 Repeats = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, max=1000, help="Runs of each arm. Default: compare.repeats."),
+    typer.Option(
+        metavar="N", min=1, max=1000, help="Run each arm N times. Default: compare.repeats, or 5."
+    ),
 ]
 MaxRepeats = Annotated[
     int | None,
@@ -30,16 +32,23 @@ MaxRepeats = Annotated[
 ]
 Jobs = Annotated[
     int | None,
-    typer.Option(metavar="J", min=1, help="Runs at once. Default: 1, or one a GPU or worker."),
+    typer.Option(
+        metavar="J",
+        min=1,
+        help="How many runs go at once. Default: 1, or one for each GPU or worker thread.",
+    ),
 ]
 MaxCost = Annotated[
-    str | None, typer.Option(metavar="USD", help="The most that all runs together may cost.")
+    str | None,
+    typer.Option(
+        metavar="USD", help="The most that all runs together may cost. It needs budget.cost."
+    ),
 ]
 Gpus = Annotated[
-    str | None, typer.Option(metavar="0,1", help="Lease each run one of these devices.")
+    str | None, typer.Option(metavar="0,1", help="Give each run one of these GPUs to itself.")
 ]
 Rehearse = Annotated[
-    bool, typer.Option("--rehearse", help="Test every arm for free, with a scripted stand-in.")
+    bool, typer.Option("--rehearse", help="Test every arm for free, with a script as the model.")
 ]
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="Print the plan and its cost, and run nothing.")
@@ -52,12 +61,17 @@ def compare(
     ],
     arms: Annotated[
         str | None,
-        typer.Option(metavar="A,B", help="Presets, strategy files or the task's own arms."),
+        typer.Option(
+            metavar="A,B",
+            help="What to compare: presets, strategy files, or names from compare.arms.",
+        ),
     ] = None,
     sweeps: Annotated[
         list[str] | None,
         typer.Option(
-            "--sweep", metavar="KEY=A,B", help="Make an arm for each value. Two make a grid."
+            "--sweep",
+            metavar="KEY=A,B",
+            help="In place of --arms, make an arm for each value of a key. Twice makes a grid.",
         ),
     ] = None,
     repeats: Repeats = None,
@@ -76,7 +90,10 @@ def compare(
         ),
     ] = None,
     name: Annotated[
-        str | None, typer.Option(metavar="N", help="The comparison's name. Default: TASK-compare.")
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="The comparison's name. Default: TASK-compare."
+        ),
     ] = None,
     max_cost: MaxCost = None,
     gpus: Gpus = None,
@@ -84,7 +101,13 @@ def compare(
         str | None, typer.Option(metavar="ADDRESS", help="Send the runs to this Dask scheduler.")
     ] = None,
     seed: Annotated[
-        int | None, typer.Option(metavar="N", min=0, max=2**32, help="For the order of the runs.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=0,
+            max=2**32,
+            help="The seed that shuffles the order of the runs. Default: random.",
+        ),
     ] = None,
     rehearse: Rehearse = False,
     dry_run: DryRun = False,
@@ -94,7 +117,11 @@ def compare(
     sets: Sets = None,
     runs_dir: RunsDir = None,
 ) -> None:
-    """Find out whether forgetting helps on a task. The same command again resumes."""
+    """Run several strategies at the same budget, and test whether one does better.
+
+    Each strategy or variant under comparison is called an arm. To resume a comparison, give the
+    same command again.
+    """
     background = detach_if_asked(detach, dry_run, as_json)
 
     from orchestrator.comparison.plan import build

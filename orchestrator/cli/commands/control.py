@@ -55,7 +55,7 @@ def stop(
     wait: Annotated[bool, typer.Option("--wait", help="Return only once it has stopped.")] = False,
     runs_dir: RunsDir = None,
 ) -> None:
-    """End the instance with a note, and stop the run. `resume` starts the next."""
+    """Have the agent write its note, and stop the run. `resume` goes on from that note."""
     from orchestrator.journal.inbox import StopRun
 
     folder = locate(run, runs_dir)
@@ -70,7 +70,7 @@ def stop(
 
 
 def reset(run: RunName, runs_dir: RunsDir = None) -> None:
-    """Hand off to a fresh instance now."""
+    """Have the agent write its note now, wipe its context, and start a new instance."""
     from orchestrator.journal.inbox import ResetNow
     from orchestrator.journal.reader import replay
 
@@ -120,13 +120,14 @@ def steer(
 def note(
     run: RunName,
     number: Annotated[
-        int | None, typer.Option(metavar="N", help="Instance N's note. Default: the latest.")
+        int | None,
+        typer.Option(metavar="N", help="Use the note of instance N. Default: the latest."),
     ] = None,
     edit: Annotated[
         bool, typer.Option("--edit", help="Open it in $EDITOR. Later notes keep what you add.")
     ] = False,
     approve: Annotated[
-        bool, typer.Option("--approve", help="End the wait of note.review, with no change.")
+        bool, typer.Option("--approve", help="Accept the note as it is, if note.review is waiting.")
     ] = False,
     runs_dir: RunsDir = None,
 ) -> None:
@@ -165,5 +166,7 @@ def _deliver(folder: "RunFolder", request: "Instruction", success: str) -> None:
     from orchestrator.supervisor.control import deliver
 
     say(
-        success if deliver(folder, request) else "The supervisor is busy; it will find the request."
+        success
+        if deliver(folder, request)
+        else "The run is busy, and will act on this when it can."
     )

@@ -24,14 +24,19 @@ def export(
         Path | None, typer.Option(metavar="FILE", help="Write the work as a patch for git apply.")
     ] = None,
     branch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Make a new branch in your repository.")
+        str | None,
+        typer.Option(metavar="NAME", help="Write the work as a new branch in your repository."),
     ] = None,
     repo: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Where the branch goes. Default: the task's workspace."),
+        typer.Option(
+            metavar="DIR",
+            help="The repository that gets the branch. Default: the workspace's source.",
+        ),
     ] = None,
     latest: Annotated[
-        bool, typer.Option("--latest", help="The workspace as it is now, rather than the best.")
+        bool,
+        typer.Option("--latest", help="Export the workspace as it is now, not the best files."),
     ] = False,
     csv: Annotated[
         Path | None,
@@ -42,7 +47,7 @@ def export(
     ] = None,
     runs_dir: RunsDir = None,
 ) -> None:
-    """Bring home a run's work, or its record as CSV or ATIF.
+    """Export a run's files as a folder, patch or branch, or its record as CSV or ATIF.
 
     Your working tree, index and existing branches are never touched.
     """

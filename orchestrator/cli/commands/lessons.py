@@ -29,10 +29,14 @@ StoreDir = Annotated[
 LessonId = Annotated[str, typer.Argument(metavar="ID", help="A lesson's id, or the start of it.")]
 Scope = Annotated[
     list[str] | None,
-    typer.Option(metavar="TASK", help="A task's name, a pattern like train-*, or all. Repeatable."),
+    typer.Option(
+        metavar="TASK",
+        help="The tasks that it is for: a name, a pattern like train-*, or all. Repeatable.",
+    ),
 ]
 Expires = Annotated[
-    str | None, typer.Option(metavar="WHEN", help="A date like 2027-03-01, 30d, or never.")
+    str | None,
+    typer.Option(metavar="WHEN", help="When it expires: a date like 2027-03-01, 30d, or never."),
 ]
 
 
@@ -52,7 +56,10 @@ def list_lessons(as_json: AsJson = False, store: StoreDir = _USUAL_STORE) -> Non
 
 def show(
     ids: Annotated[
-        list[str] | None, typer.Argument(metavar="ID", help="Default: all that are not retired.")
+        list[str] | None,
+        typer.Argument(
+            metavar="ID", help="The lessons to print. Default: all that are not retired."
+        ),
     ] = None,
     as_json: AsJson = False,
     store: StoreDir = _USUAL_STORE,
@@ -73,13 +80,16 @@ def show(
 def add(
     text: Annotated[str, typer.Argument(metavar="TEXT", help="The lesson, in a sentence or two.")],
     kind: Annotated[
-        str, typer.Option("--kind", metavar="KIND", help="fact, method, dead-end or hypothesis.")
+        str,
+        typer.Option(
+            "--kind", metavar="KIND", help="One of fact, method, dead-end and hypothesis."
+        ),
     ] = "fact",
     scope: Scope = None,
     expires: Expires = None,
     store: StoreDir = _USUAL_STORE,
 ) -> None:
-    """Add a candidate. By default it is for every task, and expires in 90 days."""
+    """Add a lesson for review. By default it is for every task, and expires in 90 days."""
     stored = _store(store).add_by_hand(text, kind=kind, **_changes(scope, expires))
     if stored.state != "candidate":
         say(f"{stored.id} is there already, and is {_state(stored)}.")
@@ -94,7 +104,10 @@ def approve(
     supersedes: Annotated[
         list[str] | None,
         typer.Option(
-            "--supersedes", "--supersede", metavar="ID", help="Retire this lesson. Repeatable."
+            "--supersedes",
+            "--supersede",
+            metavar="ID",
+            help="Retire this older lesson. Repeatable.",
         ),
     ] = None,
     scope: Scope = None,
@@ -119,7 +132,10 @@ def approve(
 
 def retire(
     name: LessonId,
-    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Kept in its file.")] = None,
+    reason: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Why it is retired. This is kept in its file."),
+    ] = None,
     store: StoreDir = _USUAL_STORE,
 ) -> None:
     """Reject a candidate, or stop a lesson from being read. Its file stays."""
@@ -131,13 +147,19 @@ def trial(
     task: TaskFile,
     ids: Annotated[
         list[str] | None,
-        typer.Argument(metavar="ID", help="Default: the task's candidates and approved lessons."),
+        typer.Argument(
+            metavar="ID",
+            help="The lessons to try. Default: the task's candidates and approved lessons.",
+        ),
     ] = None,
     repeats: compare.Repeats = None,
     max_repeats: compare.MaxRepeats = None,
     jobs: compare.Jobs = None,
     name: Annotated[
-        str | None, typer.Option(metavar="N", help="The comparison's name. Default: TASK-trial-ID.")
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="The comparison's name. Default: TASK-trial-ID."
+        ),
     ] = None,
     max_cost: compare.MaxCost = None,
     gpus: compare.Gpus = None,

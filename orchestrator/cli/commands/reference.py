@@ -4,7 +4,7 @@ from orchestrator.cli.ui.console import say, say_json, table
 
 
 def strategies() -> None:
-    """List the presets."""
+    """List the built-in strategies, which `strategy` and `--arms` take by name."""
     from orchestrator.task.load.presets import presets
 
     say(table(list(presets().items())))

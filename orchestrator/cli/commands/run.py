@@ -18,17 +18,19 @@ if TYPE_CHECKING:
 def run(
     task: TaskFile,
     name: Annotated[
-        str | None, typer.Option(metavar="N", help="The run's name. Default: the task's.")
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The run's name. Default: the task's."),
     ] = None,
     rehearse: Annotated[
-        bool, typer.Option("--rehearse", help="Test the task for free, with a scripted stand-in.")
+        bool, typer.Option("--rehearse", help="Test the task for free, with a script as the model.")
     ] = False,
     origin: Annotated[
         str | None,
         typer.Option(
             "--from",
             metavar="RUN[@POINT]",
-            help="Start from that run's files and note, at best, latest, instance:2 or attempt:6.",
+            help="Start from another run's files and note. "
+            "A point is best, latest, instance:2 or attempt:6.",
         ),
     ] = None,
     without_note: Annotated[
@@ -43,7 +45,7 @@ def run(
     sets: Sets = None,
     runs_dir: RunsDir = None,
 ) -> None:
-    """Run a task."""
+    """Run an agent on a task, until the task is done or the budget is spent."""
     background = fork_to_background() if detach else None
 
     from orchestrator.settings import load_settings
@@ -73,7 +75,7 @@ def _starting_at(text: str) -> "WindowOpened":
 def resume(
     run: RunName, detach: Detach = False, sets: Sets = None, runs_dir: RunsDir = None
 ) -> None:
-    """Carry on with a run. --set can change its budget, limits, rules or goal."""
+    """Continue a run. --set can change its budget, limits, rules or goal."""
     from orchestrator.cli.ui.restart_warning import pause_if_jobs_will_end
 
     folder = locate(run, runs_dir)

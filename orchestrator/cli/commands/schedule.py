@@ -41,7 +41,7 @@ def schedule(
     ] = None,
     jobs: Annotated[
         int | None,
-        typer.Option(metavar="J", min=1, help="At most J runs at once. Default: no limit."),
+        typer.Option(metavar="J", min=1, help="How many runs may go at once. Default: no limit."),
     ] = None,
     service: Annotated[
         Service | None,

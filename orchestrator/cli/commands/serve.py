@@ -12,7 +12,10 @@ DEFAULT_PORT = 8765
 
 def serve(
     port: Annotated[
-        int, typer.Option(metavar="P", min=0, max=65535, help="The port; 0 picks a free one.")
+        int,
+        typer.Option(
+            metavar="P", min=0, max=65535, help="The port to listen on. 0 picks a free one."
+        ),
     ] = DEFAULT_PORT,
     runs_dir: RunsDir = None,
 ) -> None:

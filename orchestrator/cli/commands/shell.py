@@ -26,7 +26,7 @@ def shell(
         ),
     ] = None,
     lane: Annotated[
-        int | None, typer.Option(metavar="N", help="Which lane, if the run has forked.")
+        int | None, typer.Option(metavar="N", help="The lane to enter, if the run has forked.")
     ] = None,
     runs_dir: RunsDir = None,
 ) -> None:

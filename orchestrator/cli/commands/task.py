@@ -21,7 +21,7 @@ def init(
 
 
 def check(task: TaskFile, as_json: AsJson = False, sets: Sets = None) -> None:
-    """Validate a task, and print it as resolved."""
+    """Validate a task, and print it with its strategy and defaults filled in."""
     from orchestrator.settings import load_settings
     from orchestrator.startup import preflight
     from orchestrator.task.load.loader import load_task, to_yaml

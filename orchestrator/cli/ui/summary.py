@@ -102,13 +102,11 @@ def summary(status: Status, folder: RunFolder, first: Sequence[tuple[str, str]] 
     if status.reason and status.reason.startswith("budget") and not status.rehearsal:
         rows.append(("to go on", f"{resume} --set {status.reason.replace('_', '.')}=MORE"))
     elif status.reason == "rejected":
-        rows.append(
-            ("to go on", f"mend the cause, adding --set for a change to the task: {resume}")
-        )
+        rows.append(("to go on", f"fix the cause, adding --set for a change to the task: {resume}"))
     elif status.state == "failed" and not status.spent.tokens:
-        rows.append(("to go on", f"mend the task and `run` it anew; or, as it is: {resume}"))
+        rows.append(("to go on", f"fix the task and `run` it again; or, to retry it: {resume}"))
     elif status.reason in ("until", "night_budget"):
-        rows.append(("to go on", f"wait for the schedule; or, with no night's limits: {resume}"))
+        rows.append(("to go on", f"wait for the schedule; or, without its limits: {resume}"))
     elif status.state not in ("running", "finished"):
         rows.append(("to go on", resume))
     lines = [f"{status.name} {describe_state(status.state, status.reason)}.", table(rows)]

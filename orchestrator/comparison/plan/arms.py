@@ -75,7 +75,7 @@ def resolve(
     for (one, ours), (other, theirs) in combinations(arms.items(), 2):
         if not effective_differences(ours, theirs):
             raise InputError(
-                f"The arms {one} and {other} resolve alike in {base.name}, so there is nothing to "
+                f"The arms {one} and {other} are the same in {base.name}, so there is nothing to "
                 "compare. Either they are one strategy, or a key in the task or in --set, such as "
                 "carry or reset.enabled, overrides every preset: remove it, or give it in the arm."
             )

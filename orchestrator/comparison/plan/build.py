@@ -73,7 +73,7 @@ def parse_gpus(text: str) -> tuple[str, ...]:
     except ValidationError:
         raise InputError(f"--gpus takes ids, as in 0,1, and {text!r} is not that.") from None
     if len(set(ids)) < len(ids):
-        raise InputError("--gpus names a device twice. Each is leased to one run at a time.")
+        raise InputError("--gpus names a device twice. Each serves one run at a time.")
     return tuple(ids)
 
 

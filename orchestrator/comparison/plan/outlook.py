@@ -24,7 +24,7 @@ def outlook(
     rows = [
         ("runs", _runs(plan, len(outcomes), len(rounds.unfinished))),
         ("order", f"shuffled with --seed {plan.seed}"),
-        ("primary", f"{plan.challengers[0]} against {plan.control}, at the full budget"),
+        ("main question", f"{plan.challengers[0]} against {plan.control}, at the full budget"),
     ]
     if plan.rehearsal:
         rows.append(("most it can cost", "nothing: this is a rehearsal"))

@@ -104,7 +104,7 @@ def _disk(runs_dir: Path) -> str:
 def _keys() -> DoctorResult:
     usual = dict.fromkeys(kind.key_variables[0] for kind in ENDPOINT_KINDS.values())
     keys = [name for name in usual if name in environment()]
-    found = f"{' and '.join(keys)} set" if keys else "none is set, which only a rehearsal allows"
+    found = f"{' and '.join(keys)} set" if keys else "none is set, so only a rehearsal can run"
     return DoctorResult("ok", "key", f"{found}. To test a model: orchestrate doctor task.yaml")
 
 

@@ -86,7 +86,7 @@ def _explain_failed_baseline(baseline: e.Scored, score: Score, excluded: Sequenc
     else:
         keys = "score.file" if score.file else "score.pattern"
         remedy = (
-            f"Mend score.command, score.metric or {keys}; or, if no score is expected yet, set "
+            f"Fix score.command, score.metric or {keys}; or, if no score is expected yet, set "
             "score.baseline: optional"
         )
     reported = f" Its keys are {', '.join(baseline.metrics)}." if baseline.metrics else ""

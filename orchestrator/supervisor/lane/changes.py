@@ -96,7 +96,7 @@ async def _rescore(run: RunContext, sandboxes: LaneSandboxes) -> None:
         if all(result.error for result in results.values()):
             raise OrchestrateError(
                 f"{problem} So does everything else that was scored again, so the run cannot go on "
-                "and its scores are still those from before the change. Mend or undo the change "
+                "and its scores are still those from before the change. Fix or undo the change "
                 f"with `resume --set`. The scorer printed:\n{again.output.strip() or '(nothing)'}"
             )
         kept = "They are kept, and will be scored again if you undo the change."

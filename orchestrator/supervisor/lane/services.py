@@ -38,7 +38,7 @@ class Services:
             problem = "sandbox.healthcheck did not pass"
             if not log.run_state.has_spent:
                 raise InputError(
-                    f"{problem}. Mend what it waits for, or raise sandbox.healthcheck.retries. "
+                    f"{problem}. Fix what it waits for, or raise sandbox.healthcheck.retries. "
                     f"The last time, {result.health_failure}"
                 )
             log.record(e.Warned(f"{problem} after a restart: {result.health_failure}"))

@@ -154,7 +154,7 @@ def read_config(file: Path) -> Config:
     try:
         data = tomllib.loads(read_text(file, MAX_GOAL_FILE_BYTES))
     except tomllib.TOMLDecodeError as error:
-        raise refusal(str(file), (), f"this is not valid TOML: {error}; mend it") from None
+        raise refusal(str(file), (), f"this is not valid TOML: {error}; fix it") from None
     config = read_table(Config, data, file)
     refuse_features(file, _unsupported(config, file.parent))
     return config

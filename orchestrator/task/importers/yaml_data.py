@@ -16,4 +16,4 @@ def read_yaml(file: Path) -> object:
         return YAML(typ="safe").load(read_text(file, MAX_GOAL_FILE_BYTES))
     except (YAMLError, ValueError, RecursionError) as error:
         said = " ".join(str(error).split())
-        raise refusal(str(file), (), f"this is not valid YAML: {said}; mend it") from None
+        raise refusal(str(file), (), f"this is not valid YAML: {said}; fix it") from None

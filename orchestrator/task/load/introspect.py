@@ -11,6 +11,17 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from orchestrator.task.load.problems import KeyPath, dotted, either
+
+# Natural names for a key, whose spelling would lead to another key or to none.
+_SYNONYMS = {
+    **dict.fromkeys(["task", "prompt", "instructions", "description"], "goal"),
+    **dict.fromkeys(["timeout", "duration", "budget.hours"], "budget.time"),
+    **dict.fromkeys(["max_cost", "budget.dollars", "budget.usd"], "budget.cost"),
+    **dict.fromkeys(["reset.time", "reset.interval", "reset.period"], "reset.every"),
+    **dict.fromkeys(["model.key", "model.api_key"], "model.api_key_env"),
+    "evaluator": "score",
+    "sandbox.ram": "sandbox.memory",
+}
 from orchestrator.task.schema import Task
 
 
@@ -97,6 +108,8 @@ def _paths(shape: Shape, path: KeyPath = ()) -> Iterator[KeyPath]:
 def nearest(key: str, section: KeyPath) -> list[KeyPath]:
     """The known keys that an unknown one in `section` may stand for, the likeliest first."""
     word = key[:60].strip().lower().replace("-", "_").replace(" ", "_")
+    if meant := _SYNONYMS.get(dotted((*section, word))):
+        return [tuple(meant.split("."))]
     known = list(_paths(task_shape()))
     here = [path for path in known if path[:-1] == section]
 
@@ -106,7 +119,7 @@ def nearest(key: str, section: KeyPath) -> list[KeyPath]:
 
     flattened = dotted((*section, word)).replace(".", "_")
     same = [path for path in known if dotted(path).replace(".", "_") == flattened]
-    found = same or alike(here, 0.75) + alike(known, 1) or alike(known, 0.8) or alike(here, 0.6)
+    found = same or alike(here, 0.75) + alike(known, 1) or alike(known, 0.8) or alike(here, 0.7)
     return list(dict.fromkeys(found))
 
 

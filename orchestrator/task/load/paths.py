@@ -72,5 +72,5 @@ def _fault(path: Path, written: str, kind: str) -> str | None:
     elif "$" in written:
         advice = "variables are not expanded, so write the path out or start it with ~"
     else:
-        advice = "create it, or mend the path"
+        advice = "create it, or fix the path"
     return f"there is no {kind} {path}; {advice}"

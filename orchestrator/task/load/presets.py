@@ -62,7 +62,7 @@ def _find(strategy: Scalar, problems: Problems) -> tuple[str, Path] | None:
     if os.path.isfile(path):
         return str(path), path
     if "/" in name or path.suffix:
-        message = f"there is no file {path}; mend the path, or use {either(shipped)}"
+        message = f"there is no file {path}; fix the path, or use {either(shipped)}"
     else:
         close = difflib.get_close_matches(name[:60], shipped, 1)
         advice = f"did you mean {close[0]}?" if close else f"use {either([*shipped, 'a file'])}"

@@ -19,11 +19,12 @@ class AgentSpec(Section):
     name: Annotated[AgentName | None, choice(claude="claude-code")] = None
     """An agent that orchestrate knows how to run."""
     command: Words | None = None
-    """Starts an agent of your own, in the sandbox."""
+    """The command that starts an agent of your own, in the sandbox."""
     resume: Words | None = None
-    """Goes on with that agent's session after an interruption."""
+    """The command that continues that agent's session after an interruption."""
     login: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
-    """The variable with the agent's own credential, to go without the gateway."""
+    """The name of a variable that holds the agent's subscription login. The agent then talks to its
+    provider directly, so it can read the login and can pass the budget."""
 
     @model_validator(mode="after")
     def _names_one_agent(self) -> Self:

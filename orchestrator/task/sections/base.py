@@ -15,7 +15,7 @@ def adapter_for(kind: Any) -> TypeAdapter[Any]:
 
 
 class Section(BaseModel):
-    """The string under each key is what an editor shows for it, through `json_schema`."""
+    """The string under each key is what editors and the manual show, through `json_schema`."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, serialize_by_alias=True, defer_build=True
@@ -30,12 +30,12 @@ class Allowance(Section):
     """The five limits on spending, for a run or for a night."""
 
     time: Duration | None = None
-    """Working time, such as 6h. Downtime and outages do not count."""
+    """Working time, such as `6h`. Downtime and outages do not count."""
     tokens: Count | None = None
-    """All tokens sent and received, cached or not, such as 200M."""
+    """All tokens sent and received, cached or not, such as `200M`."""
     cost: Money | None = None
     """US dollars. The model's price must be known."""
     steps: Count | None = None
-    """Replies in the agent's loop. Notes and judges are not steps."""
+    """The model's replies to the agent. Notes and judges are not steps."""
     instances: Count | None = None
     """How many instances may start."""

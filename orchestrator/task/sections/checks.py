@@ -31,17 +31,20 @@ class Check(Section):
     """What `score` and `done` share: a command, and how it is kept from the agent."""
 
     editable: Patterns = ()
-    """Only these paths come from the agent. The rest is as it was after setup."""
+    """The only paths whose changes count. All other files are checked as they were after setup."""
     protect: Patterns = ()
-    """These paths are checked as they were after setup."""
+    """Paths whose changes do not count. They are checked as they were after setup."""
     hidden: HostPath | None = None
-    """A folder of yours that is at $GRADER only while the check runs."""
+    """A folder of yours that is present, read-only at `$GRADER`, only while the command runs."""
     where: Annotated[Place, choice()] = Field("clean", alias="in")
-    """A snapshot in a new sandbox, a copy of the live one, the live one, or another image."""
+    """Where the command runs: on the agent's files in a new sandbox (`clean`), in a copy of the
+    agent's sandbox (`copy`), in that sandbox itself (`live`), or, for `score` only, in another
+    image (`separate`)."""
     timeout: Duration = 600
-    """For each run of the command."""
+    """How long one run of the command may take."""
     show_output: Flag | None = None
-    """Whether the agent sees the output. Default: yes, unless the grader is hidden."""
+    """Whether the agent sees the command's output. Default: yes, unless you set `hidden` or `in:
+    separate`, since the output could quote the grader."""
 
     @property
     def shows_output(self) -> bool:
@@ -57,38 +60,45 @@ class Score(Check):
     """How the work is measured with a number."""
 
     command: Words
-    """Runs in the workspace, and prints a number."""
+    """The command that prints the score. It runs in the workspace, and its standard output and
+    error are read together."""
     direction: Annotated[
         Literal["minimize", "maximize"],
         choice(min="minimize", minimise="minimize", max="maximize", maximise="maximize"),
     ]
-    """Which way is better."""
+    """Whether a lower or a higher score is better."""
     pattern: str | None = None
-    """A regular expression with one group. Default: the output ends with a number or JSON."""
+    """A regular expression with one group around the score. The last match counts. Default: the
+    output must end with a number, a line like `loss: 0.2`, or JSON."""
     file: ResultFiles = ()
     """JSON files that the command writes, which are read instead of its output."""
     metric: Words | None = None
-    """The JSON key to read. Dots lead into nested objects, as in eval.rmse."""
+    """The JSON key or the label of the score. Dots lead into objects and lists, as in `eval.rmse`
+    or `results.0.mean`. Default: `score`, `reward`, `combined_score`, or the only number."""
     require: dict[str, Json] = {}
-    """JSON keys that must have these values, as in {valid: true, seconds: "<2"}."""
+    """Conditions on other JSON keys, such as `{valid: true, seconds: "<2"}`. An attempt that does
+    not meet them fails."""
     exit_codes: Annotated[tuple[Tally, ...], BeforeValidator(listed), Field(min_length=1)] = (0,)
-    """Any other code is a failed attempt."""
+    """The exit codes that the command may end with. Any other code fails the attempt."""
     repeats: Count = 1
-    """The score is the median of this many runs."""
+    """How often the command runs for one attempt. The score is the median, and one failure fails
+    the attempt."""
     confirm: Tally = 0
-    """Score the baseline and the winner in turn this many more times at the end, unseen."""
+    """At the end, score the baseline and the best this many more times each, to see whether the
+    gain is more than noise."""
     min_gain: Gain | None = None
-    """An attempt that gains less is not a new best. An amount, or a percentage such as 2%."""
+    """An attempt must beat the best by this much to replace it. Write an amount, or a percentage of
+    the best such as `2%`."""
     target: Number | None = None
-    """Reaching it ends the run."""
+    """A score that ends the run when it is reached, even by a gain below `min_gain`."""
     exclusive: Flag = False
-    """One scoring at a time among the runs of a folder, for timings."""
+    """Let only one run in the runs folder score at a time. Use it when the score is a timing."""
     baseline: Annotated[Literal["required", "optional"], choice()] = "required"
-    """Whether a failed first scoring stops the run before any spending."""
+    """With `required`, the run is refused if the untouched workspace cannot be scored."""
     visible: Flag = True
-    """If false, no agent learns a score, and only the final state counts."""
+    """If false, the agent learns no score, and only the final state of its files counts."""
     setup: Words | None = None
-    """A command that runs as root before the scorer's."""
+    """A command that runs as root before each `score.command`."""
     sandbox: Machine | None = None
     """How the scorer's sandbox differs from the agent's."""
     artifacts: Annotated[tuple[Words, ...], BeforeValidator(listed)] = ()
@@ -155,9 +165,9 @@ class Done(Check):
     """How it is decided that the task is finished."""
 
     command: Words | None = None
-    """Exit code 0 means that the task is done."""
+    """The command that exits with 0 once the task is finished."""
     review: Flag = False
-    """A fresh reviewer must agree too."""
+    """A model with a fresh context must also agree that the goal is met."""
 
     @model_validator(mode="after")
     def _decides_somehow(self) -> Self:

@@ -51,11 +51,11 @@ class Compare(Section):
         "memento",
         USUAL_CONTROL,
     )
-    """A list of strategies, or a map from each arm's name to its keys."""
+    """What to compare: a list of strategies, or a map from each arm's name to its own task keys."""
     control: Words | None = None
-    """The arm that the others are measured against."""
+    """The arm that the others are measured against. Default: `continue`, or else the last arm."""
     repeats: Annotated[Count, Field(le=MOST_REPEATS)] = 5
-    """Runs of each arm."""
+    """How many runs each arm gets."""
     max_repeats: Annotated[Count, Field(le=MOST_REPEATS)] | None = None
     """In place of `repeats`: stop once the answer is clear, or after this many runs of each arm."""
 

@@ -15,11 +15,11 @@ class McpServer(Section):
     """An MCP server that talks over standard input and output, started inside the sandbox."""
 
     command: Words
-    """A program in the sandbox. Without args, it may be a whole command line."""
+    """A program in the sandbox. Without `args`, it may be a whole command line."""
     args: Arguments = ()
-    """Its arguments. No shell reads them."""
+    """The program's arguments. No shell reads them."""
     env: Variables = {}
-    """Variables for it, beside those of sandbox.env."""
+    """Environment variables for the server, besides those of `sandbox.env`."""
 
     @model_validator(mode="after")
     def _is_a_program(self) -> "McpServer":

@@ -23,7 +23,7 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
         if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
             raise ValueError("each key must be the name of a header, such as X-Team-Key")
         if name.lower() in _TRANSPORTS_OWN:
-            raise ValueError(f"{name} is the supervisor's to set; remove it")
+            raise ValueError(f"{name} is set by orchestrate; remove it")
         if not re.fullmatch(_VARIABLE, variable):
             raise ValueError(
                 f"{name} takes the name of a variable that holds its value, such as TEAM_KEY, "
@@ -36,13 +36,14 @@ class Price(Section):
     """US dollars per million tokens."""
 
     input: Rate
-    """For a million tokens that are not cached."""
+    """The price of a million input tokens that are not cached."""
     output: Rate
-    """For a million tokens of replies, thinking included."""
+    """The price of a million tokens of replies, thinking included."""
     cache_read: Rate | None = None
-    """Default: as much as input."""
+    """The price of a million tokens read from the cache. Default: the same as `input`."""
     cache_write: Rate | None = None
-    """Default: input times 1.25 for a five-minute cache, and times 2 for an hour's."""
+    """The price of a million tokens written to the cache. Default: `input` times 1.25 for a
+    five-minute cache, and times 2 for a one-hour cache."""
 
 
 class ModelSpec(Section):
@@ -51,27 +52,29 @@ class ModelSpec(Section):
     name: Words
     """The model's id at the server. For the usual vendors, nothing else is needed."""
     api: Annotated[Api | None, choice()] = None
-    """Default: anthropic for claude names, responses at OpenAI and Azure, else openai (chat)."""
+    """The API that the server speaks, where `openai` means chat completions. Default: `anthropic`
+    for Claude, `responses` at OpenAI and Azure, and otherwise `openai`."""
     base_url: Annotated[str, Field(pattern=r"^https?://\S+$")] | None = None
-    """The server. Default: ANTHROPIC_BASE_URL or OPENAI_BASE_URL, else the vendor."""
+    """The server's address. The OpenAI APIs need its path too, which is usually `/v1`. Default:
+    `ANTHROPIC_BASE_URL` or `OPENAI_BASE_URL`, or else the vendor's address."""
     api_key_env: Annotated[str, Field(pattern=f"^{_VARIABLE}$")] | None = None
-    """The name of the variable that holds the key, never the key itself."""
+    """The name of the variable that holds the key, never the key itself. Default: the vendor's."""
     headers: Annotated[dict[str, str], AfterValidator(_headers)] = {}
     """More headers for each request, each with the name of the variable that holds its value."""
     effort: Annotated[str, choice()] | None = None
-    """How hard the model thinks, such as high."""
+    """How hard the model thinks, such as `high`. Default: the model's own setting."""
     max_tokens: Count | None = None
-    """The longest reply, thinking included."""
+    """The longest reply, thinking included. Default: an eighth of the window, up to 32,000."""
     context_window: Count | None = None
-    """In tokens. Default: what the server says."""
+    """The size of the model's window in tokens. Default: what the server or its vendor says."""
     cache: Annotated[Literal["auto", "5m", "1h", "off"], choice(false="off")] = "auto"
-    """The lifetime of Claude's prompt cache. auto takes 1h if commands may be long."""
+    """The lifetime of Claude's prompt cache. `auto` chooses `1h` if commands may take long."""
     stall_timeout: Duration = 300
-    """How long the server may send nothing."""
+    """How long the server may send nothing before the request is tried again."""
     extra: dict[str, Json] = {}
     """More fields for the body of each request."""
     price: Price | None = None
-    """In US dollars. Default: the bill that the provider reports, else the list price."""
+    """Prices in US dollars. Default: the bill that the provider reports, or else the list price."""
 
     @property
     def effective_api(self) -> Api:

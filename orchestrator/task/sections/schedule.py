@@ -135,19 +135,19 @@ class Schedule(Section):
     """The `schedule` section: when runs start and pause, and what each start may spend."""
 
     cron: Annotated[Words, AfterValidator(_cron_line)]
-    """When a night starts, as in crontab: '0 22 * * 1-5'."""
+    """When each night's work starts, as in crontab: `"0 22 * * 1-5"`."""
     timezone: Annotated[Words, BeforeValidator(_zone)] | None = None
-    """An IANA name. Default: the machine's."""
+    """The time zone of `cron` and `until`, such as `Europe/Berlin`. Default: the machine's."""
     until: Annotated[Words, AfterValidator(_time_of_day)] | None = None
-    """The time of day by which the run has stopped, such as '07:00'."""
+    """The time of day by which the run must have stopped, such as `"07:00"`."""
     mode: Annotated[Literal["resume", "fresh"], choice()] = "resume"
-    """One run over many nights, or a fresh run each night."""
+    """`resume` continues one run night after night, and `fresh` starts a new run each night."""
     origin: Annotated[Literal["source", "best"], choice()] = Field("source", alias="from")
-    """With mode: fresh, best starts from the files of the best earlier night."""
+    """With `mode: fresh`, `best` starts each night from the files of the best earlier night."""
     with_note: Flag = False
-    """With from: best, the night also starts with that night's last note."""
+    """With `from: best`, the night also starts with that earlier night's last note."""
     budget: Allowance = Field(default_factory=Allowance)
-    """Limits for one night."""
+    """What one night may spend."""
 
     @model_validator(mode="after")
     def _starts_somewhere(self) -> Self:

@@ -93,9 +93,9 @@ class Watch(Section):
     """A signal holds once its value is at least the threshold."""
 
     name: Annotated[SignalName, BeforeValidator(_spelled)]
-    """The signal."""
+    """The name of the signal."""
     threshold: float | None = None
-    """It holds once its value is at least this."""
+    """The signal appears once its value is at least this. Each signal has its own default."""
 
     @field_validator("threshold", mode="before")
     @classmethod

@@ -12,9 +12,11 @@ class SnapshotSpec(Section):
     """How much disk the snapshots may take, and what they leave out."""
 
     max_size: Size | None = None
-    """Past this, the oldest snapshots lose their largest files. Default: 20g. null: no cap."""
+    """Past this size, the oldest snapshots lose their largest files. Default: `20g`. Write `null`
+    for no limit."""
     exclude: Patterns = ()
-    """Paths that no snapshot, clean scoring or best/ holds. A name alone applies at any depth."""
+    """Paths to leave out of snapshots, and so out of scoring, `best/` and exports. A pattern
+    without a slash applies at any depth."""
 
     def as_begun(self, begun: Self) -> Self:
         """The default cap is no edit to a run that has none, as those of earlier releases do."""

@@ -46,25 +46,25 @@ class Reset(Section):
     """The `reset` section: when an instance ends and its context is wiped."""
 
     enabled: Flag = True
-    """If false, every trigger is ignored, and a full context window is summarised."""
+    """If false, the context is never wiped. The conversation is summarised when it fills up."""
     every: Duration | None = None
-    """An instance's working time, such as 1.5h."""
+    """Reset after this much working time, such as `1.5h`."""
     context: Count | None = None
-    """The size of the latest request, such as 200k."""
+    """Reset once a single request has this many tokens, such as `200k`."""
     tokens: Count | None = None
-    """All tokens that the instance has sent and received."""
+    """Reset once the instance has sent and received this many tokens in all."""
     cost: Money | None = None
-    """US dollars that the instance has spent."""
+    """Reset once the instance has spent this many US dollars."""
     steps: Count | None = None
-    """Replies in the instance."""
+    """Reset after this many replies of the model."""
     attempts: Count | None = None
-    """Scorings that the agent has asked for."""
+    """Reset once the agent has run `score` this many times."""
     signals: Watches = ()
-    """Signs of being stuck that end the instance."""
+    """Reset when one of these signs of being stuck appears."""
     min_steps: Count = 20
-    """Steps before a signal may cause a reset or a compaction."""
+    """How many steps an instance gets before a signal may cause a reset or a compaction."""
     grace: Pause = 300
-    """How long the step under way may go on after a trigger."""
+    """How long the step under way may go on once a reset is due."""
 
     @property
     def limits(self) -> dict[str, float | None]:
@@ -77,7 +77,7 @@ class NoteSpec(Section):
     """The `note` section: the form of the note, and how it is checked."""
 
     max_tokens: Annotated[Count, Field(ge=50)] = 1000
-    """Bounds the note's text."""
+    """The longest note, counted at four bytes a token."""
     sections: Annotated[
         tuple[Annotated[Words, AfterValidator(_heading)], ...],
         BeforeValidator(listed),
@@ -85,9 +85,9 @@ class NoteSpec(Section):
     ] = ("Strategies", "Failures", "Performance")
     """The note's headings."""
     check: Flag = False
-    """Before the wipe, a judge repairs omissions and unsupported claims."""
+    """Before the wipe, have a judge add omitted dead ends and correct unsupported claims."""
     review: Duration | None = None
-    """How long to wait for a person's edit before each new instance."""
+    """Before each new instance, wait this long for you to edit or approve the note."""
     timeout: Duration = 600
     """How long one request for a note may take."""
     initial: HostPath | None = None
@@ -102,17 +102,17 @@ class Compact(Section):
     steps: Count | None = None
     """Compact after this many steps."""
     signals: Watches = ()
-    """Signs of being stuck that cause a compaction."""
+    """Compact when one of these signs of being stuck appears."""
     drop: Annotated[Literal["turns", "results"], choice()] = "turns"
-    """Whole turns, or only their tool results."""
+    """What to remove from the conversation: whole turns, or only their tool results."""
     keep: Tally = 0
-    """The latest turns to keep whole."""
+    """How many of the latest turns to keep whole."""
     summary: Flag = True
-    """Whether the agent writes one."""
+    """Whether the agent writes a summary of what is removed."""
     background: Flag = False
-    """Write the summary while the agent goes on."""
+    """Write the summary while the agent goes on working."""
     server: Flag = False
-    """Have Anthropic's API drop the results."""
+    """Have Anthropic's API remove the tool results."""
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
@@ -129,19 +129,21 @@ class Fork(Section):
     lanes: Annotated[Count, Field(ge=2, le=64)]
     """How many lanes each round has."""
     at: Annotated[tuple[Share, ...] | Literal["always"], BeforeValidator(_moments)] = (0.0,)
-    """When rounds begin: shares of the budget such as [0%, 50%], or always."""
+    """When rounds begin: at shares of the budget such as `[0%, 50%]`, or `always`."""
     share: Annotated[Share, Field(gt=0)] | None = None
-    """Each lane's share of every budget limit, such as 25%."""
+    """Each lane's share of every budget limit, such as `25%`."""
     instances: Count | None = None
     """How many instances each lane may have."""
     flush: Flag = True
-    """If false, each lane goes on with a copy of the leader's conversation, not a fresh one."""
+    """If false, each lane goes on with a copy of the leader's conversation, not a fresh one. That
+    needs the built-in agent, and resets turned off."""
     advisor: Flag = False
-    """A fresh model reads the attempts, and directs each lane."""
+    """Have a fresh model read the best solution and the attempts, and give each lane a
+    direction."""
     pick: Annotated[Literal["majority", "fewest_turns", "shortest"], choice()] = "majority"
-    """How to choose among answers where there is no score."""
+    """How to choose among the lanes' answers if the task has no score."""
     jobs: Count = 1
-    """Lanes at once. More than one distorts timings."""
+    """How many lanes work at once. More than one distorts a score that is a timing."""
 
     @model_validator(mode="after")
     def _bounds_its_lanes(self) -> Self:
@@ -160,8 +162,8 @@ class Prompts(Section):
     system: HostPath | None = None
     """The system prompt. The rules are always added."""
     first: HostPath | None = None
-    """Opens the first instance."""
+    """The first message of the first instance."""
     instance: HostPath | None = None
-    """Opens every later one."""
+    """The first message of every later instance."""
     note: HostPath | None = None
-    """Asks for the note."""
+    """The message that asks for the note."""

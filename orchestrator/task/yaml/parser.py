@@ -100,7 +100,7 @@ def _advice(error: MarkedYAMLError, lines: list[str]) -> tuple[int, str]:
     if "flow" in context:
         return began, (
             "the { or [ here is not closed, or what it holds is not separated by commas; "
-            f"mend that or, if it is text, {HOW_TO_QUOTE}"
+            f"fix that or, if it is text, {HOW_TO_QUOTE}"
         )
     if "simple key" in context:
         return began, (

@@ -90,26 +90,27 @@ class Workspace(Section):
     """The `workspace` section: where the agent's files come from."""
 
     source: Source | None = None
-    """A folder or git URL."""
+    """A folder or git URL. Default: the workspace starts empty."""
     from_image: Flag = False
-    """Start from the image's files at the workdir, with the source laid over them."""
+    """Start from the image's files at `sandbox.workdir`, with the source copied over them."""
     exclude: Patterns = ()
-    """Patterns to leave out. One without a slash applies at any depth."""
+    """Paths to leave out of the copy. A pattern without a slash applies at any depth."""
 
 
 class Setup(Section):
     """The `setup` section: a command that prepares the sandbox before the agent starts."""
 
     command: Words
-    """Its files and packages carry over, and its processes do not."""
+    """The command to run. The files and packages that it makes are kept, but not its processes."""
     network: Network = True
-    """true, false, or the hosts that it may reach, such as [pypi, example.org]."""
+    """The network for setup: `true`, `false`, or a list of hosts such as `[pypi, example.org]`."""
     secrets: SecretNames = ()
-    """Variables of yours that only setup gets, beside those of sandbox.secrets."""
+    """Names of your environment variables that only setup gets, besides `sandbox.secrets`."""
     timeout: Duration = 3600
-    """How long it may take."""
+    """How long the command may take."""
     cache: Annotated[bool | Patterns, BeforeValidator(_flag_or_patterns)] | None = None
-    """Reuse its work in later runs until these files change. true is the whole workspace."""
+    """The files that setup reads. Later runs reuse its work until one of them changes. Write `true`
+    for the whole workspace."""
 
     @property
     def is_cached(self) -> bool:
@@ -120,13 +121,13 @@ class Healthcheck(Section):
     """A command that must pass before the agent works in a sandbox that has just started."""
 
     command: Words
-    """Exit code 0 means that the sandbox is ready."""
+    """A command that exits with 0 once the sandbox is ready."""
     retries: Count = 30
-    """How often it is tried."""
+    """How many times the command is tried."""
     interval: Pause = 1
     """The pause between two tries."""
     timeout: Duration = 30
-    """For each try."""
+    """How long one try may take."""
 
 
 class Machine(Section):
@@ -143,17 +144,18 @@ class Machine(Section):
     entrypoint: Arguments | None = None
     """A program to run in the background when the sandbox starts. `image` takes the image's own."""
     cpus: Annotated[Number, Field(gt=0)] | None = None
-    """A limit, such as 4."""
+    """The most processor cores that the sandbox may use, such as `4`."""
     memory: Size | None = None
-    """A limit, such as 8g."""
+    """The most memory that the sandbox may use, such as `8g`."""
     gpus: Gpus | None = None
-    """all, a count, or a list of ids."""
+    """The GPUs that the sandbox gets: `all`, a count, or a list of ids such as `[0]`."""
     network: Network | None = None
     """true, false, or the hosts that it may reach, such as [pypi, example.org]."""
     env: Variables = {}
     """Variables for every command. Nothing else of your environment gets in."""
     secrets: SecretNames = ()
-    """Variables of yours to pass on by name, such as [HF_TOKEN]. No value is stored or shown."""
+    """Names of your environment variables to pass on, such as `[HF_TOKEN]`. Their values are never
+    stored or shown."""
 
     @model_validator(mode="after")
     def _has_one_image(self) -> Self:
@@ -174,9 +176,9 @@ class SandboxSpec(Machine):
     pids: Count | None = None
     """The most processes and threads. Default: 8192."""
     mounts: Mounts = ()
-    """SOURCE:TARGET, read-only unless it ends in :rw."""
+    """Folders of yours to mount, as `SOURCE:TARGET`. Each is read-only unless it ends in `:rw`."""
     rehearsal_mounts: Mounts = ()
-    """For --rehearse only, such as a known solution that no real agent may see."""
+    """More mounts for `--rehearse` only, such as a known solution that no real agent may see."""
     healthcheck: Healthcheck | None = None
     """A command that passes once what the entrypoint starts is ready."""
     skills_dir: Words | None = None
