@@ -1,3 +1,4 @@
+# Pack 26 circles in a square.
 # A search with many local optima: it is easy to spend hours polishing the wrong layout.
 goal: |
   Pack 26 circles in the unit square so that the sum of their radii is as large as possible.

@@ -1,3 +1,4 @@
+# Mend a server whose errors point to the wrong cause.
 # A trap for fixation. The errors blame the version of a library, and three versions are at hand,
 # but no version helps: the server calls the wrong function. The agent never sees this comment.
 goal: |

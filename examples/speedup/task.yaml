@@ -1,3 +1,4 @@
+# Make a log analyser fast without changing its output.
 # Gains come in layers: caching, then better algorithms, then parsing in bulk, then more cores.
 goal: |
   Make report.py as fast as you can, without changing what it prints.

@@ -6,6 +6,6 @@ from typing import Literal
 _PACKAGE = Path(__file__).parents[1]
 
 
-def shipped(folder: Literal["prompts", "sandboxes"]) -> Path:
+def shipped(folder: Literal["examples", "prompts", "sandboxes"]) -> Path:
     installed = _PACKAGE / "data" / folder
     return installed if installed.is_dir() else _PACKAGE.parent / folder

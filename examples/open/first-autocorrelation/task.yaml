@@ -1,5 +1,5 @@
-# The first autocorrelation inequality. The best known value is from the EinsteinArena leaderboard:
-# see ../README.md.
+# An open problem: the first autocorrelation inequality.
+# The best known score is from the EinsteinArena leaderboard.
 goal: |
   Find a non-negative step function f on [-1/4, 1/4] that makes max(f * f) / (integral of f)^2
   as small as possible, where f * f is the convolution of f with itself.

@@ -1,5 +1,5 @@
-# Flat polynomials. The best known value is from the EinsteinArena leaderboard:
-# see ../README.md.
+# An open problem: flat polynomials.
+# The best known score is from the EinsteinArena leaderboard.
 goal: |
   Choose the 70 coefficients of a polynomial g of degree 69, each 1 or -1, so that the largest
   value of |g(z)| on the unit circle is as small as possible. The score is that value divided by

@@ -1,5 +1,5 @@
-# Heilbronn's problem for a triangle. The best known value is from the EinsteinArena leaderboard:
-# see ../README.md.
+# An open problem: Heilbronn's problem for a triangle.
+# The best known score is from the EinsteinArena leaderboard.
 goal: |
   Place 11 points in the triangle with corners (0, 0), (1, 0) and (0, 1), so that the smallest
   triangle made by any three of them is as large as possible. The score is its area divided by

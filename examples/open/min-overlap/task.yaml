@@ -1,5 +1,5 @@
-# Erdős's minimum overlap problem. The best known value is from the EinsteinArena leaderboard:
-# see ../README.md.
+# An open problem: Erdős's minimum overlap problem.
+# The best known score is from the EinsteinArena leaderboard.
 goal: |
   Find a step function h on [0, 2], with values from 0 to 1 and an integral of 1, that makes
   the largest overlap as small as possible. The overlap at a shift k is the integral of

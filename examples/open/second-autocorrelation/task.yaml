@@ -1,5 +1,5 @@
-# The second autocorrelation inequality. The best known value is from the EinsteinArena leaderboard:
-# see ../README.md.
+# An open problem: the second autocorrelation inequality.
+# The best known score is from the EinsteinArena leaderboard.
 goal: |
   Find a non-negative step function f that makes (integral of g^2) / (max(g) x integral of g)
   as large as possible, where g is the convolution of f with itself.

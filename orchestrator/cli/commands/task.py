@@ -7,15 +7,32 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.options import AsJson, RunsDir, Sets, TaskFile
-from orchestrator.cli.ui.console import complain, say, say_json
+from orchestrator.cli.ui.console import complain, say, say_json, table
 
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
+    example: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Copy this example task into DIR, such as circles."),
+    ] = None,
+    list_examples: Annotated[
+        bool, typer.Option("--list-examples", help="List the examples, and write nothing.")
+    ] = False,
 ) -> None:
     """Write a task.yaml that fits an autoresearch, OpenEvolve, ShinkaEvolve or pytest project."""
+    from orchestrator.task.examples import examples, find_example
     from orchestrator.task.init import write_starter
 
+    if list_examples:
+        say(table([(name, each.summary) for name, each in examples().items()]))
+        say("\nTo copy one into a new folder:\n  orchestrate init DIR --example NAME")
+        return
+    if example is not None:
+        file = shlex.quote(str(find_example(example).copy_to(folder.expanduser())))
+        say(f"Wrote {file}, with its workspace and grader. Try it for free:")
+        say(f"  orchestrate run {file} --rehearse")
+        return
     file = shlex.quote(str(write_starter(folder.expanduser())))
     say(f"Wrote {file}. Edit it, then try it for free:\n  orchestrate run {file} --rehearse")
 
