@@ -7,7 +7,7 @@ BIN := .venv/bin
 # Tests start many interpreters, which should not each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint test test-slow test-live soak placebo bench simulation
+.PHONY: install demo docs reference lint test test-slow test-live soak placebo bench simulation
 
 install: .venv/.installed
 
@@ -21,6 +21,13 @@ $(UV):
 
 demo: install
 	$(BIN)/python examples/demo.py
+
+# The theme prints a notice about another major version of MkDocs, which is not the one in use.
+docs: install
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+reference: install
+	$(BIN)/python -m docgen
 
 lint: install
 	$(BIN)/ruff check .

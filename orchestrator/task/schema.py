@@ -64,7 +64,7 @@ class Task(Section):
     """The program that does the work: `builtin` (the default), `claude-code`, `codex`, `pi`, or a
     command of yours."""
     sandbox: SandboxSpec = Field(default_factory=SandboxSpec)
-    """Where the agent's commands run."""
+    """Where the agent's commands run. Default: a Docker container with no network."""
     budget: Budget
     """What the whole run may spend. The first limit that is reached ends the run. At least one of
     `time`, `tokens`, `cost`, `steps` and `attempts` is needed."""

@@ -13,7 +13,6 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from orchestrator.cli import COMMANDS
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.startup.preflight import check_task, warnings
@@ -139,11 +138,6 @@ def test_help_loads_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
-def test_every_command_is_in_the_manual():
-    manual = (ROOT / "docs/commands.md").read_text()
-    assert [name for name in COMMANDS if f"`{name}" not in manual] == []
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("example", "reason"),
@@ -163,7 +157,7 @@ def test_the_stored_schema_is_current_and_knows_every_key_of_the_examples(lab):
     for example in ROOT.glob("examples/*/task.yaml"):
         jsonschema.validate(YAML(typ="safe").load(example), schema)
         jsonschema.validate(load_task(example).dump(), schema)
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
         for snippet in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
             jsonschema.validate(YAML(typ="safe").load(snippet), schema)
     typo = {"reset": {"evry": "1h"}}

@@ -45,7 +45,9 @@ def schedule(
     ] = None,
     service: Annotated[
         Service | None,
-        typer.Option(help="Print a service definition that runs this command, and exit."),
+        typer.Option(
+            metavar="KIND", help="Print a systemd or launchd service for this command, and exit."
+        ),
     ] = None,
     detach: Detach = False,
     sets: Sets = None,

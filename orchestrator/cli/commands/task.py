@@ -11,7 +11,7 @@ from orchestrator.cli.ui.console import complain, say, say_json, table
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Default: this folder.")] = Path(),
     example: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Copy this example task into DIR, such as circles."),
@@ -20,7 +20,11 @@ def init(
         bool, typer.Option("--list-examples", help="List the examples, and write nothing.")
     ] = False,
 ) -> None:
-    """Write a task.yaml that fits an autoresearch, OpenEvolve, ShinkaEvolve or pytest project."""
+    """Write a task.yaml for the project in a folder, or copy an example.
+
+    It recognises autoresearch, OpenEvolve, ShinkaEvolve and pytest projects. Any other folder
+    gets a task to fill in.
+    """
     from orchestrator.task.examples import examples, find_example
     from orchestrator.task.init import write_starter
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from orchestrator.task.load.problems import KeyPath, dotted, either
+from orchestrator.task.schema import Task
 
 # Natural names for a key, whose spelling would lead to another key or to none.
 _SYNONYMS = {
@@ -22,7 +23,6 @@ _SYNONYMS = {
     "evaluator": "score",
     "sandbox.ram": "sandbox.memory",
 }
-from orchestrator.task.schema import Task
 
 
 @dataclass

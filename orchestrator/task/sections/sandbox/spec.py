@@ -168,7 +168,7 @@ class SandboxSpec(Machine):
     """The `sandbox` section: its kind, network, mounts and limits."""
 
     kind: Annotated[SandboxKind, choice()] = "docker"
-    """host isolates nothing."""
+    """What runs the agent's commands. A `host` sandbox isolates nothing."""
     transport: Annotated[Literal["auto", "mount", "stream"], choice()] = "auto"
     """How files reach the sandbox: in a shared folder, or over a stream. auto tries the folder."""
     network: Network = False

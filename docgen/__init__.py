@@ -1,0 +1,1 @@
+"""Builds the manual: `make reference` writes its generated pages, and `make docs` the site."""
