@@ -48,6 +48,8 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
             return f"[{link['text']}]({target}{link['anchor'] or ''})"
         if not (ROOT / path).exists():
             log.warning("%s links to %s, which does not exist.", here, path)
-        return f"`{path}`" if path.endswith(link["text"].strip("`/")) else f"{link['text']} (`{path}`)"
+        return (
+            f"`{path}`" if path.endswith(link["text"].strip("`/")) else f"{link['text']} (`{path}`)"
+        )
 
     return _CODE_OR_LINK.sub(relink, markdown)
