@@ -17,6 +17,7 @@ from orchestrator.task.load.problems import either
 DOCS = Path(__file__).parent.parent / "docs"
 
 _NOTICE = "<!-- `make reference` writes this page from {}. Edit that, not this. -->"
+_REQUIRED = "**required**"
 _KEYS_INTRO = """\
 These are all the keys of a task file. [Task files](../task.md) explains how to write one, and how
 to spell durations, counts and sizes. A dot stands for nesting, so `reset.every` is written
@@ -53,9 +54,9 @@ _PAGES = {
 
 def generated_files() -> dict[Path, str]:
     schema = json_schema()
-    keys = [_NOTICE.format("orchestrator/task"), "# Task keys", _KEYS_INTRO]
+    keys = ["# Task keys", _NOTICE.format("orchestrator/task"), _KEYS_INTRO]
     keys += _section((), task_shape(), schema, {})
-    commands = [_NOTICE.format("orchestrator/cli"), "# Commands", _COMMANDS_INTRO]
+    commands = ["# Commands", _NOTICE.format("orchestrator/cli"), _COMMANDS_INTRO]
     commands += _commands(typer.main.get_command(app), ())
     return {
         DOCS / "task.schema.json": json.dumps(schema, indent=2) + "\n",
@@ -83,7 +84,7 @@ def _section(
     listed[section] = name
     properties = schema["properties"]
     rows = (_key_row((*path, key), child, properties[key]) for key, child in shape.keys.items())
-    yield _table(("key", "default", "meaning"), rows)
+    yield _table(("key", "default", "meaning"), sorted(rows, key=lambda row: row[1] != _REQUIRED))
     for key, child in shape.keys.items():
         if _has_keys(child):
             yield from _section((*path, key), child, properties[key], listed)
@@ -107,16 +108,15 @@ def _remarks(path: tuple[str, ...], shape: Shape) -> Iterator[str]:
 def _key_row(path: tuple[str, ...], shape: Shape, schema: Schema) -> tuple[str, str, str]:
     name = ".".join(path)
     meaning = schema["description"]
-    if not _has_keys(shape) and not shape.item and len(shape.choices) > 1:
-        meaning += f" Write {either(f'`{choice}`' for choice in shape.choices)}."
-    elif shape.item and shape.item.choices and not _has_keys(shape):
-        meaning += f" The items can be {either(f'`{choice}`' for choice in shape.item.choices)}."
+    choices = [f"`{choice}`" for choice in (shape.item or shape).choices]
+    if not _has_keys(shape) and not all(choice in meaning for choice in choices):
+        meaning += f" {'Each item is' if shape.item else 'Write'} {either(choices)}."
     default = ""
     if "default" in schema:
         default = f"`{json.dumps(schema['default'])}`".replace('"', "")
     elif shape.declared and "Default:" not in meaning:
         section, field = shape.declared
-        default = "required" if section.model_fields[field].is_required() else ""
+        default = _REQUIRED if section.model_fields[field].is_required() else ""
     return _link(name) if _has_keys(shape) else f"`{name}`", default, meaning
 
 

@@ -20,7 +20,8 @@ def test_the_reference_is_current():
 
 
 def source_texts():
-    """Every string in the source, with … for each value that is put into it."""
+    """Every prompt, and every string in the source with … for each value that is put into it."""
+    yield from (file.read_text() for file in (ROOT / "prompts").rglob("*.j2"))
     for file in (ROOT / "orchestrator").rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.JoinedStr):

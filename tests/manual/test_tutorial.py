@@ -16,11 +16,11 @@ from tests.fakes import bash, say
 from tests.harness import wants_note
 
 PAGE = Path(__file__).parents[2] / "docs/tutorial.md"
-# What depends on the machine: clock times, durations, sizes, token counts, costs, where programs
+# What depends on the machine: clock times, durations, token counts, what they cost, where programs
 # are, and the last digits of a random search.
 VARIES = re.compile(
-    r"\d\d:\d\d:\d\d|\b(\d+m)?[\d.]+m?s\b|[\d.]+ [KMGT]iB|\$[\d.]+|\b[\d.]+k\b|\b\d+,\d{3}\b"
-    r"|(?<= )/\S+|\b2\.6\d{5,}"
+    r"\d\d:\d\d:\d\d|\b(\d+m|(\d+m)?[\d.]+m?s)\b|\$0\.\d+|\b[\d.]+k\b|\b\d+,\d{3}\b|(?<= )/\S+"
+    r"|\b2\.6\d{5,}"
 )
 NOTE = """\
 ## Strategies
