@@ -3,7 +3,19 @@
 The names exported here are the whole public API. Every submodule is internal.
 """
 
-from orchestrator.api import resume, run, status
+from orchestrator.api import attempts, compare, events, resume, run, status
 from orchestrator.errors import InputError, OrchestrateError
+from orchestrator.rows import AttemptRow, EventRow
 
-__all__ = ["InputError", "OrchestrateError", "resume", "run", "status"]
+__all__ = [
+    "AttemptRow",
+    "EventRow",
+    "InputError",
+    "OrchestrateError",
+    "attempts",
+    "compare",
+    "events",
+    "resume",
+    "run",
+    "status",
+]

@@ -1,19 +1,22 @@
-"""A run's attempts and requests, as rows."""
+"""A run's attempts and requests, as CSV files."""
 
 import json
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
+from typing import Any
 
+from orchestrator.export.rows import attempt_row, common_row, rounded_cost
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reader import JournalReader
 from orchestrator.journal.state.run import RunState
+from orchestrator.rows import AttemptRow, Row
 from orchestrator.support.csv import Cell, write_csv
 
-_SHARED = ("run", "rehearsal", "time", "lane", "instance", "spent_seconds", "spent_cost")
-_ATTEMPT = ("by", "snapshot", "score", "best", "error", "description", "seconds", "metrics")
 _REQUEST = ("step", "thread", "purpose", "model", "stop", "error")
 _USAGE = ("input", "cache_read", "cache_write", "output", "thinking", "context", "tokens")
+_STEP_COLUMNS = (*Row.__annotations__, *_REQUEST, *_USAGE, "cost", "estimated")
 
 
 def write_tables(folder: RunFolder, target: Path) -> None:
@@ -26,28 +29,21 @@ def write_tables(folder: RunFolder, target: Path) -> None:
         if isinstance(event, e.ThreadOpened):
             models[event.thread] = event.model
         elif isinstance(event, e.Scored):
-            attempts.append([*_shared(folder, state, event), *_attempt(state, event)])
+            attempts.append([*map(_cell, attempt_row(folder, state, event).values())])
         elif isinstance(event, e.Charged):
-            steps.append(
-                [*_shared(folder, state, event), *_request(state, event, models[event.thread])]
-            )
+            common = map(_cell, common_row(folder, state, event).values())
+            steps.append([*common, *_request(state, event, models[event.thread])])
     target.mkdir()
-    write_csv(target / "attempts.csv", (*_SHARED, *_ATTEMPT, "point"), attempts)
-    write_csv(target / "steps.csv", (*_SHARED, *_REQUEST, *_USAGE, "cost", "estimated"), steps)
+    write_csv(target / "attempts.csv", list(AttemptRow.__annotations__), attempts)
+    write_csv(target / "steps.csv", _STEP_COLUMNS, steps)
 
 
-def _shared(folder: RunFolder, state: RunState, event: e.Event) -> Iterator[Cell]:
-    yield from (folder.name, int(state.created.rehearsal), event.time.isoformat())
-    yield from (event.lane, event.instance, round(state.spent.seconds, 3), _money(state.spent.cost))
-
-
-def _attempt(state: RunState, attempt: e.Scored) -> Iterator[Cell]:
-    best = state.best.value if state.best else None
-    yield from (attempt.by, attempt.snapshot, attempt.value, best)
-    yield from (attempt.error, attempt.description, attempt.seconds)
-    yield json.dumps(attempt.metrics) if attempt.metrics else None
-    is_attempt = state.attempts and state.attempts[-1] is attempt  # a confirmation is not
-    yield f"attempt:{len(state.attempts) - 1}" if is_attempt else None
+def _cell(value: Any) -> Cell:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    if isinstance(value, dict):
+        return json.dumps(value) if value else None
+    return int(value) if isinstance(value, bool) else value
 
 
 def _request(state: RunState, charge: e.Charged, model: str) -> Iterator[Cell]:
@@ -57,8 +53,4 @@ def _request(state: RunState, charge: e.Charged, model: str) -> Iterator[Cell]:
     yield reply.stop if reply else None
     yield charge.error if isinstance(charge, e.RequestFailed) else None
     yield from (getattr(charge.usage, name) for name in _USAGE)
-    yield from (_money(charge.cost), int(charge.estimated))
-
-
-def _money(cost: float | None) -> float | None:
-    return cost and round(cost, 8)
+    yield from (rounded_cost(charge.cost), int(charge.estimated))

@@ -10,7 +10,7 @@ import os
 import tempfile
 from contextlib import closing
 from pathlib import Path
-from typing import get_args, get_type_hints
+from typing import get_args, get_type_hints, is_typeddict
 
 import msgspec
 import pytest
@@ -55,6 +55,8 @@ def _python():
             yield from (f"python {name}({p.name})" for p in parameters)
             placed = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
             yield from (f"python {name}({p}) at {n}" for n, p in enumerate(placed, 1))
+        elif is_typeddict(row := getattr(orchestrator, name)):
+            yield from (f"python {name}.{column}" for column in row.__annotations__)
 
 
 def _commands(group, prefix=""):
