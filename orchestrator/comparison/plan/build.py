@@ -138,7 +138,7 @@ def _check_flags(request: CompareRequest, task: Task) -> None:
             "Keep one of the two."
         )
     if request.gpus and not task.sandbox.capabilities.gpus:
-        raise InputError(f"A {task.sandbox.kind} sandbox cannot apply --gpus. Use kind: docker.")
+        raise InputError(f"A {task.sandbox.kind} sandbox cannot apply --gpus. Use another kind.")
     if request.gpus and not request.cluster and (request.jobs or 0) > len(request.gpus):
         raise InputError(
             f"--jobs {request.jobs} needs as many --gpus, since each run has its own. Lower --jobs."

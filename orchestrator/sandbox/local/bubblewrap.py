@@ -9,6 +9,7 @@ import sys
 import termios
 import time
 import uuid
+from functools import cached_property
 from pathlib import Path
 
 from orchestrator.errors import InputError
@@ -19,6 +20,7 @@ from orchestrator.sandbox.base import (
     SandboxDown,
     StartResult,
 )
+from orchestrator.sandbox.local import nvidia
 from orchestrator.sandbox.local.host import HostBackend, HostProcesses
 from orchestrator.sandbox.mounted import runtime
 from orchestrator.sandbox.mounted.runtime import Pipes, Runtime
@@ -60,28 +62,44 @@ class BubblewrapBackend(HostBackend):
     def runtime(self, config: SandboxConfig) -> Runtime:
         return BubblewrapProcesses(self, config)
 
+    @cached_property
+    def gpu_arguments(self) -> list[str]:
+        """Not found until a sandbox starts, since a login node has no GPU. Raises SandboxDown."""
+        return nvidia.gpu_arguments(self.spec.gpus) if self.spec.gpus else []
+
 
 class BubblewrapProcesses(HostProcesses):
     """The `Runtime` that is the processes in one set of namespaces."""
 
-    def __init__(self, backend: HostBackend, config: SandboxConfig) -> None:
+    backend: BubblewrapBackend
+
+    def __init__(self, backend: BubblewrapBackend, config: SandboxConfig) -> None:
         super().__init__(backend, config)
         self.control = runtime.CONTROL
         self.workdir = WORKSPACE
         self._bin = self.folder / "bin"
 
     def places(self) -> dict[str, str]:
+        path = f"{_HOME}/.local/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
+        driver = {"PATH": f"{path}:{nvidia.PROGRAMS}", "LD_LIBRARY_PATH": nvidia.LIBRARIES}
         return {
             "HOME": _HOME,
-            "PATH": f"{_HOME}/.local/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+            **(driver if self.backend.spec.gpus else {"PATH": path}),
             "PIP_BREAK_SYSTEM_PACKAGES": "1",  # /usr is read-only, so pip installs under HOME
             **({"GRADER": runtime.GRADER} if self.config.grader else {}),
         }
 
     def start(self) -> StartResult:
+        gpus = "\n".join(self.backend.gpu_arguments)
         found = super().start()
-        if any(process.name() == "bwrap" for process in self.processes()):
+        processes = self.processes()
+        is_running = any(process.name() == "bwrap" for process in processes)
+        started_with = self.folder / "gpus"
+        if is_running and gpus == (started_with.read_text() if started_with.exists() else ""):
             return found
+        if processes:  # they may have outlived a SLURM job, whose GPUs are now someone else's
+            self.kill()
+        started_with.write_text(gpus)
         runtime.install_scripts(self, "exec-server")
         for stale in [*self._bin.glob("*.in"), *self._bin.glob("*.out"), self._bin / "door"]:
             stale.unlink(missing_ok=True)
@@ -100,7 +118,7 @@ class BubblewrapProcesses(HostProcesses):
             *([(str(self.config.grader), runtime.GRADER, False)] if self.config.grader else []),
         ]
         network = ["--share-net"] if self.config.network is True else []
-        command = [*_isolation(), "--as-pid-1", *network]
+        command = [*_isolation(), "--as-pid-1", *network, *self.backend.gpu_arguments]
         for path in self.backend.owner.secret_paths:
             if path.is_dir() and any(map(path.is_relative_to, map(Path, _SYSTEM))):
                 command += ["--tmpfs", str(path)]

@@ -43,7 +43,7 @@ KINDS: dict[SandboxKind, Capabilities] = {
         gpus=True,
     ),
     "bubblewrap": Capabilities(
-        "orchestrator.sandbox.local.bubblewrap:BubblewrapBackend", isolated=True
+        "orchestrator.sandbox.local.bubblewrap:BubblewrapBackend", isolated=True, gpus=True
     ),
     "host": Capabilities("orchestrator.sandbox.local.host:HostBackend"),
 }
