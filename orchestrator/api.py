@@ -102,8 +102,8 @@ def compare(
     """Run a comparison, or go on with it, and return what `compare --json` prints. Each keyword
     is the flag of that name; `from_runs` is --from and `settings` is --set.
 
-    Blocks, like `run`. Raises InputError if no run could begin; after that, the result's
-    `complete` and the `state` and `message` of each of its `runs` tell what happened.
+    Blocks, like `run`. Raises InputError if no run could begin, and OrchestrateError if the
+    cluster is lost. Otherwise the result's `complete` and its `runs` tell what happened.
     """
     from orchestrator.comparison.plan import build
     from orchestrator.comparison.plan.shared_start import parse_share
@@ -137,6 +137,8 @@ def compare(
         rehearse=rehearse,
     )
     conclusion = run_interruptibly(run_comparison(request, lambda *_: None, lambda _: None))
+    if conclusion.outage:
+        raise conclusion.outage
     if conclusion.exit_code == InputError.exit_code:
         reasons = (outcome.message for outcome in conclusion.results.all_runs.values())
         raise InputError(next(filter(None, reasons), "No run of the comparison could begin."))

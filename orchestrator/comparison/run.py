@@ -18,7 +18,7 @@ from orchestrator.comparison.plan.rounds import RoundProgress
 from orchestrator.comparison.results.aggregate import Results, analyse
 from orchestrator.comparison.results.outcome import Outcomes, RunOutcome, read_outcome
 from orchestrator.comparison.results.write import counted_runs, publish, rendered, write_files
-from orchestrator.errors import InputError
+from orchestrator.errors import InputError, Paused
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.status import EXIT_CODES
 from orchestrator.startup.setup_cache import SetupCache, cached_setups
@@ -38,6 +38,7 @@ class Conclusion:
     folder: ComparisonFolder
     results: Results
     interrupted: bool
+    outage: Paused | None = None  # what took the cluster away
 
     @property
     def exit_code(self) -> int:
@@ -46,6 +47,8 @@ class Conclusion:
             return EXIT_CODES["finished"]
         if self.interrupted:
             return EXIT_CODES["interrupted"]
+        if self.outage:
+            return self.outage.exit_code
         if all(outcome.never_began for outcome in outcomes):
             return InputError.exit_code
         return EXIT_CODES["failed" if any(o.state == "failed" for o in outcomes) else "stopped"]
@@ -61,10 +64,14 @@ def preview(request: CompareRequest, announce: Announce) -> None:
 
 
 async def run_comparison(request: CompareRequest, announce: Announce, tell: Tell) -> Conclusion:
-    """If cancelled among its runs, it pauses them and returns. Raises InputError."""
+    """If cancelled among its runs, it pauses them and returns.
+
+    Raises InputError, or Paused if the cluster is lost before there is a plan to write.
+    """
     wanted = build.wanted_plan(request)
     folder = _folder_of(wanted, request)
     interrupted = False
+    outage = None
     with folder.held():
         plan, outcomes, is_new = _choose_plan(wanted, folder, request)
         if not RoundProgress(plan, outcomes).unfinished:
@@ -92,12 +99,14 @@ async def run_comparison(request: CompareRequest, announce: Announce, tell: Tell
             folder.write(plan)
             publish(plan, outcomes, folder)
             try:
-                async with background(_refresh_results(plan, outcomes, folder)):
+                async with background(_refresh_results(plan, outcomes, folder), executor.watch()):
                     await run_until(when(RunFolder(folder.path).is_asked_to_pause), runs.run())
                 await _release_needless(plan, outcomes, folder)
             except (asyncio.CancelledError, CutOff):
                 interrupted = True
-        return Conclusion(folder, publish(plan, outcomes, folder), interrupted)
+            except Paused as error:
+                outage = error
+        return Conclusion(folder, publish(plan, outcomes, folder), interrupted, outage)
 
 
 async def _release_needless(

@@ -32,14 +32,14 @@ def dask(lab):
         stack.callback(process.kill)
         return process
 
-    def start():
+    def start(count=2):
         found = lab.root / "scheduler.json"
-        spawn("dask_scheduler", "--port", "0", "--scheduler-file", found)
+        start.scheduler = spawn("dask_scheduler", "--port", "0", "--scheduler-file", found)
         wait_for(lambda: found.exists() and found.read_text().endswith("}"))
         address = json.loads(found.read_text())["address"]
         options = ("--nthreads", "1", "--no-nanny", "--local-directory", lab.root / "dask")
-        workers = [spawn("dask_worker", address, *options) for _ in range(2)]
-        wait_for(lambda: (lab.root / "dask.log").read_text().count("Registered to:") == 2)
+        workers = [spawn("dask_worker", address, *options) for _ in range(count)]
+        wait_for(lambda: (lab.root / "dask.log").read_text().count("Registered to:") == count)
         return address, {worker.pid: worker for worker in workers}
 
     with (lab.root / "dask.log").open("w") as log, ExitStack() as stack:
@@ -87,6 +87,44 @@ def test_a_run_outlives_ctrl_c_and_its_worker_and_is_never_on_two(lab, dask):
 
     asked = ("compare", task, "--cluster", address, "--gpus", "0", "--set", "sandbox=docker")
     assert "--resources GPU0=1" in lab.cli(*asked, code=2)
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "shut down"])
+def test_a_lost_scheduler_pauses_the_runs_and_the_comparison_can_go_on(lab, dask, ending):
+    stalled, free = threading.Event(), threading.Event()
+
+    def step(seen):
+        if seen.turn == 1 and not free.is_set():
+            stalled.set()
+            return stall()
+        return bash(f"echo step{seen.turn} >> trace")
+
+    lab.serve(working(step))
+    address, _ = dask(count=1)
+    command = ("compare", write_task(lab, budget={"steps": 2}), "--name", "trial")
+    process = lab.start(*command, "--cluster", address, "--json")
+    wait_for(lambda: process.poll() is not None or stalled.is_set(), timeout=120)
+    dask.scheduler.send_signal(ending)
+    out, err = process.communicate(timeout=120)
+    assert (process.returncode, "Traceback" in err) == (3, False), err
+    assert f"The Dask scheduler at {address} was lost" in err
+    begun = [run for run in json.loads(out)["runs"] if run["steps"]]
+    assert [run["state"] for run in begun] == ["interrupted"]
+
+    free.set()
+    lab.cli(*command)
+    trace = lab.runs / "trial" / "runs" / begun[0]["run"] / "workspace" / "trace"
+    assert trace.read_text() == "step0\nstep1\n"
+
+
+def test_a_scheduler_that_is_lost_before_any_worker_comes_is_reported(lab, dask):
+    address, _ = dask(count=0)
+    process = lab.start("compare", write_task(lab), "--cluster", address)
+    assert "no workers yet" in process.stdout.readline()
+    dask.scheduler.terminate()
+    _, err = process.communicate(timeout=120)
+    assert (process.returncode, "Traceback" in err) == (3, False), err
+    assert f"The Dask scheduler at {address} was lost" in err
 
 
 def test_a_malformed_address_is_bad_input(lab):

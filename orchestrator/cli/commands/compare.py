@@ -160,6 +160,8 @@ def carry_out(
         say_json(as_data(conclusion.results))
     elif conclusion.exit_code != InputError.exit_code:
         _show(conclusion)
+    if conclusion.outage:
+        complain(f"error: {conclusion.outage}")
     return conclusion
 
 

@@ -6,40 +6,64 @@ the run's own keeps it on one worker, and it goes on only while `compare` holds 
 
 import asyncio
 import fcntl
+import logging
 import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
 from orchestrator.comparison.execute.job import Images, RunJob, Tell, find_images, perform
 from orchestrator.comparison.folder import ComparisonFolder
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedTask
-from orchestrator.errors import InputError, OrchestrateError
-from orchestrator.support.aio import CutOff, after, run_until, when
+from orchestrator.errors import InputError, OrchestrateError, Paused
+from orchestrator.support.aio import CutOff, after, background, never, run_until, when
 from orchestrator.support.files import try_lock
 
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 15
 _LONGEST_PAUSING = 60
+_SCHEDULER_CHECK = 2.0  # seconds
 _LOCK_CHECK = 1.0  # seconds; the folder is on a network
 
 
 class DaskExecutor:
     """Carries out runs on the workers of a Dask cluster."""
 
-    def __init__(self, client: Any, controller_lock: IO[bytes], at_once: int) -> None:
+    def __init__(
+        self, client: Any, scheduler: dict[str, Any], controller_lock: IO[bytes], at_once: int
+    ) -> None:
         self._client = client
+        self._scheduler = scheduler  # as it described itself when we connected
         self._controller_lock = controller_lock
+        self._lost_work = asyncio.Event()
         self.at_once = at_once
 
     def check_keys(self, plan: ComparisonPlan) -> None:
         """Workers have keys of their own. None is sent through the scheduler."""
 
+    async def watch(self) -> None:
+        """Raises Paused when the scheduler is lost."""
+        with suppress(CutOff, OSError):
+            await run_until(self._lost_work.wait, self._until_scheduler_is_gone())
+        raise Paused(
+            "outage",
+            f"The Dask scheduler at {self._scheduler['address']} was lost, so the comparison is "
+            "paused. To go on, start a scheduler and run the same command again with its address.",
+        )
+
+    async def _until_scheduler_is_gone(self) -> None:
+        """Dask cancels our work if the scheduler dies, but not if it is shut down. So we ask."""
+        while self._client.status == "running":
+            if (await self._client.scheduler.identity(n_workers=0))["id"] != self._scheduler["id"]:
+                return
+            await asyncio.sleep(_SCHEDULER_CHECK)
+
     async def find_images(self, planned_task: PlannedTask, folder: ComparisonFolder) -> Images:
-        return await self._on_a_worker(_find_images, planned_task, folder)
+        async with background(self.watch()):
+            return await self._on_a_worker(_find_images, planned_task, folder)
 
     async def perform(self, job: RunJob) -> None:
         needs = {} if job.gpu is None else {_resource(job.gpu): 1}
@@ -57,9 +81,11 @@ class DaskExecutor:
             return cast(T, await self._client.submit(work, *arguments, pure=False, **options))
         except OrchestrateError:
             raise
-        except CancelledError:  # Dask's, which is not asyncio's
-            raise OrchestrateError("The Dask scheduler was lost. Start it again.") from None
         except Exception as error:
+            is_cancelled = isinstance(error, CancelledError)  # Dask's, which is not asyncio's
+            if is_cancelled or self._client.status != "running":
+                self._lost_work.set()
+                await never()  # this is no failure of one run: `watch` pauses them all
             raise OrchestrateError(f"The cluster could not run it: {error!r}") from None
 
 
@@ -87,14 +113,25 @@ async def connected(
             f"No Dask scheduler answers at {address} ({error}). "
             "Give the address that it printed, such as tcp://10.0.0.5:8786."
         ) from None
-    async with client:
-        workers = list((await client.scheduler.identity(n_workers=-1))["workers"].values())
+    async with _without_client_logs(), client:
+        scheduler = await client.scheduler.identity(n_workers=-1)
+        workers = list(scheduler["workers"].values())
         if not workers:
             tell("The cluster has no workers yet. Runs start when they come.")
         capacity = _capacity(workers, gpus)
         with _controller_lock_path(folder).open("ab") as controller_lock:
             await when(lambda: try_lock(controller_lock.fileno(), fcntl.LOCK_EX))()
-            yield DaskExecutor(client, controller_lock, at_once or capacity)
+            yield DaskExecutor(client, scheduler, controller_lock, at_once or capacity)
+
+
+@asynccontextmanager
+async def _without_client_logs() -> AsyncIterator[None]:
+    """Dask logs tracebacks about a lost scheduler, which we report in our own words."""
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed.client", "distributed.batched")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
+        yield
 
 
 def _capacity(workers: Sequence[dict[str, Any]], gpus: Sequence[str]) -> int:

@@ -24,6 +24,9 @@ class Executor(Protocol):
     def check_keys(self, plan: ComparisonPlan) -> None:
         """Raises InputError if a key that an arm needs is known to be missing."""
 
+    async def watch(self) -> None:
+        """Runs beside `perform`, and raises Paused if the executor can carry out no more runs."""
+
     async def find_images(self, planned_task: PlannedTask, folder: ComparisonFolder) -> Images: ...
 
     async def perform(self, job: RunJob) -> None:
@@ -47,6 +50,9 @@ class LocalExecutor:
         for planned_task in plan.tasks:
             for arm in plan.arms:
                 preflight.check_keys(planned_task.task(arm), plan.rehearsal)
+
+    async def watch(self) -> None:
+        """This process cannot be lost."""
 
     async def find_images(self, planned_task: PlannedTask, folder: ComparisonFolder) -> Images:
         return await in_thread(find_images, planned_task, folder, self._tell)

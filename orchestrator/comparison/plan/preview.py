@@ -86,4 +86,7 @@ def _warnings(plan: ComparisonPlan, planned_task: PlannedTask, at_once: int) -> 
     if at_once > 1 and task.score and not task.score.exclusive:
         yield "Runs share the machine. If the score is a timing, --set score.exclusive=true."
     if at_once > 1 and task.sandbox.gpus and not plan.leases_gpus:
-        yield "Runs share the task's GPUs. --gpus gives each run its own."
+        yield (
+            "Runs share the task's GPUs, unless each is in a SLURM job with GPUs of its own. "
+            "--gpus gives each run its own."
+        )
