@@ -7,7 +7,7 @@ BIN := .venv/bin
 # Tests start many interpreters, which should not each compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo lint test test-slow test-live soak placebo bench simulation
+.PHONY: install demo lint test test-slow test-live test-slurm soak placebo bench simulation
 
 install: .venv/.installed
 
@@ -37,6 +37,10 @@ test-slow: install
 test-live: install
 	$(BIN)/python tests/live/server.py
 	$(BIN)/pytest -s -m live
+
+test-slurm: install
+	$(BIN)/python -m tests.servers.slurm
+	$(BIN)/pytest -q -m slurm
 
 soak: install
 	$(BIN)/pytest -q -s -m soak

@@ -30,7 +30,9 @@ def test_rows_match_their_types_and_the_journal_and_fit_a_data_frame(lab):
     journal = [json.loads(line) for line in lab.folder.journal.read_text().splitlines()]
     frame = pandas.json_normalize(events)
     assert frame.type.tolist() == [event["type"] for event in journal]
-    assert frame[frame.type == "replied"]["details.cost"].sum() == pytest.approx(status["spent"]["cost"])
+    assert frame[frame.type == "replied"]["details.cost"].sum() == pytest.approx(
+        status["spent"]["cost"]
+    )
     assert frame.spent_cost.iloc[-1] == pytest.approx(status["spent"]["cost"])
 
 

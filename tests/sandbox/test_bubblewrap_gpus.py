@@ -70,6 +70,7 @@ def test_a_missing_gpu_fails_the_run_before_anything_is_spent(lab, devices):
     assert not lab.provider.requests
 
 
+@pytest.mark.slow
 def test_the_agent_and_the_scorer_get_the_driver_and_only_their_gpu(lab, devices):
     look = (
         '{ command -v nvidia-smi >/dev/null && ls "$LD_LIBRARY_PATH" && ls -d /sys/class '
