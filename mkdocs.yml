@@ -34,6 +34,7 @@ nav:
       - guides/reset-period.md
       - guides/claude-code-codex.md
       - guides/cluster.md
+      - slurm.md
   - Writing a task:
       - task.md
       - init.md
@@ -69,6 +70,7 @@ nav:
       - reference/keys.md
       - reference/commands.md
       - commands.md
+      - python.md
       - glossary.md
       - support.md
       - performance.md
