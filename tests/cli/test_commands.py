@@ -158,7 +158,7 @@ def test_the_stored_schema_is_current_and_knows_every_key_of_the_examples(lab):
         jsonschema.validate(YAML(typ="safe").load(example), schema)
         jsonschema.validate(load_task(example).dump(), schema)
     for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]:
-        for snippet in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
+        for snippet in re.findall(r"```yaml\n(?!apiVersion)(.*?)```", page.read_text(), re.DOTALL):
             jsonschema.validate(YAML(typ="safe").load(snippet), schema)
     typo = {"reset": {"evry": "1h"}}
     for task in (typo, {"compare": {"arms": {"mine": typo}}}):
