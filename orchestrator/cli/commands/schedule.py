@@ -41,11 +41,13 @@ def schedule(
     ] = None,
     jobs: Annotated[
         int | None,
-        typer.Option(metavar="J", min=1, help="At most J runs at once. Default: no limit."),
+        typer.Option(metavar="J", min=1, help="How many runs may go at once. Default: no limit."),
     ] = None,
     service: Annotated[
         Service | None,
-        typer.Option(help="Print a service definition that runs this command, and exit."),
+        typer.Option(
+            metavar="KIND", help="Print a systemd or launchd service for this command, and exit."
+        ),
     ] = None,
     detach: Detach = False,
     sets: Sets = None,
