@@ -34,6 +34,7 @@ nav:
       - guides/reset-period.md
       - guides/claude-code-codex.md
       - guides/cluster.md
+      - kubernetes.md
       - slurm.md
   - Writing a task:
       - task.md
