@@ -3,6 +3,7 @@
 SOAK_KILLS sets how many kills each case gets, and SOAK_SEED the moments.
 """
 
+import math
 import os
 import random
 import re
@@ -43,16 +44,16 @@ class Trial:
         journals = [*self.folder.glob("journal.jsonl"), *self.folder.glob("runs/*/journal.jsonl")]
         return [RunFolder(journal.parent) for journal in sorted(journals)]
 
-    def killed_within(self, seconds):
-        """Go on, and kill it that long after its first write. False if it finished first."""
+    def killed_after(self, events, seconds):
+        """Go on, and kill it `seconds` after that many more events. False if it finished first."""
 
         def written():
-            return sum(run.journal.stat().st_size for run in self.runs())
+            return sum(run.journal.read_bytes().count(b"\n") for run in self.runs())
 
-        before = written()
+        wanted = written() + events
         is_a_run = (self.folder / "journal.jsonl").exists()
         process = spawn(*(("resume", self.folder) if is_a_run else self.begin))
-        wait_for(lambda: written() != before or not process.is_alive(), timeout=300)
+        wait_for(lambda: written() >= wanted or not process.is_alive(), timeout=600)
         process.join(seconds)
         process.kill()
         code = exit_code(process)
@@ -101,17 +102,19 @@ class Trial:
                 latest[name, lane] = instance
 
 
-def soak(lab, longest, compares=False, **keys):
-    """Each kill comes up to `longest` seconds after the process's first write."""
+def soak(lab, compares=False, **keys):
     undisturbed = Trial(lab, "undisturbed", keys, compares)
-    assert not undisturbed.killed_within(600)
+    assert not undisturbed.killed_after(math.inf, 0)
     undisturbed.audit()
     chance = random.Random(SEED)
     killed = trials = 0
     while killed < KILLS:
         trials += 1
         trial = Trial(lab, f"trial-{trials}", keys, compares)
-        while trial.killed_within(chance.uniform(0, longest) if killed < KILLS else 600):
+        # Counting events spreads the kills over the whole run, however fast the machine is.
+        while trial.killed_after(
+            chance.randint(1, 12) if killed < KILLS else math.inf, 10 ** chance.uniform(-3, 0)
+        ):
             killed += 1
         assert trial.outline() == undisturbed.outline()
         trial.audit()
@@ -125,21 +128,21 @@ def docker(lab, in_docker):
 
 
 def test_in_docker(lab, docker):
-    soak(lab, 4, sandbox=docker)
+    soak(lab, sandbox=docker)
 
 
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_among_forks(lab, jobs):
-    soak(lab, 1.5, fork=FORK | {"jobs": jobs})
+    soak(lab, fork=FORK | {"jobs": jobs})
 
 
 def test_among_forks_in_docker(lab, docker):
-    soak(lab, 6, fork=FORK | {"jobs": 2}, sandbox=docker)
+    soak(lab, fork=FORK | {"jobs": 2}, sandbox=docker)
 
 
 def test_under_an_outside_agent(lab):
-    soak(lab, 2.5, **tiny())
+    soak(lab, **tiny())
 
 
 def test_in_a_comparison(lab):
-    soak(lab, 1.5, compares=True)
+    soak(lab, compares=True)
