@@ -11,7 +11,7 @@ from orchestrator.cli.ui.console import complain, say, say_json, table
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to write it.")] = Path(),
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Default: this folder.")] = Path(),
     example: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Copy this example task into DIR, such as circles."),
@@ -20,7 +20,11 @@ def init(
         bool, typer.Option("--list-examples", help="List the examples, and write nothing.")
     ] = False,
 ) -> None:
-    """Write a task.yaml that fits an autoresearch, OpenEvolve, ShinkaEvolve or pytest project."""
+    """Write a task.yaml for the project in a folder, or copy an example.
+
+    It recognises autoresearch, OpenEvolve, ShinkaEvolve and pytest projects. Any other folder
+    gets a task to fill in.
+    """
     from orchestrator.task.examples import examples, find_example
     from orchestrator.task.init import write_starter
 
@@ -38,7 +42,7 @@ def init(
 
 
 def check(task: TaskFile, as_json: AsJson = False, sets: Sets = None) -> None:
-    """Validate a task, and print it as resolved."""
+    """Validate a task, and print it with its strategy and defaults filled in."""
     from orchestrator.settings import load_settings
     from orchestrator.startup import preflight
     from orchestrator.task.load.loader import load_task, to_yaml
