@@ -16,7 +16,7 @@ from orchestrator.report.charts.figure import (
     Range,
     Series,
 )
-from orchestrator.report.data.history import AttemptRow, History
+from orchestrator.report.data.history import History, ShownAttempt
 from orchestrator.support.text import one_line
 from orchestrator.task.sections.checks import Score
 
@@ -55,7 +55,7 @@ def _seconds(spent: Spent) -> float:
 
 
 def _attempts(history: History, measure: Measure) -> list[ChartPoint]:
-    def point(attempt: AttemptRow) -> ChartPoint:
+    def point(attempt: ShownAttempt) -> ChartPoint:
         scored = attempt.scored
         lane = f" in lane {scored.lane}" if history.forks.rounds else ""
         error = f" ({scored.error})" if scored.error else ""

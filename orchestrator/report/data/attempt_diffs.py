@@ -7,7 +7,7 @@ from typing import Literal
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.redaction import Redactor, secrets_of
 from orchestrator.report.data import diffs
-from orchestrator.report.data.history import AttemptRow, History
+from orchestrator.report.data.history import History, ShownAttempt
 from orchestrator.snapshots.store import Store
 
 _ALL_LINES = 20_000
@@ -26,7 +26,9 @@ class AttemptDiff:
     why_not: Literal["no room", "unreadable", ""] = ""
 
 
-def diffs_of(folder: RunFolder, history: History, rows: list[AttemptRow]) -> dict[int, AttemptDiff]:
+def diffs_of(
+    folder: RunFolder, history: History, rows: list[ShownAttempt]
+) -> dict[int, AttemptDiff]:
     """By attempt. The best comes first and then the latest, so it is the oldest that go without."""
     state = history.state
     kept = state.trees_in_use
@@ -53,7 +55,7 @@ def diffs_of(folder: RunFolder, history: History, rows: list[AttemptRow]) -> dic
     return found
 
 
-def _trees(history: History, row: AttemptRow, kept: set[str]) -> tuple[str, str] | None:
+def _trees(history: History, row: ShownAttempt, kept: set[str]) -> tuple[str, str] | None:
     """The files before and after: as they were graded, or else as the agent left them."""
     snapshots = history.state.snapshots
     if row.scored.by == "baseline" or row.scored.rescores:

@@ -37,7 +37,7 @@ _UNDESCRIBED = {"baseline": "The baseline", "supervisor": "The workspace, scored
 
 
 @dataclass(frozen=True)
-class AttemptRow:
+class ShownAttempt:
     """One attempt, with what the run had spent by then."""
 
     number: int
@@ -100,7 +100,7 @@ class History:
     """One pass over a journal. Raises InputError if it is damaged."""
 
     def __init__(self, folder: RunFolder, listener: Listener | None = None) -> None:
-        self.attempts: list[AttemptRow] = []
+        self.attempts: list[ShownAttempt] = []
         self.steps: list[StepRow] = []
         self.resets: list[ResetRow] = []
         self.compactions: list[Moment[e.ThreadOpened]] = []
@@ -187,7 +187,9 @@ class History:
         number = self._numbers[event.seq] = len(self.attempts)
         to_beat = self._lane_bests.get(event.lane)
         is_new_best = state.best is event
-        self.attempts.append(AttemptRow(number, event, replace(state.spent), is_new_best, to_beat))
+        self.attempts.append(
+            ShownAttempt(number, event, replace(state.spent), is_new_best, to_beat)
+        )
         self._note_lane_bests(state)
 
     def _note_lane_bests(self, state: RunState) -> None:

@@ -15,7 +15,7 @@ from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.state.lane import InstanceState
 from orchestrator.journal.state.run import RunState
 from orchestrator.report.data.activity import Activity, rough_amount, unrecorded_seconds
-from orchestrator.report.data.history import AttemptRow, History
+from orchestrator.report.data.history import History, ShownAttempt
 from orchestrator.report.data.index_cache import Listing
 from orchestrator.report.data.transcripts import STRETCH, TranscriptEntry
 from orchestrator.report.pages.run import run_page
@@ -105,7 +105,7 @@ class LiveRun:
         return [output for output in live_output.read(self.folder) if output.sandbox not in hidden]
 
 
-def _in_view(attempts: list[AttemptRow]) -> list[AttemptRow]:
+def _in_view(attempts: list[ShownAttempt]) -> list[ShownAttempt]:
     earlier = [row for row in attempts[:-_LATEST_ATTEMPTS] if row.is_new_best]
     is_short = len(attempts) <= 2 * _LATEST_ATTEMPTS
     return attempts if is_short else earlier[-_LATEST_ATTEMPTS:] + attempts[-_LATEST_ATTEMPTS:]
