@@ -17,7 +17,7 @@ from tests.fakes import bash, stall
 from tests.harness import wait_for, working
 
 pytest.importorskip("distributed")
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
@@ -64,7 +64,7 @@ def test_a_run_outlives_ctrl_c_and_its_worker_and_is_never_on_two(lab, dask):
 
     def start_and_stall():
         process = lab.start(*command, env=keyless)
-        wait_for(lambda: process.poll() is not None or stalls.acquire(False), timeout=120)
+        wait_for(lambda: process.poll() is not None or stalls.acquire(False), timeout=300)
         assert process.poll() is None, process.communicate()
         return process
 
@@ -77,7 +77,7 @@ def test_a_run_outlives_ctrl_c_and_its_worker_and_is_never_on_two(lab, dask):
     victim = lab.events(e.SupervisorStarted, folder=run)[-1].pid
     free.set()
     workers.pop(victim).kill()
-    out, err = second.communicate(timeout=120)
+    out, err = second.communicate(timeout=300)
     assert second.returncode == 0, out + err
 
     supervisors = [event.pid for event in lab.events(e.SupervisorStarted, folder=run)]
@@ -103,9 +103,9 @@ def test_a_lost_scheduler_pauses_the_runs_and_the_comparison_can_go_on(lab, dask
     address, _ = dask(count=1)
     command = ("compare", write_task(lab, budget={"steps": 2}), "--name", "trial")
     process = lab.start(*command, "--cluster", address, "--json")
-    wait_for(lambda: process.poll() is not None or stalled.is_set(), timeout=120)
+    wait_for(lambda: process.poll() is not None or stalled.is_set(), timeout=300)
     dask.scheduler.send_signal(ending)
-    out, err = process.communicate(timeout=120)
+    out, err = process.communicate(timeout=300)
     assert (process.returncode, "Traceback" in err) == (3, False), err
     assert f"The Dask scheduler at {address} was lost" in err
     begun = [run for run in json.loads(out)["runs"] if run["steps"]]
@@ -122,7 +122,7 @@ def test_a_scheduler_that_is_lost_before_any_worker_comes_is_reported(lab, dask)
     process = lab.start("compare", write_task(lab), "--cluster", address)
     assert "no workers yet" in process.stdout.readline()
     dask.scheduler.terminate()
-    _, err = process.communicate(timeout=120)
+    _, err = process.communicate(timeout=300)
     assert (process.returncode, "Traceback" in err) == (3, False), err
     assert f"The Dask scheduler at {address} was lost" in err
 

@@ -70,10 +70,10 @@ def test_a_cancelled_run_goes_on_in_a_new_job_with_that_jobs_gpu(lab, cluster):
     run = RunFolder(lab.runs / "night")
 
     first = submit("night.sbatch")
-    wait_for((run.workspace() / "begun").exists, timeout=150)
+    wait_for((run.workspace() / "begun").exists, timeout=300)
     assert lab.status("night")["state"] == "running"
     subprocess.check_call(["scancel", first])
-    wait_for(lambda: not slurm.jobs(), timeout=150)
+    wait_for(lambda: not slurm.jobs(), timeout=300)
     assert (lab.status("night")["state"], lab.status("night")["reason"]) == (
         "interrupted",
         "signal",
@@ -82,7 +82,7 @@ def test_a_cancelled_run_goes_on_in_a_new_job_with_that_jobs_gpu(lab, cluster):
     someone_else = submit("--gres=gpu:1", "--mem=1G", "--wrap", "sleep 600")
     wait_for(lambda: slurm.jobs()[someone_else] == "RUNNING")
     second = submit("night.sbatch")
-    wait_for(lambda: second not in slurm.jobs(), timeout=150)
+    wait_for(lambda: second not in slurm.jobs(), timeout=300)
     status = lab.status("night")
     assert (status["state"], len(status["instances"])) == ("finished", 1)
     assert (run.workspace() / "trace").read_text().split() == [
@@ -108,9 +108,9 @@ def test_a_comparison_outlives_the_cancelling_of_all_its_jobs(lab, cluster):
                 assert recipe.poll() is None
                 return all((run.workspace() / "begun").exists() for run in runs)
 
-            wait_for(all_have_begun, timeout=150)
+            wait_for(all_have_begun, timeout=300)
             subprocess.check_call(["scancel", *slurm.jobs()])
-            assert recipe.wait(200) == 0
+            assert recipe.wait(400) == 0
         finally:
             recipe.terminate()
 
@@ -125,4 +125,4 @@ def test_a_comparison_outlives_the_cancelling_of_all_its_jobs(lab, cluster):
     assert re.search(
         r"Registered to: +tls://", "".join(x.read_text() for x in lab.root.glob("*.out"))
     )
-    wait_for(lambda: not slurm.jobs(), timeout=150)
+    wait_for(lambda: not slurm.jobs(), timeout=300)

@@ -25,7 +25,6 @@ T = TypeVar("T")
 
 _CONNECT_SECONDS = 15
 _LONGEST_PAUSING = 60
-_SCHEDULER_CHECK = 2.0  # seconds
 _LOCK_CHECK = 1.0  # seconds; the folder is on a network
 
 
@@ -33,12 +32,12 @@ class DaskExecutor:
     """Carries out runs on the workers of a Dask cluster."""
 
     def __init__(
-        self, client: Any, scheduler: dict[str, Any], controller_lock: IO[bytes], at_once: int
+        self, client: Any, lost: asyncio.Event, controller_lock: IO[bytes], at_once: int
     ) -> None:
         self._client = client
-        self._scheduler = scheduler  # as it described itself when we connected
+        self._address = client.scheduler.address
+        self._lost = lost
         self._controller_lock = controller_lock
-        self._lost_work = asyncio.Event()
         self.at_once = at_once
 
     def check_keys(self, plan: ComparisonPlan) -> None:
@@ -46,20 +45,12 @@ class DaskExecutor:
 
     async def watch(self) -> None:
         """Raises Paused when the scheduler is lost."""
-        with suppress(CutOff, OSError):
-            await run_until(self._lost_work.wait, self._until_scheduler_is_gone())
+        await self._lost.wait()
         raise Paused(
             "outage",
-            f"The Dask scheduler at {self._scheduler['address']} was lost, so the comparison is "
-            "paused. To go on, start a scheduler and run the same command again with its address.",
+            f"The Dask scheduler at {self._address} was lost, so the comparison is paused. "
+            "To go on, start a scheduler and run the same command again with its address.",
         )
-
-    async def _until_scheduler_is_gone(self) -> None:
-        """Dask cancels our work if the scheduler dies, but not if it is shut down. So we ask."""
-        while self._client.status == "running":
-            if (await self._client.scheduler.identity(n_workers=0))["id"] != self._scheduler["id"]:
-                return
-            await asyncio.sleep(_SCHEDULER_CHECK)
 
     async def find_images(self, planned_task: PlannedTask, folder: ComparisonFolder) -> Images:
         async with background(self.watch()):
@@ -84,7 +75,7 @@ class DaskExecutor:
         except Exception as error:
             is_cancelled = isinstance(error, CancelledError)  # Dask's, which is not asyncio's
             if is_cancelled or self._client.status != "running":
-                self._lost_work.set()
+                self._lost.set()
                 await never()  # this is no failure of one run: `watch` pauses them all
             raise OrchestrateError(f"The cluster could not run it: {error!r}") from None
 
@@ -113,15 +104,39 @@ async def connected(
             f"No Dask scheduler answers at {address} ({error}). "
             "Give the address that it printed, such as tcp://10.0.0.5:8786."
         ) from None
-    async with _without_client_logs(), client:
-        scheduler = await client.scheduler.identity(n_workers=-1)
-        workers = list(scheduler["workers"].values())
+    async with _without_client_logs(), client, _set_when_lost(client) as lost:
+        workers = list((await client.scheduler.identity(n_workers=-1))["workers"].values())
         if not workers:
             tell("The cluster has no workers yet. Runs start when they come.")
         capacity = _capacity(workers, gpus)
         with _controller_lock_path(folder).open("ab") as controller_lock:
             await when(lambda: try_lock(controller_lock.fileno(), fcntl.LOCK_EX))()
-            yield DaskExecutor(client, scheduler, controller_lock, at_once or capacity)
+            yield DaskExecutor(client, lost, controller_lock, at_once or capacity)
+
+
+@asynccontextmanager
+async def _set_when_lost(client: Any) -> AsyncIterator[asyncio.Event]:
+    """Dask cancels our work if the scheduler dies, but tells us nothing if it is shut down.
+
+    So we hold an idle connection until it closes. Unlike a request with a time limit, that does
+    not take a busy scheduler for a lost one.
+    """
+    from distributed.comm import connect
+
+    lost = asyncio.Event()
+    idle = await cast(Any, connect)(client.scheduler.address, **client.connection_args)
+
+    async def wait_until_closed() -> None:
+        with suppress(OSError):
+            await idle.read()
+        lost.set()
+
+    waiting = asyncio.create_task(wait_until_closed())
+    try:
+        yield lost
+    finally:
+        waiting.cancel()
+        idle.abort()
 
 
 @asynccontextmanager
