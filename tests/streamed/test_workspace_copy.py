@@ -227,3 +227,21 @@ def test_one_scoring_cannot_leave_a_message_for_the_next(sides):
         assert stat.S_IMODE(folder.stat().st_mode) != 0o701
         assert "user.answer" not in os.listxattr(folder)
     assert contents(there) == contents(sides.here)
+
+
+def test_a_paused_run_that_was_copied_without_its_times_undoes_no_work(sides):
+    for name in ("weights", "script", "settings"):
+        (sides.here / name).write_text("first")
+    sides.push()
+    (sides.there / "weights").write_text("a night's")
+    for text in ("second", "first"):
+        sides.pull("weights", "settings")
+        sides.copy.note_pause()
+        os.utime(sides.here / "weights")
+        (sides.here / "script").chmod(0o755)
+        (sides.here / "settings").write_text(text)
+        sides.restart()
+        sides.push()
+        assert (sides.there / "weights").read_text() == "a night's"
+        assert (sides.there / "settings").read_text() == text
+        assert os.access(sides.there / "script", os.X_OK)

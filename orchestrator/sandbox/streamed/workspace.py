@@ -163,13 +163,29 @@ class WorkspaceCopy:
             return
         left = {k: tuple(v) for k, v in messages.decode(self._paused_file.read_bytes()).items()}
         now = self._without_inodes()
-        edited = [path for path, stamp in now.items() if left.get(path) != stamp]
         if now:  # a copy that was deleted whole, to make room, is simply fetched again
-            copy_to(connection, self._folder.resolve(), _VOLUME, edited, _unwanted(left, now))
+            edited = self._edited(left, now)
+            sent = copy_to(
+                connection, self._folder.resolve(), _VOLUME, edited, _unwanted(left, now)
+            )
+            self._load_pairs().update((x, _Pair(sent[x][0], None, sent[x][1])) for x in sent)
+            self._save_pairs()
         remove(self._paused_file)
 
+    def _edited(self, left: Listing, now: Listing) -> list[str]:
+        """`cp -r` and tar change stamps too. An excluded file must not undo its newer original."""
+        changed = [path for path, stamp in now.items() if left.get(path) != stamp]
+        alike = [x for x in changed if x in left and not (left[x][0] ^ now[x][0]) & stat.S_IRWXU]
+        with Path(os.devnull).open("wb") as nowhere:
+            hashed = transfer.send(self._folder.resolve(), tree.in_order(alike), {}, nowhere)
+        pairs = self._load_pairs()
+        same = {
+            x for x, (_, new) in hashed.items() if new and x in pairs and pairs[x].digest == new
+        }
+        return [path for path in changed if path not in same]
+
     def _without_inodes(self) -> Listing:
-        """Moving a run to another disk, or restoring it from a backup, is no edit."""
+        """They change when a run is moved to another disk."""
         return {path: stamp[:3] for path, stamp in tree.scan(self._folder.resolve()).items()}
 
     def _load_pairs(self) -> dict[str, _Pair]:
