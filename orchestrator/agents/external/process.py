@@ -3,12 +3,15 @@
 import asyncio
 import glob
 import shlex
+import time
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from orchestrator.errors import InputError
 from orchestrator.models.wire import encode
 from orchestrator.sandbox.base import ExecResult, Sandbox
+from orchestrator.support.aio import CutOff, run_until
 from orchestrator.support.resources import shipped
 
 FEED = "feed"  # in io/
@@ -54,6 +57,17 @@ class Process:
         self.ended: asyncio.Task[ExecResult] = asyncio.create_task(self._run(invocation))
 
     async def _run(self, invocation: Invocation) -> ExecResult:
+        async def abandoned() -> None:
+            await self._overdue.wait()
+            await asyncio.sleep(_TIME_TO_END)
+
+        began = time.monotonic()
+        try:
+            return await run_until(abandoned, self._run_wrapper(invocation))
+        except CutOff:  # it was still waiting for a sandbox that is down
+            return ExecResult("lost", None, b"", 0, b"", time.monotonic() - began)
+
+    async def _run_wrapper(self, invocation: Invocation) -> ExecResult:
         sandbox = self._sandbox
         source = (shipped("sandboxes") / "agent_wrapper.py").read_bytes()
         wrapper = await sandbox.put_file("agent-wrapper", source, protected=True)
@@ -70,10 +84,14 @@ class Process:
         return await sandbox.run(command, self._overdue.wait, limit=_OUTPUT, stdin=encode(orders))
 
     async def stop(self) -> None:
+        """It never waits for a sandbox that is down, since that would hold up Ctrl-C."""
         path = None
         try:
-            path = await self._sandbox.put_file(self._stop_file, b"", protected=True)
-            await asyncio.wait([self.ended], timeout=_TIME_TO_END)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TIME_TO_END):
+                    if not self.ended.done():
+                        path = await self._sandbox.put_file(self._stop_file, b"", protected=True)
+                        await asyncio.wait([self.ended])
         finally:
             self._overdue.set()
             await asyncio.gather(self.ended, return_exceptions=True)
