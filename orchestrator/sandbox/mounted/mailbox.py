@@ -14,9 +14,14 @@ class FolderMailbox:
     def __init__(self, files: FolderAccess) -> None:
         self._files = files
         self._answered: str | None = None
+        self._last_answer = b""
 
     async def waiting(self) -> list[str]:
-        return await self._files.wait_for(ControlFolder.requests)
+        names = await self._files.wait_for(ControlFolder.requests)
+        if (lost := self._answered) and lost in names:  # it must not cost a second attempt
+            self._files.tell(ControlFolder.answer, lost, self._last_answer)
+            return await self._files.wait_for(ControlFolder.requests)
+        return names
 
     async def read(self, name: str) -> str:
         data = await self._files.ask(ControlFolder.read, f"mail/{name}.req", 0, 2000)
@@ -24,7 +29,8 @@ class FolderMailbox:
 
     def answer(self, name: str, ok: bool, text: str) -> None:
         self._answered = name
-        self._files.tell(ControlFolder.answer, name, f"{0 if ok else 1}\n{text}\n".encode())
+        self._last_answer = f"{0 if ok else 1}\n{text}\n".encode()
+        self._files.tell(ControlFolder.answer, name, self._last_answer)
 
     async def is_collected(self) -> bool:
         return not self._answered or await self._age(f"{self._answered}.res") == math.inf
