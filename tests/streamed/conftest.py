@@ -9,6 +9,7 @@ import pytest
 from orchestrator.sandbox.mounted.runtime import CONTROL, Pipes
 from orchestrator.sandbox.streamed.connection import SERVER_COMMAND, Connection
 from orchestrator.sandbox.streamed.workspace import WorkspaceCopy
+from tests.sandbox.conftest import shell, yard  # noqa: F401
 
 
 class Sides:

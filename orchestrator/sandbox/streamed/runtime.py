@@ -46,6 +46,7 @@ class SidecarLink:
         self.lock = threading.RLock()
         self.connection: Connection | None = None
         self.volume = ""  # the id of the workspace's
+        self.is_lending = False  # a check is using the grader in bin/
 
     def current(self) -> Connection:
         if not ((connection := self.connection) and connection.is_open):
@@ -107,13 +108,15 @@ class StreamedRuntime:
                 # The last script is the one that the sandbox waits for.
                 names = (*runtime.scripts_of(self.config), "run-as", "start-channels")
                 scripts = {name: (SCRIPTS / name).read_bytes() for name in names}
-                connection.call(Sidecar.prepare, scripts, f"bin/{LENT}")
+                connection.call(Sidecar.prepare, scripts)
                 if grader := self.config.grader:
                     copy_to(connection, grader, "grader", tree.scan(grader), [])
+                link.connection = connection
+                if not link.is_lending:  # a crash or a lost link may have left it
+                    connection.call(ControlFolder.delete, f"bin/{LENT}")
             except BaseException:
                 connection.close()
                 raise
-            link.connection = connection
             return connection
 
     def start(self) -> StartResult:

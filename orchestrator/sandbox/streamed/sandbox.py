@@ -1,15 +1,18 @@
 """The operations of a sandbox that differ when it shares no folder with this machine."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 from weakref import WeakValueDictionary
 
 from orchestrator.sandbox.base import RunIdentity, SandboxConfig, SandboxHooks
+from orchestrator.sandbox.mounted.control_folder import ControlFolder
 from orchestrator.sandbox.mounted.runtime import Runtime, workspace_on_host
-from orchestrator.sandbox.mounted.sandbox import MountedBackend, MountedSandbox
+from orchestrator.sandbox.mounted.sandbox import LENT, MountedBackend, MountedSandbox
 from orchestrator.sandbox.streamed.containers import Containers, workspace_name
 from orchestrator.sandbox.streamed.remote_folder import RemoteFolder
 from orchestrator.sandbox.streamed.runtime import SidecarLink, StreamedRuntime
@@ -67,6 +70,12 @@ class StreamedSandbox(MountedSandbox):
     runtime: StreamedRuntime
     _backend: StreamedBackend
 
+    def __init__(
+        self, backend: StreamedBackend, config: SandboxConfig, hooks: SandboxHooks | None
+    ) -> None:
+        super().__init__(backend, config, hooks)
+        self._snapshotting = asyncio.Lock()  # one must not write the copy while another reads it
+
     async def put_file(self, name: str, data: bytes | BinaryIO, protected: bool = False) -> str:
         put = super().put_file
         start = 0 if isinstance(data, bytes) else data.tell()
@@ -82,6 +91,16 @@ class StreamedSandbox(MountedSandbox):
         await self._hooks.retry(partial(in_thread, self.runtime.put_folder, f"bin/{name}", folder))
         return f"{self.control}/bin/{name}"
 
+    @asynccontextmanager
+    async def lend_folder(self, folder: Path) -> AsyncIterator[str]:
+        link = self.runtime.link
+        link.is_lending = True
+        try:
+            yield await self.put_folder(LENT, folder)
+        finally:
+            link.is_lending = False  # first, so that if this call is lost, the next link does it
+            self._files.tell(ControlFolder.delete, f"bin/{LENT}")
+
     async def open_log(self, name: str) -> Callable[[int], Awaitable[bytes]]:
         return await self._when_linked(partial(super().open_log, name))
 
@@ -89,13 +108,21 @@ class StreamedSandbox(MountedSandbox):
         await self._when_linked(super().wipe)
 
     async def snapshot(self, snapshots: Snapshots) -> tuple[str, list[str]]:
-        on_workspace = [self._backend.residents.get(self.runtime.workspace), self.runtime]
-        skipped = []
-        # With none that has started, the last one to be removed brought the copy up to date.
-        if runtime := next((x for x in on_workspace if x and x.folder.exists()), None):
-            skipped = await self._hooks.retry(partial(in_thread, runtime.pull, snapshots.exclude))
-        tree, unreadable = await super().snapshot(snapshots)
+        async with self._snapshotting:
+            skipped = await self._pull(snapshots.exclude)
+            tree, unreadable = await super().snapshot(snapshots)
         return tree, [*skipped, *unreadable]
+
+    async def _pull(self, exclude: Sequence[str]) -> list[str]:
+        on_workspace = [self._backend.residents.get(self.runtime.workspace), self.runtime]
+        started = next((x for x in on_workspace if x and x.folder.exists()), None)
+        pull = partial(in_thread, (started or self.runtime).pull, exclude)
+        try:
+            skipped: list[str] = await self._hooks.retry(pull)
+        finally:
+            if not (started or self.config.resident) and self._has_run:  # just for this
+                await in_thread(self.runtime.remove)
+        return skipped
 
     async def start_early(self) -> None:
         if await in_thread(lambda: self.runtime.can_start_early):
@@ -118,7 +145,7 @@ class StreamedSandbox(MountedSandbox):
     async def remove(self) -> None:
         runtime = self.runtime
         is_the_runs = self.config.workspace is not None
-        if is_the_runs and self._has_run:
+        if is_the_runs and runtime.copy.was_pushed:  # perhaps only to the sandbox of the setup
             self.close()
             await in_thread(runtime.freeze)  # or its jobs could write more files
             await in_thread(runtime.pull, () if self.config.resident else self.config.exclude)

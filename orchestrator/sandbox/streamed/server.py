@@ -41,14 +41,13 @@ class Sidecar:
         self._streams: dict[int, socket.socket] = {}
         self._listed: tree.Listing = {}
 
-    def prepare(self, scripts: dict[str, bytes], stale: str) -> None:
+    def prepare(self, scripts: dict[str, bytes]) -> None:
         door = self._control / "bin" / "door"
         if not door.exists():
             os.mkfifo(door, 0o600)
         for name, text in scripts.items():
             if self._folder.read(f"bin/{name}", 0, len(text) + 1) != text:
                 self._folder.put(f"bin/{name}", text, 0o755)
-        self._folder.delete(stale)
 
     def poll(self, method: str) -> Any:
         """The first result of a `ControlFolder`'s method that is not empty, within a while."""
