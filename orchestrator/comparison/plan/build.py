@@ -73,7 +73,7 @@ def parse_gpus(text: str) -> tuple[str, ...]:
     except ValidationError:
         raise InputError(f"--gpus takes ids, as in 0,1, and {text!r} is not that.") from None
     if len(set(ids)) < len(ids):
-        raise InputError("--gpus names a device twice. Each is leased to one run at a time.")
+        raise InputError("--gpus names a device twice. Each serves one run at a time.")
     return tuple(ids)
 
 
@@ -138,7 +138,7 @@ def _check_flags(request: CompareRequest, task: Task) -> None:
             "Keep one of the two."
         )
     if request.gpus and not task.sandbox.capabilities.gpus:
-        raise InputError(f"A {task.sandbox.kind} sandbox cannot apply --gpus. Use kind: docker.")
+        raise InputError(f"A {task.sandbox.kind} sandbox cannot apply --gpus. Use another kind.")
     if request.gpus and not request.cluster and (request.jobs or 0) > len(request.gpus):
         raise InputError(
             f"--jobs {request.jobs} needs as many --gpus, since each run has its own. Lower --jobs."
