@@ -50,6 +50,7 @@ nav:
       - lessons.md
   - The sandbox:
       - sandboxes.md
+      - remote.md
       - setup.md
       - network.md
       - secrets.md

@@ -3,14 +3,13 @@
 import os
 import shlex
 import shutil
+import signal
 import socketserver
 import subprocess
 import tempfile
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-
-import psutil
 
 from tests.images import lacking
 
@@ -30,6 +29,7 @@ class SshServer(socketserver.TCPServer):
         self.logins = []  # the sshd of each connection so far
         self.config = folder / "ssh_config"
         self.env = {"DOCKER_HOST": f"ssh://{ALIAS}", "PATH": f"{folder}/bin:{os.environ['PATH']}"}
+        self._lock = threading.Lock()
         self._ids = {}
         if os.geteuid() == 0:
             groups = [os.stat(engine_socket).st_gid]
@@ -85,33 +85,27 @@ class SshServer(socketserver.TCPServer):
             "NSS_WRAPPER_GROUP": "/etc/group",
         }
         command = [self.folder / "sshd", "-iq", "-f", self.folder / "sshd_config"]
-        with request:
+        options = {"stdin": request, "stdout": request, "stderr": subprocess.DEVNULL, **self._ids}
+        with request, self._lock:
             if self.is_up:
-                pipes = {"stdin": request, "stdout": request, "stderr": subprocess.DEVNULL}
-                self.logins.append(subprocess.Popen(command, env=accounts, **pipes, **self._ids))
+                self.logins.append(
+                    subprocess.Popen(command, env=accounts, process_group=0, **options)
+                )
 
-    def _processes(self):
-        for login in self.logins:
-            if login.poll() is None:
-                with suppress(psutil.NoSuchProcess):
-                    first = psutil.Process(login.pid)
-                    yield from [first, *first.children(recursive=True)]
+    def _cut_off(self, number):
+        with self._lock:
+            self.is_up = False
+            for login in self.logins:
+                if login.poll() is None:
+                    os.killpg(login.pid, number)
 
     def go_silent(self):
         """Leave the connections open and answer nothing, as after a laptop's sleep."""
-        self.is_up = False
-        for process in list(self._processes()):
-            with suppress(psutil.NoSuchProcess):
-                process.suspend()
+        self._cut_off(signal.SIGSTOP)
 
     def go_down(self):
         """Break every connection, and refuse new ones until `is_up` is set."""
-        self.is_up = False
-        for process in list(self._processes()):
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        for login in self.logins:
-            login.wait()
+        self._cut_off(signal.SIGKILL)
 
 
 @contextmanager
@@ -126,3 +120,5 @@ def ssh_server(docker_client):
         finally:
             server.shutdown()
             server.go_down()
+            for login in server.logins:
+                login.wait()
