@@ -1,4 +1,4 @@
-"""One task with setup, a hidden grader, two resets, an outside agent and a kill, on every engine."""
+"""A task with setup, a hidden grader, two resets, an outside agent and a kill, on each engine."""
 
 from dataclasses import dataclass
 
