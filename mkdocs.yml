@@ -51,6 +51,7 @@ nav:
       - lessons.md
   - The sandbox:
       - sandboxes.md
+      - remote.md
       - setup.md
       - network.md
       - secrets.md
