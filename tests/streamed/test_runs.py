@@ -6,6 +6,7 @@ import pytest
 
 from orchestrator.journal import events as e
 from orchestrator.runner.cleanup import leftovers
+from orchestrator.sandbox.docker import container
 from tests.fakes import http_error
 from tests.harness import SCORE, VALUE, changes, in_turn, wait_for
 from tests.processes import exit_code, spawn
@@ -20,7 +21,7 @@ IN_CI = [("push", 1), ("pull", 1), ("scoring", 2), ("before:call_answered", 2)]
 def containers(lab, docker_client):
     ours = {"label": f"orchestrate.folder={lab.folder.path}"}
     found = docker_client.containers.list(filters=ours, ignore_removed=True)
-    return {container.name.partition("-lane-1")[2]: container for container in found}
+    return {each.name.partition("-lane-1")[2]: each for each in found}
 
 
 def audit_kill_at(lab, streamed, point, turn):
@@ -92,3 +93,16 @@ def test_an_image_without_python_is_refused_before_any_spending(lab, busybox_ima
     task = lab.task(sandbox={"image": busybox_image, "transport": "stream"})
     assert "needs python3 (3.9 or later) in the image" in lab.cli("run", task, code=2)
     assert lab.provider.requests == []
+
+
+def test_a_volume_never_overwrites_what_a_mounted_sandbox_did_later(lab, in_docker, monkeypatch):
+    script = in_turn("echo old > file", NO_CREDIT, "echo new > file", NO_CREDIT)
+    with monkeypatch.context() as remote:
+        remote.setattr(container, "choose_transport", lambda *_: "stream")
+        lab.run(script, sandbox=in_docker, budget={"steps": 3}, reset={"steps": 9})
+    for item in leftovers(lab.runs)[lab.folder.path]:
+        if item.what != "volume":  # as if the run had come home, and left it on the other engine
+            item.remove()
+    lab.resume()
+    assert "removed a volume" in lab.cli("clean", "--yes")
+    assert (lab.workspace / "file").read_text() == "new\n"

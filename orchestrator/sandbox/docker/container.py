@@ -29,6 +29,7 @@ from orchestrator.sandbox.docker.transport import Transport, check_transport, ch
 from orchestrator.sandbox.mounted import runtime
 from orchestrator.sandbox.mounted.runtime import Pipes, Runtime, workspace_on_host
 from orchestrator.sandbox.mounted.sandbox import MountedBackend, MountedSandbox
+from orchestrator.sandbox.streamed.containers import volume_records, workspace_name
 from orchestrator.support.files import remove
 from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE, SandboxSpec
 from orchestrator.task.sections.types import split_mount
@@ -156,6 +157,8 @@ class Container:
 
     def _prepare_folders(self) -> None:
         runtime.install_scripts(self)
+        # The run may have been streamed to another engine, whose volume is now out of date.
+        remove(volume_records(self._owner.store, workspace_name(self.config, self._owner)))
         if self.user:  # open to that user inside, but to no other on the host
             self.folder.chmod(0o700)
             for name in ("io", "mail"):

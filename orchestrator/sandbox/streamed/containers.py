@@ -8,6 +8,7 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from orchestrator.sandbox.base import InteractiveProcess, RunIdentity, SandboxConfig, StartResult
@@ -56,6 +57,11 @@ def workspace_name(config: SandboxConfig, owner: RunIdentity) -> str:
         return workspace_on_host(config, owner).name
     place = config.workspace.relative_to(owner.folder)
     return f"workspace-{hashlib.sha256(os.fsencode(place)).hexdigest()[:6]}"
+
+
+def volume_records(store: Path, workspace: str) -> Path:
+    """The folder that says which volume has a workspace's newest files. Without it, none has."""
+    return store / f"{workspace}.volume"
 
 
 class Containers(Protocol):

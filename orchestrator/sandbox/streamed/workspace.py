@@ -18,6 +18,7 @@ import msgspec
 from orchestrator.sandbox.base import SandboxDown
 from orchestrator.sandbox.streamed import messages, transfer, tree
 from orchestrator.sandbox.streamed.connection import Connection
+from orchestrator.sandbox.streamed.containers import volume_records
 from orchestrator.sandbox.streamed.server import Sidecar
 from orchestrator.sandbox.streamed.transfer import DamagedStream
 from orchestrator.sandbox.streamed.tree import UNREADABLE, Listing, Stamp
@@ -41,7 +42,7 @@ class WorkspaceCopy:
 
     def __init__(self, folder: Path, store: Path, name: str) -> None:
         """What must outlast the supervisor is kept in `store`, under the workspace's `name`."""
-        records = store / f"{name}.volume"
+        records = volume_records(store, name)
         self._folder = folder
         self._volume_file = records / "volume"  # names the one that the copy was last pushed to
         self._pairs_file = records / "pairs"  # only a cache
