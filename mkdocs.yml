@@ -34,6 +34,7 @@ nav:
       - guides/reset-period.md
       - guides/claude-code-codex.md
       - guides/cluster.md
+      - remote.md
       - kubernetes.md
       - slurm.md
   - Writing a task:
@@ -51,7 +52,6 @@ nav:
       - lessons.md
   - The sandbox:
       - sandboxes.md
-      - remote.md
       - setup.md
       - network.md
       - secrets.md

@@ -121,7 +121,7 @@ async def _set_when_lost(client: Any) -> AsyncIterator[asyncio.Event]:
     So we hold an idle connection until it closes. Unlike a request with a time limit, that does
     not take a busy scheduler for a lost one.
     """
-    from distributed.comm import connect
+    from distributed.comm.core import connect
 
     lost = asyncio.Event()
     idle = await cast(Any, connect)(client.scheduler.address, **client.connection_args)
