@@ -1,5 +1,6 @@
 """The task that `init` writes."""
 
+import re
 from pathlib import Path
 
 from orchestrator.errors import InputError
@@ -45,6 +46,12 @@ def write_starter(folder: Path) -> Path:
             f"{file} cannot be written ({error.strerror}). Give another folder."
         ) from None
     return file
+
+
+def recognised_project(file: Path) -> str | None:
+    """Such as "a pytest project", with which each recipe's first line begins."""
+    found = re.match(r"# For ([^.]+)\.", file.read_text("utf-8"))
+    return found[1] if found else None
 
 
 def _task_for(folder: Path) -> str:

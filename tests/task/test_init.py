@@ -98,6 +98,15 @@ def test_a_pytest_project_is_scored_by_how_many_of_its_own_tests_pass(rehearse):
     assert rehearse(PYTEST, *edits, sets=["setup=null"]) == [1, 1, 0, 3]  # pytest is here already
 
 
+def test_init_says_what_it_took_the_folder_for(lab):
+    for name, files, words in [
+        ("a", PYTEST, "task.yaml for a pytest project. Check"),
+        ("b", SHINKA, "task.yaml for a ShinkaEvolve example. Check"),
+        ("c", {"main.c": ""}, "task.yaml. Fill in its goal"),
+    ]:
+        assert words in lab.cli("init", repository(lab.root / name, files))
+
+
 def test_the_goal_and_time_out_come_from_the_example(tmp_path):
     task = written(tmp_path / "a", OPENEVOLVE | {"broken.yaml": "["})
     assert "\n\nGuess {it}: #1.\n```\n    code\n```" in task.goal

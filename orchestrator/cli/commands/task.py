@@ -26,7 +26,7 @@ def init(
     gets a task to fill in.
     """
     from orchestrator.task.examples import examples, find_example
-    from orchestrator.task.init import write_starter
+    from orchestrator.task.init import recognised_project, write_starter
 
     if list_examples:
         say(table([(name, each.summary) for name, each in examples().items()]))
@@ -37,8 +37,13 @@ def init(
         say(f"Wrote {file}, with its workspace and grader. Try it for free:")
         say(f"  orchestrate run {file} --rehearse")
         return
-    file = shlex.quote(str(write_starter(folder.expanduser())))
-    say(f"Wrote {file}. Edit it, then try it for free:\n  orchestrate run {file} --rehearse")
+    written = write_starter(folder.expanduser())
+    file = shlex.quote(str(written))
+    if project := recognised_project(written):
+        say(f"Wrote {file} for {project}. Check that its goal and score are what you want.")
+    else:
+        say(f"Wrote {file}. Fill in its goal, and its score if the work can be measured.")
+    say(f"Then try it for free:\n  orchestrate run {file} --rehearse")
 
 
 def check(task: TaskFile, as_json: AsJson = False, sets: Sets = None) -> None:

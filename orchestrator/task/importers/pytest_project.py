@@ -16,6 +16,8 @@ from orchestrator.task.yaml.limits import MAX_FILE_BYTES
 # It counts passes, since a module that fails to import hides all its tests behind one failure.
 _TASK = """\
 # For a pytest project. Try it for free with `run --rehearse`, and put your own goal here.
+# If the goal is speed, replace `score` too, so that failing tests fail an attempt:
+#   score: {{command: python3 -m pytest -q && python3 bench.py, direction: minimize, editable: src}}
 goal: |
   Make all of this project's tests pass, by mending the code that they test.
 
