@@ -48,7 +48,7 @@ def test_what_was_left_out_is_never_deleted_and_uncommitted_changes_come_first(l
     only_value = "echo 5 > value; git commit -qm Five value"
     then_all = "git add -A; git commit -qm All; rm .gitignore"
     work(lab, only_value, then_all, workspace={"source": "./source", "exclude": ["data"]})
-    export(lab, branch="out")
+    assert "the branch's first commit: lib." in lab.cli("export", "run", "--branch", "out")
     assert subjects(source) == [GIVEN, "Five", "All", REST]
     each = [changes(source, f"out~{n + 1}", f"out~{n}") for n in (3, 2, 1, 0)]
     assert each == [["M lib"], ["M value"], [], ["D .gitignore"]]

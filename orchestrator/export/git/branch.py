@@ -78,10 +78,13 @@ class _Builder:
         self.warnings += warnings
         before, after = self._as_stored(before, after)
 
+        base = self._tip
         if self._commit(before, _GIVEN):
-            self.warnings.append(
+            old, new = self._git.read_tree(base), self._git.read_tree(self._tip)
+            self.warnings += warning_about(
                 "The run began with changes that were not committed, or that its setup made. "
-                "They are the branch's first commit."
+                "They are the branch's first commit",
+                {path for path, _ in old.items() ^ new.items()},
             )
         if head:
             reached = self._replay(head, before, private)
