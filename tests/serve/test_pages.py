@@ -34,7 +34,7 @@ def test_a_page_is_sent_only_the_parts_that_changed(lab, site):
         assert {"outcome", "scores", "attempts"} <= versions(update).keys()
         assert not {"task", "steps", "transcripts"} & versions(update).keys()
         assert "a new idea" in update
-        assert "The run is running" in words(update)
+        assert "The run is running. So far it has taken" in words(update)
     assert "its supervisor was killed" in words(site.get(REPORT).text)
 
 
@@ -54,7 +54,7 @@ def test_a_journal_that_is_damaged_cut_replaced_or_deleted_is_noticed(lab, site)
     assert "in 5 steps" in words(site.get(REPORT).text)
     shutil.rmtree(folder.path)
     assert "There is no run 'run'" in site.get(REPORT, 404).text
-    assert "There are no runs here yet" in site.get("/").text
+    assert "There are no runs here yet. Start one with" in site.get("/").text
 
 
 def test_transcripts_are_those_of_the_report_and_a_long_run_lists_fewer_attempts(lab, site):
