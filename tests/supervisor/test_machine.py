@@ -49,7 +49,7 @@ def test_a_lost_container_comes_back_and_the_agent_is_told(
     if loss == "clean":
         assert "container (paused)" in lab.cli("list")
         assert "kept, because it can be resumed" in lab.cli("clean")
-        assert "removed a saved image" in lab.cli("clean", "--yes")
+        assert lab.cli("clean", "--yes").count("removed a saved image") == 1
         assert "container" not in lab.cli("list")
     elif loss == "removal":
         container_of(lab, docker_client).remove(force=True)

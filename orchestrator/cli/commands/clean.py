@@ -62,9 +62,11 @@ def clean(
         elif needed == "cached" and not (yes or _confirm(f"Later runs would repeat the {name}.")):
             say(f"{name}: kept, because later runs can reuse it. --yes removes it all the same.")
         else:
+            removed = set()
             for item in items:
                 item.remove()
-                say(f"{name}: removed a {item.what}.")
+                say(f"{name}: removed {'another' if item.what in removed else 'a'} {item.what}.")
+                removed.add(item.what)
     if not found:
         say("There is nothing to remove.")
 
