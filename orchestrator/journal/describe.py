@@ -1,5 +1,6 @@
 """Each event in a line of plain words, for the terminal and the log."""
 
+import re
 from datetime import datetime
 
 from orchestrator.journal import events as e
@@ -118,8 +119,14 @@ def describe_event(event: e.Event, state: RunState) -> str | None:
     line = line or _of_lessons(event)
     if state.created.rehearsal and (output := _output_of_failure(event)):
         # Finding these is what a rehearsal is for. The cause is usually at the end.
-        line = f"{line or 'that failed'}: {output[-200:]}"
+        line = f"{line or 'that failed'}: {_last_words(output)}"
     return line and one_line(line, 400)
+
+
+def _last_words(output: str, limit: int = 200) -> str:
+    """Without the long rows of one sign that test runners draw, which would fill the line."""
+    words = re.sub(r"([=!_*#~-])\1{3,}", "", output[-10 * limit :]).strip()
+    return words if len(words) <= limit else f"...{words[-limit:]}"
 
 
 def _of_lessons(event: e.Event) -> str | None:

@@ -20,6 +20,7 @@ from orchestrator.task.json_schema import json_schema
 from orchestrator.task.load.loader import load_task
 from tests.fakes import bash
 from tests.harness import SCORE, VALUE, in_turn
+from tests.report.journals import write_journal
 
 ROOT = Path(__file__).parents[2]
 
@@ -176,3 +177,17 @@ def test_the_schema_describes_every_key_and_gives_its_default_as_written():
     assert [key for key, schema in found.items() if not schema["description"]] == []
     assert (found["reset.grace"]["default"], found["score.in"]["default"]) == ("5m", "clean")
     assert found["sandbox.network"]["description"].startswith("For the agent and the scorer")
+
+
+def test_a_scorer_that_exits_with_an_error_is_quoted_without_its_rules_and_gets_its_own_remedy(lab):
+    failing = f"echo ValueError: broken; echo {'=' * 120} 1 failed {'=' * 120}; exit 1"
+    task = lab.task(VALUE, score=SCORE | {"command": failing})
+    said = lab.cli("run", task, "--rehearse", code=2)
+    assert "baseline: failed (it exited with code 1): ValueError: broken 1 failed" in said
+    assert "Fix score.command, or install what it needs in `setup`;" in said
+    assert "score.pattern" not in said
+
+
+def test_one_step_is_not_called_steps(lab):
+    write_journal(lab.folder.path, steps=1, each=1)
+    assert "of work, 1 step, " in lab.cli("status", "run")

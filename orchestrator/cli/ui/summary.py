@@ -42,7 +42,7 @@ def limits(task: Task) -> str:
 def spending(status: Status) -> str:
     spent = status.spent
     return (
-        f"{rough_duration(spent.seconds)} of work, {spent.steps:,} steps, "
+        f"{rough_duration(spent.seconds)} of work, {plural(spent.steps, 'step')}, "
         f"{rough_count(spent.tokens)} tokens, {rough_money(spent.cost)}"
     )
 

@@ -84,11 +84,11 @@ def _explain_failed_baseline(baseline: e.Scored, score: Score, excluded: Sequenc
         example = shlex.quote(f"score.metric={next(numbers, 'eval.rmse')}")
         remedy = f"Name its key, as in --set {example}"
     else:
-        keys = "score.file" if score.file else "score.pattern"
-        remedy = (
-            f"Fix score.command, score.metric or {keys}; or, if no score is expected yet, set "
-            "score.baseline: optional"
-        )
+        if str(baseline.error).startswith("it exited with code"):  # so its output was not read
+            fix = "Fix score.command, or install what it needs in `setup`"
+        else:
+            fix = f"Fix score.command, score.metric or score.{'file' if score.file else 'pattern'}"
+        remedy = f"{fix}; or, if no score is expected yet, set score.baseline: optional"
     reported = f" Its keys are {', '.join(baseline.metrics)}." if baseline.metrics else ""
     if excluded and score.where in ("clean", "copy"):
         reported += f" The scorer does not get what is in snapshots.exclude: {', '.join(excluded)}."
