@@ -137,7 +137,8 @@ def test_a_person_enters_the_pod_and_clean_removes_only_ours(lab, cluster):
     assert "theirs" not in listed
     assert "can be resumed" in lab.cli("clean")
     assert not (lab.workspace / "work").exists()
-    lab.cli("clean", "--yes", "--all")
+    # With this machine's engine in reach, --all would also remove what real runs have there.
+    lab.cli("clean", "--yes", "--all", env={"DOCKER_HOST": f"unix://{lab.root}/no-engine"})
     assert (lab.workspace / "work").read_text() == "unsaved\n"
     assert [x["metadata"]["name"] for x in objects(cluster)] == [theirs["name"], "stranger"]
 
