@@ -39,7 +39,7 @@ test: install
 	$(BIN)/pytest -q -n $(JOBS)
 
 test-slow: install
-	$(BIN)/pytest -q -n $(JOBS) -m slow
+	$(BIN)/pytest -q -n $(JOBS) -m 'slow and not soak'
 
 test-engines: install
 	ALL_ENGINES=1 $(BIN)/pytest -q -m 'slow or not slow' -k 'over_ssh or on_podman or on_rootless' \

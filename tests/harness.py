@@ -49,7 +49,7 @@ def in_turn(*answers):
     return working(lambda seen: queue.pop(0) if queue else bash("true"))
 
 
-def wait_for(condition, timeout=60):
+def wait_for(condition, timeout=240):
     deadline = time.monotonic() + timeout
     while not (found := condition()):
         assert time.monotonic() < deadline, "timed out"

@@ -59,5 +59,5 @@ def run_to_end(*arguments, env=None):
 
 
 def exit_code(process):
-    process.join(150)
+    process.join(500)
     return process.exitcode

@@ -9,7 +9,7 @@ import pytest
 
 from tests.cli.test_commands import ROOT
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
+pytestmark = pytest.mark.slow
 UV = shutil.which("uv") or str(ROOT / ".tools/bin/uv")
 
 
@@ -26,7 +26,7 @@ def wheel(tmp_path_factory):
     return next(dist.glob("*.whl"))
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.parametrize("route", ["wheel", pytest.param("git", marks=pytest.mark.soak)])
 def test_an_installed_copy_runs_an_example(lab, debian_image, wheel, route):
     source = wheel if route == "wheel" else f"git+{ROOT.as_uri()}"
     run(UV, "venv", "--python", sys.executable, "env")

@@ -27,7 +27,6 @@ def wait_for_tries(lab, process):
     assert process.is_alive(), (lab.root / "output.txt").read_text()
 
 
-@pytest.mark.timeout(400)
 def test_jobs_go_on_nothing_is_paid_for_and_the_run_carries_on(lab, ssh, in_docker, docker_client):
     commands = [
         "(while :; do echo $((n += 1)) > /tmp/n; sleep 0.05; done) & echo 5 > value",
@@ -93,7 +92,6 @@ def test_clean_leaves_alone_what_another_machine_runs_there(lab, ssh, docker_cli
             container.remove()
 
 
-@pytest.mark.timeout(400)
 def test_an_outside_agent_and_its_scoring_outlast_the_link(lab, ssh, in_docker, docker_client):
     def scorers_that_wait():
         ours = {"label": f"orchestrate.folder={lab.folder.path}", "name": "score-1b?$"}

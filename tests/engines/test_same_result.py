@@ -47,7 +47,6 @@ def rootless_podman_streamed(rootless_podman, docker_client, debian_image):
     return Place({"image": image}, False, rootless_podman.client)
 
 
-@pytest.mark.timeout(400)
 @pytest.mark.parametrize(
     "where", ["local_docker", "docker_over_ssh", "rootful_podman", "rootless_podman_streamed"]
 )

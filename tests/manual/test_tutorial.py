@@ -17,10 +17,10 @@ from tests.harness import wants_note
 
 PAGE = Path(__file__).parents[2] / "docs/tutorial.md"
 # What depends on the machine: clock times, durations, token counts, what they cost, where programs
-# are, and the last digits of a random search.
+# are, the engine, and the last digits of a random search.
 VARIES = re.compile(
     r"\d\d:\d\d:\d\d|\b(\d+m|(\d+m)?[\d.]+m?s)\b|\$0\.\d+|\b[\d.]+k\b|\b\d+,\d{3}\b|(?<= )/\S+"
-    r"|\b2\.6\d{5,}"
+    r"|\b2\.6\d{5,}|(?<=sandbox, on ).*"
 )
 NOTE = """\
 ## Strategies

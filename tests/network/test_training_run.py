@@ -41,7 +41,7 @@ def test_a_training_run_survives_kills_with_its_secret_in_nothing_of_ours(
     command = ("run", task)
     for event, count in [(e.CallStarted, 2), (e.Scored, 4), (e.NoteWritten, 5)]:
         process = lab.start(*command)
-        wait_for(lambda event=event, count=count: len(lab.events(event)) >= count, timeout=120)
+        wait_for(lambda event=event, count=count: len(lab.events(event)) >= count)
         process.kill()
         process.wait()
         command = ("resume", "run")

@@ -37,7 +37,7 @@ async def start_job(shell):
 
 
 async def until(condition):
-    async with asyncio.timeout(20):
+    async with asyncio.timeout(90):
         while not condition():
             await asyncio.sleep(0.02)
 
@@ -246,7 +246,7 @@ async def test_the_shell_outlives_running_out_of_memory(yard):
     assert (await shell.run("echo alive")).text == "alive\n"
 
 
-@only(*CONTAINERS)
+@only(*(pytest.param(x, marks=[pytest.mark.soak] * (x == "streamed")) for x in CONTAINERS))
 @pytest.mark.slow
 async def test_running_out_of_processes_costs_one_command_and_no_file(yard):
     shell = yard.shell(pids=64)

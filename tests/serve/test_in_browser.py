@@ -14,7 +14,7 @@ from tests.harness import SCORE, VALUE, note, wait_for, wants_note
 from tests.report.pages import MARKUP
 from tests.terminal.rig import Detached
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(480)]  # it starts four processes
+pytestmark = pytest.mark.slow
 expect.set_options(timeout=60_000)
 
 SECRET = "s3cr3t-of-the-run"

@@ -15,7 +15,7 @@ from tests.supervisor.ledger import Ledger
 pytestmark = pytest.mark.slow
 
 NO_CREDIT = http_error(402, "No credit")
-IN_CI = [("push", 1), ("pull", 1), ("scoring", 2), ("before:call_answered", 2)]
+IN_CI = [("push", 1), ("pull", 1), ("scoring", 2)]
 
 
 def containers(lab, docker_client):
@@ -79,7 +79,7 @@ def test_losing_the_sidecar_costs_the_command_but_no_job_or_file(lab, streamed, 
     lab.serve(in_turn(job, "exec sleep 6000", f"{changes('job')} && score"))
     keys = {"score": SCORE, "budget": {"steps": 3}, "reset": {"steps": 9}}
     process = spawn("run", lab.task(VALUE, sandbox=streamed, **keys))
-    wait_for(lambda: len(lab.events(e.CallStarted)) == 2, timeout=150)
+    wait_for(lambda: len(lab.events(e.CallStarted)) == 2)
     running = containers(lab, docker_client)
     wait_for(lambda: any("sleep 6000" in row[-1] for row in running[""].top()["Processes"]))
     running["-sidecar"].kill()

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from itertools import product
 
 import psutil
 import pytest
@@ -18,7 +19,9 @@ SETUP = {"command": "echo from-setup > ~/setup", "network": False}
 LOOK = "cat ~/setup ~/later file; echo here > new"
 ALL_KEPT = "from-setup\nlater\nmine"
 NO_CREDIT = http_error(402, "No credit")
-KINDS = ["in_docker", "streamed", "bubblewrap", "host"]
+# A shared folder shows where a run's folder went. A streamed sandbox has none.
+TRACEABLE = ["in_docker", "bubblewrap", "host"]
+CONTAINERS = ["in_docker", "streamed"]
 
 
 class Paused:
@@ -59,7 +62,7 @@ class Paused:
 @pytest.fixture
 def paused(request, lab, tmp_path):
     kind = getattr(request, "param", "in_docker")
-    sandbox = request.getfixturevalue(kind) if kind in KINDS[:2] else {"kind": kind}
+    sandbox = request.getfixturevalue(kind) if kind in CONTAINERS else {"kind": kind}
     paused = Paused(lab, sandbox, f"job-in-{tmp_path}")
     assert paused.has_job
     yield paused
@@ -69,8 +72,11 @@ def paused(request, lab, tmp_path):
                 item.remove()
 
 
-@pytest.mark.parametrize("paused", KINDS, indirect=True)
-@pytest.mark.parametrize("across_disks", [False, True])
+@pytest.mark.parametrize(
+    ("paused", "across_disks"),
+    [*product(TRACEABLE, [False, True]), ("streamed", True)],
+    indirect=["paused"],
+)
 def test_a_moved_run_keeps_what_it_installed_and_is_told_of_its_jobs(lab, paused, across_disks):
     moved = paused.elsewhere / "moved"
     if across_disks:
@@ -95,8 +101,7 @@ def test_a_moved_run_keeps_what_it_installed_and_is_told_of_its_jobs(lab, paused
 
 @pytest.mark.parametrize(
     ("paused", "original_moves"),
-    # Only a shared folder can show where an original went.
-    [(kind, False) for kind in KINDS] + [(kind, True) for kind in KINDS if kind != "streamed"],
+    [*product(TRACEABLE, [False, True]), pytest.param("streamed", False, marks=pytest.mark.soak)],
     indirect=["paused"],
 )
 def test_a_copy_takes_nothing_from_the_original(lab, paused, original_moves):
@@ -117,7 +122,7 @@ def test_a_copy_takes_nothing_from_the_original(lab, paused, original_moves):
         lab.cli("clean", "--yes", "--runs-dir", original.parent)
 
 
-@pytest.mark.parametrize("paused", KINDS, indirect=True)
+@pytest.mark.parametrize("paused", TRACEABLE, indirect=True)
 def test_clean_finds_what_a_moved_run_left(lab, paused):
     lab.folder.path.rename(paused.elsewhere / "moved")
     assert "nothing to remove" in lab.cli("clean", "--yes")
