@@ -85,7 +85,7 @@ def test_clean_leaves_alone_what_another_machine_runs_there(lab, ssh, docker_cli
             busybox_image, ["true"], name=owner.marker("lane-1"), labels=labels, network_mode="none"
         )
     try:
-        found = [x.run.name for x in find_orphans([]) if x.run.parent == lab.runs]
+        found = [x.run.name for x in find_orphans([], print) if x.run.parent == lab.runs]
         assert found == [socket.gethostname()]
     finally:
         for container in made.values():
