@@ -1,4 +1,4 @@
-"""The seam between the supervisor and an agent."""
+"""What the supervisor asks of an agent, whether built in or external."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,7 +13,7 @@ from orchestrator.support.aio import StopCondition
 
 @dataclass(frozen=True)
 class StepControl:
-    """The supervisor's hold on a step."""
+    """How the supervisor limits a step, and what it adds to the result."""
 
     cutoff: StopCondition  # stop the step, whatever it is doing
     footer: Callable[[], str] = str  # what to add to the step's last result

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from orchestrator.cli import lazy_sdks
 from orchestrator.cli.commands import (
     clean,
     compare,
@@ -112,6 +113,7 @@ def _root(
 
 def main() -> None:
     gc.set_threshold(50_000)  # an SDK's import makes many objects, and no garbage
+    lazy_sdks.install()
     try:
         app(prog_name="orchestrate")
     except OrchestrateError as error:

@@ -3,6 +3,8 @@
 Importing this package imports no SDK.
 """
 
+import threading
+
 from orchestrator.models.base import Clearing, Model, Ttl
 from orchestrator.models.endpoint import Endpoint, chat_models, credentials, route_of
 from orchestrator.models.formats import FORMATS
@@ -11,7 +13,10 @@ from orchestrator.models.profiles import profile_of
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.model import ModelSpec
 
-__all__ = ["cache_ttl", "chat_models", "connect", "credentials", "server_clears"]
+__all__ = ["cache_ttl", "can_see", "chat_models", "connect", "credentials", "server_clears"]
+
+# The runs of a comparison connect together, and an SDK's modules import each other in circles.
+_importing = threading.Lock()
 
 
 def connect(
@@ -38,7 +43,8 @@ def connect(
         cache_ttl=cache_ttl(spec, long_pauses),
         clearing=clearing,
     )
-    return ModelClient(endpoint, route, options)
+    with _importing:
+        return ModelClient(endpoint, route, options)
 
 
 def cache_ttl(spec: ModelSpec, long_pauses: bool) -> Ttl | None:

@@ -1,4 +1,4 @@
-"""The seam between the supervisor and a model's API."""
+"""What the supervisor sends to a model's API, and the replies and errors that it gets back."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -19,7 +19,7 @@ from orchestrator.support.aio import CutOff, run_until
 from orchestrator.support.templates import Templates
 from orchestrator.support.units import format_duration
 
-_LENIENCE = 30.0  # seconds in which an agent's own time-out can come before ours
+_GRACE = 30.0  # seconds in which an agent's own time-out can come before ours
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class ExternalAgent(AgentThread):
         """False if there has been none for longer than a command may take."""
         timeout = self._task.sandbox.command_timeout
         with suppress(CutOff):
-            await run_until(self._news.wait, control.time_out(timeout + min(timeout, _LENIENCE)))
+            await run_until(self._news.wait, control.time_out(timeout + min(timeout, _GRACE)))
         heard = self._news.is_set()
         self._news.clear()
         return heard

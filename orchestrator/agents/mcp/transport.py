@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, suppress
 import anyio
 import msgspec
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
-from mcp.client._transport import TransportStreams
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
@@ -17,6 +16,10 @@ from orchestrator.support.aio import background
 # What a server may send after each message of ours. Beyond that it is flooding.
 MOST_BYTES = 32 << 20
 MOST_LINES = 20_000
+
+_Streams = tuple[
+    MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObjectSendStream[SessionMessage]
+]
 
 
 class LineTransport:
@@ -34,7 +37,7 @@ class LineTransport:
         return self._bytes > MOST_BYTES or self._lines > MOST_LINES
 
     @asynccontextmanager
-    async def streams(self) -> AsyncIterator[TransportStreams]:
+    async def streams(self) -> AsyncIterator[_Streams]:
         to_client, from_server = anyio.create_memory_object_stream[SessionMessage | Exception]()
         to_server, from_client = anyio.create_memory_object_stream[SessionMessage]()
         with to_client, from_server, to_server, from_client:
