@@ -10,7 +10,7 @@ import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,7 +37,8 @@ class Measured:
     began: float
     seconds: float
     memory: list[tuple[float, float]]  # resident MB, by time
-    peak_mb: float
+    peak_mb: float  # of the process alone
+    peak_with_others_mb: float  # with its children, and all that runs in its containers
     written_mb: float
     log: list[dict]
 
@@ -55,6 +56,23 @@ class Measured:
 
     def overhead(self, first: int, last: int) -> float:
         return statistics.median(self.gaps("step")[first - 1 : last])
+
+
+def _cgroups(pid: int | str) -> str:
+    return Path(f"/proc/{pid}/cgroup").read_text()
+
+
+def _others_mb(watched: psutil.Process, earlier: set[int]) -> float:
+    """The machine is otherwise idle, so a new process in a container is the contender's."""
+    total = 0
+    for pid in set(psutil.pids()) - earlier - {watched.pid}:
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            in_container = "docker" in _cgroups(pid) and _cgroups(pid) != _cgroups("self")
+            # Until a child has started its own program, it shows its parent's memory.
+            is_child = watched in process.parents() and process.cmdline() != watched.cmdline()
+            total += process.memory_info().rss if in_container or is_child else 0
+    return total / 1e6
 
 
 class Rig:
@@ -86,13 +104,17 @@ class Rig:
         }
         env |= _OFFLINE | {"ANTHROPIC_API_KEY": "sk-for-the-benchmark", "ANTHROPIC_BASE_URL": url}
         env |= {"ANTHROPIC_API_BASE": url, "HOME": str(folder), "TMPDIR": str(folder)}
+        earlier = set(psutil.pids())
         began = time.time()
         memory = []
+        with_others = 0.0
         with (folder / "output").open("wb") as output:
             process = subprocess.Popen(command, cwd=folder, env=env, stdout=output, stderr=output)
         watched = psutil.Process(process.pid)
         while watched.status() != psutil.STATUS_ZOMBIE:
             memory.append((time.time(), watched.memory_info().rss / 1e6))
+            if len(memory) % 10 == 0:
+                with_others = max(with_others, memory[-1][1] + _others_mb(watched, earlier))
             time.sleep(0.02)
         seconds = time.time() - began
         written = watched.io_counters().write_chars
@@ -106,7 +128,8 @@ class Rig:
         peak = max(mb for _, mb in memory)
         exact = usage.ru_maxrss * 1024 / 1e6
         peak = exact if exact > psutil.Process().memory_info().rss / 1e6 + 1 else peak
-        return Measured(folder, began, seconds, memory, peak, written / 1e6, log)
+        with_others = max(with_others, peak)
+        return Measured(folder, began, seconds, memory, peak, with_others, written / 1e6, log)
 
     def run(self, url: str, **task: object) -> Measured:
         return self.measure([*ORCHESTRATE, "run", "task.yaml"], self.folder(**task), url)

@@ -106,6 +106,7 @@ def long_night(rig: Rig) -> None:
         f"{statistics.median(gaps[:299]):.1f} ms, {statistics.median(gaps[-299:]):.1f} ms",
     )
     row("memory in the first instance, and the last", f"{memory(0, 299)}, {memory(-300, -1)}")
+    row("the most with every process that it starts", f"{night.peak_with_others_mb:.0f} MB")
     row("`status`", timed("status", "run"))
     row("`report`", timed("report", "run"))
     more = [*ORCHESTRATE, "resume", "run", "--set", "budget.steps=30001"]

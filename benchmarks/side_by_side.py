@@ -40,6 +40,7 @@ def side_by_side(
     line("overhead at steps 281-300", "ms", lambda m: m.overhead(281, 300))
     line("launch to first request", "s", lambda m: m.to_first_request)
     line("peak memory", "MB", lambda m: m.peak_mb)
+    line("the same, with every process that it starts", "MB", lambda m: m.peak_with_others_mb)
     line("written to files and pipes", "MB", lambda m: m.written_mb)
     flood = "yes 'a line of a flood of output' | head -c 500000000"
     extra = [_one(rig, n, flood, 1).peak_mb - _one(rig, n, "true", 1).peak_mb for n in names[1:]]

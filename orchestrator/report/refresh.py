@@ -18,7 +18,7 @@ SHARE = 0.03  # of one core, for all the runs of a process together
 FIRST_PAUSE = 2.0
 LEAST_PAUSE = 10.0
 LAST_WAIT = 30.0  # the most that a run's end is held up
-IN_PROCESS_BYTES = 1_000_000
+IN_PROCESS_BYTES = 3_000_000
 _TIMEOUT = 600
 
 _one_at_a_time = threading.Lock()
