@@ -70,6 +70,7 @@ async def test_a_page_that_cannot_be_written_raises_nothing_and_leaves_no_litter
 async def test_a_long_journal_is_read_in_another_process(tmp_path, monkeypatch):
     folder = write_journal(tmp_path / "run", steps=500)
     monkeypatch.setattr(write, "publish", None)
+    monkeypatch.setattr(refresh, "IN_PROCESS_BYTES", 100_000)
     monkeypatch.setattr(refresh, "LAST_WAIT", 120)
     async with kept_current(folder) as listen:
         listen(e.Tick(), replay(folder.journal))
