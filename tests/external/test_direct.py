@@ -9,7 +9,7 @@ import pytest
 
 from orchestrator.journal import events as e
 from tests.external.rig import commands, ends, installed, real, shell
-from tests.fakes import KEY, http_error, stall
+from tests.fakes import KEY, call, http_error, say, stall
 from tests.harness import SCORE, VALUE, working
 
 pytestmark = pytest.mark.slow
@@ -75,3 +75,33 @@ def test_an_error_from_its_provider_fails_the_run(lab, direct):
     status = lab.run(**direct())
     assert (status["state"], status["reason"]) == ("failed", "rejected")
     assert "No such thing" in lab.events(e.RunEnded)[0].message
+
+
+def test_what_a_sub_agent_spends_is_counted(lab, direct):
+    def is_sub_agent(seen):
+        return bool({"x-claude-code-agent-id", "x-openai-subagent"} & set(seen.headers))
+
+    def step(seen):
+        if is_sub_agent(seen):
+            return say("Nothing there.")
+        if seen.turn:
+            return shell(seen, "sleep 2")
+        if "Agent" in seen.tools:
+            return call("Agent", {"description": "look", "prompt": "Look."})
+        return call("multi_agent_v1.spawn_agent", {"message": "Look."})
+
+    lab.serve(working(step))
+    lab.run(**direct(), budget={"steps": 4}, reset={"steps": 99}, carry=[])
+    billed = [seen.usage.context for seen in lab.provider.requests if is_sub_agent(seen)]
+    assert billed
+    assert [r.usage.context for r in lab.events(e.Replied) if r.purpose == "delegate"] == billed
+
+
+def test_an_account_without_credit_pauses_the_run(lab, direct):
+    answers = {
+        "claude-code": http_error(400, "Your credit balance is too low to access the API."),
+        "codex": http_error(429, "You exceeded your quota.", type="insufficient_quota"),
+    }
+    lab.serve(lambda seen: answers["codex" if "exec_command" in seen.tools else "claude-code"])
+    status = lab.run(**direct(), patience="1s")
+    assert (status["state"], status["reason"]) == ("stopped", "no_credit"), status["message"]

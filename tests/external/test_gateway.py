@@ -22,7 +22,8 @@ from tests.harness import SCORE, VALUE, in_turn, working
 
 PROBE = """
 import json, os, urllib.error, urllib.request
-url, key = os.environ["ANTHROPIC_BASE_URL"], os.environ["ANTHROPIC_API_KEY"]
+api = "ANTHROPIC" if os.environ["ORCHESTRATE_MODEL"].startswith("claude") else "OPENAI"
+url, key = os.environ[f"{api}_BASE_URL"], os.environ[f"{api}_API_KEY"]
 old, answers = open("key").read() if os.path.exists("key") else key, []
 open("key", "w").write(key)
 for probe in json.load(open("probes.json")):
@@ -167,13 +168,30 @@ def test_a_reply_arrives_byte_for_byte(lab):
     assert probe(lab, [{}], lambda seen: raw_stream(*events)) == [[200, "".join(events)]]
 
 
-def test_a_reply_that_is_not_streamed_is_metered_too(lab):
-    usage = {"input_tokens": 70, "output_tokens": 7}
-    whole = json.dumps(
-        {"content": [{"type": "text", "text": "Hello."}], "stop_reason": "end_turn", "usage": usage}
-    )
+USAGE = {"input_tokens": 70, "output_tokens": 7}
+HELLO = [{"type": "text", "text": "Hello."}]
+WHOLE_REPLIES = {
+    "/v1/messages": {"content": HELLO, "stop_reason": "end_turn", "usage": USAGE},
+    "/chat/completions": {
+        "choices": [{"message": {"content": "Hello."}, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 70, "completion_tokens": 7},
+    },
+    "/responses": {
+        "status": "completed",
+        "output": [{"type": "message", "content": HELLO}],
+        "usage": USAGE,
+    },
+}
+
+
+@pytest.mark.parametrize("path", WHOLE_REPLIES)
+def test_a_reply_that_is_not_streamed_is_metered_too(lab, path):
+    whole = json.dumps(WHOLE_REPLIES[path])
     answer = raw_stream(whole, content_type="application/json")
-    assert probe(lab, [{"body": {"stream": False}}], lambda seen: answer) == [[200, whole]]
+    history = "input" if path == "/responses" else "messages"
+    request = {"path": path, "raw": json.dumps({history: [HI]})}
+    model = "claude-sonnet-5-6" if path == "/v1/messages" else "qwen"
+    assert probe(lab, [request], lambda seen: answer, model=model) == [[200, whole]]
     (replied,) = lab.events(e.Replied)
     assert (replied.reply.text, replied.usage.tokens) == ("Hello.", 77)
 

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from orchestrator.agents.external.programs import PROGRAMS, LaunchRequest
+from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.meter.sizes import Sizes
 from orchestrator.task.load.loader import load_task
@@ -81,6 +82,28 @@ def test_in_direct_mode_exit_0_after_an_error_is_a_failure(lab, replay, monkeypa
     monkeypatch.setenv("LOGIN", KEY)
     status = replay("error-400.stdout", None, 9, agent={"name": "pi", "login": "LOGIN"})
     assert (status["state"], status["reason"]) == ("failed", "rejected")
+
+
+@pytest.mark.parametrize(
+    ("said", "reason"),
+    [("529 Overloaded", "outage"), ("You have reached your usage limit.", "rate_limit")],
+)
+def test_in_direct_mode_passing_trouble_is_waited_out(lab, replay, monkeypatch, said, reason):
+    monkeypatch.setenv("LOGIN", KEY)
+    failed = {"role": "assistant", "stopReason": "error", "errorMessage": said}
+    (lab.root / "log.jsonl").write_text(json.dumps({"type": "message_end", "message": failed}))
+    status = replay(
+        lab.root / "log", None, 9, agent={"name": "pi", "login": "LOGIN"}, patience="1s"
+    )
+    assert (status["state"], status["reason"]) == ("stopped", reason)
+    assert said.rstrip(".") in lab.events(e.Waiting)[0].why
+    assert "429" not in status["message"]  # which nobody said
+
+
+def test_a_missing_login_is_refused_before_a_run_is_made(lab, replay):
+    with pytest.raises(InputError, match=r"no login for .*Set LOGIN to its auth\.json"):
+        replay("basic.stdout", None, 3, agent={"name": "pi", "login": "LOGIN"})
+    assert not lab.folder.path.exists()
 
 
 def test_it_is_told_of_adaptive_thinking_and_a_budget_from_it_is_replaced(lab, replay):

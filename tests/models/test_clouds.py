@@ -11,6 +11,7 @@ import pytest
 from orchestrator.errors import InputError
 from orchestrator.models import credentials
 from orchestrator.models.base import ModelLimits, Rejected, Unavailable
+from orchestrator.models.endpoint import route_of
 from orchestrator.task.sections.model import ModelSpec
 from tests.fakes import KEY, clouds, http_error, stream_error
 from tests.models.vendors import VENDORS
@@ -102,3 +103,21 @@ def test_a_missing_extra_is_named(monkeypatch, cloud, library):
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(InputError, match=rf"memento-orchestrator\[{cloud}\]"):
         credentials(ModelSpec(**VENDORS[cloud].model))
+
+
+@pytest.mark.parametrize(
+    ("cloud", "region", "host"),
+    [
+        ("bedrock", "eu-west-1", "bedrock-runtime.eu-west-1.amazonaws.com"),
+        ("vertex", "global", "aiplatform.googleapis.com"),
+        ("vertex", "eu", "aiplatform.eu.rep.googleapis.com"),
+        ("vertex", "us-east5", "us-east5-aiplatform.googleapis.com"),
+    ],
+)
+def test_the_address_of_a_region_is_the_one_that_the_sdk_uses(monkeypatch, cloud, region, host):
+    monkeypatch.setenv("AWS_REGION", region)
+    monkeypatch.setenv("CLOUD_ML_REGION", region)
+    sdk = anthropic.AnthropicBedrock if cloud == "bedrock" else anthropic.AnthropicVertex
+    route = route_of(ModelSpec(**VENDORS[cloud].model))
+    assert route.base_url == str(sdk().base_url).rstrip("/")
+    assert route.base_url.split("/")[2] == host

@@ -9,8 +9,10 @@ import pytest
 
 from orchestrator.messages import Prompt
 from orchestrator.models.base import NoCredit, Overflow, Rejected, Unavailable
-from orchestrator.models.errors import retry_after
+from orchestrator.models.endpoint import Endpoint
+from orchestrator.models.errors import classify, retry_after
 from tests.fakes import KEY, drop, http_error, raw_stream, say, silent_end, stall, stream_error
+from tests.fakes.answers import stream_rejection
 from tests.models.rig import anthropic_only, openai_only
 
 OUT_OF_MONEY = [
@@ -109,6 +111,17 @@ async def test_a_broken_stream_gives_no_reply_but_can_be_charged(rig, answer):
     if rig.api == "anthropic":
         assert rig.progress.usage.context == rig.provider.billed.context
     assert (await rig.ask()).reply.text == "Fine."
+
+
+def test_a_bad_key_is_recognised_in_the_list_that_gemini_sends():
+    endpoint = Endpoint("https://gemini.test", False, "GEMINI_API_KEY", "a-wrong-key")
+    body = [{"error": {"code": 400, "message": "Please pass a valid API key"}}]
+    assert "Put a valid key in GEMINI_API_KEY" in str(classify(endpoint, "m", 400, body, {}))
+
+
+async def test_a_router_may_give_the_status_as_a_code_inside_its_stream(rig):
+    await failure(rig, stream_rejection("402"), NoCredit)
+    assert (await failure(rig, stream_rejection("429"), Unavailable)).trouble == "rate_limit"
 
 
 async def test_an_error_inside_a_stream_keeps_its_meaning(rig):

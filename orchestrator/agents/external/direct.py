@@ -19,12 +19,17 @@ from orchestrator.models.base import NoCredit, Rejected, Unavailable
 from orchestrator.models.endpoint import Endpoint, login
 from orchestrator.models.errors import classify
 from orchestrator.models.reply import build_reply
-from orchestrator.models.wire import well_formed
+from orchestrator.models.wire import Json, well_formed
 from orchestrator.support.aio import never, run_until
 
 _POLL = 0.01
 _MOST_READ = 64 << 20
-_CLUES = {429: "limit", 401: "log ?in|sign in|authenticat|unauthorized", 400: "invalid_request"}
+_STATUS_OF_WORDS = {
+    "^quota exceeded": 402,  # Codex, for an account without credit
+    "limit": 429,
+    "log ?in|sign in|authenticat|unauthorized": 401,
+    "invalid_request": 400,
+}
 
 
 class DirectAgent(ExternalAgent):
@@ -153,11 +158,11 @@ class DirectAgent(ExternalAgent):
             return
         await self.aclose()
         agent = self._task.agent
-        code = _status_in(complaint)
         provider = Endpoint(
             f"//The provider of {agent.label}", True, str(agent.login), login(agent)
         )
-        error = classify(provider, self.thread.model, code, self._journal.redact(complaint), {})
+        status, body = _as_response(self._journal.redact(complaint))
+        error = classify(provider, self.thread.model, status, body, {})
         if isinstance(error, NoCredit):
             raise Paused("no_credit", str(error))
         if not isinstance(error, Unavailable):
@@ -166,9 +171,10 @@ class DirectAgent(ExternalAgent):
         await self._retry.wait(error.trouble, str(error))
 
 
-def _status_in(complaint: str) -> int:
-    """A program quotes the provider's status, or only its words."""
+def _as_response(complaint: str) -> tuple[int, Json]:
+    """A program quotes the provider's status, or only its words. A guess is not shown as fact."""
     if status := re.search(r"\b[45]\d\d\b", complaint):
-        return int(status[0])
+        return int(status[0]), {"message": complaint}
     words = complaint.lower()
-    return next((code for code, clue in _CLUES.items() if re.search(clue, words)), 500)
+    guess = next((code for clue, code in _STATUS_OF_WORDS.items() if re.search(clue, words)), 500)
+    return 200, {"code": guess, "message": complaint}
