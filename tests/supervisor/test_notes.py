@@ -119,3 +119,9 @@ def test_bold_words_and_comments_inside_a_section_stay_where_they_are():
     second = "**Measured** with perf: 3x slower\n**Performance:** poor"
     text = f"## Strategies\n{first}\n## Failures\n{second}\n## Performance\nc"
     assert list(note_format.parse(text, NoteSpec().sections).values()) == [first, second, "c"]
+
+
+def test_a_heading_may_begin_with_another_or_end_with_a_sign():
+    sections = {"Ideas": "a", "Ideas that failed": "b", "The users'": "c"}
+    headings = NoteSpec(sections=list(sections)).sections
+    assert note_format.parse(note_format.write(sections), headings) == sections

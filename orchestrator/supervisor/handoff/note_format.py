@@ -30,7 +30,8 @@ def _split(text: str, headings: Sequence[str], forms: Sequence[re.Pattern[str]])
     for line in map(str.rstrip, text.splitlines()):
         found = next(filter(None, (form.fullmatch(line) for form in forms)), None)
         title = found[2].lower() if found else ""
-        name = next((h for h in headings if re.match(rf"{re.escape(h.lower())}\b", title)), None)
+        begun = (h for h in headings if re.match(rf"{re.escape(h.lower())}(?!\w)", title))
+        name = max(begun, key=len, default=None)
         # Inside a section, `### Performance of X` or a shell's `# comment` is just text.
         if found and name and (found[1] == "##" or title == name.lower() or not lines):
             current = lines.setdefault(name, [])
