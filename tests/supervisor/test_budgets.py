@@ -173,3 +173,9 @@ def test_a_long_thread_gives_way_so_that_the_budget_is_used(lab, strategy, budge
     assert [i["ended_by"] for i in status["instances"]][:-1] == [key] * len(status["instances"][1:])
     assert any(o.why == "budget" for o in lab.events(e.ThreadOpened)) == (strategy == "continue")
     assert status["instances"][-1]["note_origin"] != "code"
+
+
+def test_resets_can_be_turned_on_for_the_last_instance_of_the_budget(lab):
+    lab.run(strategy="continue", reset={}, budget={"steps": 1})
+    status = lab.resume("reset.enabled=true", "reset.steps=2", "budget={steps: 9, instances: 1}")
+    assert (status["reason"], status["spent"]["steps"]) == ("budget_instances", 2)

@@ -67,9 +67,11 @@ def lane_over(state: RunState, lane: LaneState) -> e.EndedBy | None:
         return ending
     if lane.limits and own and own[-1].ended_by in ("share", "answered"):
         return own[-1].ended_by
-    used_up = "instances" in lane.limits and len(own) >= lane.limits["instances"]
+    if not (state.round and state.task.reset.enabled):
+        return None
+    used_up = len(own) >= lane.limits.get("instances", math.inf)
     used_up |= len(state.instances) >= (state.budget.instances or math.inf)  # by parallel lanes
-    return "share" if used_up and state.task.reset.enabled else None
+    return "share" if used_up else None
 
 
 def due(state: RunState, instance: InstanceState, unrecorded: float) -> e.EndedBy | None:
