@@ -10,6 +10,8 @@ import pytest
 from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reader import replay
+from orchestrator.startup.create import create_run
+from orchestrator.task.load.loader import load_task
 from tests.comparison import placebo
 from tests.comparison.rig import Compared, write_task
 from tests.fakes import bash, http_error, say
@@ -192,3 +194,12 @@ def test_what_a_fork_or_the_last_checkpoint_may_need_is_kept_whole(lab):
     state.apply(e.SnapshotTaken(9, "last"))
     lane.closed = True
     assert {"graded", "last"} <= state.whole_trees
+
+
+@pytest.mark.parametrize("strategy", ["blank", "continue"])
+def test_a_run_that_is_given_more_budget_has_a_last_checkpoint_again(lab, strategy):
+    lab.serve(in_turn("echo 2 > value", "echo 3 > value"))
+    task = load_task(lab.task(VALUE, score=SCORE, strategy=strategy, budget={"steps": 1}, reset={}))
+    create_run(task, lab.runs, equal_terms=True)
+    assert lab.resume()["best"] == 2
+    assert lab.resume("budget.steps=2")["best"] == 3

@@ -48,6 +48,7 @@ class RunState(ScoreState):
         self.failed_calls = 0
         self.refusals: list[e.RefusalExplained] = []
         self.checkpoint = 0.0  # the latest that was passed, as a share of the budget
+        self.is_end_checked = False  # the last checkpoint was passed, and no work has followed
         self.lessons = LessonsState()
         self.done_checks: list[e.DoneChecked] = []
         self.done: e.DoneChecked | None = None  # the check that ends the run
@@ -104,7 +105,7 @@ class RunState(ScoreState):
         attempts += self.former_bests
         taken = [self.snapshots.get(0), self.starting_snapshot, *(lane.snapshot for lane in lanes)]
         taken += [self.snapshots[attempt.snapshot] for attempt in attempts if attempt]
-        if self.created.equal_terms and self.checkpoint < 1:  # even if its lane has lost
+        if self.created.equal_terms and not self.is_end_checked:  # even if its lane has lost
             taken.append(self.snapshots.get(max(self.snapshots, default=0)))
         trees: set[str | None] = {each.tree for each in (*attempts, *taken) if each}
         # An advisor may have any lane of the last round go on from its best.
@@ -267,8 +268,11 @@ class RunState(ScoreState):
                     self.done = event
             case e.CheckpointPassed():
                 self.checkpoint = event.share
+                self.is_end_checked = event.share == 1
+            case e.InstanceContinued():
+                self.is_end_checked = False
             case e.InstanceStarted():
-                self.checkpoint = min(self.checkpoint, 0.99)  # a resumed run will end once more
+                self.is_end_checked = False
                 self.resets += any(i.wiped and i.lane == lane.number for i in self.instances)
                 best = lane.best.value if lane.best else None
                 lane.instance = InstanceState(len(self.instances) + 1, lane.number, event, best)

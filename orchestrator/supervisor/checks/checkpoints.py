@@ -43,7 +43,7 @@ class Checkpoints:
             return None
         ending = run_over(state)
         if ending and ending not in e.RESUMABLE:
-            return _END if state.checkpoint < _END else None
+            return None if state.is_end_checked else _END
         spent = progress(state)
         return max((share for share in SHARES if state.checkpoint < share <= spent), default=None)
 
@@ -56,7 +56,7 @@ class Checkpoints:
     async def take_last(self) -> None:
         """For a run whose end became known only after its last instance had handed off."""
         state = self._state
-        if self._log.on_equal_terms and state.instances and state.checkpoint < _END:
+        if self._log.on_equal_terms and state.instances and not state.is_end_checked:
             checks = filter(None, [state.task.score, state.task.done])
             needs_sandbox = any(check.where != "clean" for check in checks)
             await self._take(_END, None if needs_sandbox else state.snapshots[max(state.snapshots)])
