@@ -27,12 +27,15 @@ def today() -> date:
 
 def parse_expiry(text: str) -> date | None:
     """From `2027-03-01`, `30d` or `never`. Raises ValueError."""
-    with suppress(ValueError, OverflowError):
-        return today() + timedelta(seconds=parse_duration(text))
-    try:
+    with suppress(ValueError):
         return _day(text)
-    except ValueError:
+    try:
+        expires = today() + timedelta(seconds=parse_duration(text))
+    except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is no expiry; write 2027-03-01, 30d or never") from None
+    if expires == today():  # 6m is six minutes
+        raise ValueError(f"{text!r} is less than a day; write the days, as in 180d")
+    return expires
 
 
 def _day(value: object) -> date | None:
