@@ -188,6 +188,7 @@ def test_the_agent_is_told_when_the_same_files_scored_differently(lab):
     results = run_steps(lab, "echo 5 > value; score", "score", score=noisy_score(lab))
     assert "same files" not in results[0]
     assert "The same files scored 5.002 before" in results[1]
+    assert lab.status()["best"] == 5.003
 
 
 def test_an_agent_that_stops_is_told_of_a_new_best_that_it_did_not_ask_for(lab):
