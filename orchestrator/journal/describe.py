@@ -117,7 +117,7 @@ def describe_event(event: e.Event, state: RunState) -> str | None:
     """None for bookkeeping. The text is safe to print."""
     line = _of_the_work(event, state) or _of_the_run(event) or _of_a_person(event)
     line = line or _of_lessons(event)
-    if state.created.rehearsal and (output := _output_of_failure(event)):
+    if state.created.rehearsal and (output := _output_of_failure(event, state)):
         # Finding these is what a rehearsal is for. The cause is usually at the end.
         line = f"{line or 'that failed'}: {_last_words(output)}"
     return line and one_line(line, 400)
@@ -138,10 +138,13 @@ def _of_lessons(event: e.Event) -> str | None:
     return f"lessons proposed: {ids}" + "".join(f"; one dropped, as {d.why}" for d in event.dropped)
 
 
-def _output_of_failure(event: e.Event) -> str:
+def _output_of_failure(event: e.Event, state: RunState) -> str:
     match event:
         case e.CallAnswered(result=Result(failed=True)):
-            return without_footer(event.result.text)
+            own = (a for a in reversed(state.attempts) if a.lane == event.lane)
+            error = next((attempt.error for attempt in own), None)
+            is_quoted_already = error and error in event.result.text  # with the failed scoring
+            return "" if is_quoted_already else without_footer(event.result.text)
         case e.Scored(error=str()):
             return event.output.strip()
     return ""

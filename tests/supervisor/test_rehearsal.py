@@ -33,4 +33,12 @@ def test_what_fails_in_a_rehearsal_is_shown_with_its_output_and_counted(lab):
     assert "nosuchcommand: command not found [Exit code 127]\n" in said
     assert "$ echo broken > value \N{RETURN SYMBOL} score" in said
     assert "a line like `score: 0.9`): broken" in said
+    assert said.count("that failed") == 1
     assert "warning: 2 commands failed" in said
+
+
+def test_the_last_command_of_an_instance_ends_before_the_instance_does(lab):
+    script = ["(sleep 1; echo 2 > value) & wait-for --pid $!; score"]
+    file = lab.task(VALUE, score=SCORE, rehearsal=script, reset={"grace": "0s"})
+    said = lab.cli("run", file, "--rehearse")
+    assert said.index("score: 2 (new best)") < said.index("instance 1 ends")

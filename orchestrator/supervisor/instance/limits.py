@@ -12,6 +12,7 @@ from orchestrator.support.units import limits_in_words
 
 _POLL = 0.1
 _GRACE_FOR_A_PERSON = 10.0  # they are waiting
+_REACHED_BY_A_STEP = ("steps", "budget_steps", "share", "fork")
 
 
 class InstanceLimits:
@@ -29,8 +30,14 @@ class InstanceLimits:
     def _unrecorded(self) -> float:
         return self._log.clock.read() - self._log.state.spent.seconds
 
+    @property
+    def _is_rehearsing_a_command(self) -> bool:
+        """A rehearsal's limits on steps are made up, so they must cut none of its commands."""
+        return self._state.created.rehearsal and bool(self._instance.thread.unanswered)
+
     def is_over(self) -> bool:
-        if by := triggers.due(self._state, self._instance, self._unrecorded):
+        by = triggers.due(self._state, self._instance, self._unrecorded)
+        if by and not (by in _REACHED_BY_A_STEP and self._is_rehearsing_a_command):
             self.trigger(by)
         return self._instance.ended_by is not None
 
@@ -76,7 +83,9 @@ class InstanceLimits:
             return "over"
         if self._log.state.notices:
             return "message"
-        return "warning" if not self._instance.announced and self.near_limit() else None
+        if self._instance.announced or self._state.created.rehearsal:
+            return None
+        return "warning" if self.near_limit() else None
 
     def _grace(self) -> float:
         state = self._state
