@@ -26,7 +26,6 @@ from orchestrator.startup.create import VERSION
 from orchestrator.supervisor import control
 from orchestrator.supervisor.context import RunContext
 from orchestrator.supervisor.disk_watch import DiskWatch
-from orchestrator.supervisor.lane import changes
 from orchestrator.supervisor.lane.sandbox import LaneSandboxes
 from orchestrator.supervisor.lane.wiring import Lanes
 from orchestrator.supervisor.lessons.propose import propose_lessons
@@ -36,8 +35,9 @@ from orchestrator.supervisor.limits.loops import describe_loop
 from orchestrator.supervisor.log import logbook
 from orchestrator.supervisor.loop import supervise
 from orchestrator.supervisor.meters import open_meters
-from orchestrator.supervisor.moved_run import follow_move
-from orchestrator.supervisor.prepare import Preparation
+from orchestrator.supervisor.prepare import changes
+from orchestrator.supervisor.prepare.moved_run import follow_move
+from orchestrator.supervisor.prepare.preparation import Preparation
 from orchestrator.supervisor.recover import adopt_other_run
 from orchestrator.supervisor.shutdown import shut_down
 from orchestrator.support.aio import CutOff, background, gather_two, in_thread, run_until, when

@@ -12,7 +12,7 @@ from orchestrator.supervisor.checks.runner import CheckRunner
 from orchestrator.supervisor.checks.scorer import Scorer
 from orchestrator.supervisor.context import RunContext
 from orchestrator.supervisor.lane.sandbox import LaneSandboxes
-from orchestrator.supervisor.prepare import Preparation
+from orchestrator.supervisor.prepare.preparation import Preparation
 from orchestrator.task.load.loader import load_task
 from tests.harness import SCORE, VALUE
 

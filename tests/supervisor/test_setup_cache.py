@@ -10,7 +10,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.folder import RunFolder
 from orchestrator.runner.cleanup import leftovers
 from orchestrator.startup.setup_cache import cached_setups
-from orchestrator.supervisor import prepare
+from orchestrator.supervisor.prepare import preparation
 from orchestrator.task.load.loader import load_task
 from tests.comparison.rig import Compared, write_task
 from tests.harness import VALUE, wait_for
@@ -180,7 +180,7 @@ def test_clean_leaves_a_cache_alone_while_a_run_is_setting_up(lab, fetch):
 
 @pytest.mark.parametrize(("cache", "is_hinted"), [(None, True), (False, False)])
 def test_a_slow_setup_gets_a_hint(lab, fetch, monkeypatch, cache, is_hinted):
-    monkeypatch.setattr(prepare, "SLOW_SETUP", 0)
+    monkeypatch.setattr(preparation, "SLOW_SETUP", 0)
     fetch(cache=cache)
     assert ("`setup.cache: [requirements.txt]`" in said(lab)) == is_hinted
 

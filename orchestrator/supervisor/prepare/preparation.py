@@ -12,13 +12,13 @@ from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.startup.workspace.copy import copy_workspace
 from orchestrator.startup.workspace.warnings import lfs_warnings
 from orchestrator.supervisor.checks.acceptance import AcceptanceCheck
-from orchestrator.supervisor.checks.baseline import measure_baseline, warn_of_unmatched_patterns
 from orchestrator.supervisor.checks.runner import CheckRunner
 from orchestrator.supervisor.checks.scorer import Scorer
-from orchestrator.supervisor.image_skills import copy_image_skills
-from orchestrator.supervisor.lane.parent_files import adopt_parents_files
 from orchestrator.supervisor.lane.sandbox import LaneSandbox
-from orchestrator.supervisor.setup_reuse import SetupReuse, setup_spec
+from orchestrator.supervisor.prepare.baseline import measure_baseline, warn_of_unmatched_patterns
+from orchestrator.supervisor.prepare.image_skills import copy_image_skills
+from orchestrator.supervisor.prepare.parent_files import adopt_parents_files
+from orchestrator.supervisor.prepare.setup_reuse import SetupReuse, setup_spec
 from orchestrator.support.aio import after, in_thread
 from orchestrator.support.text import one_line
 from orchestrator.support.units import rough_duration

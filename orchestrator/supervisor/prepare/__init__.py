@@ -1,0 +1,1 @@
+"""What a supervisor does before any instance works. `preparation` takes a new run through it."""
