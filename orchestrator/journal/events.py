@@ -4,7 +4,9 @@ Stored journals must open for ever. Add events, and fields with defaults; to cha
 anything here, raise FORMAT and migrate in `reader`.
 """
 
+import operator
 from datetime import UTC, datetime
+from functools import reduce
 from typing import Any, ClassVar, Literal, get_args
 
 from msgspec import Struct
@@ -332,12 +334,6 @@ class CheckpointPassed(Event, tag="checkpoint_passed"):
     share: float
 
 
-class ImagesRefused(Event, tag="images_refused"):
-    """The provider did not take a thread's newest pictures, so `text` stands in their place."""
-
-    text: str
-
-
 class FeaturesListed(Event, tag="features_listed"):
     """New lines of the task's checklist, or more of them checked than ever before."""
 
@@ -489,6 +485,27 @@ class NoteWritten(Event, tag="note_written"):
     text: str
 
 
+class InstanceEnded(Event, tag="instance_ended"):
+    """The wipe: no thread of this instance is ever sent again."""
+
+
+class InstanceParked(Event, tag="instance_parked"):
+    """With resets off, the run's end wipes nothing: the instance waits to be continued."""
+
+
+class InstanceContinued(Event, tag="instance_continued"):
+    """A parked instance goes on, with its context intact."""
+
+
+class Noticed(Event, tag="noticed"):
+    """Something to tell the agent before its next request."""
+
+    text: str
+
+
+# What a person does
+
+
 class NoteEdited(Event, tag="note_edited"):
     """A person's version of a note, and all the lines of theirs that later notes must keep."""
 
@@ -502,18 +519,6 @@ class NoteApproved(Event, tag="note_approved"):
     """The wait for a person's review is over, with the note unchanged."""
 
     number: int
-
-
-class InstanceEnded(Event, tag="instance_ended"):
-    """The wipe: no thread of this instance is ever sent again."""
-
-
-class InstanceParked(Event, tag="instance_parked"):
-    """With resets off, the run's end wipes nothing: the instance waits to be continued."""
-
-
-class InstanceContinued(Event, tag="instance_continued"):
-    """A parked instance goes on, with its context intact."""
 
 
 class Steered(Event, tag="steered"):
@@ -537,12 +542,6 @@ class Unpinned(Event, tag="unpinned"):
     text: str
     notice: str
     request: str
-
-
-class Noticed(Event, tag="noticed"):
-    """Something to tell the agent before its next request."""
-
-    text: str
 
 
 # Threads
@@ -640,6 +639,12 @@ class RefusalExplained(Event, tag="refusal_explained"):
     durable = False
 
 
+class ImagesRefused(Event, tag="images_refused"):
+    """The provider did not take a thread's newest pictures, so `text` stands in their place."""
+
+    text: str
+
+
 class CallStarted(Event, tag="call_started"):
     """A tool call is about to run. After a crash, it may or may not have run."""
 
@@ -655,64 +660,9 @@ class CallAnswered(Event, tag="call_answered"):
     durable = False
 
 
-AnyEvent = (
-    RunCreated
-    | SupervisorStarted
-    | Inherited
-    | WindowOpened
-    | ModelChecked
-    | TaskChanged
-    | Rescored
-    | RunEnding
-    | RunEnded
-    | Busy
-    | Warned
-    | Waiting
-    | Tick
-    | HostRequested
-    | WorkspaceCopied
-    | SetupFinished
-    | SandboxSaved
-    | SandboxRestarted
-    | Restored
-    | SnapshotTaken
-    | Scored
-    | DoneChecked
-    | CheckpointPassed
-    | FeaturesListed
-    | Remembered
-    | LessonsRead
-    | LessonsProposed
-    | LessonsSaved
-    | Forked
-    | LaneFinished
-    | Picked
-    | InstanceStarted
-    | Judged
-    | ResetAnnounced
-    | Idled
-    | AgentCrashed
-    | Signalled
-    | Triggered
-    | NoteWritten
-    | NoteEdited
-    | NoteApproved
-    | InstanceEnded
-    | InstanceParked
-    | InstanceContinued
-    | Steered
-    | ShellOpened
-    | Unpinned
-    | Noticed
-    | ThreadOpened
-    | Prompted
-    | Relayed
-    | Spliced
-    | Requested
-    | Replied
-    | RequestFailed
-    | RefusalExplained
-    | ImagesRefused
-    | CallStarted
-    | CallAnswered
-)
+def _stored_kinds(kind: type[Event]) -> list[type[Event]]:
+    """A class that has subclasses is only their base, and is never stored."""
+    return [leaf for child in kind.__subclasses__() for leaf in _stored_kinds(child)] or [kind]
+
+
+AnyEvent: Any = reduce(operator.or_, _stored_kinds(Event))

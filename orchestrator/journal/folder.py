@@ -164,7 +164,7 @@ def all_runs(runs_dir: Path) -> list[RunFolder]:
 
 def find_run(run: str | Path, runs_dir: Path) -> RunFolder:
     """A run by its folder, or by its name in the runs folder."""
-    for path in (Path(run).expanduser(), runs_dir / run):
+    for path in (Path(os.path.expanduser(run)), runs_dir / run):
         if (path / "journal.jsonl").is_file():
             return RunFolder(path.resolve())
         if (path / COMPARISON).is_file():

@@ -153,9 +153,7 @@ class _Finder:
     def _note_of(self, taken: e.SnapshotTaken) -> Note | None:
         """That of the instance that made these files or, if it left none, of one before it."""
         state = self._state
-        lanes = [taken.lane]
-        while branch := state.lanes[lanes[-1]].branch:
-            lanes.append(branch.parent)
+        lanes = state.lineage(taken.lane)
         for instance in reversed(state.instances[: taken.instance]):
             if instance.note and instance.lane in lanes and instance.started.seq < taken.seq:
                 return instance.note

@@ -151,10 +151,9 @@ def _snapshots_size(folder: RunFolder) -> int:
 def _lessons(state: RunState) -> LessonsStatus | None:
     if state.task.lessons is None:
         return None
-    read = state.lessons.read.lessons if state.lessons.read else ()
     return LessonsStatus(
         store=None if state.created.equal_terms else str(state.task.lessons.store),
-        read=[lesson["id"] for lesson in read],
+        read=[lesson["id"] for lesson in state.lessons.told],
         proposed=[lesson["id"] for lesson in state.lessons.proposed],
     )
 

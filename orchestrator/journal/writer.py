@@ -13,7 +13,6 @@ from orchestrator.journal import events as e
 from orchestrator.journal.clock import WorkClock
 from orchestrator.journal.folder import RunFolder
 from orchestrator.journal.reader import JournalReader, decode
-from orchestrator.journal.redaction import REDACTED as REDACTED
 from orchestrator.journal.redaction import Redactor, secret_values, secrets_of
 from orchestrator.journal.state.run import RunState
 from orchestrator.journal.state.thread import Thread

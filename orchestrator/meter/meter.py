@@ -34,7 +34,7 @@ from orchestrator.support.templates import message
 
 # Thinking can be billed without being sent, so a broken reply is charged for the time it had.
 _FASTEST_TOKENS_PER_SECOND = 200
-_MOST_LOST = 0.1
+_MOST_LOST = 0.1  # of the budget, on broken replies in a row
 _TRIAL = "a trial of the settings"
 
 

@@ -52,5 +52,4 @@ def stand_in(state: RunState) -> RehearsalModel:
 
 def _steps_behind(state: RunState, number: int) -> int:
     """The steps that made a lane's files: its own, and those of the lanes that it came from."""
-    lane = state.lanes[number]
-    return lane.spent.steps + (_steps_behind(state, lane.branch.parent) if lane.branch else 0)
+    return sum(state.lanes[lane].spent.steps for lane in state.lineage(number))

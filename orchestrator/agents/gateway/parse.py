@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec import Raw
 
+from orchestrator.journal.redaction import REDACTED
 from orchestrator.journal.state.raw_request import Item, decoded
-from orchestrator.journal.writer import REDACTED
 from orchestrator.models.wire import Json, encode, well_formed
 
 

@@ -124,7 +124,7 @@ class LaneState:
     limits: dict[str, float] = field(default_factory=dict)  # while its round is open
     finished: e.EndedBy | None = None
     closed: bool = False
-    last_call: int = 0  # its seq
+    last_call: int = 0  # the seq of the latest event that may have changed its sandbox
     restored: bool = True  # nothing has been done since the workspace was written
     needs_restart: bool = False  # its sandbox may still have the settings of an earlier task
     checks_since: int = 0  # the seq of the latest change that could alter what a check finds

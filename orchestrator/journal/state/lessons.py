@@ -17,6 +17,11 @@ class LessonsState:
     dropped: list[e.DroppedLesson] = field(default_factory=list)
     asked_at_step: int = 0
 
+    @property
+    def told(self) -> tuple[dict[str, Any], ...]:
+        """The lessons that every instance is told."""
+        return self.read.lessons if self.read else ()
+
     def apply(self, event: e.Event, steps: int) -> None:
         match event:
             case e.Replied(purpose="lessons"):

@@ -139,6 +139,13 @@ class RunState(ScoreState):
     def rules(self) -> list[str]:
         return [*self.task.rules, *self.pinned]
 
+    def lineage(self, number: int) -> list[int]:
+        """A lane, and then the lanes whose files it has come from."""
+        lanes = [number]
+        while branch := self.lanes[lanes[-1]].branch:
+            lanes.append(branch.parent)
+        return lanes
+
     def goal_at(self, seq: int) -> str:
         later = (x.changes["goal"] for x in self.changes if x.seq > seq and "goal" in x.changes)
         return next((before for before, _ in later), self.task.goal)
@@ -168,6 +175,7 @@ class RunState(ScoreState):
         elif event.thread is None:
             self._apply_to_run(event)
             self._apply_to_work(event, lane)
+            self._apply_to_checks(event)
             self._apply_from_people(event)
         self.latest = event
 
@@ -259,20 +267,7 @@ class RunState(ScoreState):
                 if event.number == 0 or event is self.starting_snapshot:
                     self.kept_trees.add(event.tree)
                     lane.streaks.tree = event.tree
-            case e.Scored():
-                self._apply_score(event)
-            case e.DoneChecked():
-                self.done_checks.append(event)
-                is_last_word = event.by == "reviewer" or not self.task.is_reviewed
-                if event.passed and is_last_word and event.occasion != "strategy":
-                    self.done = event
-            case e.CheckpointPassed():
-                self.checkpoint = event.share
-                self.is_end_checked = event.share == 1
-            case e.InstanceContinued():
-                self.is_end_checked = False
             case e.InstanceStarted():
-                self.is_end_checked = False
                 self.resets += any(i.wiped and i.lane == lane.number for i in self.instances)
                 best = lane.best.value if lane.best else None
                 lane.instance = InstanceState(len(self.instances) + 1, lane.number, event, best)
@@ -289,12 +284,27 @@ class RunState(ScoreState):
             case e.Picked():
                 self._close_round(event.lane)
 
+    def _apply_to_checks(self, event: e.Event) -> None:
+        match event:
+            case e.Scored():
+                self._apply_score(event)
+            case e.Rescored():
+                self._finish_rescoring(event)
+            case e.DoneChecked():
+                self.done_checks.append(event)
+                is_last_word = event.by == "reviewer" or not self.task.is_reviewed
+                if event.passed and is_last_word and event.occasion != "strategy":
+                    self.done = event
+            case e.CheckpointPassed():
+                self.checkpoint = event.share
+                self.is_end_checked = event.share == 1
+            case e.InstanceStarted() | e.InstanceContinued():
+                self.is_end_checked = False
+
     def _apply_from_people(self, event: e.Event) -> None:
         match event:
             case e.TaskChanged():
                 self._apply_change(event)
-            case e.Rescored():
-                self._finish_rescoring(event)
             case e.Steered():
                 self.requests_seen.add(event.request)
                 self.pinned += [event.text] if event.pinned else []

@@ -20,6 +20,7 @@ from orchestrator.messages import (
 )
 
 _FRAMING = 600  # tokens that a provider may add to explain the tools
+_TURN_FRAMING = 100  # tokens that it may add around the next turn
 _IMAGE = 4800  # a bound on the tokens of a scaled picture; a third of it is usual
 BYTES_PER_TOKEN = 3  # a cautious guess for code and logs
 BARE = "refused"  # why a thread was opened with no summary: one with it was not taken
@@ -135,7 +136,7 @@ class Thread:
                 self.context = event.usage.context
                 if not event.estimated:
                     self._counted = event.usage.tokens
-                    self._uncounted = 100
+                    self._uncounted = _TURN_FRAMING
                     self._uncounted_native = self._dropped = 0
                     self.counted_reply = event.reply
             case e.Relayed():

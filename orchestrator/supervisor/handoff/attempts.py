@@ -34,7 +34,7 @@ def attempts_table(state: RunState, lane: int) -> str:
     """Empty if nothing has been tried. A scorer's output and metrics are never in it."""
     assert state.task.score
     attempts = _visible_attempts(state, lane)
-    ancestors = _ancestors(state, lane)
+    ancestors = state.lineage(lane)
     window = sizes(state).window
     room = min(MOST_BYTES, window // 4) if window else MOST_BYTES
     lines: dict[_Row, str] = {}
@@ -79,15 +79,6 @@ def _widest_noise(state: RunState, attempts: Sequence[e.Scored]) -> tuple[float,
     return max(ranges, key=lambda ends: ends[1] - ends[0], default=())
 
 
-def _ancestors(state: RunState, lane: int) -> set[int]:
-    """The lane, and those whose files it has come from."""
-    found = {lane}
-    while branch := state.lanes[lane].branch:
-        lane = branch.parent
-        found.add(lane)
-    return found
-
-
 def _rows(state: RunState, attempts: Sequence[e.Scored]) -> list[_Row]:
     score = state.task.score
     assert score
@@ -130,7 +121,7 @@ def _spread(items: Sequence[T]) -> list[T]:
     return [items[i] for i in order]
 
 
-def _line(row: _Row, state: RunState, ancestors: set[int]) -> str:
+def _line(row: _Row, state: RunState, ancestors: list[int]) -> str:
     attempt = row.shown
     return message(
         "attempts",

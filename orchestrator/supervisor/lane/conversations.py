@@ -14,6 +14,7 @@ from orchestrator.agents.tools.context import ToolContext
 from orchestrator.agents.tools.table import toolbox_for
 from orchestrator.journal import events as e
 from orchestrator.meter.meter import Meter
+from orchestrator.meter.sizes import SHORTEST_REPLY
 from orchestrator.sandbox.base import Sandbox
 from orchestrator.startup.skills import SKILLS
 from orchestrator.supervisor.context import RunPrompts
@@ -82,9 +83,9 @@ class Conversations:
             self._open_tools = None
             await tools.close()
 
-    def allowance(self, prompt_tokens: int, purpose: e.Purpose, *least_reply: int) -> int:
+    def allowance(self, prompt_tokens: int, purpose: e.Purpose, least: int = SHORTEST_REPLY) -> int:
         """The longest reply that the budget could pay for. Raises BudgetSpent."""
-        return self._meter.allowance(prompt_tokens, purpose, self._log.number, *least_reply)
+        return self._meter.allowance(prompt_tokens, purpose, self._log.number, least)
 
     def _tools(self, purpose: e.Purpose, sandbox: Sandbox) -> Toolbox:
         context = ToolContext(

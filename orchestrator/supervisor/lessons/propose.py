@@ -112,8 +112,7 @@ def _affordable_question(run: RunContext, meter: Meter, system: str) -> str | No
 def _checked(run: RunContext, proposals: list[Proposal]) -> e.LessonsProposed:
     state = run.state
     check = CitationCheck(state, run.journal.folder.journal)
-    read = state.lessons.read.lessons if state.lessons.read else ()
-    known = {lesson["text"].casefold() for lesson in (*read, *state.lessons.proposed)}
+    known = {each["text"].casefold() for each in (*state.lessons.told, *state.lessons.proposed)}
     kept: list[Lesson] = []
     dropped = []
     for proposal in proposals[:_MOST_CHECKED]:

@@ -22,10 +22,8 @@ def question_values(state: RunState, limit: int) -> dict[str, object]:
     task = state.task
     notes = [(i.number, i.note.text) for i in state.instances if i.note][-_MOST_NOTES:]
     attempts = _attempts(state, limit * 2 // 5)
-    read = state.lessons.read.lessons if state.lessons.read else ()
-    known = "\n".join(
-        f"- {one_line(each['text'], 300)}" for each in (*state.lessons.proposed, *read)
-    )
+    lessons = (*state.lessons.proposed, *state.lessons.told)
+    known = "\n".join(f"- {one_line(each['text'], 300)}" for each in lessons)
     return {
         "task": task.name,
         "goal": clip(task.goal, limit // 8),

@@ -19,5 +19,5 @@ async def read_lessons(journal: Journal) -> None:
 
 def with_lessons(opening: str, state: RunState) -> str:
     """They follow the first message, so no custom prompt drops them and none is in the system's."""
-    read = state.lessons.read
-    return f"{opening}\n\n{lessons_in_words(read.lessons)}" if read and read.lessons else opening
+    told = state.lessons.told
+    return f"{opening}\n\n{lessons_in_words(told)}" if told else opening

@@ -14,6 +14,9 @@ Unit = Literal["time", "tokens", "cost", "steps", "context", "attempts"]
 
 # Generous guesses at the tokens of context that a second, a step, a token or a dollar can add.
 _CONTEXT_GROWTH = {"time": 100, "steps": 8000, "tokens": 0.5, "cost": 150_000}
+# The shares at which the agent is warned.
+_NEAR_RESET = 0.85
+_NEAR_BUDGET = 0.96
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,7 @@ def near_limit(state: RunState, instance: InstanceState, unrecorded: float) -> e
     """The limit to warn of. A budget spans several instances, so its last stretch is shorter."""
     own = lane_usage(state, instance.lane, unrecorded) + reset_usage(state, instance, unrecorded)
     near: list[LimitUsage[e.EndedBy]] = [
-        g for g in budget_usage(state, unrecorded) if g.share >= 0.96
+        usage for usage in budget_usage(state, unrecorded) if usage.share >= _NEAR_BUDGET
     ]
-    near = near or [usage for usage in own if usage.share >= 0.85]
+    near = near or [usage for usage in own if usage.share >= _NEAR_RESET]
     return max(near, key=lambda usage: usage.share).name if near else None
