@@ -1,4 +1,5 @@
 import json
+import resource
 import shutil
 from pathlib import Path
 
@@ -123,3 +124,22 @@ def test_skimming_a_long_journal_gives_the_same_status(folder, monkeypatch):
     monkeypatch.setattr("orchestrator.journal.reader._READ_IN_FULL", len(LINES[-1]))
     assert len(list(JournalReader(folder.journal, skim=True).events())) < len(LINES) - 10
     assert read_status(folder) == status_of(folder, replay(folder.journal), supervised=False)
+
+
+def test_a_write_that_fails_leaves_no_half_line(folder):
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with Journal(folder) as journal:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (folder.journal.stat().st_size + 10, before[1]))
+        try:
+            with pytest.raises(OSError, match="too large"):
+                journal.append(e.Warned("lost"))
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        journal.append(e.Warned("kept"))
+    assert replay(folder.journal).latest.text == "kept"
+
+
+def test_an_event_of_a_newer_version_is_not_called_damage(folder):
+    folder.journal.write_bytes(b"".join(LINES) + b'{"type":"from_the_future"}\n')
+    with pytest.raises(InputError, match="this version does not know"):
+        replay(folder.journal)

@@ -4,7 +4,9 @@ import signal
 import pytest
 
 from orchestrator.journal import events as e
+from orchestrator.journal import inbox
 from orchestrator.startup.inherit import inheritance_from
+from orchestrator.supervisor import control
 from tests.fakes import bash, say
 from tests.harness import SCORE, VALUE, in_turn, working
 from tests.processes import exit_code, spawn
@@ -103,3 +105,26 @@ def test_with_no_score_doubtful_answers_are_dropped_and_one_is_picked(lab, pick,
     status = lab.run(script, strategy="best-of-n", **keys)
     assert (status["state"], status["reason"], status["answer"]) == ("finished", "picked", answer)
     assert inheritance_from(lab.folder).conversation.messages[-1].text == answer
+
+
+def test_a_round_that_is_stopped_goes_on_at_the_next_start(lab):
+    climb = climbing()
+
+    def script(seen):
+        if len(lab.events(e.Requested)) == 1:
+            control.deliver(lab.folder, inbox.StopRun())
+        return climb(seen)
+
+    fork = {"lanes": 2, "share": "50%"}
+    stopped = lab.run(script, VALUE, strategy="continue", fork=fork, score=SCORE, reset={})
+    assert (stopped["reason"], lab.events(e.Picked)) == ("stop", [])
+    assert lab.resume()["best"] == 5
+    assert [picked.lane for picked in lab.events(e.Picked)] == [3]
+
+
+def test_the_lane_that_finishes_the_task_wins_its_round(lab):
+    steps = in_turn("true", "true", "echo 9 > value; score")
+    lab.serve(lambda seen: steps(seen) if seen.tools else say("ENDING: uncertain"))
+    keys = {"done": {"command": "grep 9 value"}, "fork": {"lanes": 2, "share": "50%"}}
+    status = lab.run(files=VALUE, strategy="continue", reset={}, **keys)
+    assert (status["reason"], (lab.workspace / "value").read_text()) == ("done", "9\n")

@@ -1,5 +1,9 @@
 """The parts of a lane work without a supervisor, a model or the rest of the lane."""
 
+import asyncio
+import fcntl
+from socket import gethostname
+
 import pytest
 
 from orchestrator import sandbox
@@ -13,6 +17,7 @@ from orchestrator.supervisor.checks.scorer import Scorer
 from orchestrator.supervisor.context import RunContext
 from orchestrator.supervisor.lane.sandbox import LaneSandboxes
 from orchestrator.supervisor.prepare.preparation import Preparation
+from orchestrator.support.aio import when
 from orchestrator.task.load.loader import load_task
 from tests.harness import SCORE, VALUE
 
@@ -69,3 +74,28 @@ async def test_before_any_spending_an_engine_that_is_down_is_not_waited_for(prep
     with pytest.raises(error):
         await box.factory.retry_while_down(attempt)
     assert not isinstance(run.state.latest, e.Waiting)
+
+
+def scorer_with(prepared, **keys):
+    run, box = prepared
+    run.state.task = run.state.task.but(score=run.state.task.score.but(**keys))
+    return Scorer(box.log, CheckRunner(box.log, box, run.snapshots), run.snapshots)
+
+
+async def test_an_exclusive_scoring_waits_for_another_run_off_the_clock(lab, prepared):
+    _, box = prepared
+    scorer = scorer_with(prepared, exclusive=True)
+    snapshot = await box.snapshot()
+    with box.log.clock.running(), (lab.runs / f".scoring-{gethostname()}.lock").open("ab") as other:
+        fcntl.flock(other, fcntl.LOCK_EX)
+        scoring = asyncio.create_task(scorer.score(snapshot, "supervisor"))
+        await when(lambda: scoring.done() or not box.log.clock.is_running)()
+        assert not scoring.done()
+    assert (await scoring).value == 1
+
+
+async def test_what_a_failed_setup_of_the_scorer_prints_is_no_score(prepared):
+    _, box = prepared
+    scorer = scorer_with(prepared, setup="echo 99; exit 1", exit_codes=(0, 1))
+    attempt = await scorer.score(await box.snapshot(), "supervisor")
+    assert (attempt.value, attempt.output.strip()) == (None, "99")

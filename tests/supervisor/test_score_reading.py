@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from orchestrator.supervisor.checks.parse_score.read import read_files, read_text
+from orchestrator.sandbox.base import ExecResult
+from orchestrator.supervisor.checks.parse_score.read import read_files, read_score, read_text
 from orchestrator.task.sections.checks import Score
 
 ANY_NUMBER = r"([\d.]+)"
@@ -288,3 +289,16 @@ def test_the_source_shows_the_line_that_was_read():
 def test_a_huge_odd_output_does_not_hang_the_reader(piece, pattern):
     for output in (f"loss: 1\nx{piece * 100_000}}}", f"loss: 1\n{piece * 100_000}!"):
         assert value_of(output, pattern=pattern) in (1, None)
+
+
+def test_half_of_a_number_is_not_read_where_a_long_output_was_cut():
+    outcome = ExecResult("exited", 0, b"CYCLES: 1480\nCYCLES: 14", 5000, b"0 left\ndone\n", 1)
+    assert read_score(outcome, score(pattern=CYCLES)).value == 1480
+
+
+@pytest.mark.parametrize(
+    ("output", "value"),
+    [("correct: True\nscore: 5", 5), ("correct: False\nscore: 5", None), ("5", None)],
+)
+def test_a_required_value_must_be_printed_and_hold(output, value):
+    assert value_of(output, require={"correct": True}) == value
