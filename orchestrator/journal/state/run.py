@@ -48,6 +48,7 @@ class RunState(ScoreState):
         self.failed_calls = 0
         self.refusals: list[e.RefusalExplained] = []
         self.checkpoint = 0.0  # the latest that was passed, as a share of the budget
+        self.is_end_checked = False  # the last checkpoint was passed, and no work has followed
         self.lessons = LessonsState()
         self.done_checks: list[e.DoneChecked] = []
         self.done: e.DoneChecked | None = None  # the check that ends the run
@@ -104,7 +105,7 @@ class RunState(ScoreState):
         attempts += self.former_bests
         taken = [self.snapshots.get(0), self.starting_snapshot, *(lane.snapshot for lane in lanes)]
         taken += [self.snapshots[attempt.snapshot] for attempt in attempts if attempt]
-        if self.created.equal_terms and self.checkpoint < 1:  # even if its lane has lost
+        if self.created.equal_terms and not self.is_end_checked:  # even if its lane has lost
             taken.append(self.snapshots.get(max(self.snapshots, default=0)))
         trees: set[str | None] = {each.tree for each in (*attempts, *taken) if each}
         # An advisor may have any lane of the last round go on from its best.
@@ -138,6 +139,13 @@ class RunState(ScoreState):
     def rules(self) -> list[str]:
         return [*self.task.rules, *self.pinned]
 
+    def lineage(self, number: int) -> list[int]:
+        """A lane, and then the lanes whose files it has come from."""
+        lanes = [number]
+        while branch := self.lanes[lanes[-1]].branch:
+            lanes.append(branch.parent)
+        return lanes
+
     def goal_at(self, seq: int) -> str:
         later = (x.changes["goal"] for x in self.changes if x.seq > seq and "goal" in x.changes)
         return next((before for before, _ in later), self.task.goal)
@@ -167,6 +175,7 @@ class RunState(ScoreState):
         elif event.thread is None:
             self._apply_to_run(event)
             self._apply_to_work(event, lane)
+            self._apply_to_checks(event)
             self._apply_from_people(event)
         self.latest = event
 
@@ -258,17 +267,7 @@ class RunState(ScoreState):
                 if event.number == 0 or event is self.starting_snapshot:
                     self.kept_trees.add(event.tree)
                     lane.streaks.tree = event.tree
-            case e.Scored():
-                self._apply_score(event)
-            case e.DoneChecked():
-                self.done_checks.append(event)
-                is_last_word = event.by == "reviewer" or not self.task.is_reviewed
-                if event.passed and is_last_word and event.occasion != "strategy":
-                    self.done = event
-            case e.CheckpointPassed():
-                self.checkpoint = event.share
             case e.InstanceStarted():
-                self.checkpoint = min(self.checkpoint, 0.99)  # a resumed run will end once more
                 self.resets += any(i.wiped and i.lane == lane.number for i in self.instances)
                 best = lane.best.value if lane.best else None
                 lane.instance = InstanceState(len(self.instances) + 1, lane.number, event, best)
@@ -285,12 +284,27 @@ class RunState(ScoreState):
             case e.Picked():
                 self._close_round(event.lane)
 
+    def _apply_to_checks(self, event: e.Event) -> None:
+        match event:
+            case e.Scored():
+                self._apply_score(event)
+            case e.Rescored():
+                self._finish_rescoring(event)
+            case e.DoneChecked():
+                self.done_checks.append(event)
+                is_last_word = event.by == "reviewer" or not self.task.is_reviewed
+                if event.passed and is_last_word and event.occasion != "strategy":
+                    self.done = event
+            case e.CheckpointPassed():
+                self.checkpoint = event.share
+                self.is_end_checked = event.share == 1
+            case e.InstanceStarted() | e.InstanceContinued():
+                self.is_end_checked = False
+
     def _apply_from_people(self, event: e.Event) -> None:
         match event:
             case e.TaskChanged():
                 self._apply_change(event)
-            case e.Rescored():
-                self._finish_rescoring(event)
             case e.Steered():
                 self.requests_seen.add(event.request)
                 self.pinned += [event.text] if event.pinned else []
