@@ -13,7 +13,7 @@ from orchestrator.errors import InputError
 from orchestrator.lessons.lesson import Lesson
 from orchestrator.task.load.problems import Problems, either, refusal
 from orchestrator.task.sections.types import ValueOrigin
-from orchestrator.task.yaml.encoding import read_text
+from orchestrator.task.text_file import read_text
 from orchestrator.task.yaml.read import read_value
 from orchestrator.task.yaml.write import yaml_lines
 

@@ -3,7 +3,7 @@
 from orchestrator.errors import InputError
 from orchestrator.support.text import size
 from orchestrator.task.schema import Task
-from orchestrator.task.yaml.encoding import read_text
+from orchestrator.task.text_file import read_text
 
 _LARGEST_FILE = 1 << 20
 _BYTES_PER_TOKEN = 4

@@ -13,7 +13,7 @@ from orchestrator.startup.workspace.files import is_private
 from orchestrator.task.load.problems import Problems, refusal
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.types import ValueOrigin
-from orchestrator.task.yaml.encoding import read_text
+from orchestrator.task.text_file import read_text
 from orchestrator.task.yaml.limits import MAX_FILE_BYTES
 from orchestrator.task.yaml.read import read_value
 

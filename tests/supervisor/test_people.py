@@ -69,6 +69,9 @@ def test_what_a_person_adds_to_a_note_survives_rewrites_until_they_remove_it(lab
     assert "The GPU is flaky." in lab.provider.requests[3].first
     assert status["instances"][2]["note"].endswith("## From the researcher\n- The GPU is flaky.")
 
+    monkeypatch.setenv("EDITOR", r"printf 'caf\351' >")  # saved as Windows-1252
+    assert "Save it as UTF-8" in lab.cli("note", "run", "--edit", code=2)
+
     monkeypatch.setenv("EDITOR", "sed -i /flaky/d")
     assert command("note", "run", "--edit") == 0
     assert "flaky" not in lab.resume("budget.steps=8")["instances"][3]["note"]

@@ -151,15 +151,17 @@ def note(
 
 def _edited(text: str, draft: Path) -> str:
     from orchestrator.journal.inbox import checked_text
+    from orchestrator.task.text_file import read_text
+    from orchestrator.task.yaml.limits import MAX_FILE_BYTES
 
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     draft.write_text(f"{text}\n", "utf-8")
     try:
         if subprocess.run(f"{editor} {shlex.quote(str(draft))}", shell=True).returncode:
             raise InputError(f"{editor} failed, so the note is unchanged. Check $EDITOR.")
-        return checked_text(draft.read_text("utf-8-sig", errors="replace"))
+        return checked_text(read_text(draft, MAX_FILE_BYTES))
     except InputError as error:
-        raise InputError(f"{error} What you saved is in {draft}.") from None
+        raise InputError(f"{error}\nWhat you saved is in {draft}.") from None
 
 
 def _deliver(folder: "RunFolder", request: "Instruction", success: str) -> None:

@@ -20,7 +20,7 @@ from orchestrator.task.load.problems import Problems, refusal
 from orchestrator.task.schema import Task
 from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE
 from orchestrator.task.sections.types import ValueOrigin
-from orchestrator.task.yaml.encoding import read_text
+from orchestrator.task.text_file import read_text
 from orchestrator.task.yaml.limits import MAX_GOAL_FILE_BYTES
 from orchestrator.task.yaml.read import Tree
 

@@ -13,7 +13,7 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from orchestrator.task.load.problems import KeyPath, Problems, refusal
 from orchestrator.task.sections.sandbox.network import AllowedHost
-from orchestrator.task.yaml.encoding import read_text
+from orchestrator.task.text_file import read_text
 from orchestrator.task.yaml.limits import MAX_GOAL_FILE_BYTES
 
 _Table = TypeVar("_Table", bound="HarborTable")

@@ -10,7 +10,7 @@ from typing import Any
 
 from orchestrator.errors import InputError
 from orchestrator.task.importers.python_setup import existing, pip_setup
-from orchestrator.task.yaml.encoding import read_text
+from orchestrator.task.text_file import read_text
 from orchestrator.task.yaml.limits import MAX_FILE_BYTES
 
 # It counts passes, since a module that fails to import hides all its tests behind one failure.

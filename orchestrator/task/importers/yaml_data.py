@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from orchestrator.task.load.problems import refusal
-from orchestrator.task.yaml.encoding import read_text
+from orchestrator.task.text_file import read_text
 from orchestrator.task.yaml.limits import MAX_GOAL_FILE_BYTES
 
 

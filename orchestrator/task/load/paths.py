@@ -10,7 +10,7 @@ from orchestrator.task.load.introspect import task_shape
 from orchestrator.task.load.problems import KeyPath, Problems
 from orchestrator.task.sections.sandbox.kinds import remote_engine
 from orchestrator.task.sections.types import Scalar, is_url, resolve_path, split_mount
-from orchestrator.task.yaml.encoding import read_text
+from orchestrator.task.text_file import read_text
 from orchestrator.task.yaml.limits import MAX_GOAL_FILE_BYTES
 from orchestrator.task.yaml.read import Tree
 

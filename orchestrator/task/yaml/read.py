@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.task.load.problems import HOW_TO_QUOTE, KeyPath, Problems, refusal
 from orchestrator.task.sections.types import NULLS, ODD_SPACES, Scalar, ValueOrigin, unwritable
-from orchestrator.task.yaml.encoding import read_text
+from orchestrator.task.text_file import read_text
 from orchestrator.task.yaml.limits import MAX_CHARACTERS, MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES
 
 if TYPE_CHECKING:
