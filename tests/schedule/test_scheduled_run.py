@@ -2,7 +2,9 @@
 
 import pytest
 
+from orchestrator.cli.ui.details import usage_rows
 from orchestrator.journal import events as e
+from orchestrator.journal.reader import JournalReader
 from orchestrator.schedule.edits import edits
 from orchestrator.task.load.loader import amend, load_task
 from tests.fakes import bash
@@ -33,6 +35,20 @@ async def test_resume_goes_on_from_the_last_note_under_both_budgets(lab, nights)
     assert "ended because the step budget" in run.instances[1].note
     assert len(nights.said("has already finished")) == 1
     assert nights.said("tonight: 2 steps, until 07:00")
+
+
+async def test_status_counts_a_night_s_budget_from_the_start_of_that_night(lab, nights):
+    lab.serve(working(lambda seen: bash("true")))
+    file = nights.task(schedule={"budget": {"steps": 2}}, budget={"steps": 5}, carry=[])
+    scheduler = nights.scheduler(file)
+    for day in (1, 2, 3):
+        await nights.at(day, "22:00", scheduler)
+    reader = JournalReader(lab.folder.journal)
+    steps = (x for x in reader.events() if isinstance(x, e.Replied))
+    shown = [dict(usage_rows(reader.state, is_running=True)) for _ in steps]
+    assert [rows["budget used"] for rows in shown] == [f"{n} of 5 steps" for n in range(1, 6)]
+    two = ["1 of 2 steps, until 07:00 UTC", "2 of 2 steps, until 07:00 UTC"]
+    assert [rows["used tonight"] for rows in shown] == [*two, *two, "until 07:00 UTC"]
 
 
 async def test_a_night_s_cost_is_capped_notes_included(lab, nights):

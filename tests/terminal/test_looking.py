@@ -39,8 +39,8 @@ def test_a_run_is_looked_at_while_it_works_and_once_it_is_paused(lab):
         wait_for(lambda: (lab.root / "held").exists() and live_output.read(lab.folder))
         status = printed("status", "run")
         assert re.search(r"now +(\(.*\) )?\$ echo epoch.*\n +\| epoch 7\n", status)
-        assert re.search(r"budget left +5 of 9 steps, 2 of 4 instances\n", status)
-        assert re.search(r"reset in +2 of 3 steps, .* tokens of context \(instance 2\)", status)
+        assert re.search(r"budget used +4 of 9 steps, 2 of 4 instances\n", status)
+        assert re.search(r"instance 2 used +1 of 3 steps, .* tokens of context", status)
         assert re.search(r"\n1 +steps +agent +3 .* 5 at attempt:1 +instance:1, attempt:1\n", status)
 
         assert lab.cli("shell", "run", "--", "cat", "value") == "3\n"

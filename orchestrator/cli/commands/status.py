@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def status(run: RunName, as_json: AsJson = False, runs_dir: RunsDir = None) -> None:
-    """Show what a run is doing, what it has spent and has left, and its instances."""
+    """Show what a run is doing, how much of its budget it has used, and its instances."""
     from orchestrator.journal.status import read_status
 
     folder = locate(run, runs_dir)
@@ -23,7 +23,7 @@ def status(run: RunName, as_json: AsJson = False, runs_dir: RunsDir = None) -> N
 
 
 def _show(folder: "RunFolder") -> None:
-    from orchestrator.cli.ui.details import instance_table, left_rows, now_rows
+    from orchestrator.cli.ui.details import instance_table, now_rows, usage_rows
     from orchestrator.cli.ui.summary import summary
     from orchestrator.journal.reader import JournalReader
     from orchestrator.journal.status import status_of
@@ -38,7 +38,7 @@ def _show(folder: "RunFolder") -> None:
     is_running = found.state == "running"
     rows = [
         *(now_rows(folder, activity) if is_running else ()),
-        *left_rows(reader.state, is_running),
+        *usage_rows(reader.state, is_running),
     ]
     say(summary(found, folder, rows))
     if found.message:

@@ -1,4 +1,4 @@
-"""What `status` shows beyond the summary: the present action, what is left, and the instances."""
+"""What `status` shows beyond the summary: the present action, the limits, and the instances."""
 
 from collections.abc import Iterator, Mapping
 
@@ -25,47 +25,52 @@ def now_rows(folder: RunFolder, activity: Activity) -> Iterator[tuple[str, str]]
             yield "", f"| {one_line(line)}"
 
 
-def left_rows(state: RunState, is_running: bool) -> Iterator[tuple[str, str]]:
+def usage_rows(state: RunState, is_running: bool) -> Iterator[tuple[str, str]]:
+    """How much of each limit is used. They count up, as the bars of `watch` and `serve` do."""
     unrecorded = unrecorded_seconds(state) if is_running else 0
     spent = state.spent
-    used = vars(spent) | {"time": spent.seconds + unrecorded, "instances": len(state.instances)}
-
-    def left_of(limits: Mapping[str, float | None]) -> dict[str, float]:
-        return {unit: limit - (used[unit] or 0) for unit, limit in limits.items() if limit}
-
-    budget = dict(state.task.budget)
-    yield (
-        "budget left",
-        ", ".join(_of(unit, x, budget[unit]) for unit, x in left_of(budget).items()),
-    )
-    if is_running and (window := state.window) and (window.budget or window.until):
-        left = left_of(dict(state.budget))
-        parts = [_of(unit, left[unit], limit) for unit, limit in window.budget.items()]
+    used = vars(spent) | {
+        "time": spent.seconds + unrecorded,
+        "cost": spent.cost or 0,
+        "instances": len(state.instances),
+    }
+    parts = [_of(unit, used[unit], limit) for unit, limit in state.task.budget if limit]
+    yield "budget used", ", ".join(parts)
+    if is_running and (window := state.window):
+        # `state.budget` is what earlier nights used plus tonight's limit, if that is the lower.
+        parts = [
+            _of(unit, used[unit] - (cap - window.budget[unit]), window.budget[unit])
+            for unit, cap in state.budget
+            if cap != getattr(state.task.budget, unit)
+        ]
         parts += [f"until {window.until:%H:%M %Z}"] if window.until else []
-        yield "left tonight", ", ".join(parts)
+        if parts:
+            yield "used tonight", ", ".join(parts)
     for lane in state.lanes.values():
         instance = lane.instance
         if not instance or instance.ended_by or lane.closed:
             continue
-        if resets := _reset_limits(state, lane, unrecorded):
-            yield "reset in", f"{', '.join(resets)} (instance {instance.number})"
+        if parts := _reset_limits(state, lane, unrecorded):
+            yield f"instance {instance.number} used", f"{', '.join(parts)} (then a reset)"
         if shares := lane_usage(state, lane.number, unrecorded):
-            parts = [_of(x.unit, x.limit - x.used, x.limit) for x in shares]
-            yield f"lane {lane.number} ends in", ", ".join(parts)
+            yield (
+                f"lane {lane.number} used",
+                ", ".join(_of(x.unit, x.used, x.limit) for x in shares),
+            )
 
 
 def _reset_limits(state: RunState, lane: LaneState, unrecorded: float) -> list[str]:
     usages = reset_usage(state, lane.instance, unrecorded)
-    parts = [_of(x.unit, x.limit - x.used, x.limit) for x in usages if x.unit != "context"]
+    parts = [_of(x.unit, x.used, x.limit) for x in usages if x.unit != "context"]
     if limits := [x.limit for x in usages if x.unit == "context"]:
         # A skimmed journal has no threads, but it has the length of the conversation.
         used = lane.length if lane.instance and lane.instance.spent.steps else 0
-        parts.append(_of("context", min(limits) - used, min(limits)))
+        parts.append(_of("context", used, min(limits)))
     return parts
 
 
-def _of(unit: str, left: float, limit: float) -> str:
-    amounts = f"{rough_amount(unit, max(left, 0))} of {rough_amount(unit, limit)}"
+def _of(unit: str, used: float, limit: float) -> str:
+    amounts = f"{rough_amount(unit, max(used, 0))} of {rough_amount(unit, limit)}"
     return amounts + _UNITS.get(unit, f" {unit}")
 
 
