@@ -53,10 +53,8 @@ def usage_rows(state: RunState, is_running: bool) -> Iterator[tuple[str, str]]:
         if parts := _reset_limits(state, lane, unrecorded):
             yield f"instance {instance.number} used", f"{', '.join(parts)} (then a reset)"
         if shares := lane_usage(state, lane.number, unrecorded):
-            yield (
-                f"lane {lane.number} used",
-                ", ".join(_of(x.unit, x.used, x.limit) for x in shares),
-            )
+            parts = [_of(x.unit, x.used, x.limit) for x in shares]
+            yield f"lane {lane.number} used", ", ".join(parts)
 
 
 def _reset_limits(state: RunState, lane: LaneState, unrecorded: float) -> list[str]:

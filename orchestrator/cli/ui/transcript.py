@@ -1,7 +1,5 @@
 """A run's transcript as plain text."""
 
-from textwrap import indent
-
 from orchestrator.journal import events as e
 from orchestrator.journal.describe import describe_state
 from orchestrator.journal.state.run import RunState
@@ -18,6 +16,8 @@ class TextTranscript:
         self._thread: int | None = None  # under whose heading the last lines stand
 
     def text_of(self, event: e.Event, state: RunState) -> str | None:
+        if isinstance(event, e.Requested | e.CallStarted):  # half of all events, and never shown
+            return None
         if isinstance(event, e.ThreadOpened):
             self._asides[event.thread] = whose_thread(event)
         if isinstance(event, e.RunEnded):
@@ -34,8 +34,9 @@ class TextTranscript:
         elif item.headline or event.thread != self._thread:
             lines.append(self._heading(event, state, item.headline or "a call ends"))
         for _, label, text in item.texts:
-            lines += [f"  {label}:", indent(printable(text).strip("\n"), "    ")]
-        return "\n".join(filter(None, lines))
+            body = printable(text).strip("\n").splitlines()
+            lines.append("\n    ".join([f"  {label}:", *body]))  # textwrap.indent is slow
+        return "\n".join(lines)
 
     def _heading(self, event: e.Event, state: RunState, text: str) -> str:
         self._thread = event.thread
