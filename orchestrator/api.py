@@ -35,6 +35,7 @@ def run(
     from orchestrator.startup.inherit import branch_from
     from orchestrator.task.load.loader import load_task
 
+    _check_lists(settings=settings)
     machine = load_settings(runs_dir)
     loaded = load_task(Path(task), settings, default_sandbox=machine.sandbox)
     origin = None if from_run is None else str(from_run)
@@ -49,6 +50,7 @@ def resume(
     from orchestrator.runner.launch import launch
     from orchestrator.support.aio import run_interruptibly
 
+    _check_lists(settings=settings)
     return run_interruptibly(launch(_find(run, runs_dir), settings)).to_dict()
 
 

@@ -42,7 +42,7 @@ class Settings(BaseSettings):
     @field_validator("runs_dir")
     @classmethod
     def _absolute(cls, path: Path) -> Path:
-        return path.expanduser().absolute()
+        return Path(os.path.expanduser(path)).absolute()
 
     @field_validator("webhook")
     @classmethod

@@ -68,6 +68,12 @@ def test_compare_raises_for_bad_input(lab, keywords, complaint):
     assert not lab.provider.requests
 
 
+@pytest.mark.parametrize("function", [orchestrator.run, orchestrator.resume])
+def test_one_setting_outside_a_list_is_explained(function):
+    with pytest.raises(orchestrator.InputError, match="takes a list"):
+        function("kernel", settings="budget.cost=5")
+
+
 @pytest.mark.slow
 def test_the_example_in_the_manual_runs(lab, monkeypatch):
     monkeypatch.setenv("ORCHESTRATE_SANDBOX", "host")

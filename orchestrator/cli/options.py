@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,7 +30,10 @@ NoCache = Annotated[
 ]
 Detach = Annotated[
     bool,
-    typer.Option("--detach", help="Move to the background once the work has started well."),
+    typer.Option(
+        "--detach",
+        help="Go on in the background once the work has started, so that you can log out.",
+    ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
@@ -46,7 +50,7 @@ def locate_comparison(name: str, runs_dir: Path | None) -> "RunFolder | None":
     from orchestrator.journal.folder import COMPARISON, RunFolder
     from orchestrator.settings import load_settings
 
-    for path in (Path(name).expanduser(), load_settings(runs_dir).runs_dir / name):
+    for path in (Path(os.path.expanduser(name)), load_settings(runs_dir).runs_dir / name):
         if (path / COMPARISON).is_file():
             return RunFolder(path.resolve())
     return None

@@ -179,7 +179,9 @@ class Scheduler:
             assert entry.task
             window = entry.timetable.window(window.due)  # `until` may have been edited meanwhile
             if window.has_closed(self._now()):
-                self._skip(window, ledger, "its window closed while other runs used up --jobs")
+                self._skip(
+                    window, ledger, "its `until` passed while it waited for other runs (--jobs)"
+                )
             if entry.load_error:
                 raise InputError(entry.load_error)
             if entry.name != name:  # the claim is on the old name; the next poll takes the new
@@ -187,7 +189,7 @@ class Scheduler:
             try:
                 await self._run(entry, entry.task, window, ledger)
             except Occupied:
-                self._skip(window, ledger, "someone else is supervising the run")
+                self._skip(window, ledger, "another process is already running it")
 
     async def _run(self, entry: ScheduledTask, task: Task, window: Window, ledger: Ledger) -> None:
         scheduled = await in_thread(scheduled_run.prepare, task, window, self._settings.runs_dir)
@@ -216,7 +218,7 @@ class Scheduler:
         )
         # A run that a person has paused is left alone until the next start.
         if status.state == "interrupted" and entry.turn and entry.turn.cancelling():
-            self._tell(run, "paused; a scheduler that starts inside the window carries it on")
+            self._tell(run, "paused; start the scheduler again before the night ends to go on")
             return
         # A machine that slept through the end of this window may have woken inside the next.
         now = self._now()

@@ -136,7 +136,7 @@ class Task(Section):
                 "Add one, or choose another strategy"
             )
         if "memory" in self.carry and "memory" not in self.tools:
-            raise ValueError("carry names memory, which the agent lacks. Add tools: [memory]")
+            raise ValueError("carry: memory needs the memory tool. Add tools: [memory]")
         fork = self.fork
         if fork and not self.visible_score and (fork.advisor or fork.at != (0,)):
             raise ValueError(
@@ -144,7 +144,9 @@ class Task(Section):
                 "Add one, or use best-of-n"
             )
         if fork and not (fork.share or self.reset.enabled):
-            raise ValueError("fork.instances cannot end a lane with resets off. Give fork.share")
+            raise ValueError(
+                "with resets off, a lane never reaches fork.instances. Give fork.share"
+            )
         if fork and not fork.flush and self.reset.enabled:
             raise ValueError(
                 "fork.flush: false keeps the conversation, which a reset would wipe. Use strategy: "
@@ -176,9 +178,14 @@ class Task(Section):
                 "claude-code or codex"
             )
         if agent.login and not self.sandbox.network:
-            raise ValueError("with agent.login there is no gateway, so set sandbox.network: true")
+            raise ValueError(
+                "with agent.login the agent calls its provider itself, so set sandbox.network: true"
+            )
         if agent.login and any(watch.name == "no_alternative" for watch in self.reset.signals):
-            raise ValueError("with agent.login nothing can be asked aside. Drop no_alternative")
+            raise ValueError(
+                "the no_alternative signal puts a question to the agent's conversation, which "
+                "agent.login does not allow. Remove that signal"
+            )
         return self
 
     @model_validator(mode="after")
@@ -190,7 +197,7 @@ class Task(Section):
         apart = differs or (self.score and self.score.where == "separate")
         if (apart or self.workspace.from_image) and not self.sandbox.capabilities.images:
             key = "a scorer's own sandbox" if apart else "workspace.from_image"
-            raise ValueError(f"{key} needs sandbox.kind: docker")
+            raise ValueError(f"{key} needs sandbox.kind: docker or kubernetes")
         if own and self.sandbox.capabilities.in_cluster:
             refuse_what_needs_this_machine(dict(own), "score.sandbox.")
         return self
@@ -246,7 +253,7 @@ class Task(Section):
 
     @property
     def thresholds(self) -> dict[SignalName, float]:
-        """Of the signals that the task acts on."""
+        """The threshold of each signal that the task acts on."""
         return {watch.name: watch.level for watch in (*self.compact.signals, *self.reset.signals)}
 
     @property

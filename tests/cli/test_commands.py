@@ -12,7 +12,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 from ruamel.yaml import YAML
+from typer.testing import CliRunner
 
+from orchestrator.cli import app
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.startup.preflight import check_task, warnings
@@ -56,6 +58,11 @@ def test_bad_input_is_exit_2_with_a_remedy_and_leaves_nothing(lab):
     (lab.root / "p.j2").write_text("{{ gaol }}")
     assert "'gaol' is undefined" in lab.cli("check", ".", "--set", "prompts.instance=p.j2", code=2)
     assert list(lab.runs.glob("*/")) == []
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_path(lab):
+    assert CliRunner().invoke(app, ["init", "~no-such-user"]).exit_code == 0
+    assert (lab.root / "~no-such-user" / "task.yaml").exists()
 
 
 def test_prompts_that_would_drop_the_goal_or_the_note_are_warned_of(lab):

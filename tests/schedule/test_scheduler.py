@@ -160,7 +160,7 @@ async def test_a_run_that_a_person_is_supervising_is_left_to_them_for_the_night(
     with open(lab.folder.lock()):
         await nights.at(2, "22:00", scheduler)
     await nights.at(2, "23:00", scheduler)
-    assert nights.said("someone else is supervising")
+    assert nights.said("another process is already running it")
     assert nights.runs["run"].spent.steps == 1
 
 

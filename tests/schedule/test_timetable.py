@@ -132,8 +132,8 @@ def test_at_refuses_nonsense_and_the_past(text):
     [
         ({"cron": "0 22 * *"}, "is not a cron line"),
         ({"cron": "@reboot"}, "is not a cron line"),
-        ({"cron": "0 24 * * *"}, "'24' is no hour"),
-        ({"cron": "*/0 * * * *"}, "is no minute"),
+        ({"cron": "0 24 * * *"}, "'24' is not a valid hour"),
+        ({"cron": "*/0 * * * *"}, "is not a valid minute"),
         ({"cron": "0 22-2 * * *"}, "write 22-23,0-2"),
         ({"cron": "0 0 30 2 *"}, "has no day 30"),
         ({"cron": None, "until": "07:00"}, "cron: this is required"),

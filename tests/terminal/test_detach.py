@@ -76,7 +76,7 @@ def test_one_run_of_a_detached_comparison_is_paused_and_then_all_of_it(lab, deta
     assert "trial is paused" in lab.cli("pause", "trial")
     detached.wait()
     assert len(re.findall(r"(?m)^runs/\S+ +paused", watch.communicate(timeout=60)[0])) == 2
-    assert "goes on from here" in RunFolder(lab.runs / "trial").output.read_text()
+    assert "To resume the comparison" in RunFolder(lab.runs / "trial").output.read_text()
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.options import RunsDir, locate
-from orchestrator.cli.ui.console import complain, say, warn
+from orchestrator.cli.ui.console import say, warn
 from orchestrator.errors import InputError
 from orchestrator.support.text import one_line
 
@@ -89,7 +89,7 @@ def _clean_snapshots(run: str | None, everywhere: bool, runs_dir: Path | None) -
         except (InputError, OSError) as error:
             if run:
                 raise
-            complain(f"warning: {error}")
+            warn(str(error))
         else:
             say(f"{name}: freed {rough_size(freed)}." if freed else f"{name}: nothing to free.")
     if not folders:

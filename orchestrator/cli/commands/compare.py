@@ -8,7 +8,7 @@ import typer
 
 from orchestrator.cli.detach import Background, fork_to_background
 from orchestrator.cli.options import AsJson, Detach, NoCache, RunsDir, Sets
-from orchestrator.cli.ui.console import complain, say, say_json, table
+from orchestrator.cli.ui.console import complain, say, say_json, table, warn
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
@@ -157,7 +157,7 @@ def detach_if_asked(detach: bool, dry_run: bool, as_json: bool) -> Background | 
     if detach and (dry_run or as_json):
         other = "--dry-run" if dry_run else "--json"
         raise InputError(
-            f"{other} prints here, which --detach does not wait for. Keep one of them."
+            f"{other} prints to this terminal, which --detach leaves. Keep one of the two."
         )
     return fork_to_background() if detach else None
 
@@ -207,7 +207,7 @@ def _announce(
         tell(_laid_out(preview.how_arms_differ(plan, planned_task)))
     tell(table(outlook(plan, outcomes, max_cost, at_once)) + "\n")
     for warning in preview.warnings(plan, at_once):
-        complain(f"warning: {warning}")
+        warn(warning)
 
 
 def _show(conclusion: "Conclusion") -> None:
@@ -233,7 +233,7 @@ def _show(conclusion: "Conclusion") -> None:
         say(f"\nAll runs together, counted or not, have cost {rough_money(spent)}.")
     say(f"\nThe report is {short(folder / REPORT)}, beside results.csv and results.json.")
     if not (results.is_complete or results.plan.rehearsal):
-        say("The same command again goes on from here.")
+        say("To resume the comparison, give the same command again.")
 
 
 def _laid_out(shown: "ResultTable") -> str:

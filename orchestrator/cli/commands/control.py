@@ -81,16 +81,17 @@ def reset(run: RunName, runs_dir: RunsDir = None) -> None:
         raise InputError(f"{folder.name} has resets off. To tell its agent something, use `steer`.")
     working = [i.number for i in state.instances if i.ended_by is None]
     for number in working:
-        _deliver(folder, ResetNow(number), f"Instance {number} will hand off {when}.")
+        _deliver(folder, ResetNow(number), f"Instance {number} will be reset {when}.")
     if not working:
-        say("No instance is at work just now; the next one will be fresh.")
+        say("No instance is working, so there is nothing to reset. The next one starts afresh.")
 
 
 def steer(
     run: RunName,
     text: Annotated[str, typer.Argument(metavar="TEXT", help="What to tell the agent.")] = "",
     pin: Annotated[
-        bool, typer.Option("--pin", help="Make it a rule for every later instance too.")
+        bool,
+        typer.Option("--pin", help="Also give the message to every later instance, as a rule."),
     ] = False,
     unpin: Annotated[
         bool,
@@ -124,10 +125,14 @@ def note(
         typer.Option(metavar="N", help="Use the note of instance N. Default: the latest."),
     ] = None,
     edit: Annotated[
-        bool, typer.Option("--edit", help="Open it in $EDITOR. Later notes keep what you add.")
+        bool,
+        typer.Option("--edit", help="Open the note in $EDITOR. Later notes keep what you add."),
     ] = False,
     approve: Annotated[
-        bool, typer.Option("--approve", help="Accept the note as it is, if note.review is waiting.")
+        bool,
+        typer.Option(
+            "--approve", help="Accept the note as it is, in a run that is waiting for your review."
+        ),
     ] = False,
     runs_dir: RunsDir = None,
 ) -> None:
@@ -139,7 +144,11 @@ def note(
     notes = {i.number: i.note for i in replay(folder.journal).instances if i.note}
     chosen = notes.get(max(notes, default=0) if number is None else number)
     if chosen is None:
-        has = f"It has notes {', '.join(map(str, notes))}." if notes else "A note comes at a reset."
+        has = (
+            f"It has notes {', '.join(map(str, notes))}."
+            if notes
+            else "The first is due at a reset."
+        )
         raise InputError(f"{folder.name} has no such note yet. {has}")
     if edit or approve:
         text = _edited(chosen.text, folder.inner / "note-draft.md") if edit else chosen.text

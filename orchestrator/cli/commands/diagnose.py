@@ -1,12 +1,13 @@
 """`diagnose`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from orchestrator.cli.options import AsJson, RunsDir, locate
-from orchestrator.cli.ui.console import complain, say, say_json
+from orchestrator.cli.ui.console import say, say_json, warn
 from orchestrator.errors import InputError
 
 Source = Annotated[
@@ -24,7 +25,7 @@ def diagnose(source: Source, as_json: AsJson = False, runs_dir: RunsDir = None) 
     from orchestrator.diagnose.run import diagnose_run
     from orchestrator.diagnose.text import in_words
 
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))
     if path.is_dir() and (path / "trajectory.json").is_file():  # as `export` and Harbor write it
         path /= "trajectory.json"
     if path.is_file():
@@ -36,7 +37,7 @@ def diagnose(source: Source, as_json: AsJson = False, runs_dir: RunsDir = None) 
             raise InputError(f"{source} is not a file. {error}") from None
         diagnosis = diagnose_run(folder)
     for warning in diagnosis.warnings:
-        complain(f"warning: {warning}")
+        warn(warning)
     if as_json:
         say_json(diagnosis.to_dict())
     else:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.options import RunsDir
-from orchestrator.cli.ui.console import complain, say
+from orchestrator.cli.ui.console import say, warn
 
 
 def export(
@@ -14,7 +14,8 @@ def export(
         str,
         typer.Argument(
             metavar="RUN[@POINT]",
-            help="A run's folder or name. A point is best, latest, instance:2 or attempt:6.",
+            help="A run's folder or name. POINT says which of its files: best (the default), "
+            "latest, instance:2 or attempt:6.",
         ),
     ],
     folder: Annotated[
@@ -43,7 +44,11 @@ def export(
         typer.Option(metavar="DIR", help="Write attempts.csv and steps.csv into a new folder."),
     ] = None,
     atif: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write ATIF trajectories into a new folder.")
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            help="Write the conversations into a new folder, in Harbor's ATIF format.",
+        ),
     ] = None,
     runs_dir: RunsDir = None,
 ) -> None:
@@ -59,4 +64,4 @@ def export(
     done = export_run(source, ExportRequest(latest, folder, patch, branch, repo, csv, atif, point))
     say("\n".join(done.lines))
     for warning in done.warnings:
-        complain(f"warning: {warning}")
+        warn(warning)

@@ -1,5 +1,6 @@
 """`lessons`, and the commands under it."""
 
+import os
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +10,7 @@ import typer
 
 from orchestrator.cli.commands import compare
 from orchestrator.cli.options import AsJson, Detach, RunsDir, Sets, TaskFile
-from orchestrator.cli.ui.console import complain, say, say_json, table
+from orchestrator.cli.ui.console import complain, say, say_json, table, warn
 from orchestrator.errors import InputError
 from orchestrator.support.text import one_line
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from orchestrator.lessons.lesson import Lesson
     from orchestrator.lessons.store import LessonStore, StoreContents
 
-SUMMARY = "Review the lessons that runs propose, and put them on trial."
+SUMMARY = "Review the lessons that runs propose, and test whether they help."
 _USUAL_STORE = Path("lessons")
 
 StoreDir = Annotated[
@@ -173,7 +174,7 @@ def trial(
     ] = None,
     runs_dir: RunsDir = None,
 ) -> None:
-    """Compare runs with and without a lesson, and record the verdict on it."""
+    """Compare runs with and without a lesson, and record whether it helped."""
     background = compare.detach_if_asked(detach, dry_run, as_json)
 
     from orchestrator.comparison.lesson_trial import plan_trial, record_verdicts
@@ -212,16 +213,16 @@ COMMANDS: dict[str, Callable[..., None]] = {
 def _store(path: Path) -> "LessonStore":
     from orchestrator.lessons.store import LessonStore
 
-    return LessonStore(path.expanduser())
+    return LessonStore(Path(os.path.expanduser(path)))
 
 
 def _read(path: Path) -> "StoreContents":
     store = _store(path)
     contents = store.read()
     if not store.path.exists():
-        complain(f"warning: There is no folder {path}. Is --store right?")
+        warn(f"There is no folder {path}. Is --store right?")
     for why in contents.skipped:
-        complain(f"warning: A lesson was skipped: {why}")
+        warn(f"A lesson was skipped: {why}")
     return contents
 
 

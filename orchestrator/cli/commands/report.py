@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.options import RunsDir, locate, locate_comparison
-from orchestrator.cli.ui.console import complain, end_with_reader, say
+from orchestrator.cli.ui.console import end_with_reader, say, warn
 from orchestrator.errors import InputError
 
 AnyRun = Annotated[
@@ -31,7 +31,7 @@ def report(run: AnyRun = None, runs_dir: RunsDir = None) -> None:
     try:
         write_index(folder.runs_dir)
     except (InputError, OSError) as error:
-        complain(f"warning: {error}")
+        warn(str(error))
 
 
 def _report_on_all(root: Path) -> Path:
@@ -44,7 +44,7 @@ def _report_on_all(root: Path) -> Path:
         try:
             write_report(folder)
         except (InputError, OSError) as error:
-            complain(f"warning: {error}")
+            warn(str(error))
     return write_index(root)
 
 

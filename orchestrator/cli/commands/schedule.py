@@ -14,7 +14,7 @@ import typer
 
 from orchestrator.cli.detach import fork_to_background
 from orchestrator.cli.options import Detach, RunsDir, Sets
-from orchestrator.cli.ui.console import complain, say
+from orchestrator.cli.ui.console import say, warn
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def schedule(
 
     settings = load_settings(runs_dir)
     sets = sets or []
-    files = list(dict.fromkeys(Path(os.path.abspath(task.expanduser())) for task in tasks))
+    files = list(dict.fromkeys(Path(os.path.abspath(os.path.expanduser(task))) for task in tasks))
     loaded, problems = _load(files, sets, settings)
     if problems and (coming or service):
         raise InputError("\n".join(problems))
@@ -84,7 +84,7 @@ def schedule(
         if len(problems) == len(files):
             raise InputError("\n".join(problems))
         for problem in problems:
-            complain(f"warning: {problem}")
+            warn(problem)
         if background:
             first = next(iter(loaded.values()))
             background.leave_terminal("The scheduler", output_log(settings.runs_dir, first.name))
@@ -149,9 +149,9 @@ def _warn_of_service(tasks: Mapping[Path, "Task"]) -> None:
     from orchestrator.schedule.service import unseen_variables
 
     for problem in _readiness_problems(tasks):
-        complain(f"warning: {problem}")
+        warn(problem)
     if unseen := sorted({name for task in tasks.values() for name in unseen_variables(task)}):
-        complain(f"warning: The service will not see {', '.join(unseen)}. Put each in .env.")
+        warn(f"The service will not see {', '.join(unseen)}. Put each in .env.")
 
 
 def _tell(name: str, line: str) -> None:

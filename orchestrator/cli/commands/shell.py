@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli.options import RunName, RunsDir
-from orchestrator.cli.ui.console import complain
+from orchestrator.cli.ui.console import complain, warn
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,7 +22,8 @@ def shell(
     at: Annotated[
         str | None,
         typer.Option(
-            metavar="POINT", help="Use a copy of best, latest, instance:2 or attempt:6 instead."
+            metavar="POINT",
+            help="Enter a copy of the files at this point: best, latest, instance:2 or attempt:6.",
         ),
     ] = None,
     lane: Annotated[
@@ -62,7 +63,7 @@ async def _enter(folder: "RunFolder", command: str, point: str | None, lane: int
     is_supervised = folder.is_locked()
     state = JournalReader(folder.journal, skim=True).read()
     lane = choose_lane(state, lane)
-    sandboxes = RunSandboxes(folder, state, lambda text: complain(f"warning: {text}"))
+    sandboxes = RunSandboxes(folder, state, warn)
     if point is not None or state.ended or not is_supervised:
         copy = sandboxes.copy_of_lane(lane) if point is None else sandboxes.copy_at(point)
         async with copy as sandbox:

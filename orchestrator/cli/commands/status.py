@@ -4,7 +4,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from orchestrator.cli.options import AsJson, RunName, RunsDir, locate
-from orchestrator.cli.ui.console import complain, say, say_json, table, warn
+from orchestrator.cli.ui.console import say, say_json, table, warn
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def list_runs(as_json: AsJson = False, runs_dir: RunsDir = None) -> None:
         try:
             statuses[folder.path] = read_status(folder)
         except InputError as error:
-            complain(f"warning: {error}")
+            warn(str(error))
     if as_json:
         say_json([found.to_dict() for found in statuses.values()])
         return

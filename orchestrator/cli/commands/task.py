@@ -1,5 +1,6 @@
 """`init`, `check` and `doctor`: getting a task ready."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import Annotated
@@ -7,11 +8,13 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli.options import AsJson, RunsDir, Sets, TaskFile
-from orchestrator.cli.ui.console import complain, say, say_json, table
+from orchestrator.cli.ui.console import say, say_json, table, warn
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Default: this folder.")] = Path(),
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="The project's folder. Default: the current one.")
+    ] = Path(),
     example: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Copy this example task into DIR, such as circles."),
@@ -28,16 +31,17 @@ def init(
     from orchestrator.task.examples import examples, find_example
     from orchestrator.task.init import recognised_project, write_starter
 
+    folder = Path(os.path.expanduser(folder))
     if list_examples:
         say(table([(name, each.summary) for name, each in examples().items()]))
         say("\nTo copy one into a new folder:\n  orchestrate init DIR --example NAME")
         return
     if example is not None:
-        file = shlex.quote(str(find_example(example).copy_to(folder.expanduser())))
+        file = shlex.quote(str(find_example(example).copy_to(folder)))
         say(f"Wrote {file}, with its workspace and grader. Try it for free:")
         say(f"  orchestrate run {file} --rehearse")
         return
-    written = write_starter(folder.expanduser())
+    written = write_starter(folder)
     file = shlex.quote(str(written))
     if project := recognised_project(written):
         say(f"Wrote {file} for {project}. Check that its goal and score are what you want.")
@@ -59,7 +63,7 @@ def check(task: TaskFile, as_json: AsJson = False, sets: Sets = None) -> None:
     else:
         say(to_yaml(loaded).rstrip())
     for warning in preflight.warnings(loaded):
-        complain(f"warning: {warning}")
+        warn(warning)
 
 
 def doctor(

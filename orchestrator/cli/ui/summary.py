@@ -35,7 +35,9 @@ def limits(task: Task) -> str:
     """The limits in effect, so that a mistaken one is seen at the start."""
     reset = task.reset
     resets = limits_in_words(**reset.limits)
-    resets = " or ".join(filter(None, [resets, "a full window"])) if reset.enabled else "never"
+    resets = (
+        " or ".join(filter(None, [resets, "a full context window"])) if reset.enabled else "never"
+    )
     return table([("budget", limits_in_words(**dict(task.budget))), ("reset at", resets)])
 
 

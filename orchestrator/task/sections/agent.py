@@ -24,7 +24,7 @@ class AgentSpec(Section):
     """The command that continues that agent's session after an interruption."""
     login: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
     """The name of a variable that holds the agent's subscription login. The agent then talks to its
-    provider directly, so it can read the login and can pass the budget."""
+    provider directly, so it can read the login and can exceed the budget."""
 
     @model_validator(mode="after")
     def _names_one_agent(self) -> Self:

@@ -122,7 +122,9 @@ class Score(Check):
         if self.pattern and self.file:
             raise ValueError("pattern reads the output, while file reads JSON files; keep one way")
         if self.confirm and self.where != "clean":
-            raise ValueError("confirm needs in: clean, since a past sandbox cannot be had again")
+            raise ValueError(
+                "confirm needs in: clean, since it scores earlier files in a new sandbox"
+            )
         return self
 
     @model_validator(mode="after")

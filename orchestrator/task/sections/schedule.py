@@ -54,7 +54,7 @@ class _Column:
             return int(word)
         names = f" or {self.words[0]} to {self.words[-1]}" if self.words else ""
         raise ValueError(
-            f"{word!r} is no {self.name}; write {self.low} to {self.high}{names}, "
+            f"{word!r} is not a valid {self.name}; write {self.low} to {self.high}{names}, "
             "or a form like *, */2, 1-5, 1-5/2 or 1,3"
         )
 
@@ -154,5 +154,5 @@ class Schedule(Section):
         if self.origin == "best" and self.mode != "fresh":
             raise ValueError("from: best needs mode: fresh, since a resumed run keeps its files")
         if self.with_note and self.origin != "best":
-            raise ValueError("with_note needs from: best, which says whose note it is")
+            raise ValueError("with_note needs from: best, since the note is that of the best night")
         return self

@@ -1,4 +1,4 @@
-"""The signals of inertia that a task can act on, and their thresholds."""
+"""The signs of being stuck that a task can act on, and their thresholds."""
 
 import math
 from collections.abc import Mapping

@@ -29,8 +29,10 @@ def _share(value: object) -> object:
 
 
 def _heading(text: str) -> str:
-    if not re.fullmatch(r"\w[\w ,'-]{0,39}", text) or text.lower() == "measured":
-        raise ValueError(f"{text!r} cannot head a section; write a few plain words")
+    if not re.fullmatch(r"\w[\w ,'-]{0,39}", text):
+        raise ValueError(f"{text!r} cannot be a heading; write a few plain words")
+    if text.lower() == "measured":
+        raise ValueError("orchestrate adds a Measured section itself; choose another heading")
     return text
 
 
@@ -119,7 +121,10 @@ class Compact(Section):
         if self.background and not self.summary:
             raise ValueError("background writes a summary, so it needs summary: true")
         if self.server and (self.summary or self.drop != "results" or not self.context):
-            raise ValueError("server clears results: it needs context, drop: results, summary: no")
+            raise ValueError(
+                "server: true only removes tool results, so it needs a context limit, "
+                "drop: results and summary: false"
+            )
         return self
 
 

@@ -31,7 +31,9 @@ def refuse_what_needs_this_machine(keys: Mapping[str, Any], section: str = "") -
     if not isinstance(keys.get("gpus") or 1, int):
         problems["gpus"] = "the cluster chooses the GPUs; write how many, such as 1"
     if (keys.get("entrypoint") or ())[:1] == ("image",):
-        problems["entrypoint"] = "a cluster does not tell an image's own; write the command"
+        problems["entrypoint"] = (
+            "a cluster cannot look up an image's entrypoint; write the command out"
+        )
     if keys.get("transport") == "mount":
         problems["transport"] = "a pod shares no folder with this machine; remove it"
     for key, remedy in problems.items():

@@ -149,7 +149,7 @@ class Machine(Section):
     image: Words | None = None
     """A Docker image, pulled if it is missing."""
     build: HostPath | None = None
-    """A Dockerfile, in place of image."""
+    """A Dockerfile to build, in place of `image`."""
     workdir: Annotated[Words, AfterValidator(_workdir)] | None = None
     """Where the workspace is mounted. Default: /workspace. `image` takes the image's own."""
     user: Annotated[Words, AfterValidator(_user)] | None = None
@@ -163,7 +163,7 @@ class Machine(Section):
     gpus: Gpus | None = None
     """The GPUs that the sandbox gets: `all`, a count, or a list of ids such as `[0]`."""
     network: Network | None = None
-    """true, false, or the hosts that it may reach, such as [pypi, example.org]."""
+    """The network: `true`, `false`, or a list of hosts such as `[pypi, example.org]`."""
     env: Variables = {}
     """Variables for every command. Nothing else of your environment gets in."""
     secrets: SecretNames = ()
@@ -183,9 +183,11 @@ class SandboxSpec(Machine):
     kind: Annotated[SandboxKind, choice()] = "docker"
     """What runs the agent's commands. A `host` sandbox isolates nothing."""
     transport: Annotated[Literal["auto", "mount", "stream"], choice()] = "auto"
-    """How files reach the sandbox: in a shared folder, or over a stream. auto tries the folder."""
+    """How files reach the sandbox: in a shared folder, or over a stream. `auto` tries the
+    folder first."""
     network: Network = False
-    """For the agent and the scorer: true, false, or the hosts that they may reach."""
+    """The network for the agent and the scorer: `true`, `false`, or a list of hosts such as
+    `[pypi, example.org]`."""
     pids: Count | None = None
     """The most processes and threads. Default: 8192."""
     mounts: Mounts = ()
@@ -201,9 +203,9 @@ class SandboxSpec(Machine):
     context: Words | None = None
     """For Kubernetes: a context of your kubeconfig. Default: the current one."""
     namespace: Namespace | None = None
-    """For Kubernetes. Default: that of the context."""
+    """For Kubernetes: the namespace of the pods. Default: that of the context."""
     pod: PodPatch | None = None
-    """For Kubernetes: a patch for each pod, such as {spec: {nodeSelector: {pool: gpu}}}."""
+    """For Kubernetes: a patch for each pod, such as `{spec: {nodeSelector: {pool: gpu}}}`."""
     storage: Size | None = None
     """For Kubernetes: the size of the workspace's volume. Default: 10g."""
     storage_class: Words | None = None
