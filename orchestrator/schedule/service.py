@@ -1,5 +1,6 @@
 """Definitions that have the system keep a scheduler running. They hold no keys."""
 
+import os
 import plistlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from orchestrator.task.schema import Task
 
 _STOPPING = 60  # seconds for the runs to pause
 _RESTARTING = 60
+_DOCKER_VARIABLES = ("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_TLS_VERIFY", "DOCKER_CERT_PATH")
 
 
 def systemd_unit(command: Sequence[str], folder: Path, search_path: str) -> str:
@@ -60,6 +62,14 @@ def unseen_variables(task: Task) -> list[str]:
     used |= {"ORCHESTRATE_WEBHOOK", "ORCHESTRATE_WEBHOOK_FORMAT"}
     used.update(*task.secret_names.values())
     return sorted(used & environment().keys() - dotenv().keys())
+
+
+def unseen_engine_variables(task: Task) -> list[str]:
+    """Those of this shell that say where the task's sandboxes run. They are not read from .env."""
+    capabilities = task.sandbox.capabilities
+    docker = _DOCKER_VARIABLES if capabilities.images else ()
+    used = ("KUBECONFIG",) if capabilities.in_cluster else docker
+    return [name for name in used if os.environ.get(name)]
 
 
 def _check(*texts: str) -> None:

@@ -181,7 +181,7 @@ def test_the_schema_describes_every_key_and_gives_its_default_as_written():
     found = dict(keys(json_schema(), ""))
     assert [key for key, schema in found.items() if not schema["description"]] == []
     assert (found["reset.grace"]["default"], found["score.in"]["default"]) == ("5m", "clean")
-    assert found["sandbox.network"]["description"].startswith("For the agent and the scorer")
+    assert found["sandbox.network"]["description"].startswith("The network for the agent")
 
 
 def test_a_scorer_that_exits_with_an_error_is_quoted_without_its_rules_and_gets_its_own_remedy(lab):

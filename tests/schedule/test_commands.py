@@ -75,6 +75,12 @@ def test_a_service_that_would_lack_its_key_is_warned_of(lab, nights):
     assert "warning" not in lab.cli(*command, "systemd", env={"MINE": KEY})
 
 
+def test_a_service_that_would_use_another_engine_is_warned_of(lab, nights):
+    command = ("schedule", nights.task(), "--service", "systemd", "--set", "sandbox=docker")
+    env = {"DOCKER_HOST": f"unix://{lab.root}/engine.sock"}
+    assert "will not see DOCKER_HOST" in lab.cli(*command, env=env)
+
+
 def test_text_stays_text_in_a_systemd_unit():
     unit = systemd_unit(["/bin/a b", '50% "$HOME" \\'], Path("/100%"), "/bin").splitlines()
     assert r'ExecStart="/bin/a b" "50%% \"$$HOME\" \\"' in unit

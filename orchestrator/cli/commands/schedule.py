@@ -146,12 +146,19 @@ def _print_service(service: Service, arguments: Sequence[str]) -> None:
 
 def _warn_of_service(tasks: Mapping[Path, "Task"]) -> None:
     """Now, since a service that cannot start tells nobody."""
-    from orchestrator.schedule.service import unseen_variables
+    from orchestrator.schedule.service import unseen_engine_variables, unseen_variables
 
     for problem in _readiness_problems(tasks):
         warn(problem)
     if unseen := sorted({name for task in tasks.values() for name in unseen_variables(task)}):
         warn(f"The service will not see {', '.join(unseen)}. Put each in .env.")
+    if unseen := sorted(
+        {name for task in tasks.values() for name in unseen_engine_variables(task)}
+    ):
+        warn(
+            f"The service will not see {', '.join(unseen)}, so its sandboxes may start on another "
+            "machine than yours do. Set each in the service's definition, beside PATH."
+        )
 
 
 def _tell(name: str, line: str) -> None:
