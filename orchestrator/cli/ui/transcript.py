@@ -4,7 +4,7 @@ from orchestrator.journal import events as e
 from orchestrator.journal.describe import describe_state
 from orchestrator.journal.state.run import RunState
 from orchestrator.report.data.transcript_items import transcript_item, whose_thread
-from orchestrator.support.text import one_line, printable
+from orchestrator.support.text import one_line
 from orchestrator.support.units import rough_count
 
 
@@ -34,8 +34,8 @@ class TextTranscript:
         elif item.headline or event.thread != self._thread:
             lines.append(self._heading(event, state, item.headline or "a call ends"))
         for _, label, text in item.texts:
-            body = printable(text).strip("\n").splitlines()
-            lines.append("\n    ".join([f"  {label}:", *body]))  # textwrap.indent is slow
+            # Every kind of line break is indented here, and `say` removes the escapes.
+            lines.append("\n    ".join([f"  {label}:", *text.strip("\r\n").splitlines()]))
         return "\n".join(lines)
 
     def _heading(self, event: e.Event, state: RunState, text: str) -> str:
