@@ -196,3 +196,8 @@ def test_a_scorer_that_exits_with_an_error_is_quoted_without_its_rules_and_gets_
 def test_one_step_is_not_called_steps(lab):
     write_journal(lab.folder.path, steps=1, each=1)
     assert "of work, 1 step, " in lab.cli("status", "run")
+
+
+def test_an_env_file_that_is_not_utf_8_is_named(lab):
+    (lab.root / ".env").write_text("ORCHESTRATE_SANDBOX=host\n", "utf-16")
+    assert ".env is not UTF-8 text" in str(CliRunner().invoke(app, ["status", "run"]).exception)

@@ -176,3 +176,16 @@ async def test_a_night_from_the_best_has_its_note_only_if_asked(lab, nights, wit
     assert "another run" not in first
     assert ("Tried things." in second, "written in that run" in second) == (with_note, with_note)
     assert lab.status("run-20910302-2200")["parent"]["name"] == "run-20910301-2200"
+
+
+async def test_a_nightly_cost_is_refused_for_a_run_whose_cost_is_unknown(lab, nights):
+    lab.serve(working(lambda seen: bash("true")))
+    keys = {"budget": {"steps": 9}, "carry": []}
+    unpriced = {"name": "unknown-model", "api": "anthropic"}
+    file = nights.task(schedule={"budget": {"steps": 1}}, model=unpriced, **keys)
+    scheduler = nights.scheduler(file)
+    await nights.at(1, "22:00", scheduler)
+    nights.task(schedule={"budget": {"cost": 1}}, **keys)
+    await nights.at(2, "22:00", scheduler)
+    assert nights.said("schedule.budget.cost cannot be kept")
+    assert nights.runs["run"].spent.steps == 1

@@ -141,3 +141,39 @@ def test_a_key_pasted_into_the_task_is_not_repeated(refusal, key):
 
 def test_terminal_escapes_are_spelled_out(refusal):
     assert "\\x1b[2J" in refusal(SMALLEST + '"\\e[2J": 1')
+
+
+SCORED = "score={command: c, direction: min}"
+
+
+@pytest.mark.parametrize(
+    ("sets", "cause"),
+    [
+        ([SCORED, "score.pattern=loss: (.*"], "not a regular expression"),
+        ([SCORED, "score.pattern=(a)=(b)"], "put one group around the number"),
+        ([SCORED, "score.pattern=(a)", "score.metric=b"], "keep one way"),
+        ([SCORED, "score.confirm=2", "score.in=live"], "confirm needs in: clean"),
+        ([SCORED, "score.in=separate", "score.editable=a"], "remove editable and protect"),
+        ([SCORED, "score.in=separate", "sandbox=host"], "needs sandbox.kind: docker"),
+        ([SCORED, "score.exit_codes=[]"], "this list is empty"),
+        ([SCORED, "score.visible=maybe"], "neither true nor false"),
+        (["done.timeout=1m"], "give a command, or review: true"),
+        (["done=c", "done.in=separate"], "only score can be in: separate"),
+        (["fork.lanes=2"], "a lane needs a limit"),
+        (["fork={lanes: 4, share: 30%}"], "4 lanes cannot each have 30%"),
+        (["fork={lanes: 2, share: 0.25}"], "not a share of the budget"),
+        (["fork={lanes: 2, share: 10%, at: [50%, 0%]}"], "rising shares"),
+        (["fork={lanes: 2, instances: 1}", "reset.enabled=false"], "Give fork.share"),
+        (["compact={background: true, summary: false}"], "needs summary: true"),
+        (["compact.server=true"], "only removes tool results"),
+        (["note.sections=[Ideas, Measured]"], "adds a Measured section itself"),
+        (["sandbox.mounts=./data"], "is not a mount"),
+        (["sandbox.mounts=.:/workspace/data"], "belongs to the run"),
+    ],
+)
+def test_keys_that_could_not_work_are_refused(refusal, sets, cause):
+    assert cause in refusal(SMALLEST, *sets)
+
+
+def test_a_target_may_have_commas(load):
+    assert load(SMALLEST, SCORED, "score.target=1,400.5").score.target == 1400.5

@@ -83,3 +83,12 @@ def test_logs_ends_quietly_when_its_reader_does(lab):
     logs.stdout.close()
     logs.stdout = None
     assert (logs.communicate(timeout=60)[1], logs.returncode) == ("", 0)
+
+
+def test_a_damaged_run_does_not_hide_the_others(lab):
+    write_journal(lab.runs / "whole", steps=2)
+    with write_journal(lab.runs / "damaged", steps=2).journal.open("a") as journal:
+        journal.write("not JSON\n")
+    assert re.search(r"\ndamaged +unreadable .*\nwhole +finished ", printed("watch"))
+    assert "is damaged" in printed("report")
+    assert (lab.runs / "whole" / "report.html").exists()
