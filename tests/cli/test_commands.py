@@ -12,7 +12,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 from ruamel.yaml import YAML
+from typer.testing import CliRunner
 
+from orchestrator.cli import app
 from orchestrator.errors import InputError
 from orchestrator.journal import events as e
 from orchestrator.startup.preflight import check_task, warnings
@@ -56,6 +58,11 @@ def test_bad_input_is_exit_2_with_a_remedy_and_leaves_nothing(lab):
     (lab.root / "p.j2").write_text("{{ gaol }}")
     assert "'gaol' is undefined" in lab.cli("check", ".", "--set", "prompts.instance=p.j2", code=2)
     assert list(lab.runs.glob("*/")) == []
+
+
+def test_a_tilde_that_names_no_user_is_part_of_the_path(lab):
+    assert CliRunner().invoke(app, ["init", "~no-such-user"]).exit_code == 0
+    assert (lab.root / "~no-such-user" / "task.yaml").exists()
 
 
 def test_prompts_that_would_drop_the_goal_or_the_note_are_warned_of(lab):
@@ -174,7 +181,7 @@ def test_the_schema_describes_every_key_and_gives_its_default_as_written():
     found = dict(keys(json_schema(), ""))
     assert [key for key, schema in found.items() if not schema["description"]] == []
     assert (found["reset.grace"]["default"], found["score.in"]["default"]) == ("5m", "clean")
-    assert found["sandbox.network"]["description"].startswith("For the agent and the scorer")
+    assert found["sandbox.network"]["description"].startswith("The network for the agent")
 
 
 def test_a_scorer_that_exits_with_an_error_is_quoted_without_its_rules_and_gets_its_own_remedy(lab):
@@ -189,3 +196,8 @@ def test_a_scorer_that_exits_with_an_error_is_quoted_without_its_rules_and_gets_
 def test_one_step_is_not_called_steps(lab):
     write_journal(lab.folder.path, steps=1, each=1)
     assert "of work, 1 step, " in lab.cli("status", "run")
+
+
+def test_an_env_file_that_is_not_utf_8_is_named(lab):
+    (lab.root / ".env").write_text("ORCHESTRATE_SANDBOX=host\n", "utf-16")
+    assert ".env is not UTF-8 text" in str(CliRunner().invoke(app, ["status", "run"]).exception)

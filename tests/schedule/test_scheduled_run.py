@@ -2,7 +2,9 @@
 
 import pytest
 
+from orchestrator.cli.ui.details import usage_rows
 from orchestrator.journal import events as e
+from orchestrator.journal.reader import JournalReader
 from orchestrator.schedule.edits import edits
 from orchestrator.task.load.loader import amend, load_task
 from tests.fakes import bash
@@ -33,6 +35,20 @@ async def test_resume_goes_on_from_the_last_note_under_both_budgets(lab, nights)
     assert "ended because the step budget" in run.instances[1].note
     assert len(nights.said("has already finished")) == 1
     assert nights.said("tonight: 2 steps, until 07:00")
+
+
+async def test_status_counts_a_night_s_budget_from_the_start_of_that_night(lab, nights):
+    lab.serve(working(lambda seen: bash("true")))
+    file = nights.task(schedule={"budget": {"steps": 2}}, budget={"steps": 5}, carry=[])
+    scheduler = nights.scheduler(file)
+    for day in (1, 2, 3):
+        await nights.at(day, "22:00", scheduler)
+    reader = JournalReader(lab.folder.journal)
+    steps = (x for x in reader.events() if isinstance(x, e.Replied))
+    shown = [dict(usage_rows(reader.state, is_running=True)) for _ in steps]
+    assert [rows["budget used"] for rows in shown] == [f"{n} of 5 steps" for n in range(1, 6)]
+    two = ["1 of 2 steps, until 07:00 UTC", "2 of 2 steps, until 07:00 UTC"]
+    assert [rows["used tonight"] for rows in shown] == [*two, *two, "until 07:00 UTC"]
 
 
 async def test_a_night_s_cost_is_capped_notes_included(lab, nights):
@@ -160,3 +176,16 @@ async def test_a_night_from_the_best_has_its_note_only_if_asked(lab, nights, wit
     assert "another run" not in first
     assert ("Tried things." in second, "written in that run" in second) == (with_note, with_note)
     assert lab.status("run-20910302-2200")["parent"]["name"] == "run-20910301-2200"
+
+
+async def test_a_nightly_cost_is_refused_for_a_run_whose_cost_is_unknown(lab, nights):
+    lab.serve(working(lambda seen: bash("true")))
+    keys = {"budget": {"steps": 9}, "carry": []}
+    unpriced = {"name": "unknown-model", "api": "anthropic"}
+    file = nights.task(schedule={"budget": {"steps": 1}}, model=unpriced, **keys)
+    scheduler = nights.scheduler(file)
+    await nights.at(1, "22:00", scheduler)
+    nights.task(schedule={"budget": {"cost": 1}}, **keys)
+    await nights.at(2, "22:00", scheduler)
+    assert nights.said("schedule.budget.cost cannot be kept")
+    assert nights.runs["run"].spent.steps == 1

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from orchestrator.cli.options import AsJson, RunName, RunsDir, locate
-from orchestrator.cli.ui.console import complain, say, say_json, table, warn
+from orchestrator.cli.ui.console import say, say_json, table, warn
 from orchestrator.errors import InputError
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def status(run: RunName, as_json: AsJson = False, runs_dir: RunsDir = None) -> None:
-    """Show what a run is doing, what it has spent and has left, and its instances."""
+    """Show what a run is doing, how much of its budget it has used, and its instances."""
     from orchestrator.journal.status import read_status
 
     folder = locate(run, runs_dir)
@@ -23,7 +23,7 @@ def status(run: RunName, as_json: AsJson = False, runs_dir: RunsDir = None) -> N
 
 
 def _show(folder: "RunFolder") -> None:
-    from orchestrator.cli.ui.details import instance_table, left_rows, now_rows
+    from orchestrator.cli.ui.details import instance_table, now_rows, usage_rows
     from orchestrator.cli.ui.summary import summary
     from orchestrator.journal.reader import JournalReader
     from orchestrator.journal.status import status_of
@@ -38,7 +38,7 @@ def _show(folder: "RunFolder") -> None:
     is_running = found.state == "running"
     rows = [
         *(now_rows(folder, activity) if is_running else ()),
-        *left_rows(reader.state, is_running),
+        *usage_rows(reader.state, is_running),
     ]
     say(summary(found, folder, rows))
     if found.message:
@@ -62,7 +62,7 @@ def list_runs(as_json: AsJson = False, runs_dir: RunsDir = None) -> None:
         try:
             statuses[folder.path] = read_status(folder)
         except InputError as error:
-            complain(f"warning: {error}")
+            warn(str(error))
     if as_json:
         say_json([found.to_dict() for found in statuses.values()])
         return
