@@ -7,7 +7,8 @@ from typing import Literal
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import COMPARISON, SETUPS, RunFolder, all_runs
 from orchestrator.journal.status import read_status
-from orchestrator.sandbox.orphans import Orphan, find_orphans
+from orchestrator.sandbox.base import Orphan
+from orchestrator.sandbox.orphans import find_orphans
 from orchestrator.startup.setup_cache import SetupCache, cached_setups
 
 Need = Literal["running", "resumable", "moved", "cached", "none"]

@@ -151,6 +151,16 @@ class MovedSandbox:
     is_replaced: bool = False  # the run already has a newer sandbox of this name
 
 
+@dataclass(frozen=True)
+class Orphan:
+    """One container, volume, saved image or local sandbox."""
+
+    run: Path  # the folder of the run that made it: where that is now, or else where it was
+    what: str
+    remove: Callable[[], None]
+    is_stranded: bool = False  # its run is no longer in the folder that made it
+
+
 class Mailbox(Protocol):
     """The supervisor's end of the agent's `score` and `wait-for` commands."""
 

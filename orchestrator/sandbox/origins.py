@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.journal.folder import RunFolder, all_runs
-from orchestrator.sandbox.mounted.runtime import CONTROL
+from orchestrator.sandbox.common.runtime import CONTROL
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import pytest
 from orchestrator.errors import InputError
 from orchestrator.sandbox import backend
 from orchestrator.sandbox.base import SandboxConfig
+from orchestrator.sandbox.common.runtime import install_scripts
 from orchestrator.sandbox.docker import transport
 from orchestrator.sandbox.docker.client import connect
 from orchestrator.sandbox.docker.create import create_container
 from orchestrator.sandbox.docker.transport import choose_transport
-from orchestrator.sandbox.mounted.runtime import install_scripts
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 AUTO = SandboxSpec()

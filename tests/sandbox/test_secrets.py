@@ -7,9 +7,9 @@ from urllib.parse import quote
 import pytest
 
 from orchestrator.journal.redaction import REDACTED, Redactor, spellings
-from orchestrator.sandbox.mounted import output
-from orchestrator.sandbox.mounted.access import LocalFolder
-from orchestrator.sandbox.mounted.command import CommandFiles
+from orchestrator.sandbox.common import output
+from orchestrator.sandbox.common.access import LocalFolder
+from orchestrator.sandbox.common.command import CommandFiles
 from tests.sandbox.conftest import only
 from tests.sandbox.test_conformance import until
 

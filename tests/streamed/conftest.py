@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.sandbox.mounted.runtime import CONTROL, Pipes
+from orchestrator.sandbox.common.runtime import CONTROL, Pipes
 from orchestrator.sandbox.streamed.connection import SERVER_COMMAND, Connection
 from orchestrator.sandbox.streamed.workspace import WorkspaceCopy
 from tests.sandbox.conftest import shell, yard  # noqa: F401

@@ -3,7 +3,6 @@
 import os
 import posixpath
 import time
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
@@ -21,14 +20,15 @@ from orchestrator.sandbox.base import (
     SandboxHooks,
     StartResult,
 )
-from orchestrator.sandbox.docker import artifacts, client, gpus, images, pause
+from orchestrator.sandbox.common import runtime
+from orchestrator.sandbox.common.runtime import Pipes, Runtime, workspace_on_host
+from orchestrator.sandbox.common.sandbox import RuntimeBackend, RuntimeSandbox
+from orchestrator.sandbox.docker import artifacts, client, gpus, images, leftovers, pause
 from orchestrator.sandbox.docker.client import reaching_engine
 from orchestrator.sandbox.docker.create import CONFINED, create_container
+from orchestrator.sandbox.docker.images import SAVED
 from orchestrator.sandbox.docker.interactive import ContainerProcess
 from orchestrator.sandbox.docker.transport import Transport, check_transport, choose_transport
-from orchestrator.sandbox.mounted import runtime
-from orchestrator.sandbox.mounted.runtime import Pipes, Runtime, workspace_on_host
-from orchestrator.sandbox.mounted.sandbox import MountedBackend, MountedSandbox
 from orchestrator.sandbox.streamed.containers import volume_records, workspace_name
 from orchestrator.support.files import remove
 from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE, SandboxSpec
@@ -38,10 +38,9 @@ from orchestrator.task.sections.types import split_mount
 _INIT = "trap '' INT; while :; do command eval 'sleep 99999 & wait'; done 2>/dev/null"
 _DEFAULT_PIDS = 8192
 _SHARED_MEMORY = 8 << 30  # Docker's 64 MB breaks data loaders
-SAVED = "orchestrate-saved"
 
 
-class DockerBackend(MountedBackend):
+class DockerBackend(RuntimeBackend):
     """Makes containers on a Docker engine."""
 
     def __init__(self, spec: SandboxSpec, owner: RunIdentity) -> None:
@@ -67,7 +66,7 @@ class DockerBackend(MountedBackend):
         return ImageEntrypoint(tuple(found.get("Entrypoint") or ()), found.get("WorkingDir") or "/")
 
     def copy_image(self, image: str, source: RunIdentity) -> str:
-        copy = f"{SAVED}:{self.owner.key}-{uuid.uuid4().hex[:8]}"
+        copy = f"{SAVED}:{images.new_saved_tag(self.owner)}"
         with reaching_engine():
             images.label_as_own(self.client, image, copy, self.owner)
         return copy
@@ -82,7 +81,7 @@ class DockerBackend(MountedBackend):
     def runtime(self, config: SandboxConfig) -> "Container":
         return Container(self, config)
 
-    def sandbox(self, config: SandboxConfig, hooks: SandboxHooks | None = None) -> MountedSandbox:
+    def sandbox(self, config: SandboxConfig, hooks: SandboxHooks | None = None) -> RuntimeSandbox:
         if self._transport is None:
             self._transport = choose_transport(self.client, self.spec, self.owner, config.image)
         if self._transport == "stream":
@@ -90,17 +89,15 @@ class DockerBackend(MountedBackend):
         return super().sandbox(config, hooks)
 
     @cached_property
-    def _streamed(self) -> MountedBackend:
+    def _streamed(self) -> RuntimeBackend:
         from orchestrator.sandbox.docker.streamed import DockerContainers  # which imports this
         from orchestrator.sandbox.streamed.sandbox import StreamedBackend
 
         return StreamedBackend(self.spec, self.owner, partial(DockerContainers, self))
 
     def take_over(self) -> list[MovedSandbox]:
-        from orchestrator.sandbox.docker.moves import take_over  # which imports this module
-
         with reaching_engine():
-            return take_over(self.client, self.owner)
+            return leftovers.take_over(self.client, self.owner)
 
 
 class Container:
@@ -267,7 +264,7 @@ class Container:
                 artifacts.copy(self._api, source.name, self.name, whole, self.folder)
 
     def save(self) -> str:
-        tag = f"{self._owner.key}-{uuid.uuid4().hex[:8]}"
+        tag = images.new_saved_tag(self._owner)
         with reaching_engine():
             self._api.commit(self.name, SAVED, tag, pause=self._client.facts.has_cgroups)
         return f"{SAVED}:{tag}"

@@ -20,6 +20,7 @@ from orchestrator.task.importers import harbor
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 LOCAL_BASE = "orchestrate-base"  # made by sandboxes/make-base.sh
+SAVED = "orchestrate-saved"  # the repository of every image that a run saves
 # What git keeps beside the history can hold credentials.
 _OF_GIT = ("config", "config.worktree", "FETCH_HEAD", "logs", "hooks")
 _PRIVATE = (
@@ -53,6 +54,10 @@ def provide(
 
 def owner_labels(owner: RunIdentity) -> dict[str, str]:
     return {KEY_LABEL: owner.key, FOLDER_LABEL: str(owner.folder), MACHINE_LABEL: gethostname()}
+
+
+def new_saved_tag(owner: RunIdentity) -> str:
+    return f"{owner.key}-{uuid.uuid4().hex[:8]}"
 
 
 def label_as_own(client: docker.DockerClient, image: str, name: str, owner: RunIdentity) -> None:

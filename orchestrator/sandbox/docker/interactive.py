@@ -11,10 +11,10 @@ from docker.errors import APIError
 from docker.utils.socket import frames_iter
 
 from orchestrator.sandbox.base import KILLED
+from orchestrator.sandbox.common.interactive import RUN_FOR_PERSON
+from orchestrator.sandbox.common.runtime import Runtime
+from orchestrator.sandbox.common.shell import first_line
 from orchestrator.sandbox.docker.client import reaching_engine, start_exec
-from orchestrator.sandbox.mounted.interactive import RUN_FOR_PERSON
-from orchestrator.sandbox.mounted.runtime import Runtime
-from orchestrator.sandbox.mounted.shell import first_line
 
 _SCRIPT = (
     "echo $$ >{pid}; {resize}PATH=$ORCHESTRATE_DIR/bin:$PATH; {run}; "

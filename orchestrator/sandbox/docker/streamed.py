@@ -9,6 +9,7 @@ from typing import Any
 from docker.types import Mount
 
 from orchestrator.sandbox.base import InteractiveProcess, SandboxConfig, StartResult
+from orchestrator.sandbox.common.runtime import Pipes
 from orchestrator.sandbox.docker import images
 from orchestrator.sandbox.docker.client import reaching_engine
 from orchestrator.sandbox.docker.container import Container, DockerBackend
@@ -19,7 +20,6 @@ from orchestrator.sandbox.docker.volumes import (
     provide_volume,
     remove_volume,
 )
-from orchestrator.sandbox.mounted.runtime import Pipes
 from orchestrator.sandbox.streamed import containers
 from orchestrator.sandbox.streamed.containers import Containers, Volume
 from orchestrator.task.sections.sandbox.spec import SandboxSpec

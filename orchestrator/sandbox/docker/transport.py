@@ -15,10 +15,10 @@ from docker.types import Mount
 
 from orchestrator.errors import InputError
 from orchestrator.sandbox.base import RunIdentity
+from orchestrator.sandbox.common.runtime import CONTROL
 from orchestrator.sandbox.docker import images
 from orchestrator.sandbox.docker.client import KEY_LABEL, Engine, reaching_engine
 from orchestrator.sandbox.docker.create import CONFINED, create_container
-from orchestrator.sandbox.mounted.runtime import CONTROL
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
 
 Transport = Literal["mount", "stream"]

@@ -10,9 +10,9 @@ from docker.errors import APIError, NotFound
 from docker.types import Mount
 
 from orchestrator.journal.folder import RunFolder
+from orchestrator.sandbox.common.runtime import Pipes
 from orchestrator.sandbox.docker.client import KEY_LABEL, FrameDecoder, reaching_engine, start_exec
 from orchestrator.sandbox.docker.create import CONFINED
-from orchestrator.sandbox.mounted.runtime import Pipes
 from orchestrator.sandbox.streamed.connection import SERVER_COMMAND, Connection
 from orchestrator.sandbox.streamed.containers import SIDECAR_COMMAND, SIDECAR_WORKSPACE
 from orchestrator.sandbox.streamed.workspace import WorkspaceCopy

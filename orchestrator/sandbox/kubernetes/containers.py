@@ -15,6 +15,7 @@ from orchestrator.sandbox.base import (
     SandboxDown,
     StartResult,
 )
+from orchestrator.sandbox.common.runtime import Pipes
 from orchestrator.sandbox.docker.artifacts import keep_harmless
 from orchestrator.sandbox.kubernetes import layers, pod
 from orchestrator.sandbox.kubernetes.cluster import Manifest
@@ -26,7 +27,6 @@ from orchestrator.sandbox.kubernetes.manifests import (
     pod_manifest,
 )
 from orchestrator.sandbox.kubernetes.run_pods import RunPods, Tell, ignore
-from orchestrator.sandbox.mounted.runtime import Pipes
 from orchestrator.sandbox.streamed.containers import Containers, volumes, workspace_name
 from orchestrator.task.sections.sandbox.spec import AS_IN_IMAGE
 

@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any, Self, TypeVar
 
 from orchestrator.sandbox.base import SandboxDown
-from orchestrator.sandbox.mounted.runtime import Pipes
+from orchestrator.sandbox.common.runtime import Pipes
 from orchestrator.support.text import one_line
 
 T = TypeVar("T")

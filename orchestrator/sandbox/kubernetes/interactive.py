@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from orchestrator.sandbox.base import KILLED, SandboxDown
+from orchestrator.sandbox.common.interactive import RUN_FOR_PERSON
+from orchestrator.sandbox.common.shell import first_line
 from orchestrator.sandbox.kubernetes.cluster import Cluster
 from orchestrator.sandbox.kubernetes.exec_stream import STDERR, STDOUT
 from orchestrator.sandbox.kubernetes.layers import NOT_A_JOB
 from orchestrator.sandbox.kubernetes.manifests import SANDBOX
-from orchestrator.sandbox.mounted.interactive import RUN_FOR_PERSON
-from orchestrator.sandbox.mounted.shell import first_line
 from orchestrator.sandbox.streamed.runtime import as_user
 
 # The guard passes on the variables through a FIFO, since the cluster logs a command's words. It

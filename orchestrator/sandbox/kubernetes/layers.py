@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import IO
 
 from orchestrator.sandbox.base import RunIdentity, SandboxDown
+from orchestrator.sandbox.common.runtime import CONTROL
 from orchestrator.sandbox.kubernetes.cluster import Cluster
 from orchestrator.sandbox.kubernetes.exec_stream import CHUNK, ExecStream
 from orchestrator.sandbox.kubernetes.manifests import SANDBOX, SIDECAR
-from orchestrator.sandbox.mounted.runtime import CONTROL
 
 # A process with this among its arguments is not taken for one of the agent's jobs.
 NOT_A_JOB = f"{CONTROL}/bin/channel"

@@ -9,7 +9,7 @@ from pathlib import Path
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder, all_runs
 from orchestrator.journal.reader import replay
-from orchestrator.sandbox.base import MovedSandbox, RunIdentity, SandboxDown
+from orchestrator.sandbox.base import MovedSandbox, Orphan, RunIdentity, SandboxDown
 from orchestrator.sandbox.kubernetes import layers, locations
 from orchestrator.sandbox.kubernetes.cluster import Cluster, Location, Manifest, Resource, locate
 from orchestrator.sandbox.kubernetes.containers import has_files
@@ -26,7 +26,6 @@ from orchestrator.sandbox.kubernetes.manifests import (
 from orchestrator.sandbox.kubernetes.pod import delete_pod
 from orchestrator.sandbox.kubernetes.run_pods import RunPods
 from orchestrator.sandbox.origins import Origin, find_folder
-from orchestrator.sandbox.orphans import Orphan
 from orchestrator.sandbox.streamed.connection import SERVER_COMMAND, Connection
 from orchestrator.sandbox.streamed.workspace import WorkspaceCopy
 from orchestrator.support.files import remove

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from orchestrator.errors import InputError
 from orchestrator.sandbox.base import WORKSPACE, RunIdentity, SandboxDown
+from orchestrator.sandbox.common.runtime import Pipes
 from orchestrator.sandbox.kubernetes import locations, pod
 from orchestrator.sandbox.kubernetes.cluster import Cluster, Manifest, Resource, locate
 from orchestrator.sandbox.kubernetes.manifests import (
@@ -17,7 +18,6 @@ from orchestrator.sandbox.kubernetes.manifests import (
     pod_manifest,
     policy_manifest,
 )
-from orchestrator.sandbox.mounted.runtime import Pipes
 from orchestrator.sandbox.streamed.containers import SIDECAR_WORKSPACE, Volume
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
 

@@ -20,10 +20,10 @@ from orchestrator.sandbox.base import (
     SandboxDown,
     StartResult,
 )
+from orchestrator.sandbox.common import runtime
+from orchestrator.sandbox.common.runtime import Pipes, Runtime
 from orchestrator.sandbox.local import nvidia
 from orchestrator.sandbox.local.host import HostBackend, HostProcesses
-from orchestrator.sandbox.mounted import runtime
-from orchestrator.sandbox.mounted.runtime import Pipes, Runtime
 from orchestrator.task.sections.sandbox.spec import SandboxSpec
 from orchestrator.task.sections.types import split_mount
 

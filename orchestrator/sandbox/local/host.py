@@ -20,10 +20,10 @@ from orchestrator.sandbox.base import (
     SandboxConfig,
     StartResult,
 )
+from orchestrator.sandbox.common import runtime
+from orchestrator.sandbox.common.runtime import Pipes, Runtime, workspace_on_host
+from orchestrator.sandbox.common.sandbox import RuntimeBackend
 from orchestrator.sandbox.local.interactive import LocalProcess
-from orchestrator.sandbox.mounted import runtime
-from orchestrator.sandbox.mounted.runtime import Pipes, Runtime, workspace_on_host
-from orchestrator.sandbox.mounted.sandbox import MountedBackend
 from orchestrator.snapshots.capture import SnapshotCapture
 from orchestrator.snapshots.store import Store
 from orchestrator.snapshots.trees import check_out
@@ -34,7 +34,7 @@ BARE = "this machine"
 _PASSED_ON = ("PATH", "LANG", "LC_ALL", "TZ", "USER", "SSL_CERT_FILE", "SSL_CERT_DIR", "PIP_CERT")
 
 
-class HostBackend(MountedBackend):
+class HostBackend(RuntimeBackend):
     """Runs commands on this machine, with no isolation."""
 
     def saved(self, image: str) -> Path:

@@ -13,9 +13,9 @@ from contextlib import ExitStack, suppress
 from io import FileIO
 
 from orchestrator.sandbox.base import KILLED
-from orchestrator.sandbox.mounted.interactive import RUN_FOR_PERSON
-from orchestrator.sandbox.mounted.runtime import Runtime
-from orchestrator.sandbox.mounted.shell import first_line
+from orchestrator.sandbox.common.interactive import RUN_FOR_PERSON
+from orchestrator.sandbox.common.runtime import Runtime
+from orchestrator.sandbox.common.shell import first_line
 
 # The end of the channel's input hangs up on the command, even if we are killed.
 _SCRIPT = (

@@ -11,8 +11,8 @@ import psutil
 
 from orchestrator.journal.folder import RunFolder, all_runs
 from orchestrator.sandbox.base import MovedSandbox, RunIdentity
+from orchestrator.sandbox.common.runtime import CONTROL
 from orchestrator.sandbox.local import host
-from orchestrator.sandbox.mounted.runtime import CONTROL
 from orchestrator.sandbox.origins import Origin, find_folder, mounted_from
 
 

@@ -15,7 +15,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from orchestrator.errors import InputError
 from orchestrator.sandbox.base import SandboxDown
-from orchestrator.sandbox.mounted.runtime import CONTROL, Pipes
+from orchestrator.sandbox.common.runtime import CONTROL, Pipes
 from orchestrator.sandbox.streamed import messages, server
 from orchestrator.sandbox.streamed.link import Link
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 # Each comes after those that it imports.
 SIDECAR_MODULES = (
     *(f"orchestrator.support.{x}" for x in ("files", "file_times", "patterns")),
-    *(f"orchestrator.sandbox.mounted.{x}" for x in ("output", "control_folder")),
+    *(f"orchestrator.sandbox.common.{x}" for x in ("output", "control_folder")),
     *(f"orchestrator.sandbox.streamed.{x}" for x in ("link", "messages", "tree", "transfer")),
     server.__name__,
 )

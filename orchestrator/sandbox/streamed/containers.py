@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from orchestrator.sandbox.base import InteractiveProcess, RunIdentity, SandboxConfig, StartResult
-from orchestrator.sandbox.mounted.runtime import CONTROL, GRADER, SHARED, Pipes, workspace_on_host
+from orchestrator.sandbox.common.runtime import CONTROL, GRADER, SHARED, Pipes, workspace_on_host
 
 # Where the sidecar sees the volumes. It has bin, io and mail under CONTROL, as the sandbox does.
 SIDECAR_WORKSPACE = f"{CONTROL}/workspace"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
 from orchestrator.sandbox.base import SandboxDown
-from orchestrator.sandbox.mounted.access import Method
+from orchestrator.sandbox.common.access import Method
 from orchestrator.sandbox.streamed.connection import Connection
 from orchestrator.sandbox.streamed.server import Sidecar
 

@@ -14,11 +14,11 @@ from orchestrator.sandbox.base import (
     SandboxDown,
     StartResult,
 )
-from orchestrator.sandbox.mounted import runtime
-from orchestrator.sandbox.mounted.control_folder import ControlFolder
-from orchestrator.sandbox.mounted.runtime import CONTROL, SCRIPTS, Pipes, Runtime
-from orchestrator.sandbox.mounted.sandbox import LENT
-from orchestrator.sandbox.mounted.shell import first_line
+from orchestrator.sandbox.common import runtime
+from orchestrator.sandbox.common.control_folder import ControlFolder
+from orchestrator.sandbox.common.runtime import CONTROL, SCRIPTS, Pipes, Runtime
+from orchestrator.sandbox.common.sandbox import LENT
+from orchestrator.sandbox.common.shell import first_line
 from orchestrator.sandbox.streamed import tree
 from orchestrator.sandbox.streamed.connection import SERVER_COMMAND, Connection
 from orchestrator.sandbox.streamed.containers import Containers

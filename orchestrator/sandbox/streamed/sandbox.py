@@ -10,9 +10,9 @@ from typing import BinaryIO, TypeVar
 from weakref import WeakValueDictionary
 
 from orchestrator.sandbox.base import RunIdentity, SandboxConfig, SandboxHooks
-from orchestrator.sandbox.mounted.control_folder import ControlFolder
-from orchestrator.sandbox.mounted.runtime import Runtime, workspace_on_host
-from orchestrator.sandbox.mounted.sandbox import LENT, MountedBackend, MountedSandbox
+from orchestrator.sandbox.common.control_folder import ControlFolder
+from orchestrator.sandbox.common.runtime import Runtime, workspace_on_host
+from orchestrator.sandbox.common.sandbox import LENT, RuntimeBackend, RuntimeSandbox
 from orchestrator.sandbox.streamed.containers import Containers, workspace_name
 from orchestrator.sandbox.streamed.remote_folder import RemoteFolder
 from orchestrator.sandbox.streamed.runtime import SidecarLink, StreamedRuntime
@@ -25,7 +25,7 @@ from orchestrator.task.sections.sandbox.spec import SandboxSpec
 T = TypeVar("T")
 
 
-class StreamedBackend(MountedBackend):
+class StreamedBackend(RuntimeBackend):
     """Makes streamed sandboxes on any engine that can provide `Containers`."""
 
     def __init__(
@@ -64,7 +64,7 @@ class StreamedBackend(MountedBackend):
         return sandbox
 
 
-class StreamedSandbox(MountedSandbox):
+class StreamedSandbox(RuntimeSandbox):
     """Implements `Sandbox`. An operation that needs the link waits for it, as `ready` does."""
 
     runtime: StreamedRuntime

@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from orchestrator.sandbox.mounted.control_folder import ControlFolder
+from orchestrator.sandbox.common.control_folder import ControlFolder
 from orchestrator.sandbox.streamed import messages, transfer, tree
 from orchestrator.sandbox.streamed.link import Link, spawn
 from orchestrator.support.file_times import are_reliable, wait_for_tick

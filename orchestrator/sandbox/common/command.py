@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from orchestrator.journal.redaction import Redactor
 from orchestrator.sandbox.base import SandboxDown
-from orchestrator.sandbox.mounted.access import FolderAccess
-from orchestrator.sandbox.mounted.control_folder import ControlFolder
+from orchestrator.sandbox.common.access import FolderAccess
+from orchestrator.sandbox.common.control_folder import ControlFolder
 
 
 class CommandFiles:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from orchestrator.sandbox.base import SandboxDown
-from orchestrator.sandbox.mounted.command import CommandFiles
-from orchestrator.sandbox.mounted.runtime import Pipes
+from orchestrator.sandbox.common.command import CommandFiles
+from orchestrator.sandbox.common.runtime import Pipes
 from orchestrator.support.text import printable
 
 

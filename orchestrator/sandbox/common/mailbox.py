@@ -3,8 +3,8 @@
 import math
 
 from orchestrator.sandbox.base import SandboxDown
-from orchestrator.sandbox.mounted.access import FolderAccess
-from orchestrator.sandbox.mounted.control_folder import ControlFolder
+from orchestrator.sandbox.common.access import FolderAccess
+from orchestrator.sandbox.common.control_folder import ControlFolder
 from orchestrator.support.text import one_line
 
 

@@ -1,4 +1,4 @@
-"""The operations of a sandbox, done through folders that it shares with this machine."""
+"""The operations of a sandbox. `streamed` overrides those that need a shared folder."""
 
 import os
 import shutil
@@ -21,12 +21,12 @@ from orchestrator.sandbox.base import (
     SandboxHooks,
     StartResult,
 )
-from orchestrator.sandbox.mounted.access import FolderAccess, LocalFolder
-from orchestrator.sandbox.mounted.control_folder import ControlFolder
-from orchestrator.sandbox.mounted.interactive import persons_variables
-from orchestrator.sandbox.mounted.mailbox import FolderMailbox
-from orchestrator.sandbox.mounted.runtime import Runtime
-from orchestrator.sandbox.mounted.shell import Shell
+from orchestrator.sandbox.common.access import FolderAccess, LocalFolder
+from orchestrator.sandbox.common.control_folder import ControlFolder
+from orchestrator.sandbox.common.interactive import persons_variables
+from orchestrator.sandbox.common.mailbox import FolderMailbox
+from orchestrator.sandbox.common.runtime import Runtime
+from orchestrator.sandbox.common.shell import Shell
 from orchestrator.sandbox.network.access import NetworkAccess
 from orchestrator.snapshots.capture import SnapshotCapture
 from orchestrator.snapshots.mirror import Mirror
@@ -43,8 +43,8 @@ LENT = "grader"  # in bin/
 _PIECE = 1 << 20  # bytes of a large file
 
 
-class MountedBackend(ABC):
-    """What the backends have in common whose sandboxes share folders with this machine."""
+class RuntimeBackend(ABC):
+    """The part of a `Backend` that makes a sandbox from a `Runtime`."""
 
     def __init__(self, spec: SandboxSpec, owner: RunIdentity) -> None:
         self.spec = spec
@@ -59,18 +59,18 @@ class MountedBackend(ABC):
     def files(self, runtime: Runtime) -> FolderAccess:
         return LocalFolder(runtime.folder)
 
-    def sandbox(self, config: SandboxConfig, hooks: SandboxHooks | None = None) -> "MountedSandbox":
-        sandbox = MountedSandbox(self, config, hooks)
+    def sandbox(self, config: SandboxConfig, hooks: SandboxHooks | None = None) -> "RuntimeSandbox":
+        sandbox = RuntimeSandbox(self, config, hooks)
         if config.resident:
             remove(sandbox.runtime.folder / "bin" / LENT)  # a crash may have left it
         return sandbox
 
 
-class MountedSandbox(Shell):
+class RuntimeSandbox(Shell):
     """Implements `Sandbox`, whose docstrings say what each method does."""
 
     def __init__(
-        self, backend: MountedBackend, config: SandboxConfig, hooks: SandboxHooks | None
+        self, backend: RuntimeBackend, config: SandboxConfig, hooks: SandboxHooks | None
     ) -> None:
         runtime = backend.runtime(config)
         super().__init__(runtime, hooks, backend.files(runtime))
@@ -180,7 +180,7 @@ class MountedSandbox(Shell):
             self._files.tell(ControlFolder.delete, f"bin/{LENT}")
 
     async def receive(self, source: Sandbox, paths: Sequence[str]) -> None:
-        assert isinstance(source, MountedSandbox)
+        assert isinstance(source, RuntimeSandbox)
         await source.ready()
         await in_thread(self.runtime.receive, source.runtime, paths)
 

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from orchestrator.sandbox.mounted.output import Output
+from orchestrator.sandbox.common.output import Output
 from orchestrator.support.files import create_anew, open_regular, remove, write_whole
 
 _SPILLS_KEPT = 16

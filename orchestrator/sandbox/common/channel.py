@@ -3,7 +3,7 @@
 import asyncio
 import os
 
-from orchestrator.sandbox.mounted.runtime import Pipes
+from orchestrator.sandbox.common.runtime import Pipes
 
 
 class Channel:

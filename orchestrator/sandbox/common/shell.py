@@ -17,12 +17,12 @@ from orchestrator.sandbox.base import (
     SandboxDown,
     SandboxHooks,
 )
-from orchestrator.sandbox.mounted.access import FolderAccess, LocalFolder
-from orchestrator.sandbox.mounted.channel import Channel
-from orchestrator.sandbox.mounted.command import CommandFiles
-from orchestrator.sandbox.mounted.control_folder import ControlFolder
-from orchestrator.sandbox.mounted.runtime import CHOWN_TO_HOST, Pipes, Runtime
-from orchestrator.sandbox.mounted.stream import PipeStream, write_all
+from orchestrator.sandbox.common.access import FolderAccess, LocalFolder
+from orchestrator.sandbox.common.channel import Channel
+from orchestrator.sandbox.common.command import CommandFiles
+from orchestrator.sandbox.common.control_folder import ControlFolder
+from orchestrator.sandbox.common.runtime import CHOWN_TO_HOST, Pipes, Runtime
+from orchestrator.sandbox.common.stream import PipeStream, write_all
 from orchestrator.support.aio import StopCondition, after, in_thread
 
 _POLL = 0.05

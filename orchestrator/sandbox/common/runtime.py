@@ -1,4 +1,4 @@
-"""What Docker, bubblewrap or the host must provide, and the folder that each shares with us."""
+"""What a kind of sandbox must provide, and the layout and variables that every kind has."""
 
 import os
 import shutil

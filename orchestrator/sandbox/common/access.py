@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
-from orchestrator.sandbox.mounted.control_folder import ControlFolder
+from orchestrator.sandbox.common.control_folder import ControlFolder
 
 P = ParamSpec("P")
 T = TypeVar("T")

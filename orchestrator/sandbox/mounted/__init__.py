@@ -1,1 +1,0 @@
-"""Runs commands in a sandbox that shares a folder with this machine."""
