@@ -221,6 +221,7 @@ class Sandbox(Protocol):
     control: str  # the folder for our own files, which is $ORCHESTRATE_DIR
     mailbox: Mailbox
     redactor: Redactor  # masks the run's secrets
+    starts: int  # how often a command has had to start it; each start may have lost files or jobs
 
     @property
     def workdir(self) -> str:

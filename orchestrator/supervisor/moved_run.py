@@ -30,7 +30,7 @@ async def follow_move(run: RunContext) -> None:
         replaced.append((sandbox, earlier))
     for sandbox, earlier in replaced:
         # Started here, since the lane would report a new sandbox as a loss of files.
-        await sandbox.current.start()
+        await sandbox.factory.retry_while_down(sandbox.current.start)
         await sandbox.delete_if_unused(earlier)
 
 

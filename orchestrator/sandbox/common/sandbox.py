@@ -129,7 +129,8 @@ class RuntimeSandbox(Shell):
         if spec == (self.config.spec or self._backend.spec):
             yield self
             return
-        view = type(self)(self._backend, replace(self.config, spec=spec), self._hooks)
+        hooks = replace(self._hooks, on_start=self._note_start)
+        view = type(self)(self._backend, replace(self.config, spec=spec), hooks)
         view._running = self._running  # or it would end this one's commands as orphans
         view._network = self._network  # only one relay can have the port
         try:

@@ -16,6 +16,7 @@ from orchestrator.sandbox.base import (
     SandboxDiskFull,
     SandboxDown,
     SandboxHooks,
+    StartResult,
 )
 from orchestrator.sandbox.common.access import FolderAccess, LocalFolder
 from orchestrator.sandbox.common.channel import Channel
@@ -40,6 +41,7 @@ class Shell:
         self, runtime: Runtime, hooks: SandboxHooks | None = None, files: FolderAccess | None = None
     ) -> None:
         self.runtime = runtime
+        self.starts = 0
         self._hooks = hooks or SandboxHooks()
         self.redactor = Redactor(spellings(runtime.config.secrets.values()))
         self._variables: dict[str, str] = {}  # for every command, and in no file or setting
@@ -194,7 +196,7 @@ class Shell:
 
     async def _connect(self) -> Channel:
         if (found := await in_thread(self.runtime.start)) != "running":
-            self._hooks.on_start(found)
+            self._note_start(found)
         try:
             channel = Channel(await self._start_channel())
         except SandboxDiskFull:
@@ -210,6 +212,10 @@ class Shell:
             channel.close()
             raise
         return channel
+
+    def _note_start(self, result: StartResult) -> None:
+        self.starts += 1
+        self._hooks.on_start(result)
 
     async def _start_channel(self) -> Pipes:
         pipes = await in_thread(self.runtime.connect)

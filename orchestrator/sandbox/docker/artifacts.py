@@ -9,16 +9,22 @@ from typing import IO
 from docker import APIClient
 from docker.errors import NotFound
 
+from orchestrator.sandbox.base import SandboxDown
+
 
 def copy(api: APIClient, source: str, target: str, path: str, scratch: Path) -> None:
     """A path that the agent did not make is simply not there for the scorer either."""
     try:
         chunks, _ = api.get_archive(source, path)
     except NotFound:
+        api.inspect_container(source)  # which raises, if it is the container that is missing
         return
     with tempfile.TemporaryFile(dir=scratch) as raw, tempfile.TemporaryFile(dir=scratch) as clean:
         raw.writelines(chunks)
-        keep_harmless(raw, clean, path)
+        try:
+            keep_harmless(raw, clean, path)
+        except tarfile.TarError as error:  # a job was still writing it, most likely
+            raise SandboxDown(f"The engine sent a damaged copy of {path}: {error}.") from None
         api.put_archive(target, "/", clean)
 
 

@@ -11,7 +11,7 @@ from contextlib import (
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from orchestrator.sandbox.base import Sandbox, SandboxConfig, SandboxDown
+from orchestrator.sandbox.base import ExecResult, Sandbox, SandboxConfig, SandboxDown
 from orchestrator.snapshots.snapshots import Snapshots
 from orchestrator.supervisor.checks.score_files import CheckResult, RunCommand, run_and_collect
 from orchestrator.supervisor.lane.log import LaneLog
@@ -71,7 +71,7 @@ class CheckRunner:
         return None
 
     async def run(self, check: Score | Done, tree: str) -> CheckResult:
-        """A sandbox that dies under the command gets a second try."""
+        """A sandbox that is lost at any point of the check gets a second try."""
         name = "score" if isinstance(check, Score) else "done"
         grader = self._log.folder.given(name) if check.hidden else None
         spec = self._log.task.sandbox.under(check.sandbox if isinstance(check, Score) else None)
@@ -81,6 +81,7 @@ class CheckRunner:
                 self.check_sandbox(name, check.where, tree, grader, spec) as place,
             ):
                 await place.sandbox.ready()
+                starts = place.sandbox.starts
                 await self._live.start_services_in(place.sandbox, check.where, spec)
                 crash_point("scoring")
                 if isinstance(check, Score):
@@ -89,6 +90,8 @@ class CheckRunner:
                     assert check.command
                     with place.commands_as(spec, check.timeout) as run:
                         result = CheckResult(await run(check.command, _OUTPUT_READ))
+            if place.sandbox.starts != starts:  # it lost its services, artifacts or setup
+                result = _lost("The sandbox had to be started again in the middle of the check.")
             if result.outcome.ended != "lost":
                 break
         return result
@@ -97,7 +100,10 @@ class CheckRunner:
         self, place: CheckSandbox, score: Score, spec: SandboxSpec
     ) -> CheckResult:
         if score.artifacts:
-            await place.sandbox.receive(self._live.current, score.artifacts)
+            try:
+                await place.sandbox.receive(self._live.current, score.artifacts)
+            except SandboxDown as error:  # the next try waits for the engine
+                return _lost(f"The artifacts could not be copied. {error}")
         if score.setup:
             with place.commands_as(spec.but(user=None), score.timeout) as run:
                 outcome = await run(score.setup, _OUTPUT_READ)
@@ -162,8 +168,11 @@ class CheckRunner:
             return await self._live.save()
         if (spec.image, spec.build) == (agents.image, agents.build):
             return self._log.base_image
-        own = await self._factory.retry_while_down(self._factory.scorers_image)
-        return own or self._log.base_image
+        return await self._factory.scorers_image() or self._log.base_image
+
+
+def _lost(why: str) -> CheckResult:
+    return CheckResult(ExecResult("lost", code=None, head=why.encode(), cut=0, tail=b"", seconds=0))
 
 
 def _is_bookkeeping(path: str) -> bool:

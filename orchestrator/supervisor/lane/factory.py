@@ -40,7 +40,8 @@ class SandboxFactory:
 
     async def find_image(self, spec: SandboxSpec | None = None) -> str:
         """Find, pull or build it, saying so as it goes. By default it is the task's."""
-        return await in_thread(self._backend.image, self._teller(), spec)
+        tell = self._teller()
+        return await self.retry_while_down(lambda: in_thread(self._backend.image, tell, spec))
 
     def _teller(self) -> Callable[[str], None]:
         """Journals what another thread is busy with."""
@@ -68,7 +69,9 @@ class SandboxFactory:
         return await self.retry_while_down(lambda: in_thread(self._backend.entrypoint_of, image))
 
     async def copy_image(self, image: str, source: RunIdentity) -> str:
-        return await in_thread(self._backend.copy_image, image, source)
+        return await self.retry_while_down(
+            lambda: in_thread(self._backend.copy_image, image, source)
+        )
 
     async def delete_image(self, image: str) -> None:
         with suppress(SandboxDown):  # `clean` gets it
