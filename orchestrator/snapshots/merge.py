@@ -1,8 +1,6 @@
 """Combines the files of two workspaces. A .git is never mixed: the first workspace's is kept."""
 
-import stat
-
-from orchestrator.snapshots.store import Entry, Listing, Store
+from orchestrator.snapshots.store import Entry, Store, content_of, top_folder
 
 
 def merge(store: Store, base: str, work: str, other: str, deletes: bool) -> str:
@@ -11,28 +9,26 @@ def merge(store: Store, base: str, work: str, other: str, deletes: bool) -> str:
     A file that `other` lacks is removed only if `deletes` is set.
     """
 
-    def listing(entry: Entry | None) -> Listing:
-        return store.listing(entry.ref) if entry and entry.is_folder else {}
-
     def choose(
         name: bytes, was: Entry | None, ours: Entry | None, theirs: Entry | None
     ) -> Entry | None:
-        if _content(theirs) in (_content(was), _content(ours)) or (theirs is None and not deletes):
+        has_nothing_new = content_of(theirs) in (content_of(was), content_of(ours))
+        if has_nothing_new or (theirs is None and not deletes):
             return ours
         if name == b".git":
             return ours or theirs
         if ours and ours.is_folder and theirs and theirs.is_folder:
-            sides = listing(was), listing(ours), listing(theirs)
+            sides = [store.children(side) for side in (was, ours, theirs)]
             chosen = {
                 child: entry
                 for child in sides[1].keys() | sides[2].keys()
                 if (entry := choose(child, *(side.get(child) for side in sides)))
             }
             return Entry(ours.mode, store.add_listing(chosen))
-        return theirs if _content(ours) == _content(was) else ours
+        return theirs if content_of(ours) == content_of(was) else ours
 
     store.begin()
-    top = choose(b"", *(Entry(stat.S_IFDIR, bytes.fromhex(tree)) for tree in (base, work, other)))
+    top = choose(b"", *map(top_folder, (base, work, other)))
     store.commit()
     assert top
     return top.ref.hex()
@@ -41,8 +37,3 @@ def merge(store: Store, base: str, work: str, other: str, deletes: bool) -> str:
 def overlay(store: Store, work: str, other: str) -> str:
     """`work`, with every file of `other` written over it."""
     return merge(store, work, work, other, deletes=False)
-
-
-def _content(entry: Entry | None) -> tuple[int, bytes] | None:
-    """Without its date, which differs in every copy of a workspace."""
-    return (entry.mode, entry.ref) if entry else None

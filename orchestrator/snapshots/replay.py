@@ -1,9 +1,8 @@
 """Makes the changes between two snapshots again, on a third."""
 
 import os
-import stat
 
-from orchestrator.snapshots.store import Entry, Listing, Store
+from orchestrator.snapshots.store import Entry, Listing, Store, content_of, top_folder
 
 
 class ReplayConflict(Exception):
@@ -13,8 +12,7 @@ class ReplayConflict(Exception):
 def replay_changes(store: Store, before: str, after: str, onto: str) -> str:
     """The snapshot `onto`, changed as `before` was changed into `after`. Raises ReplayConflict."""
     store.begin()
-    tops = [Entry(stat.S_IFDIR, bytes.fromhex(tree)) for tree in (before, after, onto)]
-    top = _replay(store, b"", *tops)
+    top = _replay(store, b"", *map(top_folder, (before, after, onto)))
     store.commit()
     assert top
     return top.ref.hex()
@@ -25,13 +23,13 @@ def _replay(
 ) -> Entry | None:
     if before == after:
         return onto
-    if _content(before) == _content(onto):
+    if content_of(before) == content_of(onto):
         return after
     if not (after and after.is_folder and onto and onto.is_folder):
-        if _content(after) in (_content(before), _content(onto)):
+        if content_of(after) in (content_of(before), content_of(onto)):
             return onto
         raise ReplayConflict(os.fsdecode(path[1:]))
-    were = store.listing(before.ref) if before and before.is_folder else {}
+    were = store.children(before)
     are = store.listing(after.ref)
     if path.endswith(b"/.git") and _without_index(were) == _without_index(are):
         return onto  # even `git status` rewrites the index, which differs in every copy
@@ -42,11 +40,6 @@ def _replay(
             listing[name] = entry
     is_mode_changed = before is None or before.mode != after.mode
     return Entry(after.mode if is_mode_changed else onto.mode, store.add_listing(listing))
-
-
-def _content(entry: Entry | None) -> tuple[int, bytes] | None:
-    """Without its date, which a new checkout of the same file changes."""
-    return (entry.mode, entry.ref) if entry else None
 
 
 def _without_index(listing: Listing) -> Listing:

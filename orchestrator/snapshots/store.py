@@ -39,6 +39,15 @@ decode_listing = msgspec.msgpack.Decoder(Listing).decode
 encode_listing = msgspec.msgpack.encode
 
 
+def top_folder(tree: str) -> Entry:
+    return Entry(stat.S_IFDIR, bytes.fromhex(tree))
+
+
+def content_of(entry: Entry | None) -> tuple[int, bytes] | None:
+    """Without its date, which differs in every copy of a workspace."""
+    return (entry.mode, entry.ref) if entry else None
+
+
 def _chunks(descriptor: int, size: int) -> Iterator[tuple[int, bytes]]:
     """A file's content by offset, without the holes, so that a sparse file stays cheap."""
     offset = 0
@@ -160,6 +169,10 @@ class Store:
         with open(self._path(digest), "rb") as file:
             return decode_listing(file.read())
 
+    def children(self, entry: Entry | None) -> Listing:
+        """Empty for anything but a folder."""
+        return self.listing(entry.ref) if entry and entry.is_folder else {}
+
     def file(self, digest: bytes) -> Path:
         """Where a file's content can be read."""
         return Path(self._path(digest))
@@ -192,11 +205,14 @@ class Store:
         """Give another store what this one has of these snapshots. Objects never change."""
         other.begin()
         folders, files = self.contents(trees)
-        for name in map(bytes.hex, (folders | (files & self.digests())) - other.digests()):
+        other._size = None
+        for digest in (folders | (files & self.digests())) - other.digests():
             try:
-                os.link(self._objects / name, other._objects / name)
-            except OSError:
-                shutil.copyfile(self._objects / name, other._objects / name)
+                os.link(self._path(digest), other._path(digest))
+            except OSError:  # staged, or a full disk would leave half a file under a trusted name
+                staged = f"{other._staging}/{digest.hex()}"
+                other._new[digest] = shutil.copyfile(self._path(digest), staged)
+        other.commit()
 
     def contents(self, trees: Iterable[str]) -> tuple[set[bytes], set[bytes]]:
         """The digests of these snapshots' listings, and of their files."""

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from orchestrator.snapshots.store import Entry, Listing, Store
+from orchestrator.snapshots.store import Entry, Store, content_of, top_folder
 from orchestrator.support.patterns import Pattern, descend, split
 
 
@@ -44,14 +44,6 @@ def create(store: Store, entry: Entry, folder: int | None, name: bytes) -> None:
     os.chmod(name, stat.S_IMODE(entry.mode), dir_fd=folder)
 
 
-def _listing(store: Store, entry: Entry | None) -> Listing:
-    return store.listing(entry.ref) if entry and entry.is_folder else {}
-
-
-def _top(tree: str) -> Entry:
-    return Entry(stat.S_IFDIR, bytes.fromhex(tree))
-
-
 def changes(
     store: Store, old: str, new: str, skipped: bytes = b""
 ) -> Iterator[tuple[str, Entry | None, Entry | None]]:
@@ -63,17 +55,17 @@ def changes(
     def walk(
         path: bytes, before: Entry | None, after: Entry | None
     ) -> Iterator[tuple[str, Entry | None, Entry | None]]:
-        if before and after and (before.mode, before.ref) == (after.mode, after.ref):
+        if content_of(before) == content_of(after):
             return
         leaves = [entry if entry and not entry.is_folder else None for entry in (before, after)]
         if any(leaves):
             yield path[1:].decode(errors="replace"), leaves[0], leaves[1]
-        were = _listing(store, before)
-        are = _listing(store, after)
+        were = store.children(before)
+        are = store.children(after)
         for name in sorted((were.keys() | are.keys()) - {skipped}):
             yield from walk(path + b"/" + name, were.get(name), are.get(name))
 
-    return walk(b"", _top(old), _top(new))
+    return walk(b"", top_folder(old), top_folder(new))
 
 
 def graft(store: Store, onto: str, source: str, patterns: Sequence[str]) -> str:
@@ -84,8 +76,8 @@ def graft(store: Store, onto: str, source: str, patterns: Sequence[str]) -> str:
             return taken
         if not below or kept == taken:
             return kept
-        ours = _listing(store, kept)
-        theirs = _listing(store, taken)
+        ours = store.children(kept)
+        theirs = store.children(taken)
         mixed = dict(ours)
         for name in {name for name, _ in ours.items() ^ theirs.items()}:
             rest = descend(below, os.fsdecode(name))
@@ -98,7 +90,7 @@ def graft(store: Store, onto: str, source: str, patterns: Sequence[str]) -> str:
         return Entry(mode, store.add_listing(mixed))
 
     store.begin()
-    top = mix(_top(onto), _top(source), split(patterns))
+    top = mix(top_folder(onto), top_folder(source), split(patterns))
     store.commit()
     assert top
     return top.ref.hex()
@@ -114,9 +106,9 @@ def guard(
 
 def matches_anything(store: Store, tree: str, pattern: str) -> bool:
     def search(entry: Entry, below: list[Pattern]) -> bool:
-        children = _listing(store, entry).items() if below else ()
+        children = store.children(entry).items() if below else ()
         return () in below or any(
             search(child, descend(below, os.fsdecode(name))) for name, child in children
         )
 
-    return search(_top(tree), split([pattern]))
+    return search(top_folder(tree), split([pattern]))

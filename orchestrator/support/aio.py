@@ -75,7 +75,7 @@ async def gather(*works: Coroutine[Any, Any, None]) -> None:
 
 
 async def gather_two(first: Coroutine[Any, Any, T], second: Coroutine[Any, Any, U]) -> tuple[T, U]:
-    """Like `together`, with the results."""
+    """Like `gather`, with the results."""
     with _first_error():
         async with asyncio.TaskGroup() as group:
             one = group.create_task(first)

@@ -10,7 +10,6 @@ from jinja2 import (
     Environment,
     FileSystemLoader,
     StrictUndefined,
-    TemplateError,
     TemplateNotFound,
 )
 
@@ -59,7 +58,7 @@ class Templates:
                 f"The {name} prompt includes {error.name}, and can include only the prompts that "
                 "come with orchestrate. Put that text in the file itself."
             ) from None
-        except (TemplateError, RecursionError) as error:
+        except Exception as error:  # an expression such as `goal + 1` can raise anything
             line = f", line {error.lineno}" if hasattr(error, "lineno") else ""
             raise InputError(
                 f"The {name} prompt ({self._replaced.get(name, 'built in')}{line}) does not "

@@ -10,11 +10,6 @@ SETUP = 'echo 7 > "$HOME/installed"'
 NEEDS_SETUP = SCORE | {"setup": SETUP, "command": 'cat "$HOME/installed" 2>/dev/null || echo 0'}
 
 
-def lose(sandbox):
-    sandbox.close()
-    sandbox.runtime.remove()
-
-
 @pytest.mark.parametrize(
     ("losses", "value", "error"), [(1, 7, None), (2, None, "its sandbox died")]
 )
@@ -25,7 +20,8 @@ def test_no_score_is_taken_without_what_its_setup_installed(lab, monkeypatch, lo
     async def run_and_lose(sandbox, command, *args, **options):
         result = await run(sandbox, command, *args, **options)
         if command == SETUP and next(remaining, None) is not None:
-            lose(sandbox)
+            sandbox.close()
+            sandbox.runtime.remove()
         return result
 
     monkeypatch.setattr(RuntimeSandbox, "run", run_and_lose)
@@ -35,17 +31,17 @@ def test_no_score_is_taken_without_what_its_setup_installed(lab, monkeypatch, lo
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("when", ["before", pytest.param("after", marks=pytest.mark.soak)])
 def test_no_score_is_taken_without_the_artifacts(lab, in_docker, monkeypatch, when):
     receive = RuntimeSandbox.receive
     first_time = iter([when])
 
     async def receive_and_lose(sandbox, source, paths):
         if (moment := next(first_time, None)) == "before":
-            lose(sandbox)
+            await sandbox.stop()  # which removes its containers
         await receive(sandbox, source, paths)
         if moment == "after":
-            lose(sandbox)
+            await sandbox.stop()
 
     monkeypatch.setattr(RuntimeSandbox, "receive", receive_and_lose)
     score = {

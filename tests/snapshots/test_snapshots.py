@@ -1,5 +1,7 @@
+import errno
 import mmap
 import os
+import shutil
 import time
 from contextlib import ExitStack
 
@@ -168,3 +170,27 @@ def test_what_is_excluded_is_not_stored(store, work, tmp_path):
     write(work, dict.fromkeys([*kept, "a.pt", "out/b.pt", "logs/x", "data/raw/y"], ""))
     tree = SnapshotCapture(store, work, "lane", ["*.pt", "logs", "data/raw"]).take()
     assert contents(store, tree, tmp_path / "out").keys() == kept
+
+
+def test_a_copy_to_another_disk_that_was_cut_short_leaves_no_half_file(
+    store, work, take, tmp_path, monkeypatch
+):
+    def refuse_link(source, target):
+        raise OSError(errno.EXDEV, "another disk")
+
+    def fill_disk(source, target):
+        open(target, "w").close()
+        raise OSError(errno.ENOSPC, "the disk is full")
+
+    write(work, {"weights": "all of them"})
+    tree = take()
+    other = Store(tmp_path / "other")
+    monkeypatch.setattr(os, "link", refuse_link)
+    with monkeypatch.context() as full:
+        full.setattr(shutil, "copyfile", fill_disk)
+        with pytest.raises(OSError, match="full"):
+            store.share([tree], other)
+    assert other.size == 0
+    store.share([tree], other)
+    assert contents(other, tree, tmp_path / "out") == {"weights": "all of them"}
+    assert other.size == store.size

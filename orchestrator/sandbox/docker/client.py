@@ -156,8 +156,8 @@ def reaching_engine() -> Iterator[None]:
         raise (SandboxDiskFull if is_full else SandboxDown)(
             f"The engine says: {explain(error)}"
         ) from None
-    except OSError as error:  # requests' errors are among these
-        if error.errno:
+    except OSError as error:  # requests' errors have no errno, but a command's socket's do
+        if error.errno and not isinstance(error, ConnectionError | TimeoutError):
             raise
         raise SandboxDown("The Docker engine does not answer.") from None
     except urllib3.exceptions.HTTPError:

@@ -113,6 +113,25 @@ def _default(client: docker.DockerClient, tell: Tell) -> str:
         ) from None
 
 
+def _pack_context(dockerfile: Path, left_out: Sequence[Path]) -> Any:
+    """The folder of a Dockerfile, as an open tar."""
+    root = dockerfile.parent
+    ignore_file = root / ".dockerignore"
+    # `COPY . .` must not bring keys, hidden graders or other runs' transcripts into the sandbox.
+    private = [] if harbor.is_published_context(root) else ["**/.env"]
+    private += [*_PRIVATE, *(str(p.relative_to(root)) for p in left_out if root in p.parents)]
+    try:
+        text = ignore_file.read_text("utf-8-sig", "replace") if ignore_file.is_file() else ""
+        lines = (line.strip() for line in text.splitlines() if not line.startswith("#"))
+        ignored = [*filter(None, lines), *private]
+        return tar(root, exclude=ignored, dockerfile=(dockerfile.name, None))
+    except OSError as error:
+        raise InputError(
+            f"The folder of {dockerfile} cannot be sent to the engine "
+            f"({error.__cause__ or error}). List what the build does not need in {ignore_file}."
+        ) from None
+
+
 def _build(
     client: docker.DockerClient,
     dockerfile: Path,
@@ -120,17 +139,9 @@ def _build(
     left_out: Sequence[Path] = (),
     **options: Any,
 ) -> str:
-    root = dockerfile.parent
-    ignore_file = root / ".dockerignore"
-    lines = ignore_file.read_text().splitlines() if ignore_file.is_file() else []
-    ignored = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
-    # `COPY . .` must not bring keys, hidden graders or other runs' transcripts into the sandbox.
-    ignored += [] if harbor.is_published_context(root) else ["**/.env"]
-    ignored += [*_PRIVATE, *(str(p.relative_to(root)) for p in left_out if root in p.parents)]
     log = ""
     try:
-        context: Any = tar(root, exclude=ignored, dockerfile=(dockerfile.name, None))
-        with context:
+        with _pack_context(dockerfile, left_out) as context:
             for step in client.api.build(
                 fileobj=context,
                 custom_context=True,

@@ -160,8 +160,7 @@ def _carry_out(link: Link, number: int, call: Callable[[], object]) -> None:
         failure = [errno.errorcode.get(error.errno or 0), str(error)]
     except Exception as error:
         failure = [None, repr(error)]
-    if number:
-        link.send(messages.encode([number, result, failure]))
+    link.send(messages.encode([number, result, failure]))
 
 
 def main(control: str) -> None:
