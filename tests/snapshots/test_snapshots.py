@@ -194,3 +194,17 @@ def test_a_copy_to_another_disk_that_was_cut_short_leaves_no_half_file(
     store.share([tree], other)
     assert contents(other, tree, tmp_path / "out") == {"weights": "all of them"}
     assert other.size == store.size
+
+
+def test_a_full_disk_fails_a_snapshot_and_does_not_leave_the_file_out(
+    store, work, take, tmp_path, monkeypatch
+):
+    def fill_disk(descriptor, size):
+        raise OSError(errno.ENOSPC, "the disk is full")
+
+    write(work, {"sub/weights": "all of them"})
+    with monkeypatch.context() as full:
+        full.setattr(store, "add_file", fill_disk)
+        with pytest.raises(OSError, match="full"):
+            take()
+    assert contents(store, take(), tmp_path / "out") == {"sub/weights": "all of them"}

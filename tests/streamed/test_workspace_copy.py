@@ -11,6 +11,7 @@ import stat
 import pytest
 
 from orchestrator.sandbox.base import SandboxDown
+from orchestrator.sandbox.common.control_folder import ControlFolder
 from orchestrator.sandbox.streamed import connection
 from orchestrator.support.file_times import are_reliable
 from orchestrator.support.files import remove
@@ -245,3 +246,11 @@ def test_a_paused_run_that_was_copied_without_its_times_undoes_no_work(sides):
         assert (sides.there / "weights").read_text() == "a night's"
         assert (sides.there / "settings").read_text() == text
         assert os.access(sides.there / "script", os.X_OK)
+
+
+def test_a_call_that_fails_in_the_sidecar_keeps_its_errno_and_the_link(sides):
+    with pytest.raises(FileNotFoundError, match="In the sandbox"):
+        sides.connection.call(ControlFolder.append, "io/missing", b"more")
+    with pytest.raises(SandboxDown):  # as for a command that began under an earlier link
+        sides.connection.call(ControlFolder.ends, "unknown")
+    assert sides.connection.call(ControlFolder.requests) == []
