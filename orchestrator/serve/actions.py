@@ -168,7 +168,7 @@ def branch(run: RunView, form: Form) -> Answer:
     if goal := printable(form.goal).strip():
         flags.append(f"--set=goal={goal}")
     flags += [f"--set={each}" for each in _settings(form)]
-    task = Path(form.task.strip()).expanduser() if form.task.strip() else folder.task
+    task = Path(os.path.expanduser(form.task.strip())) if form.task.strip() else folder.task
     has_started = start_detached(RunFolder(folder.runs_dir / name), "run", flags, task)
     message = f"{name} {'has started' if has_started else 'is starting'}."
     return Answer(message, f"/{quote(name)}/{REPORT}")

@@ -291,9 +291,16 @@ def test_a_huge_odd_output_does_not_hang_the_reader(piece, pattern):
         assert value_of(output, pattern=pattern) in (1, None)
 
 
-def test_half_of_a_number_is_not_read_where_a_long_output_was_cut():
-    outcome = ExecResult("exited", 0, b"CYCLES: 1480\nCYCLES: 14", 5000, b"0 left\ndone\n", 1)
-    assert read_score(outcome, score(pattern=CYCLES)).value == 1480
+@pytest.mark.parametrize("pattern", [None, CYCLES])
+def test_only_whole_lines_at_the_end_of_a_long_output_are_read(pattern):
+    def read(tail):
+        outcome = ExecResult("exited", 0, b"CYCLES: 1480\nCYCLES: 14", 5000, tail, 1)
+        return read_score(outcome, score(pattern=pattern))
+
+    assert read(b"0 left\nCYCLES: 1200\n").value == 1200
+    for tail in (b"0 left\ndone\n", b"CYCLES: 9\ndone\n"):
+        assert read(tail).value is None
+        assert "only its end was read" in read(tail).error
 
 
 @pytest.mark.parametrize(

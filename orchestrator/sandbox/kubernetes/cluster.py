@@ -49,7 +49,7 @@ def locate(context: str | None, namespace: str | None) -> Location:
     """Fill in what is None as kubectl would. Raises InputError."""
     require_client()
     files = _kubeconfig()
-    if not any(Path(file).expanduser().is_file() for file in files.split(os.pathsep)):
+    if not any(os.path.isfile(os.path.expanduser(file)) for file in files.split(os.pathsep)):
         if context is None and os.environ.get("KUBERNETES_SERVICE_HOST"):
             own = _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
             return Location(None, namespace or own)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from orchestrator.journal.events import ScoreSource
@@ -25,6 +25,7 @@ from orchestrator.support.text import one_line, printable
 from orchestrator.task.sections.checks import Score
 
 _BASELINES_KEY = "the key that the baseline was read from"
+_ONLY_THE_END = "The output was so long that only its end was read, so the score must come last"
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,13 @@ def read_score(outcome: ExecResult, score: Score, baseline: ScoreSource | None =
     """Read the command's output, from the place and in the unit of `baseline` if there is one."""
     if error := outcome.failure(score.timeout, score.exit_codes):
         return Reading(error=error)
-    return read_text(_whole_lines(outcome), score, baseline)
+    # Of a long output only the end is read, since the result may be in the part that was dropped.
+    # Its first line was cut through, and may hold half a number.
+    data = outcome.tail.partition(b"\n")[2] if outcome.cut else outcome.head
+    reading = read_text(printable(data.decode(errors="replace")), score, baseline)
+    if reading.error and outcome.cut:
+        return replace(reading, error=f"{reading.error}. {_ONLY_THE_END}")
+    return reading
 
 
 def read_text(text: str, score: Score, baseline: ScoreSource | None = None) -> Reading:
@@ -78,14 +85,6 @@ def read_files(
             return Reading(error=f"what it wrote to {path} is not a JSON object")
         objects.append(found)
     return _read_named(NamedValues(objects), score, baseline)
-
-
-def _whole_lines(outcome: ExecResult) -> str:
-    """The output without the lines that were cut through, where half a number could be read."""
-    data = outcome.head
-    if outcome.cut:
-        data = data.rpartition(b"\n")[0] + b"\n" + outcome.tail.partition(b"\n")[2]
-    return printable(data.decode(errors="replace"))
 
 
 def _read_lone_number(line: str, score: Score, baseline: ScoreSource | None) -> FoundScore:
