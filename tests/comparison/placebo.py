@@ -16,7 +16,7 @@ from statistics import fmean
 
 import pytest
 
-from orchestrator.comparison.results.fairness.equal_steps import samples_at_equal_steps
+from orchestrator.comparison.results.fairness.equal_steps import cut_to_equal_steps
 from orchestrator.comparison.stats.contrasts import contrasts
 from tests.comparison.rig import Compared
 from tests.fakes import bash
@@ -117,9 +117,10 @@ def samples_of(scenario):
             lab.close()
     assert compared.exit_code == 0, compared.told
     results = compared.results
+    equal_steps = cut_to_equal_steps(results.plan.tasks[0], results.outcomes)
     return (
         results.samples("run", lambda run: run.value),
-        samples_at_equal_steps(results, "run"),
+        equal_steps and equal_steps.samples,
         results.samples("run", lambda run: run.best_of_all),
     )
 

@@ -13,6 +13,7 @@ from orchestrator.comparison.results.period.ages import by_age
 from orchestrator.comparison.results.period.charts import age_charts, sweep_charts
 from orchestrator.comparison.results.period.sweep import sweep_result
 from orchestrator.comparison.results.verdict import verdicts
+from orchestrator.comparison.results.write import as_data
 from orchestrator.errors import InputError
 from tests.comparison.rig import Compared, request, write_task
 from tests.fakes import bash
@@ -123,7 +124,8 @@ def test_ages_show_where_gains_and_thinking_dry_up(lab):
 @pytest.mark.parametrize(
     ("steps", "early", "words"),
     [
-        ((20, 10), LOW, "enough to explain its lead: after the same number of steps, we cannot"),
+        ((20, 10), LOW, "may explain its lead: after the same number of steps, we cannot"),
+        ((20, 10), [0] * 6, "explains its lead: after the same number of steps, continue is"),
         ((20, 10), HIGH, "does not explain its lead"),
         ((10, 20), HIGH, "comes from better steps"),
     ],
@@ -158,3 +160,40 @@ def test_a_lead_with_a_noisy_scorer_may_be_luck_unless_confirmed(lab, confirm, n
     (verdict,) = verdicts(results_of(plan, outcome))
     assert ("The lead may be luck" in verdict) == is_warned
     assert "more steps" not in verdict
+
+
+# One pair of runs is out of order: p is 0.008, which is a finding only if nothing else was tried.
+NEARLY_HIGH = [11, 12, 13, 14, 15, 5.5]
+
+
+@pytest.mark.parametrize(
+    ("values", "flags", "worse"),
+    [
+        ("1,2,3", {}, ["reset.steps=2", "reset.steps=3"]),
+        ("1,2,3,4,5", {}, []),  # it was the best of 10 pairs, not of 4
+        ("1,2,3", {"max_repeats": 30}, []),  # and this is an early look
+    ],
+)
+def test_a_sweep_allows_for_every_pair_and_every_look(lab, values, flags, worse):
+    plan = plan_of(lab, sweeps=[f"reset.steps={values}"], **flags)
+
+    def outcome(arm, n):
+        return ended((NEARLY_HIGH if arm == "reset.steps=1" else LOW)[n]) if n < 6 else RunOutcome()
+
+    found = sweep_result(results_of(plan, outcome))
+    assert (found.best, found.worse) == ("reset.steps=1", worse)
+
+
+@pytest.mark.parametrize(("tasks", "flags"), [(1, {"max_repeats": 30}), (7, {})])
+def test_equal_steps_allow_for_as_many_looks_and_tasks_as_the_verdict(lab, tasks, flags):
+    keys = {"reset": {}, "compare": {"repeats": 6}}
+    files = [write_task(lab, name=f"t{n}", **keys).rename(f"t{n}.yaml") for n in range(tasks)]
+
+    def outcome(arm, n):
+        return ended((NEARLY_HIGH if arm == "memento" else LOW)[n]) if n < 6 else RunOutcome()
+
+    data = as_data(results_of(wanted_plan(request(lab, tasks=files, **flags)), outcome))
+    (contrast,) = data["equal_steps"]["tasks"][0]["contrasts"]
+    assert contrast["finding"] == "cannot_tell"
+    assert [contrast] == data["tasks"][0]["contrasts"]
+    assert data["equal_steps"]["contrasts"] == data["contrasts"]

@@ -9,6 +9,7 @@ from statistics import fmean
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun, PlannedTask
 from orchestrator.comparison.plan.rounds import RoundProgress
 from orchestrator.comparison.results.endings import EndingLabels, summarise_endings
+from orchestrator.comparison.results.fairness.equal_steps import cut_to_equal_steps
 from orchestrator.comparison.results.outcome import Outcomes, RunOutcome, measure_of
 from orchestrator.comparison.results.samples import counted_in, samples_of
 from orchestrator.comparison.stats.contrasts import (
@@ -74,6 +75,25 @@ class TaskResult:
 
 
 @dataclass(frozen=True)
+class EqualStepsTask:
+    """One task's results, with every run cut off after `steps`."""
+
+    task: str
+    steps: int
+    own_checks_only: bool
+    means: dict[str, Estimate | None]  # by arm
+    contrasts: list[Contrast]
+
+
+@dataclass(frozen=True)
+class EqualStepsResults:
+    """Of the tasks whose results at equal steps can be known. Both lists may be empty."""
+
+    contrasts: list[Contrast]  # over all of those tasks
+    tasks: list[EqualStepsTask]
+
+
+@dataclass(frozen=True)
 class Results:
     """A whole comparison's results: for each run, for each task, and over all tasks."""
 
@@ -83,6 +103,7 @@ class Results:
     tasks: list[TaskResult]
     shared_starts: Outcomes
     rounds: RoundProgress
+    equal_steps: EqualStepsResults
 
     @property
     def is_complete(self) -> bool:
@@ -117,9 +138,7 @@ def analyse(plan: ComparisonPlan, outcomes: Outcomes) -> Results:
     shared_starts = {run: outcomes[run] for run in listed if run.is_shared_start}
     outcomes = {run: outcomes[run] for run in listed if not run.is_shared_start}
     finals = [samples_of(planned_task, outcomes) for planned_task in plan.tasks]
-    pooled = [sample for samples in finals for sample in samples]
-    (overall,) = _contrasts(plan, [pooled], rounds.decisions)
-    by_task = _contrasts(plan, finals, rounds.decisions)
+    overall, by_task = _overall_and_by_task(plan, finals, rounds.decisions)
     tasks = [
         TaskResult(
             planned_task.name,
@@ -131,7 +150,31 @@ def analyse(plan: ComparisonPlan, outcomes: Outcomes) -> Results:
         )
         for planned_task, found in zip(plan.tasks, by_task, strict=True)
     ]
-    return Results(plan, outcomes, overall, tasks, shared_starts, rounds)
+    equal_steps = _at_equal_steps(plan, outcomes, rounds.decisions)
+    return Results(plan, outcomes, overall, tasks, shared_starts, rounds, equal_steps)
+
+
+def _at_equal_steps(
+    plan: ComparisonPlan, outcomes: Outcomes, decisions: Mapping[str, StopDecision]
+) -> EqualStepsResults:
+    planned_tasks = plan.tasks if plan.equal_terms and not plan.rehearsal else ()
+    cuts = [cut for each in planned_tasks if (cut := cut_to_equal_steps(each, outcomes))]
+    if not cuts:
+        return EqualStepsResults([], [])
+    overall, by_task = _overall_and_by_task(plan, [cut.samples for cut in cuts], decisions)
+    tasks = []
+    for cut, found in zip(cuts, by_task, strict=True):
+        means = {arm: arm_mean(cut.samples, arm) for arm in plan.arms}
+        tasks.append(EqualStepsTask(cut.task, cut.steps, cut.own_checks_only, means, found))
+    return EqualStepsResults(overall, tasks)
+
+
+def _overall_and_by_task(
+    plan: ComparisonPlan, by_task: Sequence[Sequence[Sample]], decisions: Mapping[str, StopDecision]
+) -> tuple[list[Contrast], list[list[Contrast]]]:
+    """The tests over all tasks are one family, and those on single tasks are another."""
+    pooled = [sample for samples in by_task for sample in samples]
+    return _contrasts(plan, [pooled], decisions)[0], _contrasts(plan, by_task, decisions)
 
 
 def _contrasts(

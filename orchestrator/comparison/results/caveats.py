@@ -91,7 +91,7 @@ def _of_the_arms(results: Results) -> Iterator[str]:
                 "summary near the end, because the rest of the budget could not pay for all of it. "
                 "From there on, that arm had forgotten something too."
             )
-        if spent := [run.share for run in runs if str(run.reason).startswith("budget_")]:
+        if spent := [run.share for run in runs if run.ran_out_of_budget]:
             shares[arm] = min(fmean(spent), 1)
     if shares and max(shares.values()) - min(shares.values()) > _UNEQUAL_SHARES:
         each = ", ".join(f"{arm} {share:.0%}" for arm, share in shares.items())
@@ -142,9 +142,9 @@ def _of_the_statistics(results: Results) -> Iterator[str]:
 def _of_stopping(results: Results) -> Iterator[str]:
     if any(contrast.stopped for contrast in results.contrasts):
         yield (
-            "Stopping once a lead is clear tends to overstate it. The finding, the corrected p and "
-            "the interval of how often one run wins allow for that. The other figures and their "
-            "intervals do not."
+            "Stopping once a lead is clear tends to overstate it. The findings, the corrected p "
+            "and the interval of how often one run wins allow for that. The other figures and "
+            "their intervals do not."
         )
     for contrast in results.contrasts:
         own = (s for s, run in results.outcomes.items() if s.arm == contrast.arm and run.counted)

@@ -87,6 +87,10 @@ class RunOutcome:
         return self.state == "pending" or self.reason == "bad_input"
 
     @property
+    def ran_out_of_budget(self) -> bool:
+        return str(self.reason).startswith("budget_")
+
+    @property
     def could_afford_no_step(self) -> bool:
         return self.counted and self.steps == 0 and "budget" in str(self.reason)
 

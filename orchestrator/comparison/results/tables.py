@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from orchestrator.comparison.results.aggregate import SHARES, Results, TaskResult
-from orchestrator.comparison.results.fairness.equal_steps import at_equal_steps
 from orchestrator.comparison.results.numbers import (
     chance_parts,
     or_unknown,
@@ -116,7 +115,7 @@ def spending(task: TaskResult) -> ResultTable:
 
 
 def by_steps(results: Results, task: TaskResult) -> ResultTable | None:
-    found = at_equal_steps(results, task.name)
+    found = next((each for each in results.equal_steps.tasks if each.task == task.name), None)
     if found is None:
         return None
     against = {contrast.arm: contrast for contrast in found.contrasts}

@@ -12,10 +12,6 @@ from orchestrator.comparison.folder import ComparisonFolder
 from orchestrator.comparison.plan.model import ComparisonPlan, PlannedRun
 from orchestrator.comparison.results.aggregate import Results, analyse
 from orchestrator.comparison.results.caveats import caveats
-from orchestrator.comparison.results.fairness.equal_steps import (
-    at_equal_steps,
-    contrasts_at_equal_steps,
-)
 from orchestrator.comparison.results.outcome import Outcomes, RunOutcome
 from orchestrator.comparison.results.page import render_page
 from orchestrator.comparison.results.period.sweep import sweep_result
@@ -100,7 +96,7 @@ def as_data(results: Results) -> dict[str, Any]:
         "seed": plan.seed,
         "contrasts": [asdict(contrast) for contrast in results.contrasts],
         "tasks": [asdict(task) for task in results.tasks],
-        "equal_steps": _equal_steps(results),
+        "equal_steps": asdict(results.equal_steps),
         "sweep": asdict(sweep) if (sweep := sweep_result(results)) else None,
         "runs": [
             _run(planned_run, outcome, plan.rehearsal)
@@ -111,14 +107,6 @@ def as_data(results: Results) -> dict[str, Any]:
             for planned_run, outcome in results.shared_starts.items()
         ],
         "sittings": msgspec.json.decode(msgspec.json.encode(plan.invocations)),
-    }
-
-
-def _equal_steps(results: Results) -> dict[str, Any]:
-    by_task = (at_equal_steps(results, task.name) for task in results.tasks)
-    return {
-        "contrasts": [asdict(contrast) for contrast in contrasts_at_equal_steps(results)],
-        "tasks": [asdict(found) for found in by_task if found],
     }
 
 

@@ -3,7 +3,6 @@
 from statistics import fmean
 
 from orchestrator.comparison.results.aggregate import Results
-from orchestrator.comparison.results.fairness.equal_steps import contrasts_at_equal_steps
 from orchestrator.comparison.stats.contrasts import Contrast
 
 _MANY_MORE = 1.15  # times as many steps
@@ -14,7 +13,7 @@ def explanations(results: Results) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {contrast.arm: [] for contrast in results.contrasts}
     if not results.plan.equal_terms:
         return found
-    at_equal_steps = {contrast.arm: contrast for contrast in contrasts_at_equal_steps(results)}
+    at_equal_steps = {contrast.arm: contrast for contrast in results.equal_steps.contrasts}
     for contrast in results.contrasts:
         if steps := _of_steps(results, contrast, at_equal_steps.get(contrast.arm)):
             found[contrast.arm].append(steps)
@@ -47,10 +46,11 @@ def _of_steps(results: Results, contrast: Contrast, at_equal_steps: Contrast | N
         return early_leader and f"{fact}. After the same number of steps, {early_leader} is ahead."
     if early_leader == leader:
         return f"{fact}, but that does not explain its lead: it is also ahead at equal steps."
-    then = f"{fewer} is ahead" if early_leader else "we cannot tell them apart"
+    if early_leader:
+        return f"{fact}, which explains its lead: after the same number of steps, {fewer} is ahead."
     return (
-        f"{fact}, and that is enough to explain its lead: after the same number of steps, {then}. "
-        "Its steps were cheaper or quicker, and nothing shows that they were better."
+        f"{fact}, which may explain its lead: after the same number of steps, we cannot tell them "
+        "apart. Its steps were cheaper or quicker, and nothing shows that they were better."
     )
 
 

@@ -1,12 +1,14 @@
 """Which value of a sweep did best, and which cannot be told from it."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from orchestrator.comparison.results.aggregate import Results
 from orchestrator.comparison.results.fairness.explanations import explanations
-from orchestrator.comparison.stats.contrasts import Sample, contrasts
+from orchestrator.comparison.stats.contrasts import Sample
+from orchestrator.comparison.stats.sequential import StopDecision, contrast_at
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,7 @@ def sweep_result(results: Results) -> SweepResult | None:
         return None
     best = max(shares, key=shares.__getitem__)
     others = [arm for arm in shares if arm != best]
-    (against_best,) = contrasts([samples], others, best, plan.method)
-    worse = [contrast.arm for contrast in against_best if contrast.finding == "worse"]
+    worse = [arm for arm in others if _is_clearly_worse(results, samples, arm, best)]
     alike = [arm for arm in others if arm not in worse]
     if min(shares.values()) == shares[best]:
         sentences = ["No arm of the sweep did better than another."]
@@ -60,6 +61,16 @@ def _wins(samples: Sequence[Sample], arm: str, swept: list[str]) -> list[float]:
         for ours in stratum.arm
         for theirs in stratum.control
     ]
+
+
+def _is_clearly_worse(results: Results, samples: Sequence[Sample], arm: str, best: str) -> bool:
+    """The best was picked by these same runs, so the test allows for every pair of values."""
+    plan = results.plan
+    design = replace(plan.design, tests=math.comb(len(plan.sweep), 2))
+    decisions = results.rounds.decisions
+    judged_on = (decisions[name].rounds for name in (arm, best) if name in decisions)
+    decision = StopDecision(min(judged_on, default=plan.repeats))
+    return contrast_at(decision, samples, arm, best, design).finding == "worse"
 
 
 def _against_control(results: Results, best: str) -> str:
