@@ -77,7 +77,7 @@ async def run_comparison(request: CompareRequest, announce: Announce, tell: Tell
         if not RoundProgress(plan, outcomes).unfinished:
             await _release_needless(plan, outcomes, folder)
             tell(f"Nothing is left to run. These results are of {_frozen_in_words(plan)}.")
-            # Today's version is therefore no part of the terms.
+            # The stored plan, since a version or prompts that made no run are no part of its terms.
             return Conclusion(folder, publish(folder.read(), outcomes, folder), interrupted)
         async with _executor(request, folder, tell) as executor:
             executor.check_keys(plan)
@@ -160,11 +160,7 @@ def _choose_plan(
         plan = build.new_plan(wanted, request)
         return plan, {planned_run: RunOutcome() for planned_run in plan.planned_runs()}, True
     plan = build.resumed_plan(folder.read(), wanted, request)
-    return (
-        plan,
-        {planned_run: read_outcome(folder.run(planned_run)) for planned_run in plan.planned_runs()},
-        False,
-    )
+    return plan, {run: read_outcome(folder.run(run)) for run in plan.planned_runs()}, False
 
 
 def _check_none_is_gone(folder: ComparisonFolder, runs: list[RunFolder]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from orchestrator.signals import Step, Trajectory
-from orchestrator.signals.measures import LEAST_THINKING, usual
+from orchestrator.signals.measures import LEAST_THINKING, trimmed_mean
 from orchestrator.support.text import one_line
 from orchestrator.task.sections.signals import SignalName
 
@@ -60,7 +60,7 @@ class Coverage:
             gaps["thinking_decay"] = "no thinking counts"
         elif not trajectory.thinking.is_full:
             gaps["thinking_decay"] = "too few steps"
-        elif usual(trajectory.thinking.early) < LEAST_THINKING:
+        elif trimmed_mean(trajectory.thinking.early) < LEAST_THINKING:
             gaps["thinking_decay"] = "too little thinking at the start"
         if not trajectory.edit_sizes.is_full:
             gaps["shrinking_edits"] = "too few edits"

@@ -20,25 +20,25 @@ from orchestrator.task.sections.signals import JUDGED
 def diagnose_run(folder: RunFolder) -> Diagnosis:
     reader = JournalReader(folder.journal)
     store = Store(folder.snapshots)
-    examinations: dict[int, EpisodeTracker] = {}
+    trackers: dict[int, EpisodeTracker] = {}
     trees: dict[int, str] = {}  # by lane, the workspace as it was last known
     for event in reader.events():
         task = reader.state.task
         if isinstance(event, e.SnapshotTaken) and event.instance and event.lane in trees:
             found = _edits_between(store, trees[event.lane], event.tree, task)
-            examinations[event.instance].add_snapshot(found)
+            trackers[event.instance].add_snapshot(found)
         if isinstance(event, e.SnapshotTaken | e.Restored):
             trees[event.lane] = event.tree
         if event.instance is None:
             continue
         if isinstance(event, e.InstanceStarted):
             trajectory = _trajectory(task, reader.state.instances[-1])
-            examinations[event.instance] = EpisodeTracker(trajectory, task.thresholds)
-        examinations[event.instance].add(event)
+            trackers[event.instance] = EpisodeTracker(trajectory, task.thresholds)
+        trackers[event.instance].add(event)
         if isinstance(event, e.Replied):  # a resume may have changed them since the last step
-            examinations[event.instance].thresholds = task.thresholds
+            trackers[event.instance].thresholds = task.thresholds
     state = reader.state
-    instances = [examinations[i.number].finish(i.number, i.ended_by) for i in state.instances]
+    instances = [trackers[i.number].finish(i.number, i.ended_by) for i in state.instances]
     for diagnosed, instance in zip(instances, state.instances, strict=True):
         diagnosed.lane = instance.lane
     return Diagnosis(folder.name, "run", instances, rehearsal=state.created.rehearsal)

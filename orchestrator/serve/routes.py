@@ -20,18 +20,18 @@ from starlette.routing import Route
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.journal.folder import COMPARISON, REPORT, RunFolder
 from orchestrator.serve.actions import ACTIONS, Answer, Form, RunView
-from orchestrator.serve.glance import LiveListing
+from orchestrator.serve.listing import LiveListing
 from orchestrator.serve.live_page import TEMPLATES, LivePage, fragment
 from orchestrator.serve.pages.lessons import LessonPages
 from orchestrator.serve.pages.overview import overview_page
 from orchestrator.serve.pages.run import LiveRun
-from orchestrator.serve.warm import WarmRuns
+from orchestrator.serve.run_cache import RunCache
 from orchestrator.support.text import printable
 
 if TYPE_CHECKING:
     from orchestrator.serve.pages.comparison import LiveComparison
 
-_WARM_RUNS = 8  # whose whole history is kept in memory
+_CACHED_RUNS = 8  # whose whole history is kept in memory
 _LARGEST_FORM = 1 << 20
 _DIALOGS = ("reset", "stop", "resume", "edit-note", "branch")
 
@@ -66,7 +66,7 @@ class _Site:
     def __init__(self, runs_dir: Path) -> None:
         self._runs_dir = runs_dir
         self._listing = LiveListing()
-        self._runs = WarmRuns(LiveRun, _WARM_RUNS)
+        self._runs = RunCache(LiveRun, _CACHED_RUNS)
         self._comparisons: dict[Path, LiveComparison] = {}
         self.lessons = LessonPages(runs_dir, self._listing)
 

@@ -38,7 +38,7 @@ def context(trajectory: Trajectory) -> Finding | None:
     return Finding("context", step.context, step.number, step.number, evidence)
 
 
-def usual(values: Iterable[int]) -> float:
+def trimmed_mean(values: Iterable[int]) -> float:
     """The mean without the largest few. Thinking comes in bursts, so its median is often 0."""
     kept = sorted(values)[:-_OUTLIERS]
     return sum(kept) / len(kept) if kept else 0
@@ -46,9 +46,9 @@ def usual(values: Iterable[int]) -> float:
 
 def thinking_decay(trajectory: Trajectory) -> Finding | None:
     trend = trajectory.thinking
-    if not trend.is_full or (early := usual(trend.early)) < LEAST_THINKING:
+    if not trend.is_full or (early := trimmed_mean(trend.early)) < LEAST_THINKING:
         return None
-    late = usual(trend.late)
+    late = trimmed_mean(trend.late)
     basis = ", going by the length of its text" if trajectory.thinking_is_estimated else ""
     evidence = f"Thinking has fallen from about {early:,.0f} tokens a step to {late:,.0f}{basis}."
     fall = round(1 - late / early, 3)

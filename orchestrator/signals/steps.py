@@ -7,7 +7,7 @@ from msgspec import Struct
 Kind = Literal[
     "run",  # executes something, and so may check the work
     "wait",  # sleeps, or asks after a job
-    "glance",  # looks at a log: waiting, if there is a job to wait for
+    "read_log",  # which is waiting, if there is a job to wait for
     "read",  # looks at files
     "other",
     "unknown",  # a tool that we cannot read

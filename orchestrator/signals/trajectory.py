@@ -54,7 +54,7 @@ class Streak:
     last_step: int = 0
 
     def add(self, step: int) -> None:
-        self.count = self.count + 1
+        self.count += 1
         self.first_step = self.first_step or step
         self.last_step = step
 
@@ -120,7 +120,7 @@ class Trajectory:
 
     def _tell_waiting_from_reading(self, intent: Intent) -> None:
         self._has_job |= intent.starts_job or intent.kind == "wait"
-        if intent.kind == "glance":
+        if intent.kind == "read_log":
             intent.kind = "wait" if self._has_job else "read"
 
     def _begin_step(self, event: e.Replied) -> None:

@@ -3,7 +3,7 @@
 import csv
 
 from orchestrator.comparison.plan.build import CompareRequest
-from orchestrator.comparison.plan.outlook import outlook
+from orchestrator.comparison.plan.estimates import estimates
 from orchestrator.comparison.results.write import as_data
 from orchestrator.comparison.run import run_comparison
 from orchestrator.settings import load_settings
@@ -34,10 +34,10 @@ def request(lab, **flags):
 
 class Compared:
     def __init__(self, lab, **flags):
-        self.told, self.outlook = [], {}
+        self.told, self.estimates = [], {}
 
         def announce(plan, outcomes, at_once):
-            self.outlook = dict(outlook(plan, outcomes, flags.get("max_cost"), at_once))
+            self.estimates = dict(estimates(plan, outcomes, flags.get("max_cost"), at_once))
 
         work = run_comparison(request(lab, **flags), announce, self.told.append)
         conclusion = run_interruptibly(work)

@@ -7,7 +7,7 @@ import pytest
 from orchestrator.comparison import run
 from orchestrator.comparison.execute.local import LocalExecutor
 from orchestrator.comparison.plan import build, preview
-from orchestrator.comparison.plan.outlook import outlook as outlook_of
+from orchestrator.comparison.plan.estimates import estimates as estimates_of
 from orchestrator.comparison.results.outcome import RunOutcome
 from orchestrator.errors import InputError
 from orchestrator.task.load.loader import load_task, to_yaml
@@ -22,10 +22,10 @@ def plan_of(lab, **flags):
     return build.new_plan(build.wanted_plan(asked), asked)
 
 
-def outlook(lab, max_cost=None, **flags):
+def estimates(lab, max_cost=None, **flags):
     plan = plan_of(lab, **flags)
     outcomes = dict.fromkeys(plan.planned_runs(), RunOutcome())
-    return dict(outlook_of(plan, outcomes, max_cost, flags.get("jobs", 1)))
+    return dict(estimates_of(plan, outcomes, max_cost, flags.get("jobs", 1)))
 
 
 def test_by_default_memento_meets_continue_five_times(lab):
@@ -161,32 +161,32 @@ def test_rounds_are_shuffled_by_the_seed_and_more_repeats_move_nothing(lab):
     assert {pair[0].split("-")[0] for pair in rounds} == {"ours", "continue"}
 
 
-def test_the_outlook_gives_the_most_it_can_cost_and_the_smallest_p(lab):
+def test_the_estimates_give_the_most_it_can_cost_and_the_smallest_p(lab):
     write_task(lab, budget={"cost": 4})
-    said = outlook(lab, repeats=5)
+    said = estimates(lab, repeats=5)
     assert (said["most it can cost"], said["smallest p"]) == ("$40.00", "0.012")
-    assert outlook(lab, 9, repeats=5)["most it can cost"].startswith("$9.00 by --max-cost")
-    assert "--repeats 5 or more" in outlook(lab, repeats=4)["smallest p"]
+    assert estimates(lab, 9, repeats=5)["most it can cost"].startswith("$9.00 by --max-cost")
+    assert "--repeats 5 or more" in estimates(lab, repeats=4)["smallest p"]
     write_task(
         lab, budget={"tokens": "1M"}, model={"name": "m", "price": {"input": 1, "output": 3}}
     )
-    assert outlook(lab)["most it can cost"] == "$6.00"
+    assert estimates(lab)["most it can cost"] == "$6.00"
     write_task(lab, budget={"time": "1h"})
-    assert outlook(lab)["most it can cost"].startswith("unknown")
+    assert estimates(lab)["most it can cost"].startswith("unknown")
 
 
-def test_the_outlook_gives_the_expected_cost_the_hours_and_what_can_be_found(lab):
+def test_the_estimates_give_the_expected_cost_the_hours_and_what_can_be_found(lab):
     write_task(lab, budget={"cost": 40, "time": "6h"})
-    said = outlook(lab, repeats=5, jobs=4)
+    said = estimates(lab, repeats=5, jobs=4)
     assert said["expected cost"] == "$400.00"
     assert said["time at --jobs 4"].startswith("18h,")
     assert "2.4 standard deviations" in said["it can find"]
 
-    said = outlook(lab, repeats=5, shared_start=0.25)
+    said = estimates(lab, repeats=5, shared_start=0.25)
     assert said["most it can cost"] == "$350.00"
     assert said["time at --jobs 1"].startswith("52h30m,")
 
-    said = outlook(lab, max_repeats=20)
+    said = estimates(lab, max_repeats=20)
     assert said["most it can cost"] == "$1,600.00"
     dollars = float(said["expected cost"].split()[0].strip("$").replace(",", ""))
     assert dollars / 80 == pytest.approx(12.8, abs=0.7)  # the rounds that the simulation takes
@@ -277,4 +277,4 @@ def test_an_arm_that_cannot_take_over_a_conversation_is_refused_before_any_run(l
 def test_a_limit_on_tokens_is_priced_at_the_dearest_model(lab):
     model, judge = ({"name": "m", "price": {"input": 1, "output": rate}} for rate in (3, 10))
     write_task(lab, budget={"tokens": "1M"}, model=model, judge={"model": judge})
-    assert outlook(lab)["most it can cost"] == "$20.00"
+    assert estimates(lab)["most it can cost"] == "$20.00"

@@ -10,8 +10,8 @@ from scipy import stats
 from orchestrator.comparison.stats.contrasts import PairCounts, Sample, compare_two
 from orchestrator.comparison.stats.design import ComparisonDesign
 from orchestrator.comparison.stats.forecast import detectable
-from orchestrator.comparison.stats.permutation import Stratum
 from orchestrator.comparison.stats.ranks import rank_test
+from orchestrator.comparison.stats.stratum import Stratum
 from tests.comparison.simulation import CAP, SCORES, saving, simulate
 
 

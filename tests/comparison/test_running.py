@@ -365,7 +365,7 @@ def test_a_budget_that_a_person_raised_is_in_the_cost_shown_and_under_the_cap(la
     orchestrator.resume(paused, settings=["budget.cost=50"])
     before = len(provider.requests)
     capped = Compared(lab, max_cost=2)
-    assert "$50.0" in capped.outlook["most it can cost"]
+    assert "$50.0" in capped.estimates["most it can cost"]
     assert len(provider.requests) == before
 
 

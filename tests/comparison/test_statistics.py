@@ -7,16 +7,14 @@ import pytest
 from scipy import stats
 
 from orchestrator.comparison.stats import intervals, permutation
-from orchestrator.comparison.stats.contrasts import Sample, contrasts
-from orchestrator.comparison.stats.permutation import Stratum
+from orchestrator.comparison.stats.contrasts import Sample, compare_two, contrasts, holm
+from orchestrator.comparison.stats.stratum import Stratum
 
 OURS, THEIRS = [3.1, 4.7, 2.2, 5.9, 4.4], [2.0, 1.1, 3.3, 2.8, 0.4]
 
 
 def contrast(ours, theirs, measure="maximize"):
-    return contrasts([[Sample("task", measure, {"a": ours, "c": theirs})]], ["a"], "c", "means")[0][
-        0
-    ]
+    return compare_two([Sample("task", measure, {"a": ours, "c": theirs})], "a", "c", "means")
 
 
 def lead(ours, theirs):
@@ -81,7 +79,7 @@ def test_success_rates_get_the_exact_binomial_interval_and_fishers_p():
 
 
 def test_holm_steps_down_and_keeps_the_order():
-    assert permutation.holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+    assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
 
 
 def test_the_direction_decides_who_is_better_and_not_the_sign_of_the_difference():

@@ -200,12 +200,12 @@ def _announce(
     at_once: int,
 ) -> None:
     from orchestrator.comparison.plan import preview
-    from orchestrator.comparison.plan.outlook import outlook
+    from orchestrator.comparison.plan.estimates import estimates
 
     for planned_task in plan.tasks:
         tell(f"{planned_task.name}\n{table(preview.terms(plan, planned_task))}\n")
         tell(_laid_out(preview.how_arms_differ(plan, planned_task)))
-    tell(table(outlook(plan, outcomes, max_cost, at_once)) + "\n")
+    tell(table(estimates(plan, outcomes, max_cost, at_once)) + "\n")
     for warning in preview.warnings(plan, at_once):
         complain(f"warning: {warning}")
 

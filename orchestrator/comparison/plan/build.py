@@ -160,13 +160,12 @@ def _check_flags(request: CompareRequest, task: Task) -> None:
 def new_plan(wanted: ComparisonPlan, request: CompareRequest) -> ComparisonPlan:
     """With its starts, and checked for what would spoil it. Raises InputError."""
     starts = find_starts(request.starts, wanted.tasks, request.settings.runs_dir, request.rehearse)
-    tasks = tuple(replace(s, starts=(*starts[s.name],)) for s in wanted.tasks)
+    tasks = tuple(replace(each, starts=(*starts[each.name],)) for each in wanted.tasks)
     specs = (spec for each in tasks for arm in each.arms for spec in each.task(arm).models)
     plan = replace(wanted, tasks=tasks, chat_models=() if wanted.rehearsal else chat_models(specs))
     # Some file systems take no notice of case.
-    for name, count in Counter(
-        planned_run.run.casefold() for planned_run in plan.planned_runs()
-    ).items():
+    names = Counter(planned_run.run.casefold() for planned_run in plan.planned_runs())
+    for name, count in names.items():
         if count > 1 or len(name.encode()) > MAX_NAME_BYTES - 3 or name[0] in ".-":
             raise InputError(f"{name} cannot name one run's folder. Rename that arm or task.")
     return plan

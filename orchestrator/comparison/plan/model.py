@@ -11,8 +11,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from orchestrator.comparison.plan.shared_start import split_budget
+from orchestrator.comparison.stats.contrasts import Method
 from orchestrator.comparison.stats.design import ComparisonDesign
-from orchestrator.comparison.stats.method import Method
 from orchestrator.task.schema import Task
 
 FORMAT = 2  # the first release would resume a newer plan by its own method, so it must refuse

@@ -42,9 +42,7 @@ def _of_the_runs(results: Results) -> Iterator[str]:
             f"No valid score, or none that was confirmed: {', '.join(unscored)}. Such a run ranks "
             "below all others, and leaves its arm's mean unknown."
         )
-    if idle := [
-        planned_run.run for planned_run, outcome in runs.items() if outcome.could_afford_no_step
-    ]:
+    if idle := [planned.run for planned, outcome in runs.items() if outcome.could_afford_no_step]:
         yield (
             f"The budget paid for no step of {', '.join(idle)}, which says nothing about an arm. "
             "Raise it, under a new --name."

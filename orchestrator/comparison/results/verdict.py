@@ -68,7 +68,7 @@ def _by_ranks(results: Results, contrast: Contrast, p: float) -> Iterator[str]:
     if contrast.stopped and contrast.repeats:
         yield why_it_stopped(contrast.stopped, contrast.repeats, plan)
     if not is_found:
-        yield from _reach(plan, contrast)
+        yield from _what_it_can_find(plan, contrast)
 
 
 def _disagreement(results: Results, contrast: Contrast) -> Iterator[str]:
@@ -123,7 +123,7 @@ def _allowances(plan: ComparisonPlan) -> str:
     return f", allowing for {' and '.join(made)}" if made else ""
 
 
-def _reach(plan: ComparisonPlan, contrast: Contrast) -> Iterator[str]:
+def _what_it_can_find(plan: ComparisonPlan, contrast: Contrast) -> Iterator[str]:
     fewest = fewest_repeats(plan.design)
     if plan.repeats < fewest:
         yield f"A finding takes at least {plural(fewest, 'repeat')}."

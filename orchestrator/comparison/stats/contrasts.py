@@ -10,9 +10,12 @@ from typing import Literal
 
 from orchestrator.comparison.stats import intervals, permutation, ranks
 from orchestrator.comparison.stats.intervals import ALPHA, Estimate
-from orchestrator.comparison.stats.method import Method
-from orchestrator.comparison.stats.permutation import Stratum
+from orchestrator.comparison.stats.stratum import Stratum, chance_to_win
 
+# A comparison keeps the method that it began with.
+# "means" is the first release's: a test of the means of each run's best over all its scorings.
+# "ranks" is a test of ranks, of each run's best over the scorings that every arm has alike.
+Method = Literal["means", "ranks"]
 Measure = Literal["minimize", "maximize", "success"]
 Finding = Literal["better", "worse", "cannot_tell"]
 StopReason = Literal["winner", "futility", "max_repeats"]
@@ -164,11 +167,18 @@ def contrasts(
     """For each group of samples, each arm's contrast. All are one family for Holm's correction."""
     tests = len(groups) * len(arms)
     found = [_contrast(group, arm, control, tests, method) for group in groups for arm in arms]
-    adjusted = permutation.holm(
-        [1.0 if contrast.p is None else contrast.p for contrast, _ in found]
-    )
+    adjusted = holm([1.0 if contrast.p is None else contrast.p for contrast, _ in found])
     decided = [with_finding(*each, p) for each, p in zip(found, adjusted, strict=True)]
     return [decided[n : n + len(arms)] for n in range(0, tests, len(arms))]
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that, of all these tests together, a false finding has the chance of one."""
+    adjusted = [1.0] * len(p_values)
+    floor = 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        floor = adjusted[index] = min(1.0, max(floor, (len(p_values) - rank) * p_values[index]))
+    return adjusted
 
 
 def _contrast(
@@ -185,7 +195,7 @@ def _contrast(
         arm,
         difference=gap,
         test="means" if by_means else "ranks",
-        chance_to_win=permutation.chance_to_win(tested),
+        chance_to_win=chance_to_win(tested),
         all_tied=all(len(set(stratum.both)) == 1 for stratum in tested),
         repeats_needed=permutation.repeats_needed(tested, tests),
     )

@@ -11,8 +11,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import integrate, optimize, special
 
-from orchestrator.comparison.stats.intervals import ALPHA
-from orchestrator.comparison.stats.permutation import POWER
+from orchestrator.comparison.stats.intervals import ALPHA, POWER
 from orchestrator.comparison.stats.ranks import FEWEST_RUNS
 
 _SHAPE = 0.25  # 0 is O'Brien and Fleming's boundary, and 0.5 is Pocock's

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 
 from orchestrator.comparison.stats.design import ComparisonDesign
-from orchestrator.comparison.stats.intervals import ALPHA
-from orchestrator.comparison.stats.permutation import POWER, Stratum
+from orchestrator.comparison.stats.intervals import ALPHA, POWER
 from orchestrator.comparison.stats.ranks import rank_test
+from orchestrator.comparison.stats.stratum import Stratum
 from orchestrator.task.sections.compare import MOST_REPEATS
 
 _TRIALS = 4000

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from scipy import stats
 
-ALPHA = 0.05
+ALPHA = 0.05  # the accepted chance of a false finding
+POWER = 0.8  # the chance with which a lead must be found, to be called likely to be found
 
 Strata = Sequence[Sequence[float]]
 

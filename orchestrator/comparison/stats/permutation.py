@@ -1,8 +1,7 @@
-"""The first release's test, which its comparisons keep, and Holm's correction."""
+"""The test of means that the first release's comparisons keep, and every `repeats_needed`."""
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import combinations
 from statistics import fmean, variance
@@ -11,36 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from orchestrator.comparison.stats.intervals import ALPHA, average
+from orchestrator.comparison.stats.intervals import ALPHA, POWER, average
+from orchestrator.comparison.stats.stratum import Stratum
 from orchestrator.task.sections.compare import MOST_REPEATS
 
-POWER = 0.8
 _RELABELLINGS = 20_000  # up to this many are all tried; of more, this many are drawn
 _ROUNDING = 1e-9  # scaled leads that are this close are equal
-
-
-@dataclass(frozen=True)
-class Stratum:
-    """Runs that began alike, so that only their arm tells them apart. Higher is better."""
-
-    arm: Sequence[float]
-    control: Sequence[float]
-    is_paired: bool = False  # the runs at one place in the two lists had a shared start
-
-    @property
-    def lead(self) -> float:
-        return average(self.arm) - average(self.control)
-
-    @property
-    def both(self) -> list[float]:
-        return [*self.arm, *self.control]
-
-    def ranked(self) -> "Stratum":
-        """Free of units, and defined for a run with no score, which is given as -inf."""
-        return self.with_values((stats.rankdata(self.both) / (len(self.both) + 1)).tolist())
-
-    def with_values(self, both: Sequence[float]) -> "Stratum":
-        return Stratum(both[: len(self.arm)], both[len(self.arm) :])
 
 
 def lead(strata: Sequence[Stratum]) -> float:
@@ -101,23 +76,6 @@ def _relabellings(arm: int, control: int) -> NDArray[np.bool_]:
 
 def _ways(sizes: Iterable[tuple[int, int]]) -> int:
     return math.prod(math.comb(arm + control, arm) for arm, control in sizes)
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that, of all these tests together, a false finding has the chance of one."""
-    adjusted = [1.0] * len(p_values)
-    floor = 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        floor = adjusted[index] = min(1.0, max(floor, (len(p_values) - rank) * p_values[index]))
-    return adjusted
-
-
-def chance_to_win(strata: Sequence[Stratum]) -> float:
-    """That one run of the arm beats one of the control from the same start. A tie counts half."""
-    return fmean(
-        fmean((a > c) + (a == c) / 2 for a in stratum.arm for c in stratum.control)
-        for stratum in strata
-    )
 
 
 def smallest_p(repeats: int, strata: int, tests: int) -> float:

@@ -14,7 +14,7 @@ from statistics import fmean
 from scipy import special
 
 from orchestrator.comparison.stats.intervals import ALPHA, Estimate
-from orchestrator.comparison.stats.permutation import Stratum
+from orchestrator.comparison.stats.stratum import Stratum
 
 FEWEST_RUNS = 5  # of each arm; fewer cannot show how unequal the spreads are
 

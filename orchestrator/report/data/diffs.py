@@ -148,8 +148,8 @@ def _compare(file: FileDiff, matcher: _Matcher, room: int) -> None:
                 lines += [f" {line}" for line in old]
             else:
                 lines += [*(f"-{line}" for line in old), *(f"+{line}" for line in new)]
-                file.removed = file.removed + len(old)
-                file.added = file.added + len(new)
+                file.removed += len(old)
+                file.added += len(new)
     file.lines = [_bounded(line.rstrip("\r\n")) for line in lines[:room]]
     file.lines_cut = len(lines) - len(file.lines)
 

@@ -1,9 +1,11 @@
 """A run's line in the index, cached in its folder so that no journal is read twice."""
 
+import os
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
@@ -100,3 +102,9 @@ class Listing:
 
     def has_page(self, page: Path) -> bool:
         return page.is_file()
+
+    def link_to(self, page: Path, folder: Path) -> str | None:
+        """The address of a page, as seen from one in `folder`. None if it has not been written."""
+        if not self.has_page(page):
+            return None
+        return f"./{quote(os.fsencode(os.path.relpath(page, folder)))}".replace("./../", "../", 1)

@@ -86,9 +86,7 @@ class Transcripts:
         self.entries: list[TranscriptEntry] = []
         self.by_instance: dict[int, list[Stretch]] = defaultdict(list)  # 0: between instances
         self.revision = 0  # the highest of all entries'
-        self._replies: dict[
-            int | None, tuple[TranscriptEntry, Stretch]
-        ] = {}  # the latest in each thread
+        self._replies: dict[int | None, tuple[TranscriptEntry, Stretch]] = {}  # latest, by thread
         self._asides: dict[int | None, str] = {}  # by thread
         self.is_shortened = False
         self._limit = _LONGEST

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import COMPARISON, REPORT, RunFolder, all_runs
-from orchestrator.report.data.family import families, link_to
+from orchestrator.report.data.branches import families
 from orchestrator.report.data.index_cache import Listing, RunSummary
 from orchestrator.report.pages.base import TEMPLATES, Renderer, render
 
@@ -43,7 +43,7 @@ def index_page(runs_dir: Path, listing: Listing, render: Renderer = render) -> b
             summaries[folder] = row.summary
     runs = groups.pop(runs_dir, [])
     comparisons = [
-        ComparisonRow(path.name, link_to(path / REPORT, runs_dir, listing), rows)
+        ComparisonRow(path.name, listing.link_to(path / REPORT, runs_dir), rows)
         for path, rows in sorted(groups.items(), key=lambda g: _latest(g[1]), reverse=True)
     ]
     return render(
@@ -57,7 +57,7 @@ def index_page(runs_dir: Path, listing: Listing, render: Renderer = render) -> b
 
 
 def _row(folder: RunFolder, runs_dir: Path, listing: Listing) -> IndexRow:
-    link = link_to(folder.report, runs_dir, listing)
+    link = listing.link_to(folder.report, runs_dir)
     try:
         return IndexRow(folder.name, link, listing.summary_of(folder))
     except (InputError, OSError) as error:

@@ -14,7 +14,7 @@ from orchestrator.lessons.review import awaiting_in_words, awaiting_review
 from orchestrator.report.charts.run import score_charts, step_charts
 from orchestrator.report.data import diffs
 from orchestrator.report.data.attempt_diffs import diffs_of
-from orchestrator.report.data.family import family_of
+from orchestrator.report.data.branches import family_of
 from orchestrator.report.data.history import History
 from orchestrator.report.data.index_cache import Listing
 from orchestrator.report.pages.base import TEMPLATES, Renderer, render

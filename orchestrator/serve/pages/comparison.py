@@ -13,7 +13,7 @@ from orchestrator.comparison.results.page import render_page
 from orchestrator.comparison.results.write import rendered
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder
-from orchestrator.serve.glance import LiveListing
+from orchestrator.serve.listing import LiveListing
 from orchestrator.serve.live_page import LivePage, PartCache
 
 Stamp = tuple[str, int] | None  # a run's state and, unless it is running, its journal's size

@@ -13,7 +13,7 @@ from orchestrator.lessons.lesson import Lesson, today
 from orchestrator.lessons.similar import similar_lessons
 from orchestrator.lessons.store import LessonStore
 from orchestrator.serve.actions import Answer, Form
-from orchestrator.serve.glance import LiveListing
+from orchestrator.serve.listing import LiveListing
 from orchestrator.serve.live_page import TEMPLATES, LivePage, PartCache, fragment
 
 

@@ -10,12 +10,11 @@ from starlette.responses import Response
 
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import all_runs
-from orchestrator.report.data.family import link_to
 from orchestrator.report.data.index_cache import RunSummary
 from orchestrator.report.pages.index import index_page
 from orchestrator.schedule.ledger import Ledger, scheduled_names
 from orchestrator.schedule.timetable import Timetable
-from orchestrator.serve.glance import LiveListing, RunProgress
+from orchestrator.serve.listing import LiveListing, RunProgress
 from orchestrator.serve.live_page import LivePage
 from orchestrator.task.sections.schedule import Schedule
 
@@ -45,10 +44,10 @@ def overview_page(runs_dir: Path, have: str | None, listing: LiveListing) -> Res
     cards = []
     for folder in all_runs(runs_dir):
         with suppress(InputError, OSError):  # its row says what is wrong with it
-            summary, progress = listing.glance_at(folder)
+            summary, progress = listing.summary_and_progress(folder)
             if progress or summary.schedule:
                 holder = f"{folder.comparison.name} / " if folder.comparison else ""
-                link = link_to(folder.report, runs_dir, listing)
+                link = listing.link_to(folder.report, runs_dir)
                 cards.append(RunCard(holder + folder.name, link, summary, progress))
     page = LivePage(
         have,

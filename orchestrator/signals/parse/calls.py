@@ -53,7 +53,7 @@ def of_call(call: Call) -> Intent:
     elif name in _WAITING_TOOLS:
         intent.kind = "wait"
     elif name in _READING_TOOLS or command == "view":
-        intent.kind = "glance" if path and is_log(path) else "read"
+        intent.kind = "read_log" if path and is_log(path) else "read"
     elif name in _DELEGATING_TOOLS:
         intent.kind = "run"
     elif path:

@@ -83,7 +83,7 @@ def of_command(command: str) -> Intent:
         operands = simple.operands
         kind = _KINDS.get(program, "run")
         if kind == "read" and (program == "tail" or any(map(is_log, operands))):
-            kind = "glance"
+            kind = "read_log"
         kinds.add(kind)
         slept += _seconds(operands[0]) if program == "sleep" and operands else 0
         intent.starts_job |= simple.background or program in ("sbatch", "qsub", "tmux", "screen")
@@ -93,7 +93,7 @@ def of_command(command: str) -> Intent:
         kinds &= {"run"}
     elif slept >= _LONG_SLEEP and not intent.starts_job:
         kinds = {"wait"}
-    ranked: tuple[Kind, ...] = ("run", "wait", "glance", "read")
+    ranked: tuple[Kind, ...] = ("run", "wait", "read_log", "read")
     intent.kind = next((kind for kind in ranked if kind in kinds), "other")
     return intent
 

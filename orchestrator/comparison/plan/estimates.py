@@ -17,7 +17,7 @@ from orchestrator.support.units import rough_duration, rough_money
 Amounts = Mapping[PlannedRun, float]
 
 
-def outlook(
+def estimates(
     plan: ComparisonPlan, outcomes: Outcomes, max_cost: float | None, at_once: int
 ) -> list[tuple[str, str]]:
     rounds = RoundProgress(plan, outcomes)
@@ -32,7 +32,7 @@ def outlook(
         cases = _cases(plan, rounds, at_once)
         rows += _costs(plan, outcomes, rounds, cases, max_cost)
         rows.append((f"time at --jobs {at_once}", _time(plan, outcomes, rounds, cases, at_once)))
-    return rows + _reach(plan)
+    return rows + _what_it_can_find(plan)
 
 
 def _runs(plan: ComparisonPlan, planned: int, left: int) -> str:
@@ -149,7 +149,7 @@ def _time(
     return "; ".join(times) + ", plus setup and scoring"
 
 
-def _reach(plan: ComparisonPlan) -> list[tuple[str, str]]:
+def _what_it_can_find(plan: ComparisonPlan) -> list[tuple[str, str]]:
     tests = len(plan.challengers)
     if plan.method == "means":
         least = permutation.smallest_p(plan.repeats, plan.strata, tests)

@@ -10,7 +10,7 @@ from orchestrator.journal.status import follow_status
 from orchestrator.report.data import index_cache
 from orchestrator.report.data.activity import Activity, unrecorded_seconds
 from orchestrator.report.data.index_cache import Listing, RunSummary
-from orchestrator.serve.warm import WarmRuns
+from orchestrator.serve.run_cache import RunCache
 from orchestrator.supervisor.limits.usage import budget_usage
 
 _MOST_RUNS = 20_000
@@ -24,7 +24,7 @@ class RunProgress:
     share: float
 
 
-class Glance:
+class SummaryFollower:
     """Follows one run by skimming. Of a run that has ended it keeps only the summary."""
 
     def __init__(self, folder: RunFolder) -> None:
@@ -64,14 +64,14 @@ class LiveListing(Listing):
     """The runs as they stand now. Each has a page, even before its report is written."""
 
     def __init__(self) -> None:
-        self._glances = WarmRuns(Glance, _MOST_RUNS)
+        self._followers = RunCache(SummaryFollower, _MOST_RUNS)
 
     def summary_of(self, folder: RunFolder) -> RunSummary:
-        return self.glance_at(folder)[0]
+        return self.summary_and_progress(folder)[0]
 
-    def glance_at(self, folder: RunFolder) -> tuple[RunSummary, RunProgress | None]:
-        with self._glances.open(folder) as glance:
-            return glance.summary, glance.progress
+    def summary_and_progress(self, folder: RunFolder) -> tuple[RunSummary, RunProgress | None]:
+        with self._followers.open(folder) as follower:
+            return follower.summary, follower.progress
 
     def has_page(self, page: Path) -> bool:
         return True

@@ -1,11 +1,9 @@
 """Which runs were branched from which. Only a child's journal records that."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
 
 from orchestrator.errors import InputError
 from orchestrator.journal.folder import RunFolder, all_runs
@@ -44,7 +42,7 @@ def family_of(folder: RunFolder, state: RunState, listing: Listing) -> Family:
         parents = _summaries(next(([run] for run in places if run.run_id() == wanted), []), listing)
 
     def relative(run: RunFolder, summary: RunSummary) -> Relative:
-        return Relative(run.name, link_to(run.report, folder.path, listing), summary)
+        return Relative(run.name, listing.link_to(run.report, folder.path), summary)
 
     return Family(
         next((relative(*found) for found in parents.items()), None),
@@ -66,19 +64,12 @@ def families(
         pending = [(first, 0)]  # a loop, since a schedule can make a chain of a thousand nights
         while pending:
             run, depth = pending.pop()
-            yield Relative(run.name, link_to(run.report, runs_dir, listing), summaries[run], depth)
+            yield Relative(run.name, listing.link_to(run.report, runs_dir), summaries[run], depth)
             pending += [(child, depth + 1) for child in reversed(children.get(run, []))]
 
     with_parent = {child for each in children.values() for child in each}
     found = [list(descendants(run)) for run in children if run not in with_parent]
     return sorted(found, key=lambda runs: max(x.summary.updated for x in runs), reverse=True)
-
-
-def link_to(page: Path, folder: Path, listing: Listing) -> str | None:
-    """The address of a page, as seen from one in `folder`. None if it has not been written."""
-    if not listing.has_page(page):
-        return None
-    return f"./{quote(os.fsencode(os.path.relpath(page, folder)))}".replace("./../", "../", 1)
 
 
 def _summaries(runs: list[RunFolder], listing: Listing) -> dict[RunFolder, RunSummary]:

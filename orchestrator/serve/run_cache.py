@@ -30,7 +30,7 @@ class _Slot(Generic[F]):
     stamp: tuple[int, int, int] = (0, 0, 0)  # the journal's inode, size and time
 
 
-class WarmRuns(Generic[F]):
+class RunCache(Generic[F]):
     """A follower for each of the `most` runs that were asked for last."""
 
     def __init__(self, make: Callable[[RunFolder], F], most: int) -> None:
