@@ -89,7 +89,11 @@ def test_a_run_outlives_ctrl_c_and_its_worker_and_is_never_on_two(lab, dask):
     assert "--resources GPU0=1" in lab.cli(*asked, code=2)
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "shut down"])
+@pytest.mark.parametrize(
+    "ending",
+    [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.soak)],
+    ids=["killed", "shut down"],
+)
 def test_a_lost_scheduler_pauses_the_runs_and_the_comparison_can_go_on(lab, dask, ending):
     stalled, free = threading.Event(), threading.Event()
 
@@ -133,13 +137,12 @@ def test_a_malformed_address_is_bad_input(lab):
     assert len(said.splitlines()) == 1
 
 
-def test_a_cluster_shares_starts_and_stops_early(lab, dask):
+def test_arms_on_two_workers_go_on_from_one_shared_start(lab, dask):
     lab.serve(working(lambda seen: bash(f"echo {9 if 'OURS' in seen.system else 2} > value")))
     address, _ = dask()
-    flags = ("--name", "trial", "--cluster", address, "--max-repeats", "8", "--shared-start", "50%")
+    flags = ("--name", "trial", "--cluster", address, "--shared-start", "50%")
     process = lab.start("compare", write_task(lab, budget={"steps": 2}), *flags, "--json")
     out, err = process.communicate(timeout=600)
     assert process.returncode == 0, err
-    (contrast,) = json.loads(out)["contrasts"]
-    assert (contrast["finding"], contrast["stopped"]) == ("better", "winner")
-    assert len(csv_rows(lab)) == 2 * contrast["repeats"] < 16
+    runs = json.loads(out)["runs"]
+    assert [(run["baseline"], run["best"]) for run in runs] == [(2, 9), (2, 2)]

@@ -67,6 +67,14 @@ def test_a_look_waits_for_a_slow_run_and_no_later_round_starts_meanwhile(lab):
     assert [run.run for run in rounds.unfinished if rounds.may_start(run, 2)] == ["ours-3"]
 
 
+def test_shared_starts_go_first_and_stop_with_the_arms(lab):
+    plan = plan_of(lab, {"budget": {"steps": 2}}, max_repeats=8, shared_start=0.5)
+    begun = rounds_of(plan, lambda run: run.repeat <= 5 and far_ahead(run))
+    assert [run.run for run in begun.unfinished if begun.may_start(run, 2)] == ["shared-start-6"]
+    decided = rounds_of(plan, lambda run: run.repeat <= 6 and far_ahead(run))
+    assert (decided.decisions, decided.unfinished) == ({"ours": StopDecision(6, "winner")}, [])
+
+
 def test_runs_that_end_after_a_decision_do_not_change_it(lab):
     plan = plan_of(lab, max_repeats=20)
     then = published(lab, plan, lambda run: run.repeat <= 7 and far_ahead(run))
@@ -130,7 +138,9 @@ def test_a_comparison_stops_at_the_same_round_after_an_outage_and_a_kill(lab):
 
 
 @pytest.mark.slow
-def test_every_arm_goes_on_from_its_repeats_shared_start(lab, in_docker):
+@pytest.mark.parametrize(("kind", "repeats"), [("host", 2), ("docker", 1)])
+def test_every_arm_goes_on_from_its_repeats_shared_start(lab, request, kind, repeats):
+    sandbox = request.getfixturevalue("in_docker") if kind == "docker" else {"kind": kind}
     starts = iter([10, 20])
 
     def step(seen):
@@ -143,20 +153,19 @@ def test_every_arm_goes_on_from_its_repeats_shared_start(lab, in_docker):
     provider = lab.serve(working(step))
     arms = {"blank": {"rules": ["OURS"]}, "continue": {}}
     setup = "mkdir only-once"
-    budget = {"steps": 6, "attempts": 12}
-    write_task(lab, budget=budget, setup=setup, sandbox=in_docker, compare={"arms": arms})
-    compared = Compared(lab, repeats=2, shared_start=0.17)
+    budget = {"steps": 3, "attempts": 6}
+    write_task(lab, budget=budget, setup=setup, sandbox=sandbox, compare={"arms": arms})
+    compared = Compared(lab, repeats=repeats, shared_start=1 / 3)
     assert compared.exit_code == 0
     assert {name: (run["baseline"], run["best"]) for name, run in compared.runs.items()} == {
-        "blank-1": (10, 20),
-        "blank-2": (20, 30),
-        "continue-1": (10, 15),
-        "continue-2": (20, 25),
+        f"{arm}-{repeat}": (10 * repeat, 10 * repeat + gain)
+        for arm, gain in [("blank", 4), ("continue", 2)]
+        for repeat in range(1, repeats + 1)
     }
-    assert [run["steps"] for run in compared.data["shared_starts"]] == [1, 1]
-    assert compared.data["contrasts"][0]["pairs"] == {"won": 2, "lost": 0, "tied": 0}
+    assert [run["steps"] for run in compared.data["shared_starts"]] == [1] * repeats
+    assert compared.data["contrasts"][0]["pairs"] == {"won": repeats, "lost": 0, "tied": 0}
     work = [seen for seen in provider.requests if not wants_note(seen)]
-    assert sum("FIXATION" in seen.raw for seen in work) == 10
+    assert sum("FIXATION" in seen.raw for seen in work) == 2 * repeats
     assert not any("FIXATION" in seen.raw for seen in work if "OURS" in seen.system)
 
 
