@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from orchestrator.errors import InputError
 from tests.comparison.rig import Compared
 
 STORED = Path(__file__).parent / "stored" / "format-1"
@@ -62,3 +63,40 @@ def test_it_takes_more_repeats_from_its_frozen_files(lab, name):
     assert compared.data["contrasts"][0]["test"] == "means"
     baseline = 15 if name == "paired" else 11
     assert [run["baseline"] for run in compared.runs.values()] == [baseline] * 6
+
+
+@pytest.mark.parametrize("name", ["paired"], indirect=True)
+def test_a_run_that_cannot_be_created_stops_the_others_from_starting(lab, name):
+    provider = lab.serve()
+    shutil.rmtree(lab.runs / name / ".state" / "frozen" / "demo" / "starts")
+    compared = Compared(lab, name=name, **FLAGS[name] | {"repeats": 2})
+    states = sorted(run["state"] for run in compared.runs.values() if run["repeat"] == 2)
+    assert (states, compared.exit_code, provider.requests) == (["failed", "pending"], 1, [])
+    assert any(line.startswith("Starting no more runs") for line in compared.told)
+
+
+@pytest.mark.parametrize("name", ["demo-compare"], indirect=True)
+@pytest.mark.parametrize(
+    ("text", "complaint"), [('{"format": 99}', "newer orchestrate"), ('{"form', "is damaged")]
+)
+def test_a_plan_that_cannot_be_read_is_refused_and_kept(lab, name, text, complaint):
+    plan = lab.runs / name / "comparison.json"
+    plan.write_text(text)
+    with pytest.raises(InputError, match=complaint):
+        Compared(lab, name=name)
+    assert plan.read_text() == text
+
+
+@pytest.mark.parametrize("name", ["demo-compare"], indirect=True)
+@pytest.mark.parametrize(
+    ("flags", "then"),
+    [
+        ({"seed": 10**6}, "--seed"),
+        ({"max_repeats": 9}, "--repeats 2, and no --max-repeats"),
+        ({"starts": ["paired/runs/memento-1"]}, "no --from"),
+        ({"sets": ["name=other"]}, "the tasks demo"),
+    ],
+)
+def test_its_terms_cannot_change(lab, name, flags, then):
+    with pytest.raises(InputError, match=f"was begun with {then}"):
+        Compared(lab, name=name, **flags)

@@ -197,3 +197,9 @@ def test_equal_steps_allow_for_as_many_looks_and_tasks_as_the_verdict(lab, tasks
     assert contrast["finding"] == "cannot_tell"
     assert [contrast] == data["tasks"][0]["contrasts"]
     assert data["equal_steps"]["contrasts"] == data["contrasts"]
+
+
+def test_a_sweep_whose_runs_all_tie_names_no_best(lab):
+    plan = plan_of(lab, sweeps=["strategy=continue,blank"])
+    verdict = sweep_result(results_of(plan, lambda arm, n: ended(1))).verdict
+    assert verdict == "No arm of the sweep did better than another. continue is the control."

@@ -145,3 +145,12 @@ def test_tasks_with_opposite_results_are_said_to_disagree(lab):
     assert "The tasks disagree" in data["verdict"]
     assert "0% on other, 100% on run" in data["verdict"]
     assert data["contrasts"][0]["normalised"]["value"] == pytest.approx(0)
+
+
+def test_the_first_releases_method_gives_a_finding_though_a_run_has_no_score(lab):
+    write_task(lab)
+    plan = build.wanted_plan(request(lab, repeats=5))
+    plan.method = "means"
+    scores = {"ours": HIGH, "continue": [None, *LOW]}
+    data = published(lab, plan, lambda run: ended(scores[run.arm][run.repeat - 1]))
+    assert data["verdict"].startswith("ours did better than continue (by ranks; p = 0.008).")

@@ -93,3 +93,12 @@ def test_lessons_are_approved_and_retired_only_in_a_store_that_a_run_names(lab, 
     site.post("/retire-lesson", lesson=odd.id, **mine)
     states = {lesson.id: lesson.state for lesson in store.read().lessons}
     assert states == {old.id: "retired", new.id: "approved", odd.id: "retired"}
+
+
+def test_a_bad_address_is_explained_and_a_person_gets_a_page(lab, site):
+    write_journal(lab.folder.path, steps=2)
+    assert "whole number" in site.get("/run/stretch", 400, since="x").text
+    assert "cannot be read" in site.get("/run/edit-note", 400, number="x").text
+    page = site.client.get("/other/report.html", headers=site.allowed | {"Accept": "text/html"})
+    assert page.status_code == 404
+    assert "This page cannot be shown There is no run 'other'" in words(page.text)
