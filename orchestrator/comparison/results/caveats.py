@@ -42,9 +42,7 @@ def _of_the_runs(results: Results) -> Iterator[str]:
             f"No valid score, or none that was confirmed: {', '.join(unscored)}. Such a run ranks "
             "below all others, and leaves its arm's mean unknown."
         )
-    if idle := [
-        planned_run.run for planned_run, outcome in runs.items() if outcome.could_afford_no_step
-    ]:
+    if idle := [planned.run for planned, outcome in runs.items() if outcome.could_afford_no_step]:
         yield (
             f"The budget paid for no step of {', '.join(idle)}, which says nothing about an arm. "
             "Raise it, under a new --name."
@@ -91,7 +89,7 @@ def _of_the_arms(results: Results) -> Iterator[str]:
                 "summary near the end, because the rest of the budget could not pay for all of it. "
                 "From there on, that arm had forgotten something too."
             )
-        if spent := [run.share for run in runs if str(run.reason).startswith("budget_")]:
+        if spent := [run.share for run in runs if run.ran_out_of_budget]:
             shares[arm] = min(fmean(spent), 1)
     if shares and max(shares.values()) - min(shares.values()) > _UNEQUAL_SHARES:
         each = ", ".join(f"{arm} {share:.0%}" for arm, share in shares.items())
@@ -142,9 +140,9 @@ def _of_the_statistics(results: Results) -> Iterator[str]:
 def _of_stopping(results: Results) -> Iterator[str]:
     if any(contrast.stopped for contrast in results.contrasts):
         yield (
-            "Stopping once a lead is clear tends to overstate it. The finding, the corrected p and "
-            "the interval of how often one run wins allow for that. The other figures and their "
-            "intervals do not."
+            "Stopping once a lead is clear tends to overstate it. The findings, the corrected p "
+            "and the interval of how often one run wins allow for that. The other figures and "
+            "their intervals do not."
         )
     for contrast in results.contrasts:
         own = (s for s, run in results.outcomes.items() if s.arm == contrast.arm and run.counted)
