@@ -36,10 +36,10 @@ lint: install
 	$(BIN)/lint-imports
 
 test: install
-	$(BIN)/pytest -q -n $(JOBS)
+	$(BIN)/pytest -q -n $(JOBS) --dist worksteal
 
 test-slow: install
-	$(BIN)/pytest -q -n $(JOBS) -m 'slow and not soak'
+	$(BIN)/pytest -q -n $(JOBS) --dist worksteal -m 'slow and not soak'
 
 test-engines: install
 	ALL_ENGINES=1 $(BIN)/pytest -q -m 'slow or not slow' -k 'over_ssh or on_podman or on_rootless' \

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -13,6 +14,12 @@ from tests.servers.ssh import ssh_server
 for number in (signal.SIGINT, signal.SIGHUP):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, lambda *_: None)
+
+
+def pytest_collection_finish():
+    """The tests' modules stay to the end, and would make every full collection slow."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

@@ -107,6 +107,8 @@ def _root(
 ) -> None:
     """Run an agent for hours, wiping its context on a schedule and carrying over only a note.
 
+    The agent's work between two wipes is called an instance.
+
     Exit codes: 0 finished, 1 failed, 2 bad input, 3 stopped and resumable, 130 paused.
     """
 

@@ -5,6 +5,7 @@ inbox until the run is resumed.
 """
 
 import itertools
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path

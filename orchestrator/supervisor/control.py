@@ -16,6 +16,8 @@ from orchestrator.support.files import write_whole
 from orchestrator.support.templates import message
 from orchestrator.support.text import one_line, printable
 from orchestrator.support.units import rough_duration
+from orchestrator.task.text_file import read_text
+from orchestrator.task.yaml.limits import MAX_FILE_BYTES
 
 
 def deliver(folder: RunFolder, request: inbox.Instruction, timeout: float = 10) -> bool:
@@ -116,23 +118,32 @@ async def wait_for_note_review(log: LaneLog) -> None:
         return
     author = state.instances[note.number - 1]
     deadline = time.time() + (review or 0)
-    _adopt_file(log.journal, note)
+    problem = _adopt_file(log.journal, note)
     if review and not author.reviewed and not lane_over(state, log.state):
         how = f"`orchestrate note {log.folder.name} --edit` (or --approve)"
         log.record(e.Waiting(f"for a review of note {note.number}: {how}", review))
         while not author.reviewed and not state.ending and time.time() < deadline:
             await asyncio.sleep(0.2)
             if not author.reviewed:
-                _adopt_file(log.journal, note)
+                problem = _adopt_file(log.journal, note)
         if not author.reviewed and not state.ending:
             log.record(e.Busy(f"no review came in {rough_duration(review)}"))
             log.record(e.NoteApproved(note.number))
+    if problem:
+        log.record(e.Warned(f"The edits to note {note.number} were not used. {problem}"))
 
 
-def _adopt_file(journal: Journal, note: Note) -> None:
+def _adopt_file(journal: Journal, note: Note) -> InputError | None:
+    """Returns why a person's edits cannot be read."""
+    file = journal.folder.note(note.number)
     try:
-        text = printable(journal.folder.note(note.number).read_text("utf-8-sig")).strip()
-    except (OSError, UnicodeDecodeError):
-        return
+        if file.read_bytes() == f"{note.text}\n".encode():  # it is as it was written
+            return None
+        text = printable(read_text(file, MAX_FILE_BYTES)).strip()
+    except OSError:
+        return None
+    except InputError as error:
+        return error
     if text and text != note.text:  # an editor empties a file before it writes
         _revise(journal, note.number, text)
+    return None

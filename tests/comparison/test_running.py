@@ -409,3 +409,10 @@ def test_a_run_that_a_person_holds_is_waited_for_and_the_whole_bill_is_given(lab
     said = process.stdout.read()
     spent = sum(float(row["cost"]) for row in csv_rows(lab))
     assert (process.wait(), f"have cost {rough_money(spent)}." in said) == (0, True)
+
+
+def test_a_live_scorer_takes_the_baseline_from_the_other_runs_best(lab):
+    lab.serve(working(lambda seen: bash("echo 7 > value")))
+    write_task(lab, budget={"steps": 2}, score=SCORE | {"in": "live"})
+    compared = Compared(lab, shared_start=0.5)
+    assert [run["baseline"] for run in compared.runs.values()] == [7, 7]

@@ -266,3 +266,16 @@ def test_a_run_warns_before_the_disk_is_full(small_machine):
 def test_on_the_host_a_run_outlasts_the_deletion_of_its_workspace(small_machine):
     status = small_machine("deleted_workspace")
     assert (status["state"], status["best"]) == ("finished", 7)
+
+
+def test_a_fault_of_our_own_fails_the_run_with_a_traceback_and_loses_no_work(lab, monkeypatch):
+    lab.serve(in_turn("echo 5 > value; score"))
+    with monkeypatch.context() as patched:
+        patched.setattr("orchestrator.supervisor.handoff.note_writer.write_whole", None)
+        failed = lab.run(files=VALUE, score=SCORE)
+    assert (failed["state"], failed["reason"], failed["best"]) == ("failed", "error", 5)
+    assert "log.jsonl" in failed["message"]
+    assert "Traceback" in lab.folder.log.read_text()
+
+    resumed = lab.resume()
+    assert (resumed["state"], resumed["best"], resumed["spent"]["steps"]) == ("finished", 5, 4)

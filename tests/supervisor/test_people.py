@@ -8,7 +8,7 @@ from orchestrator.journal import inbox
 from orchestrator.journal.writer import Journal
 from orchestrator.supervisor import control
 from tests.fakes import bash, call, http_error
-from tests.harness import SCORE, VALUE, in_turn, wait_for, wants_note, working
+from tests.harness import SCORE, VALUE, in_turn, note, wait_for, wants_note, working
 from tests.processes import exit_code, spawn
 
 ENDLESS = {"budget": {"time": "1h"}, "reset": {"every": "1h"}}
@@ -76,6 +76,23 @@ def test_what_a_person_adds_to_a_note_survives_rewrites_until_they_remove_it(lab
     assert command("note", "run", "--edit") == 0
     assert "flaky" not in lab.resume("budget.steps=8")["instances"][3]["note"]
     assert "flaky" in lab.cli("note", "run", "--number", "2")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_note_that_is_saved_in_another_encoding_is_used_or_warned_of(lab, encoding):
+    lab.run(budget={"steps": 2})
+    file = lab.folder.note(1)
+    file.write_text(file.read_text() + "Try the café.\n", encoding, newline="\r\n")
+    lab.resume("budget.steps=3")
+    is_used = "Try the café." in lab.provider.requests[3].first
+    is_warned_of = any("Save it as UTF-8" in warned.text for warned in lab.events(e.Warned))
+    assert (is_used, is_warned_of) == (encoding == "utf-16", encoding == "cp1252")
+
+
+def test_odd_characters_in_an_agents_note_are_not_taken_for_a_persons_edit(lab):
+    status = lab.run(lambda seen: note("A\n\ufeffB \uffff") if wants_note(seen) else bash("true"))
+    assert [instance["note_origin"] for instance in status["instances"]] == ["agent", "agent"]
+    assert not [warned for warned in lab.events(e.Warned) if "edits" in warned.text]
 
 
 def test_a_review_waits_off_the_clock_for_an_edit_an_approval_or_its_time_out(lab):

@@ -30,7 +30,7 @@ def run(
             "--from",
             metavar="RUN[@POINT]",
             help="Start from another run's files and note. "
-            "A point is best (the default), latest, instance:2 or attempt:6.",
+            "A point is latest (the default), best, instance:2 or attempt:6.",
         ),
     ] = None,
     without_note: Annotated[
@@ -75,7 +75,7 @@ def _starting_at(text: str) -> "WindowOpened":
 def resume(
     run: RunName, detach: Detach = False, sets: Sets = None, runs_dir: RunsDir = None
 ) -> None:
-    """Continue a run. --set can change its budget, goal, model and most other keys."""
+    """Continue a run. --set can change its budget, limits, goal, model or hardware."""
     from orchestrator.cli.ui.restart_warning import pause_if_jobs_will_end
 
     folder = locate(run, runs_dir)

@@ -12,6 +12,7 @@ from orchestrator.supervisor.checks.acceptance import AcceptanceCheck
 from orchestrator.supervisor.checks.parse_score.fields import SEVERAL_LINES, SEVERAL_NUMBERS
 from orchestrator.supervisor.checks.scorer import Scorer
 from orchestrator.supervisor.lane.log import LaneLog
+from orchestrator.supervisor.lane.sandbox import LaneSandbox
 from orchestrator.task.importers.pytest_project import READ_BY_PYTEST
 from orchestrator.task.sections.checks import Score
 
@@ -34,9 +35,10 @@ async def warn_of_unmatched_patterns(log: LaneLog, snapshots: Snapshots) -> None
 
 
 async def measure_baseline(
-    log: LaneLog, scorer: Scorer, acceptance: AcceptanceCheck, snapshots: Snapshots
+    sandbox: LaneSandbox, scorer: Scorer, acceptance: AcceptanceCheck, snapshots: Snapshots
 ) -> None:
     """Raises InputError."""
+    log = sandbox.log
     state = log.run_state
     task = log.task
     start = state.starting_snapshot
@@ -46,6 +48,8 @@ async def measure_baseline(
         if missing:
             log.record(e.Warned(thinned_warning("The other run's best attempt", missing)))
         start = log.record(e.SnapshotTaken(len(state.snapshots), tree))
+        if any(check and check.where in ("live", "separate") for check in (task.score, task.done)):
+            await sandbox.rebuild(tree, log.base_image)  # those read the sandbox, not a snapshot
     # An unseen scorer stays out of the live sandbox until the agent has left it.
     if task.score and (task.score.visible or task.score.where != "live"):
         baseline = state.baseline

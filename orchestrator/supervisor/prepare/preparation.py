@@ -76,7 +76,8 @@ class Preparation:
                 reader = self._factory.create(self._in_workspace(log.base_image, network=False))
                 await adopt_parents_files(self._sandbox, reader, self._snapshots)
             await self._check_programs(self._sandbox.current)
-            await measure_baseline(log, scorer, AcceptanceCheck(log, checks), self._snapshots)
+            acceptance = AcceptanceCheck(log, checks)
+            await measure_baseline(self._sandbox, scorer, acceptance, self._snapshots)
         await scorer.publish_best()
 
     async def _check_programs(self, sandbox: Sandbox) -> None:
