@@ -129,6 +129,22 @@ def _last_words(output: str, limit: int = 200) -> str:
     return words if len(words) <= limit else f"...{words[-limit:]}"
 
 
+def _of_a_scoring(event: e.Scored, state: RunState) -> str:
+    line = f"{_SCORE_LABELS.get(event.by, 'score')}: {describe_attempt(event)}"
+    if state.best is event and event.by not in ("baseline", "final"):
+        is_luck = state.baseline and state.baseline.tree == event.tree
+        line += " (new best, but of the baseline's files)" if is_luck else " (new best)"
+    if event.occasion == "strategy":
+        line += " (at a reset or fork, so not counted in the comparison)"
+    if event.source and event is next(filter(lambda a: a.source, state.attempts), None):
+        if event.value is not None and len(event.values) > 1:
+            line += f", the median of {len(event.values)}, of which the last was"
+        else:
+            line += ","
+        line += f" read from `{event.source.text}`"
+    return line
+
+
 def _of_lessons(event: e.Event) -> str | None:
     if not isinstance(event, e.LessonsRead | e.LessonsProposed):
         return None
@@ -160,14 +176,7 @@ def _of_the_work(event: e.Event, state: RunState) -> str | None:
             who = {"review": "reviewer: ", "delegate": "sub-agent: "}.get(event.purpose, "")
             return who + (calls or f"says: {one_line(event.reply.text) or event.reply.stop}")
         case e.Scored():
-            label = _SCORE_LABELS.get(event.by, "score")
-            is_best = state.best is event and event.by not in ("baseline", "final")
-            line = f"{label}: {describe_attempt(event)}{' (new best)' if is_best else ''}"
-            if event.occasion == "strategy":
-                line += " (at a reset or fork, so not counted in the comparison)"
-            if event.source and event is next(filter(lambda a: a.source, state.attempts), None):
-                line += f", read from `{event.source.text}`"
-            return line
+            return _of_a_scoring(event, state)
         case e.Rescored() if state.best:
             baseline = format_score(state.baseline.value if state.baseline else None)
             return f"the best is now {format_score(state.best.value)} (baseline {baseline})"

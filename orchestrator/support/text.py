@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_GAP = re.compile(rb"\n\[\.{3} (\d[\d,]{0,20}) bytes cut[^\n]{0,300} \.{3}\]\n")
 
 
 def printable(text: str) -> str:
@@ -29,7 +30,10 @@ def clip(text: str, limit: int) -> str:
     half = max(limit // 2, 1)
     head = data[:half].decode(errors="ignore")
     tail = data[-half:].decode(errors="ignore")
-    return f"{head}\n[... {len(data) - 2 * half:,} bytes cut ...]\n{tail}"
+    cut = len(data) - 2 * half
+    for gap in _GAP.finditer(data, half, len(data) - half):  # the text may have been cut before
+        cut += int(gap[1].replace(b",", b"")) - len(gap[0])
+    return f"{head}\n[... {cut:,} bytes cut ...]\n{tail}"
 
 
 def first_few(names: Sequence[str], most: int = 8) -> str:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import pytest
 
@@ -53,6 +54,29 @@ def test_a_rehearsal_shows_what_the_baseline_was_read_from(lab):
     lab.task({"value": "mean 1.012 s over 5 runs"}, score=LOWEST | {"pattern": r"([\d.]+)"})
     said = lab.cli("run", "task.yaml", "--rehearse")
     assert "baseline: 5, read from `mean 1.012 s over 5 runs`" in said
+
+
+def test_a_median_is_not_said_to_be_read_from_one_line(lab):
+    lab.task({"value": "7"}, score=LOWEST | {"repeats": 3})
+    said = lab.cli("run", "task.yaml", "--rehearse")
+    assert "baseline: 7, the median of 3, of which the last was read from `7`" in said
+
+
+def test_a_lucky_score_of_the_untouched_files_is_not_shown_as_an_improvement(lab, tmp_path):
+    count = tmp_path / "count"
+    falling = {"command": f"echo x >> {count}; echo $((100 - $(wc -l < {count})))"}
+    lab.task({"value": "7"}, score=LOWEST | falling | {"editable": ["value"]}, rehearsal=["score"])
+    said = lab.cli("run", "task.yaml", "--rehearse", "--name", "run")
+    assert "score: 98 (new best, but of the baseline's files)" in said
+    assert "is of the same files as the baseline of 99" in lab.folder.report.read_text()
+
+
+def test_the_cut_in_a_huge_output_is_counted_whole(lab):
+    noisy = {"command": "head -c 5000000 /dev/zero | tr '\\0' x; echo; echo 7"}
+    lab.task(score=LOWEST | noisy, rehearsal=["true"])
+    lab.cli("run", "task.yaml", "--rehearse", "--name", "run")
+    head, cut, tail = re.split(r"\n\[... (.*) bytes cut ...\]\n", lab.events(e.Scored)[0].output)
+    assert len(head) + int(cut.replace(",", "")) + len(tail) == 5_000_003
 
 
 def test_repeats_are_brought_to_one_unit(lab):

@@ -86,6 +86,11 @@ def test_with_no_combined_score_it_is_the_mean_as_in_openevolve(rehearse):
     assert rehearse(OPENEVOLVE | {"evaluator.py": WITHOUT_COMBINED_SCORE}) == [1.5, 1.5]
 
 
+def test_a_written_task_rehearses_two_resets_with_no_scoring_at_them(rehearse, lab):
+    assert rehearse(SHINKA) == [1, 1]
+    assert len(lab.events(e.InstanceStarted)) == 3
+
+
 def test_a_shinka_example_is_scored_only_where_it_is_correct(rehearse):
     edits = ["echo GUESS=9 > initial.py", "echo GUESS=11 > initial.py"]
     assert rehearse(SHINKA, *edits) == [1, 9, None]

@@ -114,7 +114,11 @@ def steer(
         _deliver(folder, Unpin(rule), f"This rule is no longer pinned: {rule}")
         return
     when = "before its next step" if folder.is_locked() else "when the run is resumed"
-    later = ", and every later instance will have it as a rule" if pin else ""
+    later = (
+        ", and every later instance will have it as a rule"
+        if pin
+        else ". The next reset wipes it; a message with --pin outlasts resets"
+    )
     _deliver(folder, Steer(checked_text(text), pin), f"The agent will get it {when}{later}.")
 
 

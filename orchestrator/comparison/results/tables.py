@@ -88,9 +88,8 @@ def by_budget(task: TaskResult) -> ResultTable:
         [arm.arm, *(with_interval(point.mean, task.measure) for point in arm.checkpoints)]
         for arm in task.arms
     ]
-    return ResultTable(
-        "By share of the budget", ["arm", *(f"{share:.0%}" for share in SHARES)], rows
-    )
+    header = ["arm", *(f"{share:.0%}" for share in SHARES)]
+    return ResultTable("By share of the budget (not confirmed before 100%)", header, rows)
 
 
 def spending(task: TaskResult) -> ResultTable:

@@ -42,8 +42,6 @@ score:
   editable: [train.py]          # it prints the score itself, so read the winning diff
   timeout: 10m
   confirm: 1                    # train baseline and winner again: a noisy best is partly luck
-
-rehearsal: ['score "nothing changed"']
 """
 
 _MEASURING = r"""# For a pi-autoresearch session. Try it for free with `run --rehearse`.
@@ -60,8 +58,6 @@ score:
   pattern: '^METRIC {metric}=(\S+)'
   direction: {direction}
   protect: [{scripts}]  # add the benchmarks and tests that these run
-
-rehearsal: ['score "nothing changed"']
 """
 _NAME = r"[\w.-]+"
 _DIRECTIONS = {"lower": "minimize", "higher": "maximize"}

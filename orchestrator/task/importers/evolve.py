@@ -30,8 +30,6 @@ _CLOSING = """\
   metric: combined_score
   editable: [{program}]  # it runs inside the evaluator, so read the winning diff
   timeout: {timeout}
-
-rehearsal: ['score "nothing changed"']
 """
 _OPENEVOLVE = """\
   command: |

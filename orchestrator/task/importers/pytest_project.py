@@ -39,8 +39,6 @@ score:                          # the number of tests that pass
   protect:                      # scored as you gave them, and as absent if you gave none
 {protected}
 done: {{review: true}}            # or, if some tests fail now, `done: python3 -m pytest`
-
-rehearsal: ['score "nothing changed"']
 """
 _TEST_FILES = ("test_*.py", "*_test.py")
 _TEST_FOLDERS = ("tests", "test", "testing")
