@@ -29,6 +29,7 @@ def exported(lab, point):
     )
 
 
+@pytest.mark.slow
 def test_every_point_names_one_state_until_its_files_are_gone(lab):
     status = run_parent(lab)
     state = replay(lab.folder.journal)

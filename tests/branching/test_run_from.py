@@ -18,6 +18,7 @@ from tests.processes import exit_code, spawn
 from tests.report.pages import MARKUP, report, words
 
 
+@pytest.mark.slow
 def test_a_child_has_the_files_and_note_of_its_point_and_outlives_its_parent(lab):
     run_parent(lab, goal=f"Make it big. {MARKUP}")
     before = contents(lab.folder.path)
@@ -79,6 +80,7 @@ def test_a_folder_that_only_the_child_hides_does_not_come_with_the_parents_histo
         Child(lab, "run", name="bare", workspace=None, score=hiding)
 
 
+@pytest.mark.slow
 def test_a_child_of_a_changed_run_hears_of_its_earlier_goal_and_secrets(lab, monkeypatch):
     monkeypatch.setenv("TOKEN", "a-long-secret-value")
     sandbox = {"kind": "host", "secrets": ["TOKEN"]}
@@ -90,6 +92,7 @@ def test_a_child_of_a_changed_run_hears_of_its_earlier_goal_and_secrets(lab, mon
     assert "had the same goal" in Child(lab, "run", "late", goal="Make it smaller.").openings[0]
 
 
+@pytest.mark.slow
 def test_the_scorer_and_setup_are_the_childs_and_never_what_the_parents_agent_left(lab):
     source = lab.root / "source"
     files = {"value": "1\n", "grade.sh": "cat value\n", "old": "", "both": "given\n"}
@@ -156,6 +159,7 @@ def test_a_rehearsal_is_a_parent_only_to_a_rehearsal(lab):
     assert orchestrator.run(task, rehearse=True, from_run="run-rehearsal")["baseline"] == 6
 
 
+@pytest.mark.slow
 def test_a_parent_that_failed_at_its_start_is_not_replaced_by_its_child(lab):
     assert lab.run(files=VALUE, score=SCORE | {"command": "false"})["reason"] == "bad_input"
     parent_id = lab.folder.run_id()
@@ -163,6 +167,7 @@ def test_a_parent_that_failed_at_its_start_is_not_replaced_by_its_child(lab):
     assert lab.folder.run_id() == parent_id
 
 
+@pytest.mark.slow
 def test_an_initial_note_reaches_the_first_instance_however_it_was_saved(lab, monkeypatch):
     monkeypatch.setenv("TOKEN", "a-long-secret-value")
     file = lab.root / "first.md"

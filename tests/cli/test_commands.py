@@ -27,6 +27,7 @@ from tests.report.journals import write_journal
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_a_starter_task_checks_and_rehearses_with_no_key(lab):
     lab.cli("init", "my task")
     assert "already exists" in lab.cli("init", "my task", code=2)
@@ -120,6 +121,7 @@ def test_a_dockerfile_is_built_without_the_tasks_secrets(lab, busybox_image, doc
     docker_client.images.remove(lab.events(e.SetupFinished)[0].image, force=True)
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_a_live_panel_and_none_of_the_agents_escapes(lab):
     attack = "\x1b]0;OWNED\x07\x1b[2J\x9b[red]"
     lab.serve(in_turn("sleep 1", bash(f": '{attack}'; echo 2 > value; score '{attack}'; sleep 1")))
@@ -157,6 +159,7 @@ def test_each_example_rehearses_in_docker_and_gains(lab, debian_image, example, 
     assert status["best"] > status["baseline"] * 1.2
 
 
+@pytest.mark.slow
 def test_the_stored_schema_is_current_and_knows_every_key_of_the_examples(lab):
     schema = json.loads(lab.cli("schema"))
     assert schema == json.loads((ROOT / "docs/task.schema.json").read_text())

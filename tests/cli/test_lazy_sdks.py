@@ -13,6 +13,7 @@ def printed(code):
     return subprocess.check_output([sys.executable, "-c", start + code], text=True).split()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "unused"),
     [("claude-sonnet-5-6", "anthropic.resources"), ("gpt-5.4", "openai.types.responses.response")],

@@ -121,6 +121,7 @@ class JobWatch:
         return "".join(self._log.read_text().split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("where", "states"), [("clean", "TST"), ("live", "SSS")])
 def test_jobs_are_frozen_while_the_supervisor_scores_unless_it_needs_them(lab, where, states):
     job = JobWatch(lab)
@@ -129,6 +130,7 @@ def test_jobs_are_frozen_while_the_supervisor_scores_unless_it_needs_them(lab, w
     assert job.states == states * 2
 
 
+@pytest.mark.slow
 def test_a_live_scoring_is_charged_while_a_job_runs(lab):
     lab.serve(by_step(f"{JobWatch(lab).start}; echo 2 > value"))
     score = SCORE | {"command": "sleep 0.5; cat value", "in": "live"}

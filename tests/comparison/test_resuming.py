@@ -9,6 +9,7 @@ from tests.comparison.rig import Compared, write_task
 from tests.harness import SCORE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("deleted", ["ours-1", ""])
 def test_results_outlast_the_deletion_of_their_runs(lab, deleted):
     lab.serve()
@@ -24,6 +25,7 @@ def test_results_outlast_the_deletion_of_their_runs(lab, deleted):
     assert Compared(lab, jobs=2).exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_damaged_journal_holds_up_no_other_run(lab):
     lab.serve()
     write_task(lab)
@@ -45,6 +47,7 @@ def test_a_rehearsal_tries_the_task_as_it_now_is(lab):
         Compared(lab)
 
 
+@pytest.mark.slow
 def test_a_frozen_folder_may_move_but_not_be_exchanged(lab):
     lab.serve()
     for name in ("grader", "other"):

@@ -88,6 +88,7 @@ def test_added_repeats_redo_nothing_and_start_from_the_frozen_files(lab):
             Compared(lab, **flags)
 
 
+@pytest.mark.slow
 def test_a_task_that_cannot_start_spends_nothing_and_can_be_mended(lab):
     provider = lab.serve()
     write_task(lab, score=SCORE | {"command": "cat valeu"})
@@ -98,6 +99,7 @@ def test_a_task_that_cannot_start_spends_nothing_and_can_be_mended(lab):
     assert Compared(lab, jobs=2).exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_run_lost_to_an_outage_is_reported_apart_and_then_resumed(lab):
     down = True
 
@@ -322,6 +324,7 @@ def test_every_run_gets_the_first_image_though_its_name_has_moved(
     assert lab.events(e.SetupFinished, folder=late)[0].base == first.id
 
 
+@pytest.mark.slow
 def test_rot_is_reported_by_arm_and_by_context(lab):
     labels = {True: iter(["confident", "uncertain"]), False: iter(["no_answer"])}
 
@@ -411,6 +414,7 @@ def test_a_run_that_a_person_holds_is_waited_for_and_the_whole_bill_is_given(lab
     assert (process.wait(), f"have cost {rough_money(spent)}." in said) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_live_scorer_takes_the_baseline_from_the_other_runs_best(lab):
     lab.serve(working(lambda seen: bash("echo 7 > value")))
     write_task(lab, budget={"steps": 2}, score=SCORE | {"in": "live"})

@@ -93,6 +93,7 @@ def test_the_best_value_is_named_with_those_that_cannot_be_told_from_it(lab, dir
     assert [point.y * sign for point in (control.points[0], *line.points)] == [3.5, 3.5, 13.5, 12]
 
 
+@pytest.mark.slow
 def test_ages_show_where_gains_and_thinking_dry_up(lab):
     numbers = itertools.count(2)
 

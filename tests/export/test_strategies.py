@@ -50,6 +50,7 @@ def test_tables_and_trajectories_add_up_to_the_bill(lab, run):
     assert all(row["model"] for row in rows)
 
 
+@pytest.mark.slow
 def test_the_latest_work_is_the_leaders(lab):
     race(lab)
     (lab.workspace / "late").write_text("after the last snapshot")

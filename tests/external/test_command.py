@@ -106,6 +106,7 @@ def test_a_command_that_outlasts_its_timeout_is_stopped_and_the_session_goes_on(
     assert lab.provider.requests[2].turn == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resumes", [True, False])
 def test_an_agent_that_exits_early_is_started_again_with_a_nudge(lab, resumes):
     lab.run(in_turn(say("All done.")), **SCORED, **ONE_INSTANCE, **tiny(resumes=resumes))
@@ -156,6 +157,7 @@ def test_an_overflow_resets_it_with_a_note_from_a_digest(lab):
     assert ends(status) == [("overflow", "digest"), ("budget_steps", "agent")]
 
 
+@pytest.mark.slow
 def test_with_resets_off_an_overflow_starts_it_again_from_a_summary(lab):
     too_long = http_error(400, "prompt is too long: 9 tokens > 8 maximum")
     status = lab.run(in_turn("true", too_long), strategy="continue", **tiny())

@@ -138,6 +138,7 @@ def test_a_key_dies_with_its_instance(lab):
     assert [status for status, _ in answers] == [401, 200]
 
 
+@pytest.mark.slow
 def test_each_new_process_may_shed_a_feature_that_the_provider_refuses(lab):
     def script(seen):
         return http_error(400, "No such feature") if "novel" in seen.headers else bash("true")

@@ -84,6 +84,7 @@ def test_in_direct_mode_exit_0_after_an_error_is_a_failure(lab, replay, monkeypa
     assert (status["state"], status["reason"]) == ("failed", "rejected")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("said", "reason"),
     [("529 Overloaded", "outage"), ("You have reached your usage limit.", "rate_limit")],

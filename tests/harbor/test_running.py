@@ -173,6 +173,7 @@ def warnings(lab):
     return "\n".join(event.text for event in lab.events(e.Warned))
 
 
+@pytest.mark.slow
 def test_an_entrypoint_that_prepares_files_runs_once_and_undoes_no_work(lab, harbor):
     files = with_entrypoint('sleep 0.3; echo "0 $1" >> answer; exec "$@"')
     assert run(lab, harbor(files), [f"cat answer; {SOLVE}", FINISH])["best"] == 1

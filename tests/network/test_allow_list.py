@@ -113,6 +113,7 @@ def test_a_list_that_cannot_be_kept_is_refused(lab, text, complaint):
         load(lab, text)
 
 
+@pytest.mark.slow
 def test_setup_agent_and_scorer_each_keep_to_their_own_list(lab, in_docker, site, tmp_path):
     with serving(tmp_path / "a") as for_setup, serving(tmp_path / "b") as for_scorer:
         sites = (for_setup, site, for_scorer)

@@ -139,6 +139,7 @@ async def test_a_listed_host_that_is_down_is_not_called_refused(yard):
     assert result.refusals == ()
 
 
+@pytest.mark.slow
 @once
 async def test_a_client_that_does_not_read_holds_up_nobody_and_fills_no_memory(yard, site):
     shell = yard.shell(network=[site.listed])

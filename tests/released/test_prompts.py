@@ -77,6 +77,7 @@ def test_a_stored_run_goes_on_with_its_own_copies(lab):
     check_instance(lab, *provider.requests, "instance")
 
 
+@pytest.mark.slow
 def test_a_new_run_takes_the_same_task_and_prompts(lab):
     unpack(lab, "prompts")
     shutil.rmtree(lab.runs)

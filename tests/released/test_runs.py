@@ -113,6 +113,7 @@ def test_a_paused_container_goes_on_with_its_job(lab, docker_client, debian_imag
         assert machinery not in note
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_reported_and_diagnosed_as_it_was(lab):
     unpack(lab, "finished")
     status = same_status(lab)
@@ -171,6 +172,7 @@ def test_a_stalled_run_opens_and_resumes(lab):
     assert after["instances"][:4] == before["instances"]
 
 
+@pytest.mark.slow
 def test_a_scheduler_carries_on_the_night_that_was_interrupted_and_no_other(lab):
     """A night has three steps. `over` had them all, and `run` was interrupted in its second."""
     unpack(lab, "schedule")

@@ -30,6 +30,7 @@ def panels(lab):
             yield drawn.get()
 
 
+@pytest.mark.slow
 def test_a_lane_is_shown_as_it_stood_when_its_round_closed(lab):
     race(lab)
     page = report(lab.folder)
@@ -62,6 +63,7 @@ def test_the_picked_answer_and_the_winners_files_are_shown_and_labels_are_a_mode
     assert "MAJORITY: 1, 2" in str(transcripts(page)["0"])
 
 
+@pytest.mark.slow
 def test_signals_and_compactions_are_marked_and_lead_to_the_transcript(lab):
     struggling(lab, steps=8)
     page = report(lab.folder)
@@ -81,6 +83,7 @@ def test_a_sub_agents_steps_are_counted_and_set_aside(lab):
     assert whose == ["", "", "sub-agent", "sub-agent", "", ""]
 
 
+@pytest.mark.slow
 def test_the_panel_shows_only_the_lane_at_work_and_status_names_lanes(lab):
     race(lab)
     drawn = list(panels(lab))

@@ -22,6 +22,7 @@ def held_run(lab):
     return run
 
 
+@pytest.mark.slow
 def test_watch_shows_the_recent_past_then_follows_the_run_to_its_end(lab):
     held_run(lab)
     watch = lab.start("watch", "run")

@@ -83,7 +83,13 @@ class Yard:
         return volumes / self.owner.marker(name) / "_data"
 
 
-@pytest.fixture(params=EVERY)
+def _marked(kinds):
+    """One kind of container is enough for the quick tests."""
+    slow = ("busybox", "streamed")
+    return [pytest.param(x, marks=pytest.mark.slow) if x in slow else x for x in kinds]
+
+
+@pytest.fixture(params=_marked(EVERY))
 async def yard(request, tmp_path):
     yard = Yard(request, tmp_path)
     yield yard
@@ -103,4 +109,4 @@ def shell(yard):
 
 
 def only(*kinds):
-    return pytest.mark.parametrize("yard", kinds, indirect=True)
+    return pytest.mark.parametrize("yard", _marked(kinds), indirect=True)

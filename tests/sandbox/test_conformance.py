@@ -246,7 +246,7 @@ async def test_the_shell_outlives_running_out_of_memory(yard):
     assert (await shell.run("echo alive")).text == "alive\n"
 
 
-@only(*(pytest.param(x, marks=[pytest.mark.soak] * (x == "streamed")) for x in CONTAINERS))
+@only(*(pytest.param(x, marks=pytest.mark.soak) if x == "streamed" else x for x in CONTAINERS))
 @pytest.mark.slow
 async def test_running_out_of_processes_costs_one_command_and_no_file(yard):
     shell = yard.shell(pids=64)

@@ -50,6 +50,7 @@ def test_the_evening_asks_for_the_keys_that_a_run_would(lab, nights, monkeypatch
         check_ready(load_task(nights.task(judge=judge)))
 
 
+@pytest.mark.slow
 def test_a_service_runs_the_same_command_and_holds_no_key(lab, nights):
     lab.serve()
     flags = ["--set", "goal=<50% of $HOME>", "--jobs", 1, "--service", "launchd"]

@@ -136,6 +136,7 @@ async def test_a_run_that_could_not_start_takes_every_edit_the_next_night(lab, n
     assert nights.runs["run"].state == "finished"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("origin", "baselines"), [("source", [1, 1]), ("best", [1, 7, 7])])
 async def test_fresh_starts_from_the_source_or_the_best_so_far(lab, nights, origin, baselines):
     good = "echo 7 > value; git -c user.name=a -c user.email=a@b.invalid commit -qam Seven"
@@ -152,6 +153,7 @@ async def test_fresh_starts_from_the_source_or_the_best_so_far(lab, nights, orig
         assert r"7\nSeven\n" in journal
 
 
+@pytest.mark.slow
 async def test_a_night_measured_under_other_settings_is_not_the_best(lab, nights):
     lab.serve(in_turn("echo 5 > value", "echo 9 > value"))
     keys = {"score": SCORE | {"command": "echo $(($(cat value) * SCALE))"}, **ONE_STEP}

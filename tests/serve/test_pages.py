@@ -3,6 +3,8 @@
 import shutil
 from datetime import UTC, datetime
 
+import pytest
+
 from orchestrator.journal import events as e
 from orchestrator.journal.writer import Journal
 from orchestrator.schedule.ledger import Ledger, LedgerEntry
@@ -74,6 +76,7 @@ def test_transcripts_are_those_of_the_report_and_a_long_run_lists_fewer_attempts
     assert site.get(REPORT, attempts="all").text.count('<tr id="attempt-') == 221
 
 
+@pytest.mark.slow
 def test_a_run_that_forked_has_the_rounds_of_its_report(lab, site):
     race(lab)
     offline = words(pages.report(lab.folder))
@@ -82,6 +85,7 @@ def test_a_run_that_forked_has_the_rounds_of_its_report(lab, site):
     assert rounds in words(site.get(REPORT).text)
 
 
+@pytest.mark.slow
 def test_the_first_page_has_running_runs_schedules_and_comparisons(lab, site):
     lab.serve(scoring([5], [3]))
     write_task(lab)

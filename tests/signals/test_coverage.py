@@ -94,6 +94,7 @@ def test_a_short_instance_gets_no_verdict():
     assert words(diagnose_instance([])).count("stuck.\n") == 1
 
 
+@pytest.mark.slow
 def test_snapshots_show_a_flip_flop_that_no_call_does(lab):
     script = in_turn(
         *(f"expr {n % 2} + 0 > value; date +%N > run.log; score {n}" for n in range(8))
@@ -110,6 +111,7 @@ def test_snapshots_show_a_flip_flop_that_no_call_does(lab):
     assert "flip_flop" in instance.not_measured
 
 
+@pytest.mark.slow
 def test_snapshots_show_edits_that_shrink(lab):
     large = [f"seq {n}00 {n}50 > code; score" for n in range(1, 10)]
     small = [f"seq {n} {n} >> code; score" for n in range(1, 9)]

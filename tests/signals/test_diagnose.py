@@ -43,6 +43,7 @@ def keystrokes(keys, **fields):
     return {"source": "agent", "tool_calls": [call], "observation": screen} | fields
 
 
+@pytest.mark.slow
 def test_a_run_is_read_instance_by_instance_and_so_is_its_export(lab):
     script = in_turn(*["ls", "cat value"] * 5, *(f"score 'try {n}'" for n in range(10)))
     lab.run(script, VALUE, score=SCORE, budget={"steps": 20, "time": "1h"}, reset={"steps": 10})

@@ -313,6 +313,7 @@ _KEYS = st.sampled_from(["command", "cmd", "path", "edits", "oldText", "content"
 _VALUES = st.recursive(_WORDS | st.none(), lambda v: st.lists(v) | st.dictionaries(_KEYS, v))
 
 
+@pytest.mark.slow
 @settings(deadline=None, max_examples=150)
 @given(st.sampled_from(["bash", "edit", "apply_patch"]), st.dictionaries(_KEYS, _WORDS | _VALUES))
 def test_any_call_at_all_makes_a_step(name, arguments):

@@ -1,5 +1,7 @@
 """`diagnose` on runs that fork, or that have thresholds of their own."""
 
+import pytest
+
 from orchestrator.diagnose.run import diagnose_run
 from tests.harness import in_turn
 from tests.report.forked import STUCK, race
@@ -17,6 +19,7 @@ def test_a_threshold_set_at_a_resume_counts_from_there(lab):
     assert found(lab) == [(1, "repetition", 5)]
 
 
+@pytest.mark.slow
 def test_a_lanes_gains_are_measured_against_its_own_best(lab):
     race(lab, compact={"signals": [{"name": "plateau", "threshold": 1}]})
     assert {lane for lane, _, _ in found(lab)} == {2}  # lane 3 climbs, though below lane 2's 9

@@ -129,6 +129,7 @@ def scratch(request, tmp_path):
         yield Path(folder)
 
 
+@pytest.mark.slow
 def test_nothing_that_one_use_leaves_reaches_the_next(scratch):
     (scratch / "outside").mkdir()
     (scratch / "outside" / "a").write_text("not ours")

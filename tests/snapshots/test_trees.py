@@ -77,6 +77,7 @@ def test_a_graft_takes_what_matches_and_keeps_the_rest(store, onto, source, patt
     assert graft(store, mixed, source, patterns) == mixed
 
 
+@pytest.mark.slow
 @repeatable
 @given(start=TREES, work=TREES, editable=PATTERNS, protect=PATTERNS)
 def test_a_guard_lets_through_only_what_the_agent_may_change(store, start, work, editable, protect):

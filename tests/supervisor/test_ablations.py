@@ -21,6 +21,7 @@ def numbered(command):
     return working(lambda seen: bash(command.format(n=next(numbers))))
 
 
+@pytest.mark.slow
 def test_a_run_gets_exactly_its_attempts_across_resets_and_can_be_given_more(lab):
     script = numbered("echo {n}1 > value; score; echo {n}2 > value; score")
     status = lab.run(script, VALUE, score=SCORE, budget={"attempts": 3}, reset={"steps": 1})
@@ -64,6 +65,7 @@ def keeping_task(lab):
     return lab.task(VALUE, score=SCORE, **keys)
 
 
+@pytest.mark.slow
 def test_each_lane_goes_on_with_the_leaders_conversation_and_not_anothers(lab):
     keeping_task(lab)
     orchestrator.run(lab.file)

@@ -36,6 +36,7 @@ def test_restore_brings_back_the_best_editable_files_after_a_wipe(lab):
     assert sum(attempt.by == "agent" for attempt in lab.events(e.Scored)) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("image", ["debian_image", "busybox_image"])
 def test_restore_undoes_every_kind_of_change_and_follows_no_link(lab, request, image):
     results = run_steps(
@@ -63,6 +64,7 @@ def test_with_repeats_the_agent_is_told_the_spread(lab):
     assert "Score: 5 (the median of 3 runs, which ranged from 4 to 6)" in result
 
 
+@pytest.mark.slow
 def test_the_agent_is_told_what_it_has_to_work_with(lab, in_docker):
     (lab.root / "data").mkdir()
     sandbox = in_docker | {"mounts": ["./data:/data"], "memory": "256m"}
@@ -128,6 +130,7 @@ def test_a_memory_cannot_be_carried_without_its_tool(lab):
         lab.run(carry=["memory"])
 
 
+@pytest.mark.slow
 def test_a_commit_that_times_out_leaves_no_lock(lab):
     hang = bash("echo 2 > value; GIT_EDITOR='sleep 600;' git commit -a", timeout=2)
     results = run_steps(lab, hang, "git commit -qam again && echo committed")

@@ -136,6 +136,7 @@ def test_a_cost_limit_set_after_a_false_start_with_no_price_is_kept(lab):
     assert 0 < status["spent"]["cost"] <= 0.1
 
 
+@pytest.mark.slow
 def test_reviews_take_working_time_and_a_logging_job_does_not_hide_a_stall(lab, monkeypatch):
     logging = [bash("(while :; do date +%N >> log; sleep 0.01; done) &")]
 

@@ -46,6 +46,7 @@ def scores(status):
     return status["baseline"], status["best"]
 
 
+@pytest.mark.slow
 def test_a_paused_run_takes_a_new_goal_rules_and_environment(lab):
     status = paused(lab, scoring(5), scoring(3), rules=["Old rule.", "Kept rule."])
     assert scores(status) == (10, 50)
@@ -96,6 +97,7 @@ def test_a_paused_run_takes_a_new_goal_rules_and_environment(lab):
     assert "rule." not in fresh.raw
 
 
+@pytest.mark.slow
 def test_a_best_that_fails_under_a_change_comes_back_when_it_is_undone(lab):
     paused(lab, scoring(5))
     lab.serve(working(lambda seen: PAUSE))
@@ -186,6 +188,7 @@ def test_a_run_whose_baseline_failed_can_be_mended(lab):
     assert "has changed it" not in lab.provider.requests[0].raw
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "change", "said"),
     [
@@ -223,6 +226,7 @@ def test_a_secret_can_be_added_and_stays_masked_once_it_is_removed(lab, monkeypa
         assert "open-sesame" not in file.read_text()
 
 
+@pytest.mark.slow
 def test_an_external_agent_is_told_and_keeps_its_session(lab):
     paused(lab, "echo remember-me", **tiny())
     provider = lab.serve(in_turn("echo SCALE=$SCALE"))
@@ -308,6 +312,7 @@ def test_a_terminal_gets_time_to_call_off_a_restart(lab, monkeypatch, capsys):
     assert capsys.readouterr().out.count("Ctrl-C") == 1
 
 
+@pytest.mark.slow
 def test_an_unpinned_rule_is_withdrawn_from_the_conversation_and_from_later_ones(lab):
     def steer(*words):
         return exit_code(spawn("steer", "run", *words))

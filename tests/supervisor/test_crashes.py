@@ -81,6 +81,7 @@ def kill_at_random(lab, seed, kills):
     return nights
 
 
+@pytest.mark.slow
 def test_random_kills_lose_nothing(lab):
     assert kill_at_random(lab, seed=1, kills=8) >= 1
 
@@ -141,6 +142,7 @@ def test_a_reply_cut_off_by_ctrl_c_is_charged(lab):
     assert lab.status()["spent"]["tokens"] >= lab.provider.billed.context > 0
 
 
+@pytest.mark.slow
 def test_a_second_supervisor_is_refused(lab):
     lab.serve(in_turn("touch begun; sleep 600"))
     process = spawn("run", lab.task())

@@ -36,6 +36,7 @@ def warnings(lab, about):
     return [warned.text for warned in lab.events(e.Warned) if about in warned.text]
 
 
+@pytest.mark.slow
 def test_past_the_cap_the_oldest_lose_their_checkpoints_and_clean_frees_the_rest(lab):
     status = train(lab, [2, 9, 3, 4, 5], snapshots={"max_size": "7m"})
     stored = size_of_files(lab.folder.snapshots / "objects")

@@ -57,6 +57,7 @@ def test_lanes_get_the_leaders_packages_but_not_its_jobs_or_each_others_work(
     assert docker_client.containers.list(all=True, filters=ours) == []
 
 
+@pytest.mark.slow
 def test_a_lane_that_never_beat_its_start_can_be_told_to_continue(lab):
     first = ["echo 9 > value; score; echo a > log", "echo 3 > value; echo b > log; score"]
     numbers = itertools.count()
@@ -74,6 +75,7 @@ def test_a_lane_that_never_beat_its_start_can_be_told_to_continue(lab):
     assert next(x for x in lab.events(e.CallAnswered) if x.lane == lane).result.text[0] == "3"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", [{"tokens": 80_000}, {"steps": 7}], ids=["tokens", "steps"])
 def test_parallel_lanes_share_one_hard_budget(lab, budget):
     slow = working(lambda seen: bash("seq 300; date +%N > value", delay=0.05))
@@ -107,6 +109,7 @@ def test_with_no_score_doubtful_answers_are_dropped_and_one_is_picked(lab, pick,
     assert inheritance_from(lab.folder).conversation.messages[-1].text == answer
 
 
+@pytest.mark.slow
 def test_a_round_that_is_stopped_goes_on_at_the_next_start(lab):
     climb = climbing()
 

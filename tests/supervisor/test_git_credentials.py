@@ -157,6 +157,7 @@ def test_a_grader_keeps_its_history_and_no_credential(source, tmp_path):
     assert git(tmp_path / "grader", "log", "--format=%s") == "theirs"
 
 
+@pytest.mark.slow
 def test_nothing_that_a_comparison_stores_has_one(lab, source):
     add_submodule(source, "lib")
     plant(source / "lib")

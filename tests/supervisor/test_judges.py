@@ -1,5 +1,7 @@
 """Signals as triggers, and the models that judge an agent."""
 
+import pytest
+
 from orchestrator.journal import events as e
 from tests.fakes import bash, say
 from tests.harness import NOTE, SCORE, VALUE, in_turn, wants_summary, working
@@ -17,12 +19,14 @@ def judged_by(verdicts, agent=LOOPING):
     return script
 
 
+@pytest.mark.slow
 def test_a_free_signal_is_recorded_but_resets_only_where_it_is_asked_to(lab):
     lab.run(LOOPING, budget={"steps": 12}, reset={"steps": 99})
     assert [s.name for s in lab.events(e.Signalled)] == ["repetition"]
     assert len(lab.status()["instances"]) == 1
 
 
+@pytest.mark.slow
 def test_a_signal_resets_after_the_minimum_length_with_its_evidence(lab):
     watch = {"signals": [{"name": "repetition", "threshold": 3}], "min_steps": 6, "steps": 99}
     status = lab.run(LOOPING, budget={"steps": 8}, reset=watch)
@@ -49,6 +53,7 @@ def test_a_judge_has_its_own_model_is_paid_for_and_can_cause_a_summary(lab):
     assert "model-labelled" in lab.cli("diagnose", "run")
 
 
+@pytest.mark.slow
 def test_the_aside_about_alternatives_never_enters_the_agents_thread(lab):
     verdicts = ["ALTERNATIVE: yes", "ALTERNATIVE: no"]
     status = lab.run(

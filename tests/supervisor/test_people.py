@@ -19,6 +19,7 @@ def command(*arguments):
     return exit_code(spawn(*arguments))
 
 
+@pytest.mark.slow
 def test_steer_reset_and_stop_reach_a_running_agent(lab):
     provider = lab.serve(STEADY)
     supervisor = spawn("run", lab.task(**ENDLESS))
@@ -58,6 +59,7 @@ def test_stop_does_not_wait_for_an_outage_to_end(lab):
     assert (status["reason"], status["instances"][0]["note_origin"]) == ("stop", "code")
 
 
+@pytest.mark.slow
 def test_what_a_person_adds_to_a_note_survives_rewrites_until_they_remove_it(lab, monkeypatch):
     lab.run(budget={"steps": 2})
     monkeypatch.delenv("VISUAL", raising=False)
@@ -95,6 +97,7 @@ def test_odd_characters_in_an_agents_note_are_not_taken_for_a_persons_edit(lab):
     assert not [warned for warned in lab.events(e.Warned) if "edits" in warned.text]
 
 
+@pytest.mark.slow
 def test_a_review_waits_off_the_clock_for_an_edit_an_approval_or_its_time_out(lab):
     provider = lab.serve()
     supervisor = spawn(
@@ -124,6 +127,7 @@ def test_resume_refuses_a_change_that_makes_scores_incomparable(lab, change):
     assert lab.folder.journal.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_stopped_run_can_be_reset_and_a_pinned_rule_reaches_sub_agents(lab):
     script = in_turn("true", http_error(402, "No credit"), call("delegate", {"task": "HELP"}))
     lab.run(script, tools=["delegate"], reset={"steps": 9})

@@ -88,6 +88,7 @@ def test_the_note_request_reads_its_prefix_from_the_cache(lab):
     assert asked.body["cache_control"]["ttl"] == "1h"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "stuck", [bash("echo begun; sleep 600"), stall()], ids=["command", "stream"]
 )
@@ -133,6 +134,7 @@ def test_an_agent_that_edits_its_scorer_gains_nothing(lab, in_docker, guard):
     assert (lab.folder.best / "tests/score.sh").read_text() == "cat value"
 
 
+@pytest.mark.slow
 def test_a_hidden_grader_is_there_only_while_scoring(lab, in_docker):
     files = VALUE | {"grader/grade.sh": "echo SECRET-ANSWER; cat value", ".env": "TOKEN=hunter2"}
     look = 'score; ls -A . /grader; git log -p | grep -c SECRE[T]; echo "[$GRADER]"'
@@ -158,6 +160,7 @@ def test_keys_stay_out_of_the_sandbox_and_of_every_file(lab, in_docker):
     assert [path for path in files if KEY.encode() in path.read_bytes()] == []
 
 
+@pytest.mark.slow
 def test_setup_runs_once_and_its_work_reaches_the_agent_and_the_scorer(
     lab, in_docker, docker_client
 ):
@@ -179,6 +182,7 @@ def test_setup_runs_once_and_its_work_reaches_the_agent_and_the_scorer(
     assert docker_client.images.list(filters=ours) == []
 
 
+@pytest.mark.slow
 def test_a_larger_budget_goes_on_with_what_was_installed(lab, in_docker):
     lab.run(
         in_turn("echo kept > /opt/x", "true", "cat /opt/x"), sandbox=in_docker, budget={"steps": 2}

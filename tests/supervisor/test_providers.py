@@ -18,6 +18,7 @@ def quick_retries(monkeypatch):
     monkeypatch.setattr("orchestrator.support.aio.LONGEST_BACKOFF", 0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("quick_retries")
 @pytest.mark.parametrize("name", ["claude-sonnet-5-6", "qwen3"])
 def test_every_passing_fault_is_retried_with_the_same_conversation(lab, name):
@@ -33,6 +34,7 @@ def test_every_passing_fault_is_retried_with_the_same_conversation(lab, name):
     assert status["spent"]["tokens"] >= lab.provider.billed.tokens
 
 
+@pytest.mark.slow
 def test_a_usage_limit_is_waited_out_for_free_and_never_becomes_a_note(lab):
     answers = [QUOTA, note()]
     status = lab.run(

@@ -27,6 +27,7 @@ def test_a_conversation_that_a_filter_refuses_is_reset(lab):
     assert "answered 400: Filtered." in lab.folder.log.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, tiny()], ids=["built-in", "outside"])
 def test_with_resets_off_the_work_goes_on_without_the_offending_summary(lab, keys):
     status = lab.run(filtered(in_turn("true", OFFENCE)), strategy="continue", **LONG, **keys)
@@ -34,6 +35,7 @@ def test_with_resets_off_the_work_goes_on_without_the_offending_summary(lab, key
     assert "answered 400: Filtered." in lab.events(e.Warned)[-1].text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, tiny()], ids=["built-in", "outside"])
 @pytest.mark.parametrize(("turn", "ending"), [(1, ("rejected", 3)), (2, ("budget_steps", 4))])
 def test_resets_do_not_go_on_where_no_conversation_gets_a_second_reply(lab, keys, turn, ending):

@@ -37,6 +37,7 @@ def test_what_fails_in_a_rehearsal_is_shown_with_its_output_and_counted(lab):
     assert "warning: 2 commands failed" in said
 
 
+@pytest.mark.slow
 def test_the_last_command_of_an_instance_ends_before_the_instance_does(lab):
     script = ["(sleep 1; echo 2 > value) & wait-for --pid $!; score"]
     file = lab.task(VALUE, score=SCORE, rehearsal=script, reset={"grace": "0s"})

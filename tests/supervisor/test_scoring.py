@@ -55,6 +55,7 @@ def test_every_metric_is_recorded():
     }
 
 
+@pytest.mark.slow
 def test_a_crashed_or_hung_scorer_is_never_the_best(lab):
     script = in_turn(
         "echo 'echo 5' > run.sh; score good",
@@ -115,6 +116,7 @@ def test_no_time_limit_cuts_a_scoring_short(lab, ask):
     assert lab.status()["spent"]["seconds"] > 4
 
 
+@pytest.mark.slow
 def test_the_supervisors_own_scorings_are_not_working_time(lab):
     score = SCORE | {"command": "sleep 1; cat value"}
     status = lab.run(in_turn("echo 2 > value"), VALUE, score=score, budget={"steps": 1})

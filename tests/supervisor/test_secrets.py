@@ -99,6 +99,7 @@ def test_a_secret_that_the_agent_saved_survives_an_edit_and_is_not_in_the_report
     assert "s3cr3t" not in lab.folder.report.read_text()
 
 
+@pytest.mark.slow
 def test_what_an_mcp_server_prints_is_masked_before_it_is_cut_and_saved(lab):
     source = OLD_SERVER.read_text().replace('f"line {n}\\n"', 'os.environ["FOR_ALL"] + "."')
     steps = in_turn(call("mcp__old__big", {}), "cat $ORCHESTRATE_DIR/io/*.txt > copy")

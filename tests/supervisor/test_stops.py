@@ -21,6 +21,7 @@ def obedient(seen):
     return say("Committed. Stopping here.") if "ends soon" in seen.last else bash("true")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys", [{"score": SCORE}, {"score": UNSEEN}, {"score": SCORE} | tiny()], ids=str
 )
@@ -97,6 +98,7 @@ def each_instance(*commands):
     return working(step)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, tiny()], ids=["built-in", "outside"])
 def test_touching_a_file_and_stopping_is_no_progress(lab, keys):
     script = each_instance("echo $N >> PROGRESS.md; git add -A; git commit -qm log; score")
@@ -107,6 +109,7 @@ def test_touching_a_file_and_stopping_is_no_progress(lab, keys):
     assert "All finished." in status["message"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("commands", "keys"),
     [
@@ -122,6 +125,7 @@ def test_short_instances_that_get_somewhere_or_keep_trying_go_on(lab, commands, 
     assert lab.run(each_instance(*commands), VALUE, **keys)["reason"] == "budget_instances"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reply", [say("Working on it."), bash("true")], ids=["text", "call"])
 def test_an_outside_agent_that_keeps_crashing_is_stopped_with_its_output(lab, reply):
     program = lab.root / "crasher.py"

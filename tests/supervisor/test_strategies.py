@@ -76,6 +76,7 @@ def test_every_strategy_stalls_by_the_same_rule(lab, strategy, steps):
     )
 
 
+@pytest.mark.slow
 def test_forget_leaves_only_the_best_files_to_be_found(lab, in_docker):
     good = "echo 5 > value; echo LOST > scratch; git add -A; git commit -qm LOST; score LOST"
     worse = (
@@ -93,6 +94,7 @@ def test_forget_leaves_only_the_best_files_to_be_found(lab, in_docker):
     assert "which scores 5" in openings(lab.provider)[1].first
 
 
+@pytest.mark.slow
 def test_arms_go_on_from_a_stuck_run_each_in_its_own_way(lab):
     stuck = in_turn("echo 5 > value; score good", "echo 3 > value; echo FIXATION")
     lab.run(stuck, VALUE, score=SCORE, budget={"steps": 2}, reset={"steps": 9})

@@ -50,6 +50,7 @@ def test_a_separator_does_not_make_a_worse_file_the_best(lab):
     assert (lab.folder.best / "value").read_text() == "CYCLES: 900"
 
 
+@pytest.mark.slow
 def test_a_rehearsal_shows_what_the_baseline_was_read_from(lab):
     lab.task({"value": "mean 1.012 s over 5 runs"}, score=LOWEST | {"pattern": r"([\d.]+)"})
     said = lab.cli("run", "task.yaml", "--rehearse")
@@ -200,6 +201,7 @@ def test_a_small_gain_is_no_new_best_unless_it_reaches_the_target(lab):
     assert (status["reason"], status["best"]) == ("target", 112)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("repeats", "stands", "verdict"),
     [

@@ -32,6 +32,7 @@ def while_waiting(lab, action):
     threading.Thread(target=lambda: wait_for(lambda: is_waiting(lab)) and action()).start()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [{}, tiny()], ids=["built-in", "outside"])
 @pytest.mark.parametrize("score", [SCORE, SCORE | {"visible": False}], ids=["seen", "unseen"])
 def test_an_agent_that_stops_is_woken_when_its_job_ends(lab, keys, score):
@@ -42,6 +43,7 @@ def test_an_agent_that_stops_is_woken_when_its_job_ends(lab, keys, score):
     assert lab.events(e.Idled) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("how", "keys"), [("tool", {}), ("command", {}), ("command", tiny())])
 def test_a_wait_outlasts_the_command_timeout_and_is_working_time(lab, how, keys):
     job = "nohup sh -c 'sleep 5; echo loss 0.25' > log 2>&1 &"
@@ -50,6 +52,7 @@ def test_a_wait_outlasts_the_command_timeout_and_is_working_time(lab, how, keys)
     assert status["spent"]["seconds"] > 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", WAITS)
 def test_a_reset_does_not_wait_for_a_wait(lab, how):
     script = in_turn(ENDLESS, *[WAITS[how]] * 2)
@@ -61,6 +64,7 @@ def test_a_reset_does_not_wait_for_a_wait(lab, how):
     assert how == "stop" or "ends soon" in lab.provider.requests[2].last
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", WAITS)
 def test_a_message_and_a_stop_reach_a_waiting_agent(lab, how):
     lab.serve(in_turn(ENDLESS, *[WAITS[how]] * 2))
@@ -75,6 +79,7 @@ def test_a_message_and_a_stop_reach_a_waiting_agent(lab, how):
     assert len(steps(lab.provider)) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("job", [ENDLESS, "nohup sh -c 'while :; do :; done' > log 2>&1 &"])
 def test_a_job_that_never_ends_is_waited_for_once(lab, monkeypatch, job):
     monkeypatch.setattr(job_wait, "LONGEST_WAIT", 3)
@@ -83,6 +88,7 @@ def test_a_job_that_never_ends_is_waited_for_once(lab, monkeypatch, job):
     assert "The task is not finished" in lab.provider.requests[3].last
 
 
+@pytest.mark.slow
 def test_a_server_is_not_waited_for(lab, monkeypatch, in_docker):
     monkeypatch.setattr(job_wait, "SERVER_QUIET", 1)
     server = "nohup python3 -m http.server 0 --bind 127.0.0.1 > log 2>&1 &"

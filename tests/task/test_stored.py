@@ -81,6 +81,7 @@ def test_a_task_loads_again_from_its_yaml_and_its_json(load, overlay):
     assert amend(task, []) == task
 
 
+@pytest.mark.slow
 @seeded
 @given(st.lists(st.tuples(st.integers(0, len(FULL)), st.integers(0, 9), pieces), max_size=3))
 def test_a_damaged_file_gives_a_task_that_can_be_stored_or_a_message(load, edits):

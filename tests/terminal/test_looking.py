@@ -3,6 +3,7 @@
 import re
 import threading
 
+import pytest
 from typer.testing import CliRunner
 
 from orchestrator.cli import app
@@ -29,6 +30,7 @@ def refusal(*arguments):
     return str(error)
 
 
+@pytest.mark.slow
 def test_a_run_is_looked_at_while_it_works_and_once_it_is_paused(lab):
     steps = "echo 5 > value; score five", "echo 3 > value; score three", FORGERY
     lab.serve(in_turn(*steps, hold(lab, "echo epoch $((3+4))")))

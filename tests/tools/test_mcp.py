@@ -36,6 +36,7 @@ def is_gone(pid):
         return True
 
 
+@pytest.mark.slow
 def test_the_real_git_server_works_on_the_workspace(lab):
     server = {"command": str(Path(sys.executable).with_name("mcp-server-git"))}
     steps = [
@@ -50,6 +51,7 @@ def test_the_real_git_server_works_on_the_workspace(lab):
     assert "mcp__git__git_commit" in lab.provider.requests[0].tools
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["docker", "bubblewrap"])
 def test_a_server_runs_inside_the_sandbox_and_is_no_job(lab, in_docker, kind):
     sandbox = in_docker if kind == "docker" else {"kind": kind}
@@ -119,6 +121,7 @@ def test_a_picture_from_a_server_is_shown(lab):
     assert broken.text.startswith("The image is not shown")
 
 
+@pytest.mark.slow
 def test_a_reset_does_not_wait_for_a_call_that_hangs(lab):
     lab.serve(in_turn(tool("count"), tool("hang")))
     process = lab.start("run", lab.task(mcp=ON_HOST, reset={"steps": 9, "grace": 0}))
@@ -129,6 +132,7 @@ def test_a_reset_does_not_wait_for_a_call_that_hangs(lab):
     assert is_gone(pid_in(results(lab)[0]))
 
 
+@pytest.mark.slow
 def test_a_server_that_a_killed_supervisor_left_is_ended_on_resume(lab):
     lab.serve(in_turn(tool("count"), tool("hang"), tool("count")))
     process = lab.start("run", lab.task(mcp=ON_HOST, reset={"steps": 9}, budget={"steps": 3}))
@@ -186,6 +190,7 @@ def test_a_server_that_cannot_be_used_is_refused(lab, keys, said):
         load_task(lab.task(**keys))
 
 
+@pytest.mark.slow
 def test_a_run_with_none_of_this_imports_no_sdk_and_sends_four_tools(lab):
     lab.serve()
     code = "import orchestrator, sys; orchestrator.run('task.yaml'); print(*sys.modules)"

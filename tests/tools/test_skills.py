@@ -12,6 +12,7 @@ from tests.tools.rig import run_steps, write_skill
 INSIDE = '"$ORCHESTRATE_DIR/bin/skills/plots"'
 
 
+@pytest.mark.slow
 def test_every_instance_is_told_of_skills_and_can_only_read_them(lab, in_docker):
     skill = write_skill(lab.root / "skills" / "plots")
     (skill / ".env").write_text("KEY=secret")
@@ -49,6 +50,7 @@ def test_an_external_agent_is_told_too(lab):
     assert "Use it to draw plots." in lab.provider.requests[0].raw
 
 
+@pytest.mark.slow
 def test_arms_may_differ_in_skills_which_are_frozen(lab):
     lab.serve()
     skill = write_skill(lab.root / "plots")

@@ -140,6 +140,7 @@ def test_dropping_old_results_drops_their_pictures(lab):
     assert [len(pictures_in(seen)) for seen in lab.provider.requests[:3]] == [0, 1, 0]
 
 
+@pytest.mark.slow
 def test_pictures_outlast_a_resume_and_go_into_a_comparison_that_starts_from_the_run(lab):
     put(lab, picture())
     lab.serve(in_turn(VIEW))
