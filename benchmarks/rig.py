@@ -38,7 +38,7 @@ class Measured:
     seconds: float
     memory: list[tuple[float, float]]  # resident MB, by time
     peak_mb: float  # of the process alone
-    peak_with_others_mb: float  # with its children, and all that runs in its containers
+    peak_with_others_mb: float | None  # with its children, and all that runs in its containers
     written_mb: float
     log: list[dict]
 
@@ -98,7 +98,10 @@ class Rig:
             (folder / "task.yaml").write_text(json.dumps(usual | task))
         return folder
 
-    def measure(self, command: list[str], folder: Path, url: str) -> Measured:
+    def measure(
+        self, command: list[str], folder: Path, url: str, count_others: bool = False
+    ) -> Measured:
+        """Counting the memory of other processes takes enough CPU to disturb the timings."""
         env = {
             k: v for k, v in os.environ.items() if not k.startswith(("ANTHROPIC", "ORCHESTRATE"))
         }
@@ -113,7 +116,7 @@ class Rig:
         watched = psutil.Process(process.pid)
         while watched.status() != psutil.STATUS_ZOMBIE:
             memory.append((time.time(), watched.memory_info().rss / 1e6))
-            if len(memory) % 10 == 0:
+            if count_others and len(memory) % 10 == 0:
                 with_others = max(with_others, memory[-1][1] + _others_mb(watched, earlier))
             time.sleep(0.02)
         seconds = time.time() - began
@@ -128,8 +131,8 @@ class Rig:
         peak = max(mb for _, mb in memory)
         exact = usage.ru_maxrss * 1024 / 1e6
         peak = exact if exact > psutil.Process().memory_info().rss / 1e6 + 1 else peak
-        with_others = max(with_others, peak)
-        return Measured(folder, began, seconds, memory, peak, with_others, written / 1e6, log)
+        in_all = max(with_others, peak) if count_others else None
+        return Measured(folder, began, seconds, memory, peak, in_all, written / 1e6, log)
 
     def run(self, url: str, **task: object) -> Measured:
         return self.measure([*ORCHESTRATE, "run", "task.yaml"], self.folder(**task), url)

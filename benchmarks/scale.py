@@ -88,7 +88,8 @@ def resets(rig: Rig) -> None:
 
 def long_night(rig: Rig) -> None:
     url = rig.script()
-    night = rig.run(url, budget={"steps": 30_000}, reset={"steps": 300})
+    folder = rig.folder(budget={"steps": 30_000}, reset={"steps": 300})
+    night = rig.measure([*ORCHESTRATE, "run", "task.yaml"], folder, url, count_others=True)
     steps = [entry for entry in night.log if entry["kind"] == "step"]
 
     def memory(first: int, last: int) -> str:

@@ -11,7 +11,7 @@ STEPS = 300
 ROUNDS = 3
 
 
-def _one(rig: Rig, name: str, command: str, steps: int) -> Measured:
+def _one(rig: Rig, name: str, command: str, steps: int, count_others: bool = False) -> Measured:
     programs = {
         "floor": [PEERS, str(HERE / "contenders/floor.py")],
         "mini-swe-agent": [PEERS, str(HERE / "contenders/mini.py"), rig.image, str(steps + 1)],
@@ -20,7 +20,8 @@ def _one(rig: Rig, name: str, command: str, steps: int) -> Measured:
     }
     folder = rig.folder(budget={"steps": steps + 1, "cost": 10_000})
     more = name in ("orchestrate", "mini-swe-agent")  # these stop at a limit of their own
-    return rig.measure(programs[name], folder, rig.script(command, steps=steps + more))
+    script = rig.script(command, steps=steps + more)
+    return rig.measure(programs[name], folder, script, count_others)
 
 
 def side_by_side(
@@ -40,7 +41,11 @@ def side_by_side(
     line("overhead at steps 281-300", "ms", lambda m: m.overhead(281, 300))
     line("launch to first request", "s", lambda m: m.to_first_request)
     line("peak memory", "MB", lambda m: m.peak_mb)
-    line("the same, with every process that it starts", "MB", lambda m: m.peak_with_others_mb)
+    in_all = [
+        _one(rig, name, LINES, STEPS, count_others=True).peak_with_others_mb for name in names
+    ]
+    cells = (f"{mb:.1f} MB" for mb in in_all)
+    row("the same, with every process that it starts", *cells, f"{in_all[-1] / in_all[0]:.2f}")
     line("written to files and pipes", "MB", lambda m: m.written_mb)
     flood = "yes 'a line of a flood of output' | head -c 500000000"
     extra = [_one(rig, n, flood, 1).peak_mb - _one(rig, n, "true", 1).peak_mb for n in names[1:]]
