@@ -33,8 +33,8 @@ def parse_expiry(text: str) -> date | None:
         expires = today() + timedelta(seconds=parse_duration(text))
     except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is no expiry; write 2027-03-01, 30d or never") from None
-    if expires == today():  # 6m is six minutes
-        raise ValueError(f"{text!r} is less than a day; write the days, as in 180d")
+    if expires == today() and re.fullmatch(r"\s*\d+\s*[mM]\s*", text):
+        raise ValueError(f"{text!r} means minutes, not months; write the days, as in 180d")
     return expires
 
 

@@ -57,7 +57,7 @@ def test_a_person_adds_approves_supersedes_and_retires():
         (["approve", "one-a", "--supersedes", "nothing"], "There is no lesson"),
         (["approve", "one-a", "--supersedes", "one-a"], "cannot supersede itself"),
         (["approve", "one-a", "--expires", "3/4/2027"], "write 2027-03-01, 30d or never"),
-        (["approve", "one-a", "--expires", "6m"], "less than a day"),
+        (["approve", "one-a", "--expires", "6m"], "minutes, not months"),
         (["retire", "one-a", "--store", "elsewhere"], "There is no store of lessons at"),
         (["add", " "], "this is empty"),
         (["add", "Text.", "--kind", "rumour"], "this must be 'fact'"),

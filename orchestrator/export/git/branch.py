@@ -83,7 +83,7 @@ class _Builder:
             old, new = self._git.read_tree(base), self._git.read_tree(self._tip)
             self.warnings += warning_about(
                 "The run began with changes that were not committed, or that its setup made. "
-                "While you still have them, run `git stash -u` before you switch to the branch. "
+                "If git will not switch to the branch over them, open it with `git worktree add`. "
                 "They are the branch's first commit",
                 {path for path, _ in old.items() ^ new.items()},
             )
