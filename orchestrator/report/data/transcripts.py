@@ -107,11 +107,8 @@ class Transcripts:
         elif event.thread in self._replies:
             self._extend(*self._replies[event.thread], event, parts)
 
-    def rows(self) -> dict[int, list[tuple[object, ...]]]:
-        return {
-            number: [entry.row() for stretch in stretches for entry in stretch.entries]
-            for number, stretches in self.by_instance.items()
-        }
+    def rows_of(self, instance: int) -> list[tuple[object, ...]]:
+        return [entry.row() for stretch in self.by_instance[instance] for entry in stretch.entries]
 
     def pictures(self, entries: Iterable[TranscriptEntry]) -> dict[str, str]:
         """The latest of their pictures that fit in a page, as data URLs by their files' names."""

@@ -9,6 +9,7 @@ shell's own style sheet and script, so there can be no `style` attributes or inl
 
 import base64
 import hashlib
+import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -44,7 +45,9 @@ class PageShell:
 def render(template: Path, /, has_charts: bool = False, **values: object) -> bytes:
     """Fill a template, from any folder. A .css or .js file of the same name is embedded too."""
     page = environment(template.parent).get_template(template.name)
-    return page.render(values, shell=shell_of(template, has_charts)).encode(errors="replace")
+    written = io.BytesIO()  # piece by piece, since a long run's page would be copied several times
+    page.stream(values, shell=shell_of(template, has_charts)).dump(written, "utf-8", "replace")
+    return written.getvalue()
 
 
 @cache
