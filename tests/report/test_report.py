@@ -158,9 +158,14 @@ def test_an_event_that_transcripts_do_not_know_is_passed_over(tmp_path):
         pass
 
     history = History(write_journal(tmp_path / "run", steps=1))
-    before = history.transcripts.rows_of(1)
-    history.transcripts.apply(Novel(instance=1), history.state)
-    assert history.transcripts.rows_of(1) == before
+    transcripts = history.transcripts
+
+    def rows():
+        return {number: transcripts.rows_of(number) for number in transcripts.by_instance}
+
+    before = rows()
+    transcripts.apply(Novel(instance=1), history.state)
+    assert rows() == before
 
 
 def test_a_damaged_journal_is_an_error_that_keeps_the_last_report(lab):
