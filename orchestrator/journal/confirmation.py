@@ -68,7 +68,7 @@ def _gain_stands(
     assert score
     assert state.best
     assert state.baseline
-    if None in best or state.best.tree == state.baseline.tree:
+    if None in best or state.best_has_baseline_files:
         return False
     after = _succeeded(best)
     before = _succeeded(baseline)

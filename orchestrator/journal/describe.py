@@ -132,7 +132,7 @@ def _last_words(output: str, limit: int = 200) -> str:
 def _of_a_scoring(event: e.Scored, state: RunState) -> str:
     line = f"{_SCORE_LABELS.get(event.by, 'score')}: {describe_attempt(event)}"
     if state.best is event and event.by not in ("baseline", "final"):
-        is_luck = state.baseline and state.baseline.tree == event.tree
+        is_luck = state.best_has_baseline_files
         line += " (new best, but of the baseline's files)" if is_luck else " (new best)"
     if event.occasion == "strategy":
         line += " (at a reset or fork, so not counted in the comparison)"

@@ -139,6 +139,10 @@ class RunState(ScoreState):
     def rules(self) -> list[str]:
         return [*self.task.rules, *self.pinned]
 
+    @property
+    def best_has_baseline_files(self) -> bool:
+        return bool(self.best and self.baseline and self.best.tree == self.baseline.tree)
+
     def lineage(self, number: int) -> list[int]:
         """A lane, and then the lanes whose files it has come from."""
         lanes = [number]
